@@ -1,0 +1,7 @@
+"""Say what mistakes cost, and get the classifier that loses the least."""
+
+from adacost._costs import BinaryCosts
+
+__version__ = "0.1.0"
+
+__all__ = ["BinaryCosts"]

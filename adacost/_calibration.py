@@ -1,0 +1,143 @@
+"""Turning scores into probabilities: ``softmax(slope * score + intercept)``.
+
+Scores travel as *margins*, shape ``(K - 1, n_rows)``: each class's score less that of
+the first class. Two classes then need one number per row, and the softmax is a sigmoid.
+A calibration is one array: the slope, then the ``K - 1`` intercepts.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adacost._typing import Floats, Indices
+
+_MAX_NEWTON_STEPS = 100
+# Keeps the Newton system solvable where all scores are equal.
+_RIDGE = 1e-6
+
+
+def to_margins(scores: Floats) -> Floats:
+    """Turn scores of shape ``(n_rows, K)`` into margins."""
+    return np.ascontiguousarray((scores[:, 1:] - scores[:, :1]).T)
+
+
+def to_scores(margins: Floats) -> Floats:
+    """Turn margins into scores of shape ``(n_rows, K)``, zero for the first class."""
+    return np.concatenate([np.zeros((1, margins.shape[1])), margins]).T
+
+
+def to_probabilities(margins: Floats) -> Floats:
+    """Return the softmax of margins, shape ``(n_rows, K)``."""
+    scores = to_scores(margins).T
+    scores -= scores.max(axis=0)
+    np.exp(scores, out=scores)
+    scores /= scores.sum(axis=0)
+    return scores.T
+
+
+def calibrate(margins: Floats, calibration: Floats) -> Floats:
+    """Return the margins whose softmax is the calibrated probability."""
+    return calibration[0] * margins + calibration[1:, None]
+
+
+class Calibrated(NamedTuple):
+    """A fitted calibration, and its mean log loss on the rows that it was fitted to."""
+
+    calibration: Floats
+    loss: float
+
+
+class Calibrator:
+    """Fits calibrations to one set of held-out rows, by Newton's method.
+
+    Targets are softened after Platt (1999), by one row's weight per class, so that
+    separable scores get a finite slope.
+    """
+
+    def __init__(self, y: Indices, weights: Floats, n_classes: int) -> None:
+        class_weights = np.bincount(y, weights, minlength=n_classes)
+        doubt = 1 / (class_weights + 2)
+        targets = np.tile(doubt / (n_classes - 1), (n_classes, 1))
+        np.fill_diagonal(targets, 1 - doubt)
+        self._total = weights.sum()
+        self._shares = weights / self._total
+        self._weighted_targets = targets[1:].take(y, axis=1) * self._shares
+        self._target_totals = self._weighted_targets.sum(axis=1)
+        prior = np.log(targets @ class_weights)
+        self._uninformed = np.r_[0.0, prior[1:] - prior[0]]
+
+    def fit(
+        self, margins: Floats, start: Floats | None = None, tolerance: float = 1e-14
+    ) -> Calibrated:
+        """Minimise the log loss, until a step gains under ``tolerance`` of it."""
+        # Standard units make the ridge, and so the result, blind to the scores' scale.
+        centre = np.einsum("ki,i->k", margins, self._shares)
+        standard = margins - centre[:, None]
+        spread = np.sqrt(np.einsum("ki,ki,i->", standard, standard, self._shares))
+        if spread > 1e-12 * np.abs(centre).max():
+            standard /= spread
+            guess = self._uninformed
+            if start is not None:
+                guess = np.r_[start[0] * spread, start[1:] + start[0] * centre]
+            best, loss = self._minimise(standard, guess, tolerance)
+            # Scores that rank backwards out of fold are noise; keep only the prior.
+            if best[0] > 0:
+                slope = best[0] / spread
+                return Calibrated(np.r_[slope, best[1:] - slope * centre], loss)
+        loss = self._expand(standard, self._uninformed, 0.0)[0]
+        return Calibrated(self._uninformed, loss)
+
+    def _minimise(
+        self, margins: Floats, point: Floats, tolerance: float
+    ) -> tuple[Floats, float]:
+        target_margin = float(np.einsum("ki,ki->", self._weighted_targets, margins))
+        loss, gradient, hessian = self._expand(margins, point, target_margin)
+        for _ in range(_MAX_NEWTON_STEPS):
+            step = np.linalg.solve(hessian, gradient)
+            gain = gradient @ step / 2
+            if gain <= tolerance * loss:
+                return point - step, float(loss - gain)
+            # Far from the optimum the curvature vanishes and the full step overshoots.
+            step /= max(1, np.abs(step).max() / 4)
+            trial = self._expand(margins, point - step, target_margin)
+            while trial[0] > loss + 1e-12:
+                step /= 2
+                trial = self._expand(margins, point - step, target_margin)
+            point = point - step
+            loss, gradient, hessian = trial
+        return point, loss
+
+    def _expand(
+        self, margins: Floats, point: Floats, target_margin: float
+    ) -> tuple[float, Floats, Floats]:
+        """Return the loss at ``point``, with its gradient and Hessian.
+
+        Sums over rows avoid BLAS, whose rounding depends on its number of threads.
+        """
+        proba = calibrate(margins, point)
+        top = proba.max(axis=0, initial=0)
+        proba -= top
+        np.exp(proba, out=proba)
+        norm = np.exp(-top) + proba.sum(axis=0)
+        proba /= norm
+        top += np.log(norm, out=norm)
+        linear = np.r_[target_margin, self._target_totals]
+        ridge = _RIDGE / self._total
+        loss = np.einsum("i,i->", top, self._shares) - point @ linear
+        loss += ridge * point[0] ** 2 / 2
+
+        expected = np.einsum("ki,ki->i", proba, margins)
+        weighted = proba * self._shares
+        class_totals = weighted.sum(axis=1)
+        gradient = np.r_[np.einsum("i,i->", expected, self._shares), class_totals]
+        gradient -= linear
+        gradient[0] += ridge * point[0]
+
+        deviation = margins - expected
+        hessian = np.diag(np.r_[0.0, class_totals] + ridge)
+        hessian[0, 0] += np.einsum("ki,ki,ki->", weighted, margins, deviation)
+        hessian[0, 1:] = hessian[1:, 0] = np.einsum("ki,ki->k", weighted, deviation)
+        hessian[1:, 1:] -= np.einsum("ki,li->kl", weighted, proba)
+        return float(loss), gradient, hessian

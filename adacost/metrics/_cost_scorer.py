@@ -1,0 +1,158 @@
+"""A scorer that prices the decisions a model would really make."""
+
+from __future__ import annotations
+
+import inspect
+
+import numpy as np
+from sklearn import get_config
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from adacost._persistence import exported_from
+from adacost._typing import Array, CostSpec, Data, Estimator
+from adacost._validation import check_choice, check_labels
+from adacost.metrics._cost import cost_loss, savings_score
+from adacost.metrics._scorer import Scorer
+
+
+@exported_from("adacost.metrics")
+class CostScorer(Scorer):
+    """The scorer that :func:`make_cost_scorer` returns.
+
+    Call it as ``scorer(estimator, X, y, sample_weight=None, sample_cost=None)``.
+
+    Parameters
+    ----------
+    cost_matrix, metric
+        As for :func:`make_cost_scorer`.
+
+    Examples
+    --------
+    >>> from adacost.metrics import make_cost_scorer
+    >>> make_cost_scorer("balanced").metric
+    'savings'
+    """
+
+    def __init__(
+        self, cost_matrix: CostSpec = None, *, metric: str = "savings"
+    ) -> None:
+        check_choice("metric", metric, ("savings", "neg_cost"))
+        super().__init__("sample_weight", "sample_cost")
+        self.cost_matrix = cost_matrix
+        self.metric = metric
+
+    def __repr__(self) -> str:
+        return f"make_cost_scorer({self.cost_matrix!r}, metric={self.metric!r})"
+
+    def __call__(
+        self,
+        estimator: Estimator,
+        X: Data,
+        y_true: Data,
+        *,
+        sample_weight: Data = None,
+        sample_cost: Data = None,
+    ) -> float:
+        """Score a fitted classifier's predictions for X; higher is better."""
+        decider, _ = _unwrap(estimator)
+        has_costs = self.cost_matrix is not None or sample_cost is not None
+        if not has_costs and getattr(decider, "_used_sample_cost_", False):
+            raise ValueError(
+                "The model was fitted with sample_cost, but its scorer got no costs. "
+                "Pass sample_cost to the scorer; in a search or in cross-validation, "
+                "switch routing on: sklearn.set_config(enable_metadata_routing=True)."
+            )
+        y_true = check_labels(y_true, "y_true")
+        # The model knows the classes that this fold lacks, and the other way round.
+        known = getattr(estimator, "classes_", None)
+        sign, metric = (
+            (1, savings_score) if self.metric == "savings" else (-1, cost_loss)
+        )
+        return sign * metric(
+            y_true,
+            predict_with_costs(estimator, X, sample_cost),
+            self.cost_matrix,
+            X=X,
+            sample_cost=sample_cost,
+            labels=None if known is None else np.union1d(known, y_true),
+            sample_weight=sample_weight,
+        )
+
+
+def make_cost_scorer(
+    cost_matrix: CostSpec = None, *, metric: str = "savings"
+) -> CostScorer:
+    """Make a scorer that prices a model's predictions, for ``scoring=``.
+
+    It scores the rule that ships. Costs come from ``cost_matrix``, read from the X
+    that the scorer is given, or from a routed ``sample_cost``. The latter is handed on
+    to a ``predict`` that takes it, also inside a pipeline or a nested search.
+
+    Parameters
+    ----------
+    cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
+default=None
+        The costs; see :ref:`costs`. None means ``sample_cost`` where there is one, and
+        otherwise that every mistake costs 1. The model's own costs are never used, so
+        that all candidates of a search are priced alike.
+    metric : {"savings", "neg_cost"}, default="savings"
+        :func:`savings_score`, or the negative of :func:`cost_loss`.
+
+    Returns
+    -------
+    CostScorer
+        A picklable scorer that requests ``sample_weight`` and ``sample_cost``.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from adacost.metrics import make_cost_scorer
+    >>> X, y = [[0], [1], [2], [3]], [0, 0, 0, 1]
+    >>> scorer = make_cost_scorer([[0, 1], [5, 0]], metric="neg_cost")
+    >>> scorer(DummyClassifier().fit(X, y), X, y)
+    -1.25
+    """
+    return CostScorer(cost_matrix, metric=metric)
+
+
+def predict_with_costs(estimator: Estimator, X: Data, sample_cost: Data) -> Array:
+    """Predict, handing ``sample_cost`` to the model inside if it decides by it."""
+    decider, transformers = _unwrap(estimator)
+    if sample_cost is None or not _decides_by_sample_cost(decider):
+        return estimator.predict(X)
+    for transformer in transformers:
+        X = transformer.transform(X)
+    return decider.predict(X, sample_cost=sample_cost)
+
+
+def _unwrap(estimator: Estimator) -> tuple[Estimator, list[Estimator]]:
+    """Return the model that decides, and the steps that X passes on the way to it.
+
+    A search's ``predict`` takes no metadata, so routing alone cannot reach that model.
+    """
+    transformers: list[Estimator] = []
+    while True:
+        if isinstance(estimator, FrozenEstimator):
+            estimator = estimator.estimator
+        elif hasattr(estimator, "best_estimator_"):
+            estimator = estimator.best_estimator_
+        elif isinstance(estimator, Pipeline):
+            *steps, estimator = (step for _, step in estimator.steps)
+            transformers += [
+                step
+                for step in steps
+                if hasattr(step, "transform") and not hasattr(step, "fit_resample")
+            ]
+        else:
+            return estimator, transformers
+
+
+def _decides_by_sample_cost(estimator: Estimator) -> bool:
+    if getattr(estimator, "cost_matrix", None) is not None:
+        return False
+    if get_config()["enable_metadata_routing"]:
+        routing = get_routing_for_object(estimator)
+        return bool(routing.consumes("predict", ["sample_cost"]))
+    return "sample_cost" in inspect.signature(estimator.predict).parameters

@@ -1,0 +1,57 @@
+"""What every scorer of this package shares: its side of metadata routing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sklearn.utils.metadata_routing import MetadataRequest
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class Scorer:
+    """A picklable ``scorer(estimator, X, y, **metadata)``.
+
+    It requests all the metadata it can use, so that none is silently left out.
+    """
+
+    def __init__(self, *metadata: str) -> None:
+        self._requests: dict[str, bool | str | None] = dict.fromkeys(metadata, True)
+
+    def set_score_request(self, **requests: bool | str | None) -> Self:
+        """Say which metadata a search should route here; by default, all.
+
+        Parameters
+        ----------
+        **requests : bool, str or None
+            For each name: True to receive it, False not to, or an alias.
+
+        Returns
+        -------
+        self
+            This scorer.
+        """
+        if unknown := sorted(requests.keys() - self._requests.keys()):
+            raise TypeError(
+                f"This scorer can request only {list(self._requests)}; got {unknown}."
+            )
+        self._requests = self._requests | requests
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Tell scikit-learn which metadata this scorer requests.
+
+        Returns
+        -------
+        MetadataRequest
+            The requests of its ``score`` method.
+        """
+        routing = MetadataRequest(owner=type(self).__name__)
+        for name, alias in self._requests.items():
+            routing.score.add_request(param=name, alias=alias)
+        return routing
+
+    def _accept_sample_weight(self) -> bool:
+        # A multi-metric search asks each of its scorers this when routing is off.
+        return True
