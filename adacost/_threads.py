@@ -1,0 +1,49 @@
+"""Running kernels side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from joblib import cpu_count, effective_n_jobs
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class Threads:
+    """Maps a function over items, on a pool if there is one.
+
+    joblib polls for results every 10 ms, far longer than one kernel runs.
+    """
+
+    def __init__(self, pool: ThreadPoolExecutor | None = None, count: int = 1) -> None:
+        self._pool = pool
+        self.count = count
+
+    def map(
+        self, function: Callable[[_Item], _Result], items: Sequence[_Item]
+    ) -> list[_Result]:
+        """Return the function's results, in the order of the items."""
+        if self._pool is None or len(items) < 2:
+            return [function(item) for item in items]
+        return list(self._pool.map(function, items))
+
+
+@contextmanager
+def start_threads(n_jobs: int | None) -> Iterator[Threads]:
+    """Provide threads for one call. None outlives it, so forking stays safe."""
+    # A cluster's backend counts the cores of every machine.
+    count = effective_n_jobs(n_jobs)
+    if count > 1:
+        count = min(count, cpu_count())
+    if count <= 1:
+        yield Threads()
+        return
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield Threads(pool, count)
+    finally:
+        pool.shutdown(cancel_futures=True)

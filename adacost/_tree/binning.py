@@ -1,0 +1,208 @@
+"""Mapping feature values to at most 255 bins, plus one for missing values."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from adacost._jit import kernel
+from adacost._threads import Threads
+from adacost._tree.records import MAX_BINS, MISSING_BIN, Binned, Bins
+from adacost._typing import Array, Floats, Indices
+
+# A column gets all its bins once this share of its weight is not zero. Fewer for
+# emptier columns keeps the histograms of wide sparse data small.
+_FULL_SHARE = 0.1
+_FEWEST_BINS = 4
+
+_NO_INDICES = np.empty(0, np.int32)
+_NO_BINS = np.empty(0, np.uint8)
+_NO_TABLE = np.empty((0, 0), np.uint8)
+
+
+def bin_training_rows(
+    columns: Any,
+    n_categories: Indices,
+    weights: Floats,
+    max_bins: int,
+    threads: Threads,
+) -> tuple[Bins, Binned]:
+    """Choose the bins by weighted quantiles, and put the rows in them.
+
+    ``columns`` is a sequence of vectors, or a sparse matrix with one row per feature.
+    A feature with ``n_categories`` above 0 holds the codes 0, 1, ... of its categories.
+    """
+    if sparse.issparse(columns):
+        return _bin_sparse(columns, weights, max_bins)
+    by_feature = np.empty((len(columns), len(weights)), np.uint8)
+    uneven_weights = None if (weights == weights[0]).all() else weights
+
+    def bin_feature(feature: int) -> Floats:
+        values = np.array(columns[feature], dtype=np.float64)
+        if n_categories[feature]:
+            edges = np.arange(n_categories[feature] - 1) + 0.5
+        else:
+            edges = find_edges(values, uneven_weights, max_bins)
+        _bin_values(values, edges, by_feature[feature])
+        return edges
+
+    bins = _join(threads.map(bin_feature, range(len(columns))))
+    return bins, Binned(
+        n_bins=np.diff(bins.starts) + 2,
+        is_categorical=n_categories > 0,
+        by_row=_transpose(by_feature),
+        by_feature=by_feature,
+        indptr=np.empty(0, np.int64),
+        indices=_NO_INDICES,
+        stored_bins=_NO_BINS,
+        zero_bins=_NO_BINS,
+    )
+
+
+def _bin_sparse(columns: Any, weights: Floats, max_bins: int) -> tuple[Bins, Binned]:
+    total = weights.sum()
+    edges = []
+    for start, stop in zip(columns.indptr[:-1], columns.indptr[1:], strict=True):
+        stored = weights[columns.indices[start:stop]]
+        implicit = total - stored.sum()
+        stored = np.append(stored, implicit if implicit > 1e-12 * total else 0)
+        edges.append(
+            find_edges(np.append(columns.data[start:stop], 0.0), stored, max_bins)
+        )
+    bins = _join(edges)
+    stored_bins, zero_bins = _bin_entries(columns, bins)
+    layout = (stored_bins, columns.indices, columns.indptr)
+    by_row = sparse.csr_array(layout, shape=columns.shape).tocsc()
+    return bins, Binned(
+        n_bins=np.diff(bins.starts) + 2,
+        is_categorical=np.zeros(len(edges), bool),
+        by_row=_NO_TABLE,
+        by_feature=_NO_TABLE,
+        indptr=by_row.indptr.astype(np.int64),
+        indices=by_row.indices.astype(np.int32),
+        stored_bins=by_row.data,
+        zero_bins=zero_bins,
+    )
+
+
+def _join(edges: list[Floats]) -> Bins:
+    starts = np.cumsum([0, *map(len, edges)], dtype=np.int64)
+    return Bins(np.concatenate([np.empty(0), *edges]), starts)
+
+
+def select_features(bins: Bins, features: Indices) -> Bins:
+    """Keep the bins of some features only."""
+    return _join([bins.edges[bins.starts[f] : bins.starts[f + 1]] for f in features])
+
+
+def find_edges(values: Floats, weights: Floats | None, max_bins: int) -> Floats:
+    """Return cut points midway between values; all of them, if there are few."""
+    if weights is None:
+        values, cumulative = np.sort(values), None
+    else:
+        order = np.argsort(values)
+        order = order[weights[order] > 0]
+        values, cumulative = values[order], np.append(0, np.cumsum(weights[order]))
+    n_known = np.searchsorted(values, np.inf)  # NaN sorts last
+    values = values[:n_known]
+    if n_known == 0:
+        return values
+
+    marks = np.array([values.searchsorted(0), values.searchsorted(0, "right"), n_known])
+    below_zero, up_to_zero, total = marks if cumulative is None else cumulative[marks]
+    filled = (total - up_to_zero + below_zero) / total
+    n_bins = min(
+        max_bins, max(_FEWEST_BINS, int(max_bins * filled / _FULL_SHARE + 1e-6))
+    )
+
+    is_step = values[1:] != values[:-1]
+    if np.count_nonzero(is_step) < n_bins:
+        cuts = np.flatnonzero(is_step) + 1
+    else:
+        ranks = _quantile_levels(n_bins) * total
+        places = (
+            np.ceil(ranks) if cumulative is None else cumulative.searchsorted(ranks)
+        )
+        cuts = _cuts_around(values, values[places.astype(np.intp) - 1])
+    below, above = values[cuts - 1], values[cuts]
+    middle = below / 2 + above / 2
+    return np.where(middle < above, middle, below)
+
+
+@cache
+def _quantile_levels(n_bins: int) -> Floats:
+    """Space the levels more finely toward both tails, where rare classes live."""
+    levels = (1 - np.cos(np.pi * np.arange(1, n_bins) / n_bins)) / 2
+    # Just under each level, so that rounding cannot decide a rank that is whole.
+    return levels * (1 - 1e-10)
+
+
+def _cuts_around(values: Floats, quantiles: Floats) -> Indices:
+    """Cut after each quantile, and before one that is common enough to repeat."""
+    repeated = quantiles[1:][quantiles[1:] == quantiles[:-1]]
+    cuts = np.union1d(
+        values.searchsorted(quantiles, "right"), values.searchsorted(repeated)
+    )
+    return cuts[(cuts > 0) & (cuts < len(values))]
+
+
+def bin_new_rows(columns: Any, bins: Bins) -> Array:
+    """Return the bins of a dense or sparse block of shape ``(n_features, n_rows)``."""
+    table = np.empty(columns.shape, np.uint8)
+    if sparse.issparse(columns):
+        columns = columns.tocsr()
+        stored_bins, zero_bins = _bin_entries(columns, bins)
+        table[:] = zero_bins[:, None]
+        features = np.repeat(np.arange(len(table)), np.diff(columns.indptr))
+        table[features, columns.indices] = stored_bins
+    else:
+        values = np.ascontiguousarray(columns, dtype=np.float64).ravel()
+        runs = np.arange(len(table) + 1, dtype=np.int64) * table.shape[1]
+        _bin_runs(values, runs, bins.edges, bins.starts, table.ravel())
+    return table
+
+
+def _bin_entries(columns: Any, bins: Bins) -> tuple[Array, Array]:
+    """Return the bin of each stored entry, and each feature's bin for zero."""
+    n_features = columns.shape[0]
+    stored_bins = np.empty(len(columns.data), np.uint8)
+    values, runs = columns.data.astype(np.float64), columns.indptr.astype(np.int64)
+    _bin_runs(values, runs, bins.edges, bins.starts, stored_bins)
+    zero_bins = np.empty(n_features, np.uint8)
+    runs = np.arange(n_features + 1, dtype=np.int64)
+    _bin_runs(np.zeros(n_features), runs, bins.edges, bins.starts, zero_bins)
+    return stored_bins, zero_bins
+
+
+@kernel
+def _bin_runs(
+    values: Floats, runs: Indices, edges: Floats, starts: Indices, out: Array
+) -> None:
+    """Bin each feature's run of values, ``values[runs[f] : runs[f + 1]]``."""
+    for f in range(len(runs) - 1):
+        run = slice(runs[f], runs[f + 1])
+        _bin_values(values[run], edges[starts[f] : starts[f + 1]], out[run])
+
+
+@kernel
+def _bin_values(values: Floats, edges: Floats, out: Array) -> None:
+    """Search in eight fixed steps, which leaves no branch to mispredict."""
+    padded = np.empty(MAX_BINS)
+    for b in range(MAX_BINS):
+        padded[b] = edges[b] if b < len(edges) else np.inf
+    for i in range(len(values)):
+        below = np.uint64(0)
+        for bit in range(7, -1, -1):
+            is_above = padded[below + np.uint64((1 << bit) - 1)] < values[i]
+            below |= np.uint64(is_above) << np.uint64(bit)
+        out[i] = MISSING_BIN if np.isnan(values[i]) else below + np.uint64(1)
+
+
+def _transpose(by_feature: Array) -> Array:
+    by_row = np.empty(by_feature.shape[::-1], np.uint8)
+    for start in range(0, len(by_row), 2048):  # in blocks that stay in the cache
+        by_row[start : start + 2048] = by_feature[:, start : start + 2048].T
+    return by_row

@@ -1,0 +1,112 @@
+"""Growing one tree from its root's histogram."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adacost._jit import inner_kernel, kernel
+from adacost._tree.histograms import add_rows
+from adacost._tree.records import NODE, Binned, Sample
+from adacost._tree.routing import goes_left, stored_bin
+from adacost._tree.splitting import Search, split_node
+from adacost._typing import Array, Floats
+
+
+def grow_tree(
+    binned: Binned, sample: Sample, root: Floats, search: Search, max_depth: int
+) -> tuple[Array, Floats]:
+    """Return a tree's nodes and the gain of each. The sample is reordered."""
+    n_rows = max(len(sample.rows), 2)
+    n_nodes = min(2 ** (max_depth + 1), 2 * n_rows) - 1
+    nodes, gains = np.zeros(n_nodes, NODE), np.zeros(n_nodes)
+    # The smaller child is grown first, so few nodes ever wait with their histograms.
+    histograms = np.empty((min(max_depth, n_rows.bit_length() + 1), *root.shape))
+    histograms[0] = root
+    spare = Sample(*map(np.empty_like, sample))
+    n_nodes = _grow(binned, sample, spare, histograms, search, max_depth, nodes, gains)
+    return nodes[:n_nodes].copy(), gains[:n_nodes].copy()
+
+
+@kernel
+def _grow(
+    binned: Binned,
+    sample: Sample,
+    spare: Sample,
+    histograms: Floats,
+    search: Search,
+    max_depth: int,
+    nodes: Array,
+    gains: Floats,
+) -> int:
+    # A stack of (node, depth, start, stop); entry i has its sums in histograms[i].
+    waiting = [(0, 0, 0, len(sample.rows))]
+    n_nodes = 1
+    while waiting:
+        index, depth, start, stop = waiting.pop()
+        top, node = len(waiting), nodes[index]
+        gains[index] = split_node(binned, histograms[top], search, node)
+        if gains[index] == 0:
+            continue
+        left = node.left = n_nodes
+        n_nodes += 2
+        if depth + 1 == max_depth:
+            continue
+
+        middle = _partition(binned, sample, spare, start, stop, node)
+        small, large = (
+            (left, depth + 1, start, middle),
+            (left + 1, depth + 1, middle, stop),
+        )
+        if middle - start > stop - middle:
+            small, large = large, small
+        waiting.append(large)
+        waiting.append(small)
+        # Only the smaller child's rows are read: the larger is the parent less it.
+        parent, child = histograms[top], histograms[top + 1]
+        for k in range(len(child)):
+            for b in range(child.shape[1]):
+                child[k, b] = 0.0
+        add_rows(
+            binned, sample, small[2], small[3], search.features, search.slots, child
+        )
+        for k in range(len(child)):
+            for b in range(child.shape[1]):
+                parent[k, b] -= child[k, b]
+    return n_nodes
+
+
+@inner_kernel
+def _partition(
+    binned: Binned, sample: Sample, spare: Sample, start: int, stop: int, node: Any
+) -> int:
+    """Move the rows that go left to the front of the stretch, keeping their order."""
+    rows, classes, weights = sample
+    spare_rows, spare_classes, spare_weights = spare
+    by_row, indptr, f = binned.by_row, binned.indptr, node.feature
+    middle, n_right = start, 0
+    for i in range(start, stop):
+        row, k, weight = rows[i], classes[i], weights[i]
+        if len(by_row):
+            bin_ = by_row[np.uint64(row), f]
+        else:
+            bin_ = stored_bin(
+                binned.indices,
+                binned.stored_bins,
+                indptr[row],
+                indptr[row + 1],
+                f,
+                binned.zero_bins[f],
+            )
+        # Writing to both sides, and advancing one, leaves no branch to mispredict.
+        a, b = np.uint64(middle), np.uint64(n_right)
+        rows[a], classes[a], weights[a] = row, k, weight
+        spare_rows[b], spare_classes[b], spare_weights[b] = row, k, weight
+        is_left = goes_left(node, bin_)
+        middle += is_left
+        n_right += 1 - is_left
+    for i in range(n_right):
+        rows[middle + i], classes[middle + i] = spare_rows[i], spare_classes[i]
+        weights[middle + i] = spare_weights[i]
+    return middle

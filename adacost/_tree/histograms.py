@@ -1,0 +1,85 @@
+"""Summing row weights by class, feature and bin.
+
+A histogram has shape ``(n_classes, width)``. The bins of feature f start at column
+``slots[f]``, which is -1 for a feature that is left out.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from adacost._jit import kernel
+from adacost._threads import Threads
+from adacost._tree.records import Binned, Sample
+from adacost._typing import Floats, Indices
+
+# Under this many additions, waking a thread takes longer than it saves.
+_WORTH_A_THREAD = 200_000
+
+
+def lay_out(binned: Binned, features: Indices) -> tuple[Indices, int]:
+    """Return the slots of a histogram of ``features``, and its width."""
+    sizes = binned.n_bins[features]
+    ends = sizes.cumsum()
+    slots = np.full(len(binned.n_bins), -1)
+    slots[features] = ends - sizes
+    return slots, int(ends[-1])
+
+
+def build_histogram(
+    binned: Binned, sample: Sample, features: Indices, n_classes: int, threads: Threads
+) -> Floats:
+    """Sum the sample. Threads share out features, so no sum depends on their number."""
+    slots, width = lay_out(binned, features)
+    histogram = np.zeros((n_classes, width))
+    n_rows = len(sample.rows)
+    shares = [features]
+    if (
+        threads.count > 1
+        and len(binned.by_row)
+        and n_rows * len(features) > _WORTH_A_THREAD
+    ):
+        shares = np.array_split(features, threads.count)
+    threads.map(
+        lambda share: add_rows(binned, sample, 0, n_rows, share, slots, histogram),
+        shares,
+    )
+    return histogram
+
+
+@kernel
+def add_rows(
+    binned: Binned,
+    sample: Sample,
+    start: int,
+    stop: int,
+    features: Indices,
+    slots: Indices,
+    histogram: Floats,
+) -> None:
+    """Add a stretch of the sample to a histogram that is zero."""
+    rows, classes, weights = sample
+    if len(binned.by_row):
+        by_row = binned.by_row
+        firsts = np.empty(len(features), np.uint64)
+        for j in range(len(features)):
+            firsts[j] = slots[features[j]]
+        for i in range(start, stop):
+            row, k, weight = np.uint64(rows[i]), np.uint64(classes[i]), weights[i]
+            for j in range(len(features)):
+                histogram[k, firsts[j] + by_row[row, np.uint64(features[j])]] += weight
+        return
+
+    # Sparse rows: every row counts as zero, until a stored entry moves it.
+    totals = np.zeros(len(histogram))
+    for i in range(start, stop):
+        k, weight = classes[i], weights[i]
+        totals[k] += weight
+        for entry in range(binned.indptr[rows[i]], binned.indptr[rows[i] + 1]):
+            f = binned.indices[entry]
+            if slots[f] >= 0:
+                histogram[k, slots[f] + binned.stored_bins[entry]] += weight
+                histogram[k, slots[f] + binned.zero_bins[f]] -= weight
+    for k in range(len(totals)):
+        for f in features:
+            histogram[k, slots[f] + binned.zero_bins[f]] += totals[k]
