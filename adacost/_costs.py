@@ -246,7 +246,10 @@ def _read_column(X: Data, name: str) -> Array:
         found = f"X has only {describe_labels(np.array(frame.columns, dtype=object))}"
     else:
         column = frame.get_column(name)
-        return np.where(column.is_null().to_numpy(), np.nan, column.to_numpy())
+        values = column.to_numpy()
+        if column.null_count():
+            return np.where(column.is_null().to_numpy(), np.nan, values.astype(object))
+        return values
     raise ValueError(
         f"The costs name the column {name!r}, but {found}. Pass a data frame with that "
         f"column, or state the cost as a function of X. {_WRAP_THE_PIPELINE}"
@@ -277,7 +280,11 @@ def _as_numbers(
     values: Any, shape: tuple[int, ...], source: str, classes: Array | None = None
 ) -> Floats:
     try:
-        numbers = np.asarray(values, dtype=np.float64)
+        numbers = np.asarray(values)
+        # NumPy would read a date or a duration as its count of ticks.
+        if numbers.dtype.kind in "mMc":
+            raise TypeError(f"got {numbers.dtype}")
+        numbers = numbers.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{source} must hold only numbers, in shape {shape}: {error}. Convert or "
@@ -290,6 +297,7 @@ def _as_numbers(
             layout = f"indexed [{axes}] by the classes {describe_labels(classes)}"
         raise ValueError(
             f"{source} must have shape {shape}, {layout}; got shape {numbers.shape}."
+            + _shape_remedy(numbers.shape, shape)
         )
     if not np.isfinite(numbers).all():
         place = np.argwhere(~np.isfinite(numbers))[0].tolist()
@@ -298,6 +306,14 @@ def _as_numbers(
             f"{numbers[tuple(place)]} at position {place}. Fill in a number there."
         )
     return numbers
+
+
+def _shape_remedy(given: tuple[int, ...], wanted: tuple[int, ...]) -> str:
+    if (len(given), len(wanted)) == (3, 2):
+        return " Pass one matrix per row as sample_cost."
+    if len(given) == len(wanted) > 1 and given[-2] == given[-1] > wanted[-1]:
+        return " If these rows lack a class, give a metric all as labels=[...]."
+    return ""
 
 
 def costs_by_prediction(costs: Floats, y: Indices) -> Floats:

@@ -45,13 +45,11 @@ def encode_pair(
 def _infer_classes(seen: Array, costs: CostSpec) -> Array:
     if is_labelled_frame(costs):
         return np.unique(check_labels(costs.index, "The index of cost_matrix"))
-    # Among two labels or more, an unknown one is likelier a typo than an absent class.
+    if isinstance(costs, Mapping):
+        return _classes_of_dict(seen, costs)
     if len(seen) > 1:
         return seen
     label = seen.tolist()[0]
-    if isinstance(costs, Mapping):
-        named = {part for key in costs for part in check_pair(key, "cost_matrix")}
-        return np.unique(check_labels([label, *named], "cost_matrix"))
     if isinstance(costs, BinaryCosts) and costs.pos_label is not None:
         other = "other" if label == costs.pos_label else costs.pos_label
         return np.array([label, other], dtype=object)
@@ -63,6 +61,21 @@ def _infer_classes(seen: Array, costs: CostSpec) -> Array:
         f"y_true and y_pred hold only the label {label!r}, which does not say where it "
         f"stands in the cost matrix. Pass all classes as labels=[...]."
     )
+
+
+def _classes_of_dict(seen: Array, costs: Mapping[Any, Any]) -> Array:
+    named = [part for key in costs for part in check_pair(key, "cost_matrix")]
+    present = seen.tolist()
+    if len(present) == 1:
+        return np.unique(check_labels([*present, *named], "cost_matrix"))
+    # Among two labels or more, an unknown one is likelier a typo than an absent class.
+    if unknown := [label for label in named if label not in present]:
+        raise ValueError(
+            f"cost_matrix names the label {unknown[0]!r}, but y_true and y_pred hold "
+            f"only {describe_labels(seen)}. Check its spelling and type; if these rows "
+            f"lack that class, pass all classes as labels=[...]."
+        )
+    return seen
 
 
 def _is_blind_to_order(costs: Any) -> bool:
