@@ -1,7 +1,8 @@
 """Say what mistakes cost, and get the classifier that loses the least."""
 
+from adacost._adacost import AdaCostClassifier
 from adacost._costs import BinaryCosts
 
 __version__ = "0.1.0"
 
-__all__ = ["BinaryCosts"]
+__all__ = ["AdaCostClassifier", "BinaryCosts"]

@@ -341,12 +341,12 @@ def regrets(matrix: Floats) -> Floats:
     return np.maximum(matrix - np.diag(matrix)[:, None], 0)
 
 
-def mistake_costs(costs: Floats, y: Indices) -> Floats:
+def mistake_costs(costs: Floats, y: Indices, weights: Floats) -> Floats:
     """Return each row's mean regret over the wrong classes, divided by the largest."""
     options = costs_by_prediction(costs, y)
     options -= np.take_along_axis(options, y[:, None], axis=1)
     summed = np.maximum(options, 0, out=options).sum(axis=1)
-    return summed / summed.max()
+    return np.minimum(summed / summed[weights > 0].max(), 1)
 
 
 def check_mistakes_cost_more(mean_matrix: Floats) -> None:

@@ -238,7 +238,8 @@ def test_regrets_subtract_the_right_answer_and_floor_at_zero():
 
 def test_mistake_costs_are_scaled_regrets_and_leave_their_input_alone():
     costs = PER_ROW.copy()
-    assert_allclose(mistake_costs(costs, np.array([0, 1, 1])), [10 / 290, 0, 1])
+    scaled = mistake_costs(costs, np.array([0, 1, 1]), np.ones(3))
+    assert_allclose(scaled, [10 / 290, 0, 1])
     assert_array_equal(costs, PER_ROW)
 
 

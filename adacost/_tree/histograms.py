@@ -73,13 +73,13 @@ def add_rows(
     # Sparse rows: every row counts as zero, until a stored entry moves it.
     totals = np.zeros(len(histogram))
     for i in range(start, stop):
-        k, weight = classes[i], weights[i]
+        k, weight = np.uint64(classes[i]), weights[i]
         totals[k] += weight
         for entry in range(binned.indptr[rows[i]], binned.indptr[rows[i] + 1]):
             f = binned.indices[entry]
             if slots[f] >= 0:
                 histogram[k, slots[f] + binned.stored_bins[entry]] += weight
                 histogram[k, slots[f] + binned.zero_bins[f]] -= weight
-    for k in range(len(totals)):
+    for line in range(len(totals)):
         for f in features:
-            histogram[k, slots[f] + binned.zero_bins[f]] += totals[k]
+            histogram[line, slots[f] + binned.zero_bins[f]] += totals[line]

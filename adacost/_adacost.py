@@ -1,0 +1,492 @@
+"""AdaCostClassifier: the public face of cost-sensitive boosting."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags, check_consistent_length, check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from adacost import _validation as checks
+from adacost._beta import is_own_beta, resolve_beta
+from adacost._boosting.breakdowns import warn_of_breakdowns, warn_of_one_answer
+from adacost._boosting.forest import Forest
+from adacost._boosting.loop import Ensemble
+from adacost._boosting.outside import Committee, OutsideTraining, check_learner
+from adacost._boosting.rules import ALGORITHMS, ALGORITHMS_WITH_BETA, VARIANTS, Rule
+from adacost._boosting.schedule import Boosted, boost_all_rounds, boost_while_folds_gain
+from adacost._boosting.start import start_rows
+from adacost._boosting.tree_plan import TreeOptions, TreeTraining
+from adacost._calibration import calibrate, to_probabilities, to_scores
+from adacost._decisions import LeastCostClassifier
+from adacost._folds import Split, make_splits
+from adacost._persistence import exported_from
+from adacost._tables import check_table
+from adacost._threads import start_threads
+from adacost._typing import Array, CostSpec, Data, Estimator, Floats, Indices
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+def _has_true_probabilities(model: AdaCostClassifier) -> bool:
+    if hasattr(model, "calibration_"):
+        is_calibrated = model.calibration_ is not None
+    else:
+        is_calibrated = model._will_calibrate()
+    if not is_calibrated:
+        raise AttributeError(
+            "predict_cost needs true probabilities, and this model's lean toward the "
+            "costly class. Set calibration='sigmoid'."
+        )
+    return True
+
+
+@exported_from("adacost")
+class AdaCostClassifier(LeastCostClassifier):
+    """Boosting that knows what mistakes cost, and predicts the cheapest class.
+
+    By default it boosts small trees on each of three folds, stops when the held-out
+    rows gain no more, calibrates on them, and decides row by row by least expected
+    cost. With ``calibration=None`` it is the textbook algorithm. It takes arrays,
+    sparse matrices, and pandas or Polars frames with text and missing values.
+
+    Read more in :ref:`how_it_works`.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        The weak learner; its ``fit`` must take ``sample_weight``. None is the built-in
+        histogram tree, which is far faster.
+    cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
+default=None
+        What each outcome costs, indexed ``[true, predicted]``: see :ref:`costs`. None
+        makes every mistake cost 1.
+    beta : "auto", array-like, dict, callable or None, default="auto"
+        Multiplies the exponent of a row's weight update. It is a mild dial, never the
+        cost ratio: 1.25 is a lot.
+
+        - ``"auto"``: 1 for right answers and the cheapest mistake, and up to 1.1 for
+          dearer ones. With ``algorithm="Fan"``, that paper's function.
+        - None: 1 everywhere.
+        - A K by K array, or ``{(true, predicted): value}`` with 1 elsewhere.
+        - ``beta(y_true, y_pred, cost)``, which returns one value per row. It gets your
+          own labels, and each row's cost of a mistake scaled to [0, 1].
+    algorithm : str, default="SAMME.R"
+        ``"SAMME.R"`` votes with probabilities and ``"SAMME"`` with labels. The
+        published variants ``"Fan"``, ``"AdaC1"``, ``"AdaC2"``, ``"AdaC3"``, ``"CSB2"``
+        and ``"AsymBoost"`` are baselines for two classes.
+    n_estimators : int, default=500
+        The number of rounds; with calibration, the most that may be kept.
+    learning_rate : float, default=0.1
+        Shrinks each vote and each weight update. The papers use 1.
+    calibration : {"auto", "sigmoid"} or None, default="auto"
+        With ``"sigmoid"``, ``predict_proba`` is a true probability and ``predict`` is
+        the class of least expected cost. With None, one ensemble is boosted on all
+        rows, ``predict`` is its vote, and ``predict_proba`` leans toward the costly
+        class. Calibration undoes a beta's lean, so ``"auto"`` calibrates unless you
+        give a beta of your own or choose a published variant.
+    cv : int, splitter or list of (train, test) pairs, default=3
+        With calibration, one ensemble is boosted per split. An integer gives shuffled,
+        stratified folds that keep ``groups`` together.
+    max_depth : int or None, default=4
+        The depth of the built-in tree: 1 for stumps, and at most 1,000, which None
+        stands for.
+    max_features : int, float, {"sqrt", "log2"} or None, default=0.5
+        How many features, or what share of them, each built-in tree draws. None is all.
+    max_bins : int, default=255
+        The most bins per numeric feature, from 2 to 255.
+    smoothing : float, default=5.0
+        The weight, counted in rows, that each leaf is given beyond its own. It keeps
+        the vote of a small or pure leaf modest.
+    subsample : float or "auto", default="auto"
+        The share of rows, at most, from which each built-in tree chooses its splits.
+        Rows are drawn by weight, and leaves are weighed on all rows. ``"auto"`` is 1
+        without calibration; with it, a half, or less on large data.
+    n_jobs : int, default=None
+        Threads for ``fit`` and ``predict``: None is 1, and -1 is all cores. Results do
+        not depend on it.
+    verbose : int, default=0
+        Above 0, show a progress bar.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds, the draws of rows and features, and the weak learner.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_classes_ : int
+        Their number.
+    cost_matrix_ : ndarray of shape (n_classes, n_classes)
+        The costs; where they differ by row, each line's mean over its class.
+    n_estimators_ : int
+        The rounds kept. If that is ``n_estimators``, more rounds may help.
+    estimator_weights_ : ndarray of shape (n_learners,)
+        Each learner's alpha, in the order of ``estimators_``. For SAMME.R it is the
+        learning rate.
+    estimator_errors_ : ndarray of shape (n_learners,)
+        Each learner's weighted training error.
+    calibration_ : ndarray of shape (n_classes,) or None
+        The slope, then the intercept of each class after the first.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they were all text.
+    format_version_ : int
+        The format in which this model is saved.
+
+    See Also
+    --------
+    MinimumCostClassifier : The same decisions around any classifier or pipeline.
+    ThresholdTunedClassifier : One cut-off, tuned for a metric or under a limit.
+
+    Examples
+    --------
+    Where a miss costs 20 false alarms, the model raises more alerts:
+
+    >>> from sklearn.datasets import make_classification
+    >>> from adacost import AdaCostClassifier
+    >>> X, y = make_classification(2000, weights=[0.95], flip_y=0.05, random_state=0)
+    >>> plain = AdaCostClassifier(random_state=0).fit(X[:1000], y[:1000])
+    >>> wary = AdaCostClassifier(cost_matrix=[[0, 1], [20, 0]], random_state=0)
+    >>> wary = wary.fit(X[:1000], y[:1000])
+    >>> print(wary.predict(X[1000:]).sum() > 2 * plain.predict(X[1000:]).sum())
+    True
+    """
+
+    __metadata_request__fit = {"sample_cost": True, "groups": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        estimator: Estimator = None,
+        *,
+        cost_matrix: CostSpec = None,
+        beta: Any = "auto",
+        algorithm: str = "SAMME.R",
+        n_estimators: int = 500,
+        learning_rate: float = 0.1,
+        calibration: str | None = "auto",
+        cv: Any = 3,
+        max_depth: int | None = 4,
+        max_features: float | str | None = 0.5,
+        max_bins: int = 255,
+        smoothing: float = 5.0,
+        subsample: float | str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.cost_matrix = cost_matrix
+        self.beta = beta
+        self.algorithm = algorithm
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.calibration = calibration
+        self.cv = cv
+        self.max_depth = max_depth
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.smoothing = smoothing
+        self.subsample = subsample
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        sample_cost: Data = None,
+        groups: Data = None,
+    ) -> Self:
+        """Boost an ensemble, or one per fold.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many rows each one stands for. Do not put costs here.
+        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
+            Each row's costs, in place of ``cost_matrix``.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group, such as one customer, stay in one fold.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        with self._fitting():
+            self._check_parameters()
+            labels = checks.check_labels(y)
+            table = check_table(X)
+            validate_data(self, table, skip_check_array=True)
+            check_consistent_length(table, labels)
+            weights = checks.check_weights(sample_weight, len(labels))
+            weights = checks.as_row_counts(weights)
+            self.classes_, codes = checks.encode_classes(labels, weights)
+            self.n_classes_ = len(self.classes_)
+            costs = self._fit_costs(X, codes, weights, sample_cost)
+            self._boost(table, codes, weights, costs, groups)
+            if self.algorithm in VARIANTS and self.calibration_ is None:
+                warn_of_one_answer(self.algorithm, self._margins(table)[0, weights > 0])
+        return self
+
+    def _check_parameters(self) -> None:
+        checks.check_choice("algorithm", self.algorithm, ALGORITHMS)
+        checks.check_choice("calibration", self.calibration, ("auto", "sigmoid", None))
+        checks.check_number("n_estimators", self.n_estimators, 1, integer=True)
+        checks.check_number("learning_rate", self.learning_rate, 0, above_low=True)
+        checks.check_n_jobs(self.n_jobs)
+        if is_own_beta(self.beta) and self.algorithm not in ALGORITHMS_WITH_BETA:
+            raise ValueError(
+                f"algorithm={self.algorithm!r} has no beta: it puts the cost itself in "
+                f"the update. Leave beta as 'auto', or use one of "
+                f"{list(ALGORITHMS_WITH_BETA)}."
+            )
+        options = self._tree_options()
+        if self.estimator is None:
+            options.check()
+            return
+        check_learner(self.estimator, self.algorithm)
+        defaults = inspect.signature(AdaCostClassifier).parameters
+        for name, value in options._asdict().items():
+            if value != defaults[name].default:
+                raise ValueError(
+                    f"{name} is an option of the built-in tree; got {name}={value!r} "
+                    f"beside an estimator. Set it on the estimator, or leave "
+                    f"estimator=None."
+                )
+
+    def _tree_options(self) -> TreeOptions:
+        return TreeOptions(*(getattr(self, name) for name in TreeOptions._fields))
+
+    def _will_calibrate(self) -> bool:
+        if self.calibration == "auto":
+            return not is_own_beta(self.beta) and self.algorithm not in VARIANTS
+        return self.calibration is not None
+
+    def _make_rule(self) -> Rule:
+        if self.algorithm in VARIANTS:
+            subject = f"algorithm={self.algorithm!r}"
+            checks.require_two_classes(self.classes_, subject, "Use 'SAMME.R'.")
+        is_fan = self.algorithm == "Fan"
+        beta = resolve_beta(self.beta, self.classes_, self.cost_matrix_, is_fan)
+        rate, n_rounds = float(self.learning_rate), int(self.n_estimators)
+        return Rule(self.algorithm, beta, rate, self.n_classes_, n_rounds)
+
+    def _boost(
+        self, X: Data, y: Indices, weights: Floats, costs: Floats, groups: Data
+    ) -> None:
+        rule, is_calibrated = self._make_rule(), self._will_calibrate()
+        random = check_random_state(self.random_state)
+        rows = start_rows(y, weights, costs, self.cost_matrix_, rule, is_calibrated)
+        if is_calibrated:
+            seed = random.randint(2**31 - 1)
+            splits = make_splits(self.cv, X, y, weights, groups, seed=seed)
+        else:
+            train = np.flatnonzero(weights).astype(np.int32)
+            splits = [Split(train, train[:0])]
+        is_per_row = callable(self.beta) or (
+            self.algorithm in VARIANTS and costs.ndim == 3
+        )
+        with start_threads(self.n_jobs) as threads:
+            training: TreeTraining | OutsideTraining
+            if self.estimator is None:
+                options = self._tree_options()
+                training = TreeTraining(
+                    X, rows, rule, options, threads, is_calibrated, is_per_row
+                )
+            else:
+                training = OutsideTraining(self.estimator, X, rows, rule, self.classes_)
+            ensembles = [
+                Ensemble(training.learner(split, random), rule, len(split.test))
+                for split in splits
+            ]
+            if is_calibrated:
+                boosted = boost_while_folds_gain(
+                    ensembles, splits, rows, rule.n_rounds, self.n_jobs, self.verbose
+                )
+            else:
+                boosted = boost_all_rounds(
+                    ensembles[0], rule.n_rounds, threads, self.verbose
+                )
+        warn_of_breakdowns(boosted, rule)
+        self._store(boosted, training, rule)
+
+    def _store(
+        self, boosted: Boosted, training: TreeTraining | OutsideTraining, rule: Rule
+    ) -> None:
+        stages = boosted.stages()
+        kept = [member for stage in stages for member in stage]
+        self.n_estimators_ = len(stages)
+        self.estimator_weights_ = np.array([member.alpha for member in kept])
+        self.estimator_errors_ = np.array([member.error for member in kept])
+        self.calibration_ = boosted.calibration
+        self._stage_sizes_ = np.array(list(map(len, stages)), dtype=np.int64)
+        self._n_folds_ = len(boosted.ensembles)
+        votes = self.estimator_weights_ * rule.vote_scale
+        learners = training.pack([member.classifier for member in kept], votes)
+        # Plain fields, so that a saved model names no private class.
+        self._learners_ = learners._asdict()
+
+    def _learners(self) -> Forest | Committee:
+        if "classifiers" in self._learners_:
+            return Committee(**self._learners_)
+        return Forest(**self._learners_)
+
+    @property
+    def estimators_(self) -> list[Estimator]:
+        """The fitted learners; with folds, all folds' learners, round by round.
+
+        A built-in tree is a view with ``predict``, ``predict_proba``, ``get_depth``,
+        ``get_n_leaves`` and ``feature_importances_``.
+        """
+        check_is_fitted(self)
+        return self._learners().members(self.classes_)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the gain of all splits, weighed by the votes.
+
+        With an ``estimator``, it is the weighted mean of the learners' own importances.
+        """
+        check_is_fitted(self)
+        return self._learners().importances(self.estimator_weights_)
+
+    def _check_new_table(self, X: Data) -> Data:
+        table = check_table(X)
+        validate_data(self, table, reset=False, skip_check_array=True)
+        return table
+
+    def _finish(self, votes: Floats) -> Floats:
+        if self.calibration_ is None:
+            return votes
+        return calibrate(votes / self._n_folds_, self.calibration_)
+
+    def _margins(self, X: Data) -> Floats:
+        table = self._check_new_table(X)
+        return self._finish(self._learners().margins(table, self.n_jobs))
+
+    def _staged_margins(self, X: Data) -> Iterator[Floats]:
+        check_is_fitted(self)
+        votes = self._learners().each_vote(self._check_new_table(X))
+        total = np.zeros((1, 1))
+        for size in self._stage_sizes_:
+            total = sum(islice(votes, size), total)
+            yield self._finish(total)
+
+    def _decide(self, margins: Floats, X: Data, sample_cost: Data) -> Array:
+        if self.calibration_ is not None:
+            return super()._decide(margins, X, sample_cost)
+        # The costs are already in the vote, and must not count twice.
+        return self.classes_[to_scores(margins).argmax(axis=1)]
+
+    def _decision_scores(self, margins: Floats) -> Floats:
+        if self.calibration_ is not None:
+            return super()._decision_scores(margins)
+        if self.n_classes_ == 2:
+            return margins[0].copy()
+        # Log-probabilities, unlike the raw votes, rank rows as the probability does.
+        return log_softmax(to_scores(margins), axis=1)
+
+    predict_cost = available_if(_has_true_probabilities)(
+        LeastCostClassifier.predict_cost
+    )
+
+    def staged_predict(self, X: Data, sample_cost: Data = None) -> Iterator[Array]:
+        """Yield :meth:`predict` after each round.
+
+        With folds, a stage is their mean score through the final calibration.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to decide on.
+        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
+            As in :meth:`predict`.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
+        for margins in self._staged_margins(X):
+            yield self._decide(margins, X, sample_cost)
+
+    def staged_predict_proba(self, X: Data) -> Iterator[Floats]:
+        """Yield :meth:`predict_proba` after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to score.
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities.
+        """
+        yield from map(to_probabilities, self._staged_margins(X))
+
+    def staged_decision_function(self, X: Data) -> Iterator[Floats]:
+        """Yield :meth:`decision_function` after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to score.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The scores.
+        """
+        yield from map(self._decision_scores, self._staged_margins(X))
+
+    def staged_score(
+        self, X: Data, y: Data, sample_weight: Data = None, sample_cost: Data = None
+    ) -> Iterator[float]:
+        """Yield the accuracy after each round.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to decide on.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            Their weights.
+        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
+            As in :meth:`predict`.
+
+        Yields
+        ------
+        float
+            The share of right answers.
+        """
+        for predicted in self.staged_predict(X, sample_cost):
+            yield float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        is_variant = isinstance(self.algorithm, str) and self.algorithm in VARIANTS
+        tags.classifier_tags.multi_class = not is_variant
+        inputs = tags.input_tags
+        if self.estimator is None:
+            inputs.allow_nan = inputs.sparse = inputs.string = True
+        elif hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags

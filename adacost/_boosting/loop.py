@@ -1,0 +1,79 @@
+"""The boosting loop."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from adacost._boosting.rules import Groups, Rule, normalised_factors
+from adacost._threads import Threads
+from adacost._typing import Floats, Indices
+
+
+class Rows(NamedTuple):
+    """What boosting knows of every row, besides its features."""
+
+    classes: Indices
+    weights: Floats  # the user's, counted in rows
+    start_weights: Floats  # the same, with the costs in them
+    cost: Floats  # of a mistake, from 0 to 1
+
+
+class Learner(Protocol):
+    """Fits weak classifiers to one set of rows, whose weights it keeps."""
+
+    # Whether a classifier that makes no mistake would only be repeated.
+    is_done_when_perfect: bool
+
+    def fit(self, threads: Threads) -> Groups:
+        """Fit a classifier to the current weights, and return its answers."""
+
+    def keep(self, vote: float, held_out_margins: Floats) -> Any:
+        """Return that classifier, and add its vote on the held-out rows."""
+
+    def reweight(self, factors: Floats, threads: Threads) -> None:
+        """Multiply the weights of each of that classifier's groups."""
+
+
+class Round(NamedTuple):
+    """One member of an ensemble."""
+
+    classifier: Any
+    alpha: float
+    error: float
+
+
+class Ensemble:
+    """An ensemble in the making, which can be boosted some rounds at a time."""
+
+    def __init__(self, learner: Learner, rule: Rule, n_held_out: int) -> None:
+        self._learner = learner
+        self._rule = rule
+        self.rounds: list[Round] = []
+        self.held_out_margins = np.zeros((rule.n_classes - 1, n_held_out))
+        self.is_done = False
+        # The round whose learner was no better than chance, counted from 1.
+        self.chance_round: int | None = None
+
+    def boost(self, n_rounds: int, threads: Threads) -> Ensemble:
+        """Add rounds, until there are ``n_rounds`` or no other can help."""
+        learner, rule = self._learner, self._rule
+        while len(self.rounds) < n_rounds and not self.is_done:
+            groups = learner.fit(threads)
+            error = groups.error
+            is_chance = error >= 1 - 1 / rule.n_classes - 1e-12
+            if is_chance and not (rule.is_real and self.rounds):
+                self.chance_round = len(self.rounds) + 1
+            if is_chance and not rule.is_real:
+                self.is_done = True
+                break
+
+            if error == 0 and learner.is_done_when_perfect:
+                alpha, self.is_done = rule.learning_rate if rule.is_real else 1.0, True
+            else:
+                alpha, exponents = rule.step(groups)
+                learner.reweight(normalised_factors(groups.shares, exponents), threads)
+            classifier = learner.keep(alpha * rule.vote_scale, self.held_out_margins)
+            self.rounds.append(Round(classifier, alpha, error))
+        return self

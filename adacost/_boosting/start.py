@@ -1,0 +1,41 @@
+"""Putting the costs into the rows' first weights."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from adacost._boosting.loop import Rows
+from adacost._boosting.rules import Rule
+from adacost._costs import mistake_costs, regrets
+from adacost._typing import Floats, Indices
+
+# How far costs may move a class's weight in a calibrated model: down from its natural
+# share, or up past the share of the commonest class.
+_MAX_LEAN = 3.0
+
+
+def start_rows(
+    y: Indices,
+    weights: Floats,
+    costs: Floats,
+    mean_costs: Floats,
+    rule: Rule,
+    is_calibrated: bool,
+) -> Rows:
+    """Weigh each row by what a mistake on it costs."""
+    cost = mistake_costs(costs, y, weights)
+    factors = _class_factors(y, weights, mean_costs)[y] if is_calibrated else cost
+    return Rows(y, weights, weights * rule.start(factors), cost)
+
+
+def _class_factors(y: Indices, weights: Floats, mean_costs: Floats) -> Floats:
+    """Return a lean that calibration can undo: one factor per class, and bounded.
+
+    The decision applies each row's own cost later, and needs every class to be learned.
+    """
+    totals = np.bincount(y, weights, minlength=len(mean_costs))
+    regret = regrets(mean_costs).sum(axis=1)
+    regret = np.maximum(regret, 1e-12 * regret.max())
+    ratios = regret / regret[totals == totals.max()].min()
+    balancing = totals.max() / np.maximum(totals, totals[totals > 0].min())
+    return np.clip(ratios, 1 / _MAX_LEAN, _MAX_LEAN * balancing)

@@ -1,0 +1,224 @@
+"""The built-in histogram tree as the boosting loop's learner."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adacost._boosting.loop import Rows
+from adacost._boosting.rules import Groups, centred_logs
+from adacost._calibration import to_margins
+from adacost._folds import Split
+from adacost._threads import Threads
+from adacost._tree import weighting
+from adacost._tree.growing import grow_tree
+from adacost._tree.histograms import build_histogram, lay_out
+from adacost._tree.records import Binned, Sample
+from adacost._tree.routing import find_training_leaves
+from adacost._tree.splitting import Search
+from adacost._typing import Array, Floats, Indices
+
+# Sums that differ by less than this share of all weight count as equal.
+_TOLERANCE = 1e-11
+_CATEGORY_SMOOTHING = 20.0
+# A reused histogram is rebuilt once its rounding errors may have grown this much.
+_MAX_DRIFT = 1e3
+
+
+class TreePlan(NamedTuple):
+    """What the trees of all folds have in common."""
+
+    binned: Binned
+    rows: Rows
+    max_depth: int
+    n_features: int  # drawn for each tree
+    smoothing: float
+    subsample: float
+    hashes: Array  # of the rows; empty without subsampling
+    class_order: Indices  # rarest first: it settles ties, whatever the labels are
+    is_real: bool
+    is_per_row: bool  # whether rows of one class in one leaf can get different factors
+
+
+class Tree(NamedTuple):
+    """A fitted tree, with one entry per node in each field."""
+
+    nodes: Array
+    gains: Floats
+    proba: Floats
+    votes: Floats  # margins, with the nodes on the last axis
+
+
+class TreeLearner:
+    """Grows trees on the training rows of one split."""
+
+    def __init__(self, plan: TreePlan, split: Split, seed: int) -> None:
+        rows = plan.rows
+        train = split.train[rows.start_weights[split.train] > 0]
+        self.is_done_when_perfect = not plan.is_real
+        self._plan, self._held_out = plan, split.test
+        self._random = np.random.default_rng(seed)
+        self._total = rows.weights[split.train].sum()
+        weights = rows.start_weights[train]
+        weights *= self._total / weights.sum()
+        self._sample = Sample(train, rows.classes[train], weights)
+        self._leaves = np.empty(len(rows.classes), np.int32)
+        self._n_classes = len(plan.class_order)
+        self._all_features = np.arange(len(plan.binned.n_bins))
+        self._class_cost = np.zeros(self._n_classes)
+        self._class_cost[self._sample.classes] = rows.cost[train]
+        if plan.subsample < 1:
+            self._hashes = plan.hashes[train]
+            self._certain = rows.weights[train] / plan.subsample
+
+    def fit(self, threads: Threads) -> Groups:
+        """Grow a tree, and weigh its leaves on all the training rows."""
+        plan = self._plan
+        nodes, gains = self._grow(self._draw_rows(), self._draw_features(), threads)
+        is_drawn = plan.subsample < 1 or plan.n_features < len(self._all_features)
+        if len(nodes) == 1 and is_drawn:  # An unlucky draw is no reason to give up.
+            nodes, gains = self._grow(self._all_rows(), self._all_features, threads)
+        find_training_leaves(plan.binned, nodes, self._leaves)
+        cells = weighting.sum_cells(
+            self._sample, self._leaves, len(nodes), self._n_classes
+        )
+        proba = self._probabilities(nodes, cells)
+        confidence = centred_logs(proba)
+        predicted = likeliest_classes(proba, plan.class_order)
+        scores = confidence if plan.is_real else np.eye(self._n_classes)[predicted]
+        self._tree = Tree(nodes, gains / self._total, proba, to_margins(scores))
+
+        if plan.is_per_row:
+            train, true, weights = self._sample
+            leaves, cost = self._leaves[train], plan.rows.cost[train]
+        else:
+            leaves, true = np.divmod(np.arange(cells.size), self._n_classes)
+            weights, cost = cells.ravel(), self._class_cost[true]
+        self._present_total = weights.sum()
+        shares = weights / self._present_total
+        return Groups(shares, true, predicted[leaves], confidence[leaves, true], cost)
+
+    def _probabilities(self, nodes: Array, cells: Floats) -> Floats:
+        smoothed = cells + self._plan.smoothing / self._n_classes
+        return smoothed / smoothed.sum(axis=1, keepdims=True)
+
+    def keep(self, vote: float, held_out_margins: Floats) -> Tree:
+        """Return the tree, and add its vote on the held-out rows."""
+        tree = self._tree._replace(votes=vote * self._tree.votes)
+        if len(self._held_out):
+            weighting.add_leaf_votes(
+                tree.votes, self._leaves, self._held_out, held_out_margins
+            )
+        return tree
+
+    def reweight(self, factors: Floats, threads: Threads) -> None:
+        """Multiply the weights of each group."""
+        factors = factors * (self._total / self._present_total)
+        if self._plan.is_per_row:
+            weights = self._sample.weights
+            np.maximum(weights * factors, weighting.LEAST_WEIGHT, out=weights)
+        else:
+            self._scale_cells(factors.reshape(-1, self._n_classes), threads)
+
+    def _scale_cells(self, factors: Floats, threads: Threads) -> None:
+        weighting.scale_cells(self._sample, self._leaves, factors)
+
+    def _all_rows(self) -> Sample:
+        # Growing past the root reorders the rows that it is given.
+        if self._plan.max_depth == 1:
+            return self._sample
+        return Sample(*map(np.copy, self._sample))
+
+    def _draw_rows(self) -> Sample:
+        if self._plan.subsample == 1:
+            return self._all_rows()
+        drawn = Sample(*map(np.empty_like, self._sample))
+        seed = int(self._random.integers(2**32))
+        count = weighting.draw_sample(
+            self._sample, self._hashes, self._certain, seed, drawn
+        )
+        return Sample(*(field[:count] for field in drawn))
+
+    def _draw_features(self) -> Indices:
+        count = self._plan.n_features
+        if count == len(self._all_features):
+            return self._all_features
+        return np.sort(self._random.permutation(self._all_features)[:count])
+
+    def _grow(
+        self, sample: Sample, features: Indices, threads: Threads
+    ) -> tuple[Array, Floats]:
+        plan = self._plan
+        root, slots = self._root_histogram(sample, features, threads)
+        # With two classes, one's share orders the categories for both.
+        by_share_of = plan.class_order[: 1 if self._n_classes == 2 else None]
+        search = Search(
+            features,
+            slots,
+            by_share_of,
+            plan.smoothing,
+            _CATEGORY_SMOOTHING,
+            _TOLERANCE * self._total,
+        )
+        return grow_tree(plan.binned, sample, root, search, plan.max_depth)
+
+    def _root_histogram(
+        self, sample: Sample, features: Indices, threads: Threads
+    ) -> tuple[Floats, Indices]:
+        binned = self._plan.binned
+        root = build_histogram(binned, sample, features, self._n_classes, threads)
+        return root, lay_out(binned, features)[0]
+
+
+class StumpLearner(TreeLearner):
+    """Grows stumps, and derives each one's histogram from the last.
+
+    A round multiplies all the weights in a cell by one factor. So the next histogram is
+    a weighted sum of the two leaves', and the larger leaf's is the root less the other.
+    """
+
+    _root: Floats | None = None
+
+    def _root_histogram(
+        self, sample: Sample, features: Indices, threads: Threads
+    ) -> tuple[Floats, Indices]:
+        if self._root is None:
+            self._root, self._slots = super()._root_histogram(
+                sample, self._all_features, threads
+            )
+            self._drift = np.ones(self._n_classes)
+        return self._root, self._slots
+
+    def _scale_cells(self, factors: Floats, threads: Threads) -> None:
+        if len(factors) == 1 or self._root is None:
+            self._root = None
+        else:
+            small = (
+                1 if 2 * self._leaves[::64].sum() > 3 * len(self._leaves[::64]) else 2
+            )
+            rows = Sample(*map(np.empty_like, self._sample))
+            count = weighting.take_leaf(self._sample, self._leaves, small, rows)
+            rows = Sample(*(field[:count] for field in rows))
+            part = build_histogram(
+                self._plan.binned, rows, self._all_features, self._n_classes, threads
+            )
+            of_small, of_large = factors[small, :, None], factors[3 - small, :, None]
+            self._drift = (self._drift + 1) * of_large[:, 0]
+            self._root = (self._root - part) * of_large + part * of_small
+            if self._drift.max() > _MAX_DRIFT:
+                self._root = None
+        super()._scale_cells(factors, threads)
+
+
+def make_tree_learner(plan: TreePlan, split: Split, seed: int) -> TreeLearner:
+    """Return the fastest learner that grows the trees of the plan."""
+    can_reuse = plan.max_depth == 1 and plan.subsample == 1 and not plan.is_per_row
+    return (StumpLearner if can_reuse else TreeLearner)(plan, split, seed)
+
+
+def likeliest_classes(proba: Floats, class_order: Indices) -> Indices:
+    """Return each line's likeliest class; the first in ``class_order`` wins a tie."""
+    ordered = proba[:, class_order]
+    is_top = ordered >= ordered.max(axis=1, keepdims=True) - _TOLERANCE
+    return class_order[is_top.argmax(axis=1)]

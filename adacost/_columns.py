@@ -1,0 +1,210 @@
+"""Turning one column into numbers, and saying so where it makes a poor feature."""
+
+from __future__ import annotations
+
+import datetime
+import re
+import warnings
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from adacost._tree.records import MAX_BINS
+from adacost._typing import Array, Floats, Indices
+
+MAX_CATEGORIES = 100_000
+
+# A column's categories in sorted order: all text, or all numbers.
+Categories: TypeAlias = list[Any]
+
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?")
+_NUMBER = re.compile(r"\s*[-+$€£]?\d[\d,. ]*(e[-+]?\d+)?%?\s*", re.IGNORECASE)
+_ID_NAME = re.compile(r"(^|[_ .-])(?i:id)$|[a-z]I[Dd]$")
+# With fewer rows or values than this, a column's looks prove nothing.
+_ENOUGH_TO_JUDGE = 50
+
+
+class Column(NamedTuple):
+    """A column's values, and what its table says about them."""
+
+    title: str  # starts a sentence about it
+    values: Array
+    name: Any = None  # in a data frame
+    is_declared_categorical: bool = False
+
+
+class _Distinct(NamedTuple):
+    """A column of objects, as its distinct values and each row's place among them."""
+
+    values: list[Any]  # None stands for every kind of missing value
+    places: Indices
+    text: list[str]
+    numbers: list[Any]
+
+
+def learn_column(column: Column, weights: Floats) -> tuple[Floats, Categories]:
+    """Return a training column as numbers, and its categories if it has any."""
+    if column.values.dtype.kind in "fiub":
+        _warn_of_serial_numbers(column)
+        return _finite(column, column.values), []
+    distinct = _find_distinct(column)
+    is_boolean = all(isinstance(number, bool) for number in distinct.numbers)
+    if not distinct.text and (is_boolean or not column.is_declared_categorical):
+        return _as_numbers(column, distinct), []
+    if distinct.text and distinct.numbers:
+        raise ValueError(
+            f"{column.title} must be all text or all numbers; it holds both "
+            f"{distinct.text[0]!r} and {distinct.numbers[0]!r}. Convert it to one "
+            f"type, with None or NaN for missing values."
+        )
+    _judge_categories(column, distinct)
+    totals = np.bincount(distinct.places, weights)
+    ranked = sorted(
+        (-round(total, 6), value)
+        for total, value in zip(totals.tolist(), distinct.values, strict=True)
+        if total > 0 and value is not None
+    )
+    # A bin is a byte: the rarest categories count as missing, like unseen ones.
+    categories = sorted(value for _, value in ranked[:MAX_BINS])
+    return _as_codes(distinct, categories), categories
+
+
+def encode_column(column: Column, categories: Categories | None) -> Floats:
+    """Return a new column as numbers, the way that its training column was."""
+    if categories is None and column.values.dtype.kind in "fiub":
+        return _finite(column, column.values)
+    distinct = _find_distinct(column)
+    was_text = categories is not None and isinstance(categories[0], str)
+    if strays := (distinct.numbers if was_text else distinct.text):
+        raise ValueError(
+            f"{column.title} held {'text' if was_text else 'no text'} in fit; now it "
+            f"holds {strays[0]!r}. Give it the same type in both tables, for instance "
+            f"with the dtype option of the file reader."
+        )
+    if categories is None:
+        return _as_numbers(column, distinct)
+    return _as_codes(distinct, categories)
+
+
+def refuse_infinity(title: str, row: int) -> NoReturn:
+    """Say where a table holds an infinity."""
+    raise ValueError(
+        f"{title} must be finite; it holds infinity in row {row}. Replace it with NaN, "
+        f"which counts as missing, or with a large number."
+    )
+
+
+def _refuse_dates(column: Column) -> NoReturn:
+    raise ValueError(
+        f"{column.title} holds dates or times, which cannot be split as they are. "
+        f"Derive numbers from it, such as an age in days or the hour, or drop it."
+    )
+
+
+def _finite(column: Column, numbers: Floats) -> Floats:
+    if numbers.dtype.kind == "f" and np.isinf(numbers).any():
+        refuse_infinity(column.title, int(np.isinf(numbers).argmax()))
+    return numbers
+
+
+def _as_numbers(column: Column, distinct: _Distinct) -> Floats:
+    return _finite(column, np.array(distinct.values, np.float64)[distinct.places])
+
+
+def _as_codes(distinct: _Distinct, categories: Categories) -> Floats:
+    codes = {category: code for code, category in enumerate(categories)}
+    known = [codes.get(value) for value in distinct.values]
+    return np.array(known, np.float32)[distinct.places]
+
+
+def _find_distinct(column: Column) -> _Distinct:
+    if column.values.dtype.kind in "mM":
+        _refuse_dates(column)
+    cells = column.values.tolist()
+    try:
+        places = {value: place for place, value in enumerate(dict.fromkeys(cells))}
+    except TypeError as error:
+        raise TypeError(
+            f"{column.title} must hold text or numbers: {error}. Spread nested values "
+            f"over several columns, or drop it."
+        ) from error
+    values = [_as_builtin(column, value) for value in places]
+    return _Distinct(
+        values,
+        np.fromiter(map(places.__getitem__, cells), np.intp, len(cells)),
+        text=[value for value in values if isinstance(value, str)],
+        numbers=[value for value in values if isinstance(value, int | float)],
+    )
+
+
+def _as_builtin(column: Column, value: Any) -> str | float | None:
+    if isinstance(value, str):
+        # File readers disagree on whether an empty field is text or missing.
+        return str(value) or None
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, int | np.integer):
+        return int(value)
+    if isinstance(value, Real | Decimal):
+        return float(value) if value == value else None
+    pandas = nw.dependencies.get_pandas()
+    if value is None or (pandas and value is pandas.NA):
+        return None
+    if column.is_declared_categorical:  # such as the intervals that pandas.cut makes
+        return str(value)
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        _refuse_dates(column)
+    raise TypeError(
+        f"{column.title} must hold text or numbers; got {value!r:.60}. Convert the "
+        f"column, or drop it."
+    )
+
+
+def _judge_categories(column: Column, distinct: _Distinct) -> None:
+    text, count = distinct.text, len(distinct.text or distinct.numbers)
+    is_guessed = not column.is_declared_categorical
+    if is_guessed and all(map(_DATE.fullmatch, text)):
+        _refuse_dates(column)
+    if count > MAX_CATEGORIES:
+        raise ValueError(
+            f"At most {MAX_CATEGORIES:,} categories are supported. {column.title} has "
+            f"{count:,}, like an identifier or free text. Drop it, or encode it first."
+        )
+    if count < _ENOUGH_TO_JUDGE:
+        return
+    is_known = np.array([value is not None for value in distinct.values])
+    others = [value for value in text if not _NUMBER.fullmatch(value)]
+    if is_guessed and len(others) < 0.1 * count:
+        warnings.warn(
+            f"{column.title} holds numbers as text, such as {(others or text)[0]!r}, "
+            f"so they count as categories with no order. Convert it to numbers, or to "
+            f"a categorical dtype if they are codes or identifiers.",
+            UserWarning,
+            stacklevel=2,
+        )
+    elif count > 0.9 * is_known[distinct.places].sum():
+        _warn_of_identifier(column, count)
+
+
+def _warn_of_serial_numbers(column: Column) -> None:
+    values, count = column.values, len(column.values)
+    if column.name is None or values.dtype.kind not in "iu" or count < _ENOUGH_TO_JUDGE:
+        return
+    # Measurements packed this closely would repeat a value somewhere.
+    is_packed = count**2 > 40 * (int(values.max()) - int(values.min()))
+    is_suspect = is_packed or _ID_NAME.search(str(column.name))
+    if is_suspect and len(np.unique(values)) == count:
+        _warn_of_identifier(column, count)
+
+
+def _warn_of_identifier(column: Column, count: int) -> None:
+    warnings.warn(
+        f"{column.title} looks like an identifier: it has {count:,} distinct values in "
+        f"{len(column.values):,} rows. What a model learns from one does not hold for "
+        f"new rows. Drop it, or convert it to floats if it is a measurement.",
+        UserWarning,
+        stacklevel=2,
+    )

@@ -1,0 +1,133 @@
+"""Reading arrays, sparse matrices and data frames as the columns that trees split."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from adacost._columns import (
+    Categories,
+    Column,
+    encode_column,
+    learn_column,
+    refuse_infinity,
+)
+from adacost._typing import Data, Floats, Indices
+
+
+class Table(NamedTuple):
+    """Training data, feature by feature."""
+
+    columns: Any  # a sequence of vectors, or a sparse matrix with a row per feature
+    categories: dict[int, Categories]  # of the features that have them
+    n_features: int
+
+    @property
+    def n_categories(self) -> Indices:
+        """Count each feature's categories; 0 for a numeric one."""
+        counts = np.zeros(self.n_features, np.int64)
+        counts[list(self.categories)] = list(map(len, self.categories.values()))
+        return counts
+
+
+def check_table(X: Data) -> Data:
+    """Return a data frame as it is, and anything else as an array or a CSR/CSC matrix.
+
+    The values are left for whoever reads them to check.
+    """
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        return X  # check_array would take longer than scoring one row.
+    if nw.dependencies.is_into_dataframe(X):
+        if 0 in X.shape:
+            raise ValueError(
+                f"X must have at least 1 sample and 1 feature; got shape {X.shape}."
+            )
+        return X
+    if type(X).__name__ == "LazyFrame" or nw.dependencies.is_dask_dataframe(X):
+        raise TypeError(
+            "X must be in memory; got a lazy frame. Collect it first, or score a Dask "
+            "frame with its map_partitions method."
+        )
+    # In a list of rows, NumPy would turn the numbers beside any text into text.
+    has_text = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
+    return check_array(
+        X,
+        accept_sparse=("csr", "csc"),
+        dtype=object if has_text else None,
+        ensure_all_finite=False,
+        input_name="X",
+    )
+
+
+def read_training_table(X: Data, weights: Floats) -> Table:
+    """Find the categories in a checked table, and turn every column into numbers."""
+    if _is_numeric(X):
+        _check_finite(X)
+        return Table(_by_feature(X), {}, X.shape[1])
+    learned = [learn_column(column, weights) for column in _columns(X)]
+    categories = {f: known for f, (_, known) in enumerate(learned) if known}
+    return Table([values for values, _ in learned], categories, len(learned))
+
+
+def read_new_table(X: Data, categories: dict[int, Categories]) -> Any:
+    """Return a checked table as numbers, in the layout of ``Table.columns``."""
+    if _is_numeric(X) and not categories:
+        _check_finite(X)
+        return _by_feature(X)
+    if sparse.issparse(X):
+        raise ValueError(
+            "This model was fitted on a table with categories; got a sparse matrix. "
+            "Pass the same kind of table as in fit."
+        )
+    return [
+        encode_column(column, categories.get(feature))
+        for feature, column in enumerate(_columns(X))
+    ]
+
+
+def _is_numeric(X: Data) -> bool:
+    return sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "fiub")
+
+
+def _by_feature(X: Data) -> Any:
+    if not sparse.issparse(X):
+        return X.T
+    columns = sparse.csr_array(X.T, dtype=np.float64, copy=True)
+    columns.sum_duplicates()
+    return columns
+
+
+def _check_finite(X: Data) -> None:
+    values = X.data if sparse.issparse(X) else X
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        if sparse.issparse(X):
+            entries = X.tocoo()
+            first = np.isinf(entries.data).argmax()
+            row, feature = entries.row[first], entries.col[first]
+        else:
+            row, feature = np.argwhere(np.isinf(X))[0]
+        refuse_infinity(f"Column {feature}", row)
+
+
+def _columns(X: Data) -> list[Column]:
+    if isinstance(X, np.ndarray):
+        return [Column(f"Column {f}", values) for f, values in enumerate(X.T)]
+    frame = nw.from_native(X, eager_only=True)
+    return [_frame_column(series) for series in frame.iter_columns()]
+
+
+def _frame_column(series: Any) -> Column:
+    title, dtype = f"Column {series.name!r}", series.dtype
+    if dtype.is_temporal():
+        return Column(title, np.empty(0, "datetime64[s]"))
+    if dtype.is_integer() or dtype.is_float():
+        values = series.to_numpy()
+        if values.dtype != object:
+            return Column(title, values, series.name)
+    values = np.fromiter(series.to_list(), object, len(series))
+    values[series.is_null().to_numpy()] = None
+    return Column(title, values, series.name, dtype in (nw.Categorical, nw.Enum))
