@@ -1,0 +1,1 @@
+"""The search for a cut-off: the sweep, the objectives, the limits, the bootstrap."""

@@ -1,0 +1,136 @@
+"""What a ranking gives at every cut-off, and under every ratio of costs."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.isotonic import isotonic_regression
+
+from adacost._threshold.inputs import check_thresholds
+from adacost._threshold.sweep import ScoredRows, sweep
+from adacost._typing import Array, CostSpec, Data, Floats, Label
+from adacost.metrics._scored_rows import read_scored_rows
+
+
+def threshold_curve(
+    y_true: Data,
+    y_score: Data,
+    cost_matrix: CostSpec = None,
+    *,
+    X: Data = None,
+    sample_cost: Data = None,
+    thresholds: Data = None,
+    pos_label: Label = None,
+    sample_weight: Data = None,
+) -> dict[str, Array]:
+    """Tabulate the counts, the rates and the money at every cut-off.
+
+    A row is flagged when its score is strictly above the cut-off.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        The true labels, of two classes.
+    y_score : array-like of shape (n_samples,)
+        Scores that grow with the chance of ``pos_label``.
+    cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
+default=None
+        The costs; see :ref:`costs`.
+    X : array-like or data frame of shape (n_samples, n_features), default=None
+        The rows, where ``cost_matrix`` reads costs from them.
+    sample_cost : array-like of shape (n_samples, 2, 2), default=None
+        Each row's costs, in place of ``cost_matrix``.
+    thresholds : array-like of shape (n_thresholds,), default=None
+        The cut-offs. By default, one midway between each two neighbouring scores, one
+        that flags every row and one that flags none.
+    pos_label : int, float, bool or str, default=None
+        The positive class. None means that of the costs, or else the greater label.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    dict of ndarray of shape (n_thresholds,)
+        Columns for ``pandas.DataFrame``, from the lowest cut-off up:
+
+        - ``"threshold"``;
+        - ``"tp"``, ``"fp"``, ``"fn"``, ``"tn"``, the weighted confusion counts;
+        - ``"precision"`` (NaN where no row is flagged), ``"recall"``, ``"f1"``,
+          ``"fpr"`` and ``"alert_rate"``, the share of rows flagged;
+        - where costs are given, ``"cost"`` and ``"savings"``, as :func:`cost_loss`
+          and :func:`savings_score` give them.
+
+    Examples
+    --------
+    >>> from adacost.metrics import threshold_curve
+    >>> curve = threshold_curve([0, 1, 0, 1], [1, 2, 3, 4], [[0, 1], [5, 0]])
+    >>> curve["threshold"]
+    array([1. , 1.5, 2.5, 3.5, 4. ])
+    >>> curve["recall"]
+    array([1. , 1. , 0.5, 0.5, 0. ])
+    >>> curve["cost"]
+    array([0.5 , 0.25, 1.5 , 1.25, 2.5 ])
+    """
+    rows = read_scored_rows(
+        y_true, y_score, pos_label, sample_weight, cost_matrix, X, sample_cost
+    )
+    return sweep(rows, check_thresholds(thresholds))
+
+
+def cost_curve(
+    y_true: Data, y_score: Data, *, pos_label: Label = None, sample_weight: Data = None
+) -> dict[str, Array]:
+    """Return the cost of the best cut-off, for every ratio of costs and of classes.
+
+    In the cost curve of Drummond and Holte (2006), one number stands for the working
+    conditions: ``x = p * fn / (p * fn + (1 - p) * fp)``, where ``p`` is the share of
+    positives, and ``fn`` and ``fp`` are the costs of a miss and of a false alarm. A
+    cut-off then costs ``x * (1 - recall) + (1 - x) * fpr``, and the curve is the least
+    of these lines. A model is useful where it lies under ``min(x, 1 - x)``.
+
+    Parameters
+    ----------
+    y_true, y_score, pos_label, sample_weight
+        As for :func:`threshold_curve`.
+
+    Returns
+    -------
+    dict of ndarray of shape (n_corners,)
+        The corners of the curve, which is straight between them:
+
+        - ``"probability_cost"``, the ``x`` above, rising from 0 to 1;
+        - ``"normalized_cost"``, as a share of the cost of getting every row wrong.
+
+    Examples
+    --------
+    >>> from adacost.metrics import cost_curve
+    >>> curve = cost_curve([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4])
+    >>> curve["probability_cost"]
+    array([0. , 0.5, 1. ])
+    >>> curve["normalized_cost"]
+    array([0.  , 0.25, 0.  ])
+    """
+    rows = read_scored_rows(y_true, y_score, pos_label, sample_weight)
+    # From the highest scores down, each edge adds to the recall and to the fpr.
+    recall_step, fpr_step = (side[::-1] / side.sum() for side in roc_hull_edges(rows))
+    # The cut-offs at the two ends of an edge cost the same at this x.
+    x = fpr_step / (fpr_step + recall_step)
+    cost = x * np.maximum(1 - recall_step.cumsum(), 0) + (1 - x) * fpr_step.cumsum()
+    inside = (x > 0) & (x < 1)
+    return {
+        "probability_cost": np.r_[0.0, x[inside], 1.0],
+        "normalized_cost": np.r_[0.0, cost[inside], 0.0],
+    }
+
+
+def roc_hull_edges(rows: ScoredRows) -> tuple[Floats, Floats]:
+    """Return the positives' and the negatives' weight on each edge of the ROC hull.
+
+    The edges, from the lowest scores up, are the steps of an isotonic regression.
+    """
+    _, level = np.unique(rows.scores, return_inverse=True)
+    positives = np.bincount(level, rows.weights * rows.is_positive)
+    negatives = np.bincount(level, rows.weights * ~rows.is_positive)
+    totals = positives + negatives
+    shares = isotonic_regression(positives / totals, sample_weight=totals)
+    starts = np.flatnonzero(np.diff(shares, prepend=-1))
+    return np.add.reduceat(positives, starts), np.add.reduceat(negatives, starts)

@@ -1,0 +1,71 @@
+"""Reading the arguments that all curves and ranking metrics share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from adacost._threshold.inputs import (
+    agreed_pos_label,
+    check_scores,
+    decision_costs,
+    pos_label_of,
+)
+from adacost._threshold.sweep import ScoredRows
+from adacost._typing import CostSpec, Data, Label
+from adacost._validation import (
+    check_labels,
+    check_weights,
+    describe_labels,
+    find_positive,
+    require_two_classes,
+)
+
+
+class OneClassError(ValueError):
+    """The rows lack a class, so that no ranking of them is better than another."""
+
+
+def read_scored_rows(
+    y_true: Data,
+    y_score: Data,
+    pos_label: Label,
+    sample_weight: Data,
+    cost_matrix: CostSpec = None,
+    X: Data = None,
+    sample_cost: Data = None,
+) -> ScoredRows:
+    """Check a user's labels, scores, weights and costs, and drop weightless rows."""
+    labels = check_labels(y_true, "y_true")
+    if not len(labels):
+        raise ValueError("y_true must hold at least one label; it is empty.")
+    scores = check_scores(y_score, len(labels))
+    weights = check_weights(sample_weight, len(labels))
+    classes, y = np.unique(labels, return_inverse=True)
+    if len(classes) > 2:
+        remedy = "Score one class against the rest, with y_true == label."
+        require_two_classes(classes, "A ranking of scores", remedy)
+    class_weights = np.bincount(y, weights)
+    if np.count_nonzero(class_weights) < 2:
+        raise OneClassError(
+            f"Judging a ranking needs rows of both classes with a positive weight; "
+            f"y_true has one class, {describe_labels(classes[class_weights > 0])}. Use "
+            f"more rows, or stratified folds."
+        )
+    pos_label = agreed_pos_label(
+        classes,
+        {"pos_label": pos_label, "the costs' pos_label": pos_label_of(cost_matrix)},
+    )
+    positive = find_positive(pos_label, classes, class_weights)
+    costs = None
+    if cost_matrix is not None or sample_cost is not None:
+        costs = decision_costs(
+            cost_matrix,
+            classes,
+            y,
+            weights,
+            pos_label=pos_label,
+            X=X,
+            sample_cost=sample_cost,
+        )
+    rows = ScoredRows(scores, y == positive, weights, costs)
+    return rows.take(np.flatnonzero(weights))
