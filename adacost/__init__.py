@@ -2,7 +2,14 @@
 
 from adacost._adacost import AdaCostClassifier
 from adacost._costs import BinaryCosts
+from adacost._minimum_cost import MinimumCostClassifier
+from adacost._threshold_tuned import ThresholdTunedClassifier
 
 __version__ = "0.1.0"
 
-__all__ = ["AdaCostClassifier", "BinaryCosts"]
+__all__ = [
+    "AdaCostClassifier",
+    "BinaryCosts",
+    "MinimumCostClassifier",
+    "ThresholdTunedClassifier",
+]

@@ -36,13 +36,7 @@ def make_splits(
     ``y`` holds class positions. An integer ``cv`` is stratified, keeps ``groups``
     together, and shuffles if there is a ``seed``. The splits need not be a partition.
     """
-    if groups is not None:
-        groups = np.asarray(groups)
-        if groups.shape != y.shape:
-            raise ValueError(
-                f"groups must hold one value per row, shape {y.shape}; got shape "
-                f"{groups.shape}."
-            )
+    groups = check_groups(groups, len(y))
     if cv is None or isinstance(cv, Integral):
         n_splits = 5 if cv is None else cv
         check_number("cv", n_splits, 2, integer=True)
@@ -51,6 +45,28 @@ def make_splits(
         pairs = _given_pairs(cv, X, y, groups)
     splits = [Split(*(_weighted_rows(part, weights) for part in p)) for p in pairs]
     return _usable_splits(splits, y)
+
+
+def check_groups(groups: Data, n_rows: int) -> Array | None:
+    """Return ``groups`` as a vector with no missing value, or None for None."""
+    if groups is None:
+        return None
+    groups = np.asarray(groups)
+    if groups.shape != (n_rows,):
+        raise ValueError(
+            f"groups must hold one value per row, shape ({n_rows},); got shape "
+            f"{groups.shape}."
+        )
+    try:
+        distinct = np.unique(groups)
+    except TypeError:
+        distinct = None
+    if distinct is None or (distinct != distinct).any():
+        raise ValueError(
+            "groups must be of one type, with no missing value. Give each row that has "
+            "no group one of its own."
+        )
+    return groups
 
 
 def _given_pairs(cv: Any, X: Data, y: Indices, groups: Array | None) -> Iterable[Any]:

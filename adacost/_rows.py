@@ -1,20 +1,37 @@
-"""Picking rows out of whatever holds them."""
+"""Taking rows from a user's data and metadata, in the containers that they came in."""
 
 from __future__ import annotations
 
-import narwhals.stable.v2 as nw
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
-from scipy import sparse
+
+# Public in spite of its name: it is in scikit-learn's API reference.
+from sklearn.utils import _safe_indexing, indexable
 
 from adacost._typing import Data, Indices
+from adacost._validation import count_rows
 
 
 def take_rows(data: Data, rows: Indices) -> Data:
-    """Return the rows at these positions, in the same kind of container."""
-    if nw.dependencies.is_into_dataframe(data) or nw.dependencies.is_into_series(data):
-        return nw.from_native(data, allow_series=True)[rows].to_native()
-    if sparse.issparse(data):
-        return data.tocsr()[rows]
-    if isinstance(data, list | tuple):
-        return [data[row] for row in rows]
-    return np.asarray(data)[rows]
+    """Return the rows at the given positions; all rows in order are not copied."""
+    (data,) = indexable(data)
+    if len(rows) == count_rows(data) and np.array_equal(rows, np.arange(len(rows))):
+        return data
+    return _safe_indexing(data, rows)
+
+
+def take_metadata(
+    metadata: Mapping[str, Any], rows: Indices, n_rows: int
+) -> dict[str, Any]:
+    """Take rows from the values that have one entry per row, and keep the rest."""
+    return {
+        name: take_rows(value, rows) if _has_rows(value, n_rows) else value
+        for name, value in metadata.items()
+    }
+
+
+def _has_rows(value: Any, n_rows: int) -> bool:
+    is_sequence = isinstance(value, list | tuple) or getattr(value, "shape", ()) != ()
+    return is_sequence and count_rows(value) == n_rows

@@ -1,0 +1,111 @@
+"""How far the best cut-off would move on another sample of held-out rows."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adacost._rows import take_metadata
+from adacost._threshold.limits import UnmetLimitError
+from adacost._threshold.scoring import Judge, Scoring, describe, is_exact
+from adacost._threshold.search import Rules, UndefinedObjectiveError, search
+from adacost._threshold.sweep import ScoredRows
+from adacost._typing import Array, Indices
+
+_N_RESAMPLES = 200
+# A user's scorer takes milliseconds for each cut-off, where a sweep does them all.
+_N_JUDGED_RESAMPLES = 50
+_JUDGED_GRID_SIZE = 8
+
+
+class Tuning(NamedTuple):
+    """All that it takes to repeat a search; ``units`` are the rows' groups."""
+
+    rows: ScoredRows
+    units: Indices
+    scoring: Scoring
+    labels: Array
+    metadata: dict[str, Any]
+    rules: Rules
+    seed: int
+
+    def to_builtins(self) -> dict[str, Any]:
+        """Return the same as dicts, so that a saved model names no private class."""
+        parts = {"rows": self.rows._asdict(), "rules": self.rules._asdict()}
+        return self._asdict() | parts
+
+    @classmethod
+    def from_builtins(cls, state: dict[str, Any]) -> Tuning:
+        rows, rules = ScoredRows(**state["rows"]), Rules(**state["rules"])
+        return cls(**state)._replace(rows=rows, rules=rules)
+
+
+def threshold_interval(
+    tuning: Tuning, threshold: float, score: float
+) -> tuple[float, float]:
+    """Span ``threshold`` and the central 95% of the resamples' best cut-offs."""
+    exact = is_exact(tuning.scoring)
+    if not exact and not _can_resample(tuning, threshold, score):
+        return _undefined(
+            f"{describe(tuning.scoring)} reads X, or data of its own, which cannot "
+            f"follow resampled rows. State money as cost_matrix or sample_cost."
+        )
+    n_resamples = _N_RESAMPLES if exact else _N_JUDGED_RESAMPLES
+    found = []
+    for drawn in _resamples(tuning, n_resamples):
+        rows = tuning.rows.take(drawn)
+        if rows.has_both_classes():
+            objective = tuning.scoring if exact else _judge(tuning, drawn)
+            with suppress(UnmetLimitError, UndefinedObjectiveError):
+                curve, best = search(rows, objective, tuning.rules, _JUDGED_GRID_SIZE)
+                found.append(curve["threshold"][best])
+    if len(found) < n_resamples / 2:
+        return _undefined(
+            f"only {len(found)} of {n_resamples} resamples have both classes and a "
+            f"cut-off within the limits. Hold out more rows, or loosen the limits."
+        )
+    low, high = np.quantile(found, [0.025, 0.975])
+    return min(float(low), threshold), max(float(high), threshold)
+
+
+def _resamples(tuning: Tuning, n_resamples: int) -> Iterator[Indices]:
+    """Draw whole units with replacement; rows come in order of score, sparing sorts."""
+    rng = np.random.default_rng(tuning.seed)
+    order = np.argsort(tuning.rows.scores, kind="stable")
+    distinct, units = np.unique(tuning.units[order], return_inverse=True)
+    n_units = len(distinct)
+    for _ in range(n_resamples):
+        times_drawn = np.bincount(rng.integers(n_units, size=n_units), None, n_units)
+        yield np.repeat(order, times_drawn[units])
+
+
+def _judge(tuning: Tuning, drawn: Indices) -> Judge:
+    return Judge(
+        tuning.scoring,
+        tuning.labels,
+        tuning.rows.is_positive[drawn],
+        np.empty((len(drawn), 0)),
+        take_metadata(tuning.metadata, drawn, len(tuning.units)),
+    )
+
+
+def _can_resample(tuning: Tuning, threshold: float, score: float) -> bool:
+    """Tell whether a user's scorer gives the same without X and in another order."""
+    shuffled = np.random.default_rng(0).permutation(len(tuning.units))
+    try:
+        again = _judge(tuning, shuffled)(tuning.rows.scores[shuffled] > threshold)
+    except Exception:  # whatever the scorer makes of an X that has no columns
+        return False
+    return math.isclose(again, score, rel_tol=1e-6, abs_tol=1e-12)
+
+
+def _undefined(reason: str) -> tuple[float, float]:
+    warnings.warn(
+        f"threshold_interval_ is undefined: {reason}", UserWarning, stacklevel=4
+    )
+    return math.nan, math.nan
