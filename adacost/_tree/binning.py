@@ -53,7 +53,6 @@ def bin_training_rows(
     return bins, Binned(
         n_bins=np.diff(bins.starts) + 2,
         is_categorical=n_categories > 0,
-        by_row=_transpose(by_feature),
         by_feature=by_feature,
         indptr=np.empty(0, np.int64),
         indices=_NO_INDICES,
@@ -79,7 +78,6 @@ def _bin_sparse(columns: Any, weights: Floats, max_bins: int) -> tuple[Bins, Bin
     return bins, Binned(
         n_bins=np.diff(bins.starts) + 2,
         is_categorical=np.zeros(len(edges), bool),
-        by_row=_NO_TABLE,
         by_feature=_NO_TABLE,
         indptr=by_row.indptr.astype(np.int64),
         indices=by_row.indices.astype(np.int32),
@@ -199,10 +197,3 @@ def _bin_values(values: Floats, edges: Floats, out: Array) -> None:
             is_above = padded[below + np.uint64((1 << bit) - 1)] < values[i]
             below |= np.uint64(is_above) << np.uint64(bit)
         out[i] = MISSING_BIN if np.isnan(values[i]) else below + np.uint64(1)
-
-
-def _transpose(by_feature: Array) -> Array:
-    by_row = np.empty(by_feature.shape[::-1], np.uint8)
-    for start in range(0, len(by_row), 2048):  # in blocks that stay in the cache
-        by_row[start : start + 2048] = by_feature[:, start : start + 2048].T
-    return by_row

@@ -84,12 +84,12 @@ def _partition(
     """Move the rows that go left to the front of the stretch, keeping their order."""
     rows, classes, weights = sample
     spare_rows, spare_classes, spare_weights = spare
-    by_row, indptr, f = binned.by_row, binned.indptr, node.feature
+    by_feature, indptr, f = binned.by_feature, binned.indptr, node.feature
     middle, n_right = start, 0
     for i in range(start, stop):
         row, k, weight = rows[i], classes[i], weights[i]
-        if len(by_row):
-            bin_ = by_row[np.uint64(row), f]
+        if len(by_feature):
+            bin_ = by_feature[np.uint32(f), np.uint32(row)]
         else:
             bin_ = stored_bin(
                 binned.indices,

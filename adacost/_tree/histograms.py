@@ -36,7 +36,7 @@ def build_histogram(
     shares = [features]
     if (
         threads.count > 1
-        and len(binned.by_row)
+        and len(binned.by_feature)
         and n_rows * len(features) > _WORTH_A_THREAD
     ):
         shares = np.array_split(features, threads.count)
@@ -59,27 +59,25 @@ def add_rows(
 ) -> None:
     """Add a stretch of the sample to a histogram that is zero."""
     rows, classes, weights = sample
-    if len(binned.by_row):
-        by_row = binned.by_row
-        firsts = np.empty(len(features), np.uint64)
-        for j in range(len(features)):
-            firsts[j] = slots[features[j]]
-        for i in range(start, stop):
-            row, k, weight = np.uint64(rows[i]), np.uint64(classes[i]), weights[i]
-            for j in range(len(features)):
-                histogram[k, firsts[j] + by_row[row, np.uint64(features[j])]] += weight
+    if len(binned.by_feature):
+        for f in features:  # One feature's sums at a time fit the fastest cache.
+            bins, first = binned.by_feature[f], np.uint64(slots[f])
+            for i in range(start, stop):
+                at = np.uint64(i)
+                place = first + bins[np.uint32(rows[at])]
+                histogram[np.uint32(classes[at]), place] += weights[at]
         return
 
     # Sparse rows: every row counts as zero, until a stored entry moves it.
     totals = np.zeros(len(histogram))
     for i in range(start, stop):
-        k, weight = np.uint64(classes[i]), weights[i]
+        k, weight = classes[i], weights[i]
         totals[k] += weight
         for entry in range(binned.indptr[rows[i]], binned.indptr[rows[i] + 1]):
             f = binned.indices[entry]
             if slots[f] >= 0:
                 histogram[k, slots[f] + binned.stored_bins[entry]] += weight
                 histogram[k, slots[f] + binned.zero_bins[f]] -= weight
-    for line in range(len(totals)):
+    for k in range(len(totals)):
         for f in features:
-            histogram[line, slots[f] + binned.zero_bins[f]] += totals[line]
+            histogram[k, slots[f] + binned.zero_bins[f]] += totals[k]

@@ -39,8 +39,7 @@ class Binned(NamedTuple):
 
     n_bins: Indices  # per feature, the missing bin included
     is_categorical: Array
-    by_row: Array  # (n_rows, n_features), for histograms of scattered rows
-    by_feature: Array  # its transpose, for sending all rows down a tree
+    by_feature: Array  # dense bins, shape (n_features, n_rows)
     indptr: Indices  # sparse rows, in CSR layout
     indices: Indices
     stored_bins: Array

@@ -45,7 +45,7 @@ def stored_bin(
 
 def find_training_leaves(binned: Binned, nodes: Array, leaves: Indices) -> None:
     """Write the leaf of each binned row into ``leaves``."""
-    if len(binned.by_row):
+    if len(binned.by_feature):
         find_leaves(nodes, binned.by_feature, 0, leaves)
     else:
         _find_sparse_leaves(nodes, binned, leaves)

@@ -30,9 +30,8 @@ def _sum_cells(sample: Sample, leaves: Indices, lanes: Floats) -> None:
     rows, classes, weights = sample
     for i in range(len(rows)):
         leaf = np.uint32(leaves[np.uint32(rows[i])])
-        lanes[leaf, np.uint32(classes[i]), np.uint64(i) % np.uint64(_LANES)] += weights[
-            i
-        ]
+        lane = np.uint64(i) % np.uint64(_LANES)
+        lanes[leaf, np.uint32(classes[i]), lane] += weights[i]
 
 
 @kernel
@@ -72,8 +71,8 @@ def hash_rows(binned: Binned) -> Array:
     """Hash each row's bins, to the same number whether they are dense or sparse."""
     n_features = len(binned.n_bins)
     codes = np.random.RandomState(0).randint(2**32, size=n_features, dtype=np.uint32)
-    if len(binned.by_row):
-        hashes = np.zeros(len(binned.by_row), np.uint32)
+    if len(binned.by_feature):
+        hashes = np.zeros(binned.by_feature.shape[1], np.uint32)
         for feature in range(n_features):
             hashes += codes[feature : feature + 1] * binned.by_feature[feature]
         return hashes
