@@ -343,6 +343,14 @@ default=None
             )
         return self._interval_
 
+    def __dir__(self) -> list[str]:
+        # scikit-learn reads every name that is listed here to complete or to display an
+        # estimator, which would run the bootstrap.
+        names = set(object.__dir__(self))
+        if not hasattr(self, "_interval_"):
+            names.remove("threshold_interval_")
+        return [name for name in names if hasattr(self, name)]
+
     def decision_function(self, X: Data) -> Floats:
         """Score rows by their distance from the cut-off.
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import config_context
 
 from adacost._rows import take_metadata
 from adacost._threshold.limits import UnmetLimitError
@@ -45,6 +46,8 @@ class Tuning(NamedTuple):
         return cls(**state)._replace(rows=rows, rules=rules)
 
 
+# A scorer takes the metadata that fit routed to it only while routing is on.
+@config_context(enable_metadata_routing=True)
 def threshold_interval(
     tuning: Tuning, threshold: float, score: float
 ) -> tuple[float, float]:
@@ -106,6 +109,6 @@ def _can_resample(tuning: Tuning, threshold: float, score: float) -> bool:
 
 def _undefined(reason: str) -> tuple[float, float]:
     warnings.warn(
-        f"threshold_interval_ is undefined: {reason}", UserWarning, stacklevel=4
+        f"threshold_interval_ is undefined: {reason}", UserWarning, stacklevel=5
     )
     return math.nan, math.nan

@@ -1,0 +1,238 @@
+"""What both wrappers must do: pass the checks, take real data, save and scale out."""
+
+import pickle
+import subprocess
+import sys
+from copy import deepcopy
+
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from adacost import (
+    AdaCostClassifier,
+    BinaryCosts,
+    MinimumCostClassifier,
+    ThresholdTunedClassifier,
+)
+from adacost.metrics import make_cost_scorer
+
+WRAPPERS = [ThresholdTunedClassifier, MinimumCostClassifier]
+each_wrapper = pytest.mark.parametrize("wrapper", WRAPPERS)
+
+X, y = make_classification(300, 4, weights=[0.75], flip_y=0.1, random_state=0)
+COLUMNS = {
+    "a": X[:, 0],
+    "b": X[:, 1],
+    "Amount": np.random.default_rng(0).lognormal(1, 1, len(y)),
+    "shop": np.where(X[:, 2] > 0, "web", "till").tolist(),
+}
+MATRIX = [[0, 1], [4, 0]]
+
+
+# Some checks draw labels of which the greater is the majority.
+@pytest.mark.filterwarnings("ignore:pos_label is not set")
+@parametrize_with_checks(
+    [
+        wrapper(estimator)
+        for wrapper in WRAPPERS
+        for estimator in (
+            None,
+            LogisticRegression(),
+            AdaCostClassifier(calibration=None, random_state=0),
+        )
+    ]
+)
+def test_scikit_learn_s_checks(estimator, check):
+    check(estimator)
+
+
+@each_wrapper
+def test_integer_weights_equal_repeated_rows_on_new_data(wrapper):
+    weights = np.random.default_rng(0).integers(4, size=len(y))
+    folds = np.arange(len(y)) % 3
+
+    def fit(rows, **params):
+        cv = [(folds[rows] != fold, folds[rows] == fold) for fold in range(3)]
+        model = wrapper(cost_matrix="balanced", cv=cv).fit(X[rows], y[rows], **params)
+        return model.decision_function(X + 0.3)
+
+    rows = np.arange(len(y))
+    assert_allclose(fit(rows, sample_weight=weights), fit(rows.repeat(weights)), 1e-6)
+
+
+@each_wrapper
+@pytest.mark.parametrize("labels", [("ok", "fraud"), (1, -1), (False, True)])
+def test_tables_and_labels_as_users_have_them(wrapper, labels):
+    def predict(X, y, pos_label):
+        encoder = make_column_transformer(
+            (OneHotEncoder(), ["shop"]), ("passthrough", ["a", "b"])
+        )
+        costs = BinaryCosts(fp=2, fn="Amount", pos_label=pos_label)
+        model = wrapper(make_pipeline(encoder, GaussianNB()), cost_matrix=costs)
+        assert list(model.fit(X, y).feature_names_in_) == list(COLUMNS)
+        return model.predict(X)
+
+    expected = np.array(labels)[predict(pd.DataFrame(COLUMNS), y, 1)]
+    named, index = np.array(labels)[y].tolist(), np.arange(len(y))[::-1] // 2
+    for table, target in [
+        (pd.DataFrame(COLUMNS, index), pd.Series(named, index, dtype="category")),
+        (pl.DataFrame(COLUMNS), pl.Series(named)),
+        (pd.DataFrame(COLUMNS), named),
+    ]:
+        assert_array_equal(predict(table, target, labels[1]), expected)
+
+
+@each_wrapper
+def test_x_is_left_to_the_estimator(wrapper):
+    texts = [f"{'win cash' if label else 'see you'} n{i}" for i, label in enumerate(y)]
+    model = wrapper(make_pipeline(CountVectorizer(), LogisticRegression()))
+    assert_array_equal(model.fit(texts, y).predict(["win cash", "see you"]), [1, 0])
+
+    kernel = wrapper(SVC(kernel="precomputed")).fit(X @ X.T, y, 1 + y)
+    linear = wrapper(SVC(kernel="linear")).fit(X, y, 1 + y)
+    assert_allclose(
+        kernel.decision_function(X[:50] @ X.T),
+        linear.decision_function(X[:50]),
+        0,
+        1e-2,
+    )
+
+
+@each_wrapper
+def test_inputs_are_untouched(wrapper):
+    costs = np.tile(np.array(MATRIX, dtype=float), (len(y), 1, 1))
+    arrays = {"X": X, "y": y, "sample_weight": np.full(len(y), 0.01)}
+    arrays = deepcopy(arrays | {"sample_cost": costs, "groups": np.arange(len(y)) // 3})
+    for array in arrays.values():
+        array.flags.writeable = False
+    estimator = LogisticRegression()
+    before = joblib.hash((arrays, estimator))
+    wrapper(estimator).fit(**arrays).decision_function(arrays["X"])
+    assert joblib.hash((arrays, estimator)) == before
+
+
+@each_wrapper
+def test_a_frozen_model_is_not_refitted(wrapper):
+    model = LogisticRegression().fit(X[:100], y[:100])
+    before = joblib.hash(model)
+    fitted = clone(wrapper(FrozenEstimator(model))).fit(X[100:], y[100:], np.ones(200))
+    assert fitted.estimator_.estimator is model
+    assert joblib.hash(model) == before
+    with pytest.raises(ValueError, match="y names the label -1"):
+        fitted.fit(X, 2 * y - 1)
+    with pytest.raises(TypeError, match=r"no use for \['sample_wieght'\]"):
+        fitted.fit(X, y, sample_wieght=np.ones(300))
+    with pytest.raises(NotFittedError):
+        wrapper(FrozenEstimator(LogisticRegression())).fit(X, y)
+
+
+@each_wrapper
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"X": np.where(X > 2, np.nan, X)}, "NaN"),
+        ({"y": y[1:]}, "same number of rows"),
+        ({"groups": np.arange(7)}, "one value per row"),
+        ({"groups": [None, *"abc" * 99, "a", "b"]}, "no missing value"),
+        ({"groups": np.r_[np.nan, np.arange(299)]}, "no missing value"),
+        ({"sample_cost": np.ones((300, 2))}, "must have shape"),
+    ],
+)
+def test_a_failed_refit_leaves_no_model(wrapper, arguments, message):
+    model = wrapper().fit(X, y)
+    with pytest.raises(ValueError, match=message):
+        model.fit(**{"X": X, "y": y} | arguments)
+    assert vars(model) == vars(wrapper())
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+@each_wrapper
+def test_weights_that_cannot_reach_the_estimator_warn(wrapper):
+    with pytest.warns(UserWarning, match="cannot reach the fit of KNeighbors"):
+        wrapper(KNeighborsClassifier()).fit(X, y, 1 + y)
+
+
+@each_wrapper
+def test_scores_that_are_not_finite_are_refused(wrapper):
+    broken = LogisticRegression().fit(X, y)
+    broken.intercept_[:] = np.nan
+    with pytest.raises(ValueError, match="must give finite scores"):
+        wrapper(FrozenEstimator(broken)).fit(X, y)
+
+
+def test_saved_models_load_in_a_new_process(tmp_path):
+    table = pd.DataFrame(COLUMNS).drop(columns="shop")
+    costs = BinaryCosts(fp=2, fn="Amount")
+    models = [
+        ThresholdTunedClassifier(scoring=make_cost_scorer(costs), min_recall=0.5),
+        ThresholdTunedClassifier(scoring="jaccard", thresholds=[0.2, 0.4]),
+        MinimumCostClassifier(cost_matrix=costs),
+    ]
+    saved = pickle.dumps([model.fit(table, y) for model in models])
+    assert b"adacost._" not in saved
+    assert not any(value.tobytes() in saved for value in X[:, 0])
+    joblib.dump((table, models, saved), tmp_path / "models")
+    script = """
+import pickle, joblib
+table, models, saved = joblib.load("models", mmap_mode="r")
+predictions = [model.predict(table) for model in models + pickle.loads(saved)]
+joblib.dump((predictions, models[0].threshold_interval_), "results")
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    predictions, interval = joblib.load(tmp_path / "results")
+    assert_array_equal(predictions, 2 * [model.predict(table) for model in models])
+    assert interval == models[0].threshold_interval_
+
+
+@each_wrapper
+def test_a_newer_format_is_refused(wrapper):
+    model = wrapper().fit(X, y)
+    model.format_version_ += 1
+    with pytest.raises(ValueError, match="Upgrade adacost"):
+        pickle.loads(pickle.dumps(model))
+
+
+def fit_everything(n_jobs):
+    models = [wrapper(cost_matrix=MATRIX, n_jobs=n_jobs) for wrapper in WRAPPERS]
+    scoring = make_cost_scorer(MATRIX)
+    models.append(
+        GridSearchCV(models[0], {"cv": [2, 3]}, scoring=scoring, n_jobs=n_jobs)
+    )
+    return [model.fit(X, y).decision_function(X) for model in models]
+
+
+def test_results_do_not_depend_on_n_jobs():
+    assert_allclose(fit_everything(2), fit_everything(None), atol=1e-12)
+
+
+def test_folds_run_on_a_dask_cluster():
+    with (
+        LocalCluster(
+            n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        found = fit_everything(2)
+        assert cluster.scheduler.n_tasks > 0
+    assert_allclose(found, fit_everything(None), atol=1e-12)
