@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from adacost._calibration import Calibrator, calibrate, to_margins, to_probabilities
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_calibration_equals_a_general_optimiser(n_classes, scale):
+    rng = np.random.default_rng(0)
+    y, weights = rng.integers(n_classes, size=300), 1 + rng.random(300)
+    scores = np.eye(n_classes)[y] + rng.normal(size=(300, n_classes))
+    doubt = 1 / (np.bincount(y, weights)[y, None] + 2)
+    targets = np.where(np.eye(n_classes)[y], 1 - doubt, doubt / (n_classes - 1))
+
+    def logits(point):
+        return point[0] * scores + np.r_[0, point[1:]]
+
+    def loss(point):
+        return -weights @ (targets * log_softmax(logits(point), axis=1)).sum(axis=1)
+
+    best = minimize(loss, np.zeros(n_classes), tol=1e-9)
+    margins = to_margins(scale * scores)
+    fitted = Calibrator(y, weights, n_classes).fit(margins)
+    proba = to_probabilities(calibrate(margins, fitted.calibration))
+    assert_allclose(proba, softmax(logits(best.x), axis=1), atol=1e-5)
+    assert_allclose(fitted.loss, best.fun / weights.sum(), rtol=1e-6)
+
+
+def test_separable_scores_get_platts_targets():
+    y = np.repeat([0, 1], [8, 3])
+    margins = np.where(y, 500.0, -500.0)[None]
+    calibration = Calibrator(y, np.ones(11), 2).fit(margins).calibration
+    proba = to_probabilities(calibrate(margins, calibration))[:, 1]
+    assert_allclose(proba[[0, -1]], [1 / 10, 4 / 5], atol=1e-5)
+
+
+@pytest.mark.parametrize("slope", [0, -1])
+def test_constant_or_backward_scores_leave_the_prior(slope):
+    y = np.repeat([0, 1], [900, 100])
+    margins = 3.0 + slope * y[None]
+    calibration = Calibrator(y, np.ones(1000), 2).fit(margins).calibration
+    assert_allclose(to_probabilities(calibrate(margins, calibration))[:, 1], 0.1, 1e-3)

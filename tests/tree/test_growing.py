@@ -1,0 +1,183 @@
+"""Each kernel that grows or walks a tree, against a slow and obvious twin."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.tree import DecisionTreeClassifier
+
+from adacost._threads import Threads, start_threads
+from adacost._tree import weighting
+from adacost._tree.binning import bin_training_rows
+from adacost._tree.growing import grow_tree
+from adacost._tree.histograms import build_histogram, lay_out
+from adacost._tree.records import Sample
+from adacost._tree.routing import add_votes, find_training_leaves
+from adacost._tree.splitting import Search
+
+
+def make_problem(seed, n_rows=300, n_classes=3, missing=0.0):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-3, 5, (n_rows, 4)).astype(float)
+    y = (X[:, 0] + X[:, 1] * X[:, 2] + rng.normal(0, 3, n_rows)).astype(int) % n_classes
+    X[rng.random(X.shape) < missing] = np.nan
+    return X, y.astype(np.int32), rng.random(n_rows)
+
+
+def to_bins(X, n_categories=0):
+    columns = sparse.csr_array(X.T) if sparse.issparse(X) else X.T
+    counts = np.broadcast_to(n_categories, X.shape[1])
+    return bin_training_rows(columns, counts, np.ones(X.shape[0]), 255, Threads())[1]
+
+
+def all_rows(y, weights):
+    return Sample(np.arange(len(y), dtype=np.int32), y.copy(), weights.copy())
+
+
+def grow(binned, y, weights, depth, smoothing=1e-300, pull=0.0):
+    features, n_classes = np.arange(len(binned.n_bins)), y.max() + 1
+    sample = all_rows(y, weights)
+    root = build_histogram(binned, sample, features, n_classes, Threads())
+    slots = lay_out(binned, features)[0]
+    search = Search(features, slots, np.arange(n_classes), smoothing, pull, 1e-9)
+    nodes, gains = grow_tree(binned, sample, root, search, depth)
+    leaves = np.empty(len(y), np.int32)
+    find_training_leaves(binned, nodes, leaves)
+    return nodes, gains, leaves
+
+
+def gain_of(is_left, y, weights, smoothing):
+    def score(rows):
+        sums = np.bincount(y[rows], weights[rows], minlength=y.max() + 1)
+        return ((sums - sums.mean()) ** 2).sum() / (sums.sum() + smoothing)
+
+    return score(is_left) + score(~is_left) - score(slice(None))
+
+
+def walk(nodes, bins):
+    at = 0
+    while (node := nodes[at])["left"]:
+        bin_ = bins[node["feature"]]
+        is_left = node["low"] <= bin_ <= node["high"]
+        if node["is_categorical"]:
+            is_left = np.unpackbits(node["categories"], bitorder="little")[bin_]
+        at = node["left"] + (not is_left)
+    return at
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_histogram_equals_bincount_on_any_number_of_threads(container):
+    X, y, weights = make_problem(0, n_rows=120_000, missing=0.1)
+    dense, features = to_bins(X), np.array([1, 3])
+    arguments = to_bins(container(X)), all_rows(y, weights), features, 3
+    histogram = build_histogram(*arguments, Threads())
+    expected = [
+        [np.bincount(dense.by_feature[f], weights * (y == k)) for f in features]
+        for k in range(3)
+    ]
+    assert_allclose(histogram, np.reshape(expected, (3, -1)))
+    with start_threads(2) as threads:
+        assert_array_equal(build_histogram(*arguments, threads), histogram)
+
+
+@pytest.mark.parametrize("smoothing", [1e-300, 5.0])
+@pytest.mark.parametrize("seed", range(4))
+def test_split_with_missing_values_is_the_best_of_all(seed, smoothing):
+    X, y, weights = make_problem(seed, missing=0.15)
+    _, gains, leaves = grow(to_bins(X), y, weights, 1, smoothing)
+    best = max(
+        gain_of((values <= cut) | (np.isnan(values) & left), y, weights, smoothing)
+        for values in X.T
+        for cut in range(-4, 5)
+        for left in (True, False)
+    )
+    assert_allclose([gains[0], gain_of(leaves == 1, y, weights, smoothing)], best)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_categorical_split_is_the_best_of_all_subsets(seed):
+    X, y, weights = make_problem(seed, n_classes=2, missing=0.1)
+    codes = X[:, :1] + 3
+    _, gains, leaves = grow(to_bins(codes, 8), y, weights, 1)
+    known = np.nan_to_num(codes[:, 0], nan=8)
+    best = max(
+        gain_of(np.isin(known, subset), y, weights, 0)
+        for size in range(1, 5)
+        for subset in combinations(range(9), size)
+    )
+    assert_allclose([gains[0], gain_of(leaves == 1, y, weights, 0)], best)
+
+
+def test_smoothing_keeps_a_lucky_rare_category_from_being_picked_out():
+    # Categories 0 and 1 are 45% and 55% positive; 2 is a few rows, all positive.
+    codes = np.array([[0.0, 0, 1, 1, 2]]).T
+    y, weights = np.array([0, 1, 0, 1, 1], np.int32), np.array([55.0, 45, 45, 55, 3])
+    trusting = grow(to_bins(codes, 3), y, weights, 1)[2]
+    wary = grow(to_bins(codes, 3), y, weights, 1, smoothing=5.0, pull=20.0)[2]
+    assert trusting[4] not in trusting[:4]
+    assert wary[4] == wary[2] != wary[0]
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("depth", [1, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_unsmoothed_tree_groups_rows_as_scikit_learn_does(seed, depth, container):
+    X, y, weights = make_problem(seed)
+    ours = grow(to_bins(container(X)), y, weights, depth)[2]
+    tree = DecisionTreeClassifier(max_depth=depth).fit(X, y, sample_weight=weights)
+    theirs = tree.apply(X)
+    assert_array_equal(ours[:, None] == ours, theirs[:, None] == theirs)
+
+
+@pytest.mark.parametrize("depth", [2, 5, 1000])
+def test_votes_equal_walking_each_row(depth):
+    X, y, weights = make_problem(0, n_rows=2100, missing=0.1)
+    binned = to_bins(X + 3, n_categories=[8, 0, 8, 0])
+    nodes, _, leaves = grow(binned, y, weights, depth)
+    expected = [walk(nodes, bins) for bins in binned.by_feature.T]
+    assert_array_equal(leaves, expected)
+
+    votes = np.random.default_rng(0).random((2, 2 * len(nodes)))
+    sums = np.zeros((2, len(y)))
+    roots = len(nodes) * np.arange(3)
+    twice = np.concatenate([nodes, nodes], dtype=nodes.dtype)
+    add_votes(twice, roots, votes, binned.by_feature, sums)
+    assert_allclose(sums, votes[:, leaves] + votes[:, len(nodes) + leaves])
+
+
+def test_passes_over_cells_equal_numpy():
+    _, y, weights = make_problem(0)
+    rng = np.random.default_rng(0)
+    leaves, factors = rng.integers(0, 5, 600, dtype=np.int32), rng.random((5, 3))
+    sample = Sample(np.arange(0, 600, 2, dtype=np.int32), y, weights.copy())
+    expected = np.zeros((5, 3))
+    np.add.at(expected, (leaves[::2], y), weights)
+    assert_allclose(weighting.sum_cells(sample, leaves, 5, 3), expected)
+
+    for taken, field in zip(
+        weighting.take_leaf(sample, leaves, 2), sample, strict=True
+    ):
+        assert_array_equal(taken, field[leaves[::2] == 2])
+
+    weighting.scale_cells(sample, leaves, factors)
+    assert_allclose(sample.weights, weights * factors[leaves[::2], y])
+
+
+def test_drawn_weights_are_unbiased():
+    rng = np.random.default_rng(0)
+    X, weights = rng.random((200, 4)), rng.exponential(1, 200)
+    hashes = weighting.hash_rows(to_bins(X))
+    sample, means = all_rows(np.zeros(200, np.int32), weights), np.zeros(200)
+    for seed in rng.integers(2**32, size=4000).tolist():
+        drawn = weighting.draw_sample(sample, hashes, np.full(200, 2.0), seed)
+        means[drawn.rows] += drawn.weights / 4000
+    assert_allclose(means, weights, atol=0.07)
+    assert len(drawn.rows) < 120
+
+
+def test_sparse_and_dense_rows_hash_alike():
+    X = make_problem(0, missing=0.1)[0]
+    dense, thin = to_bins(X), to_bins(sparse.csr_array(X))
+    assert_array_equal(weighting.hash_rows(thin), weighting.hash_rows(dense))
