@@ -3,54 +3,35 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import log_softmax
-from sklearn.metrics import accuracy_score
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_consistent_length, check_random_state, get_tags
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from adacost import _validation as checks
 from adacost._beta import is_own_beta, resolve_beta
+from adacost._boosted import BoostedClassifier
 from adacost._boosting.breakdowns import warn_of_breakdowns, warn_of_one_answer
-from adacost._boosting.forest import Forest
 from adacost._boosting.loop import Ensemble
-from adacost._boosting.outside import Committee, OutsideTraining, check_learner
+from adacost._boosting.outside import OutsideTraining, check_learner
 from adacost._boosting.rules import ALGORITHMS, ALGORITHMS_WITH_BETA, VARIANTS, Rule
-from adacost._boosting.schedule import Boosted, boost_all_rounds, boost_while_folds_gain
+from adacost._boosting.schedule import boost_all_rounds, boost_while_folds_gain
 from adacost._boosting.start import start_rows
 from adacost._boosting.tree_plan import TreeOptions, TreeTraining
-from adacost._calibration import calibrate, to_probabilities, to_scores
-from adacost._decisions import LeastCostClassifier
 from adacost._folds import Split, make_splits
 from adacost._persistence import exported_from
 from adacost._tables import check_table
 from adacost._threads import start_threads
-from adacost._typing import Array, CostSpec, Data, Estimator, Floats, Indices
+from adacost._typing import CostSpec, Data, Estimator, Floats, Indices
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-def _has_true_probabilities(model: AdaCostClassifier) -> bool:
-    if hasattr(model, "calibration_"):
-        is_calibrated = model.calibration_ is not None
-    else:
-        is_calibrated = model._will_calibrate()
-    if not is_calibrated:
-        raise AttributeError(
-            "predict_cost needs true probabilities, and this model's lean toward the "
-            "costly class. Set calibration='sigmoid'."
-        )
-    return True
-
-
 @exported_from("adacost")
-class AdaCostClassifier(LeastCostClassifier):
+class AdaCostClassifier(BoostedClassifier):
     """Boosting that knows what mistakes cost, and predicts the cheapest class.
 
     By default it boosts small trees on each of three folds, stops when the held-out
@@ -96,14 +77,15 @@ default=None
     cv : int, splitter or list of (train, test) pairs, default=3
         With calibration, one ensemble is boosted per split. An integer gives shuffled,
         stratified folds that keep ``groups`` together.
-    max_depth : int or None, default=4
-        The depth of the built-in tree: 1 for stumps, and at most 1,000, which None
-        stands for.
+    max_depth : int, "auto" or None, default="auto"
+        The depth of the built-in tree, at most 1,000, which None stands for. ``"auto"``
+        is 6 with calibration. Without, it is 1, as in AdaBoost: deeper trees soon fit
+        every training row, and then costs and beta have no mistakes to act on.
     max_features : int, float, {"sqrt", "log2"} or None, default=0.5
         How many features, or what share of them, each built-in tree draws. None is all.
     max_bins : int, default=255
         The most bins per numeric feature, from 2 to 255.
-    smoothing : float, default=5.0
+    smoothing : float, default=30.0
         The weight, counted in rows, that each leaf is given beyond its own. It keeps
         the vote of a small or pure leaf modest.
     subsample : float or "auto", default="auto"
@@ -174,10 +156,10 @@ default=None
         learning_rate: float = 0.1,
         calibration: str | None = "auto",
         cv: Any = 3,
-        max_depth: int | None = 4,
+        max_depth: int | str | None = "auto",
         max_features: float | str | None = 0.5,
         max_bins: int = 255,
-        smoothing: float = 5.0,
+        smoothing: float = 30.0,
         subsample: float | str = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -326,160 +308,6 @@ default=None
         warn_of_breakdowns(boosted, rule)
         self._store(boosted, training, rule)
 
-    def _store(
-        self, boosted: Boosted, training: TreeTraining | OutsideTraining, rule: Rule
-    ) -> None:
-        stages = boosted.stages()
-        kept = [member for stage in stages for member in stage]
-        self.n_estimators_ = len(stages)
-        self.estimator_weights_ = np.array([member.alpha for member in kept])
-        self.estimator_errors_ = np.array([member.error for member in kept])
-        self.calibration_ = boosted.calibration
-        self._stage_sizes_ = np.array(list(map(len, stages)), dtype=np.int64)
-        self._n_folds_ = len(boosted.ensembles)
-        votes = self.estimator_weights_ * rule.vote_scale
-        learners = training.pack([member.classifier for member in kept], votes)
-        # Plain fields, so that a saved model names no private class.
-        self._learners_ = learners._asdict()
-
-    def _learners(self) -> Forest | Committee:
-        if "classifiers" in self._learners_:
-            return Committee(**self._learners_)
-        return Forest(**self._learners_)
-
-    @property
-    def estimators_(self) -> list[Estimator]:
-        """The fitted learners; with folds, all folds' learners, round by round.
-
-        A built-in tree is a view with ``predict``, ``predict_proba``, ``get_depth``,
-        ``get_n_leaves`` and ``feature_importances_``.
-        """
-        check_is_fitted(self)
-        return self._learners().members(self.classes_)
-
-    @property
-    def feature_importances_(self) -> Floats:
-        """Each feature's share of the gain of all splits, weighed by the votes.
-
-        With an ``estimator``, it is the weighted mean of the learners' own importances.
-        """
-        check_is_fitted(self)
-        return self._learners().importances(self.estimator_weights_)
-
-    def _check_new_table(self, X: Data) -> Data:
-        table = check_table(X)
-        validate_data(self, table, reset=False, skip_check_array=True)
-        return table
-
-    def _finish(self, votes: Floats) -> Floats:
-        if self.calibration_ is None:
-            return votes
-        return calibrate(votes / self._n_folds_, self.calibration_)
-
-    def _margins(self, X: Data) -> Floats:
-        table = self._check_new_table(X)
-        return self._finish(self._learners().margins(table, self.n_jobs))
-
-    def _staged_margins(self, X: Data) -> Iterator[Floats]:
-        check_is_fitted(self)
-        votes = self._learners().each_vote(self._check_new_table(X))
-        total = np.zeros((1, 1))
-        for size in self._stage_sizes_:
-            total = sum(islice(votes, size), total)
-            yield self._finish(total)
-
-    def _decide(self, margins: Floats, X: Data, sample_cost: Data) -> Array:
-        if self.calibration_ is not None:
-            return super()._decide(margins, X, sample_cost)
-        # The costs are already in the vote, and must not count twice.
-        return self.classes_[to_scores(margins).argmax(axis=1)]
-
-    def _decision_scores(self, margins: Floats) -> Floats:
-        if self.calibration_ is not None:
-            return super()._decision_scores(margins)
-        if self.n_classes_ == 2:
-            return margins[0].copy()
-        # Log-probabilities, unlike the raw votes, rank rows as the probability does.
-        return log_softmax(to_scores(margins), axis=1)
-
-    predict_cost = available_if(_has_true_probabilities)(
-        LeastCostClassifier.predict_cost
-    )
-
-    def staged_predict(self, X: Data, sample_cost: Data = None) -> Iterator[Array]:
-        """Yield :meth:`predict` after each round.
-
-        With folds, a stage is their mean score through the final calibration.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to decide on.
-        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
-            As in :meth:`predict`.
-
-        Yields
-        ------
-        ndarray of shape (n_samples,)
-            The labels.
-        """
-        for margins in self._staged_margins(X):
-            yield self._decide(margins, X, sample_cost)
-
-    def staged_predict_proba(self, X: Data) -> Iterator[Floats]:
-        """Yield :meth:`predict_proba` after each round.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to score.
-
-        Yields
-        ------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities.
-        """
-        yield from map(to_probabilities, self._staged_margins(X))
-
-    def staged_decision_function(self, X: Data) -> Iterator[Floats]:
-        """Yield :meth:`decision_function` after each round.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to score.
-
-        Yields
-        ------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            The scores.
-        """
-        yield from map(self._decision_scores, self._staged_margins(X))
-
-    def staged_score(
-        self, X: Data, y: Data, sample_weight: Data = None, sample_cost: Data = None
-    ) -> Iterator[float]:
-        """Yield the accuracy after each round.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to decide on.
-        y : array-like of shape (n_samples,)
-            Their true labels.
-        sample_weight : array-like of shape (n_samples,), optional
-            Their weights.
-        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
-            As in :meth:`predict`.
-
-        Yields
-        ------
-        float
-            The share of right answers.
-        """
-        for predicted in self.staged_predict(X, sample_cost):
-            yield float(accuracy_score(y, predicted, sample_weight=sample_weight))
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         is_variant = isinstance(self.algorithm, str) and self.algorithm in VARIANTS
@@ -487,6 +315,6 @@ default=None
         inputs = tags.input_tags
         if self.estimator is None:
             inputs.allow_nan = inputs.sparse = inputs.string = True
-        elif hasattr(self.estimator, "__sklearn_tags__"):
+        elif isinstance(self.estimator, BaseEstimator):
             tags.input_tags = get_tags(self.estimator).input_tags
         return tags

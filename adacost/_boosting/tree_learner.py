@@ -133,12 +133,8 @@ class TreeLearner:
     def _draw_rows(self) -> Sample:
         if self._plan.subsample == 1:
             return self._all_rows()
-        drawn = Sample(*map(np.empty_like, self._sample))
         seed = int(self._random.integers(2**32))
-        count = weighting.draw_sample(
-            self._sample, self._hashes, self._certain, seed, drawn
-        )
-        return Sample(*(field[:count] for field in drawn))
+        return weighting.draw_sample(self._sample, self._hashes, self._certain, seed)
 
     def _draw_features(self) -> Indices:
         count = self._plan.n_features
@@ -194,12 +190,9 @@ class StumpLearner(TreeLearner):
         if len(factors) == 1 or self._root is None:
             self._root = None
         else:
-            small = (
-                1 if 2 * self._leaves[::64].sum() > 3 * len(self._leaves[::64]) else 2
-            )
-            rows = Sample(*map(np.empty_like, self._sample))
-            count = weighting.take_leaf(self._sample, self._leaves, small, rows)
-            rows = Sample(*(field[:count] for field in rows))
+            # Every 64th row tells well enough which leaf is the smaller.
+            small = 1 if self._leaves[::64].mean() > 1.5 else 2
+            rows = weighting.take_leaf(self._sample, self._leaves, small)
             part = build_histogram(
                 self._plan.binned, rows, self._all_features, self._n_classes, threads
             )

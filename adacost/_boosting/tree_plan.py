@@ -21,6 +21,7 @@ from adacost._tree.weighting import hash_rows
 from adacost._typing import Array, Data
 from adacost._validation import check_choice, check_number
 
+_AUTO_DEPTH = 6
 # With subsample="auto", a tree sees this share of the rows, and at most so many.
 _AUTO_SHARE = 0.5
 _AUTO_ROWS = 15_000
@@ -37,7 +38,9 @@ class TreeOptions(NamedTuple):
 
     def check(self) -> None:
         """Refuse values that mean nothing, or that are past the engine's limits."""
-        if self.max_depth is not None:
+        if isinstance(self.max_depth, str | None):
+            check_choice("max_depth, if not a number,", self.max_depth, ("auto", None))
+        else:
             check_number("max_depth", self.max_depth, 1, MAX_DEPTH, integer=True)
         if isinstance(self.max_features, str | None):
             check_choice("max_features", self.max_features, ("sqrt", "log2", None))
@@ -63,11 +66,16 @@ class TreeOptions(NamedTuple):
                 count = math.sqrt(n_features)
             case "log2":
                 count = math.log2(n_features)
+            case Integral() if int(self.max_features) > n_features:
+                raise ValueError(
+                    f"max_features must be at most the {n_features} features of X; got "
+                    f"{self.max_features}. Use None for all of them."
+                )
             case Integral():
                 count = int(self.max_features)
             case share:
                 count = share * n_features
-        return min(max(math.ceil(count - 1e-9), 1), n_features)
+        return max(math.ceil(count - 1e-9), 1)
 
 
 class TreeTraining:
@@ -88,7 +96,9 @@ class TreeTraining:
         self._bins, binned = bin_training_rows(
             table.columns, table.n_categories, rows.weights, options.max_bins, threads
         )
-        subsample = options.subsample
+        max_depth, subsample = options.max_depth or MAX_DEPTH, options.subsample
+        if max_depth == "auto":
+            max_depth = _AUTO_DEPTH if is_calibrated else 1
         if subsample == "auto" and not is_calibrated:
             subsample = 1
         hashes: Array = np.empty(0, np.uint32) if subsample == 1 else hash_rows(binned)
@@ -104,7 +114,7 @@ class TreeTraining:
         self._plan = TreePlan(
             binned,
             rows,
-            max_depth=int(options.max_depth or MAX_DEPTH),
+            max_depth=int(max_depth),
             n_features=options.count_features(table.n_features),
             smoothing=float(options.smoothing),
             subsample=float(subsample),

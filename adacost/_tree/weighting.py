@@ -5,6 +5,8 @@ A *cell* is the rows of one class in one leaf. Cell arrays have a line per node.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
@@ -52,9 +54,20 @@ def add_leaf_votes(votes: Floats, leaves: Indices, rows: Indices, sums: Floats) 
             sums[k, i] += votes[k, np.uint32(leaves[np.uint32(rows[i])])]
 
 
+def take_leaf(sample: Sample, leaves: Indices, leaf: int) -> Sample:
+    """Return the rows of one leaf."""
+    return _select(_take_leaf, sample, leaves, leaf)
+
+
+def _select(fill: Callable[..., int], sample: Sample, *arguments: object) -> Sample:
+    """Let a kernel fill the front of a new sample, and return that part."""
+    out = Sample(*map(np.empty_like, sample))
+    count = fill(sample, *arguments, out)
+    return Sample(*(field[:count] for field in out))
+
+
 @kernel
-def take_leaf(sample: Sample, leaves: Indices, leaf: int, out: Sample) -> int:
-    """Copy the rows of one leaf to the front of ``out``, and count them."""
+def _take_leaf(sample: Sample, leaves: Indices, leaf: int, out: Sample) -> int:
     rows, classes, weights = sample
     places = out.rows
     count = 0
@@ -82,16 +95,20 @@ def hash_rows(binned: Binned) -> Array:
     return matrix @ codes + (codes * binned.zero_bins).sum(dtype=np.uint32)
 
 
-@kernel
-def draw_sample(
-    sample: Sample, hashes: Array, certain: Floats, seed: int, out: Sample
-) -> int:
-    """Draw rows into ``out`` with a chance in proportion to weight, and count them.
+def draw_sample(sample: Sample, hashes: Array, certain: Floats, seed: int) -> Sample:
+    """Draw rows with a chance in proportion to their weight.
 
     A row as heavy as ``certain`` is always drawn; a lighter one, if drawn, takes that
     weight, so sums stay unbiased. Its luck comes from its hash, not its position, so
     copies of a row are drawn together and equal one row of their summed weight.
     """
+    return _select(_draw_sample, sample, hashes, certain, seed)
+
+
+@kernel
+def _draw_sample(
+    sample: Sample, hashes: Array, certain: Floats, seed: int, out: Sample
+) -> int:
     rows, classes, weights = sample
     places = out.rows
     count = 0
