@@ -1,0 +1,143 @@
+"""Threads, forks, interrupts, and installs that are not a developer's."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.datasets import make_classification
+
+import adacost
+from adacost import AdaCostClassifier
+
+X, Y = make_classification(10_000, 25, weights=[0.9], random_state=0)
+PRELUDE = """
+import numpy as np
+from sklearn.datasets import make_classification
+from adacost import AdaCostClassifier
+X, y = make_classification(10_000, 25, weights=[0.9], random_state=0)
+model = AdaCostClassifier(n_estimators=5, n_jobs=2, random_state=0)
+"""
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def run(script, cwd=None, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", PRELUDE + script],
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def fit(seed):
+    calibration = "sigmoid" if seed % 2 else None
+    return AdaCostClassifier(
+        n_estimators=10, calibration=calibration, n_jobs=2, random_state=seed
+    ).fit(X, Y)
+
+
+def test_concurrent_fits_and_predictions_equal_serial_ones():
+    shared = fit(1)
+    expected = [fit(seed).predict_proba(X) for seed in range(4)]
+    with ThreadPoolExecutor(8) as pool:
+        fits = pool.map(lambda seed: fit(seed).predict_proba(X), range(4))
+        predictions = pool.map(shared.predict_proba, [X] * 8)
+        assert_array_equal(list(fits), expected)
+        assert_array_equal(list(predictions), [expected[1]] * 8)
+
+
+def test_read_only_input():
+    arrays = [
+        X.copy(),
+        Y.copy(),
+        np.ones(len(Y)),
+        np.tile(1 - np.eye(2), (len(Y), 1, 1)),
+    ]
+    for array in arrays:
+        array.flags.writeable = False
+    model = AdaCostClassifier(n_estimators=10, random_state=1).fit(*arrays)
+    assert_array_equal(model.predict(arrays[0], arrays[3]), fit(1).predict(X))
+
+
+@needs_posix
+def test_use_after_a_fork():
+    script = """
+import multiprocessing
+def refit(_):
+    return model.fit(X, y).predict_proba(X)
+expected = refit(0)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print([np.array_equal(found, expected) for found in pool.map(refit, [0, 1])])
+"""
+    assert run(script).strip() == "[True, True]"
+
+
+@needs_posix
+@pytest.mark.parametrize("calibration", ["'sigmoid'", "None"])
+def test_ctrl_c_stops_an_endless_fit_and_leaves_no_model(calibration):
+    script = f"""
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+model.fit(X, y)
+def beta(true, predicted, cost):
+    print("boosting", flush=True)
+    return np.ones(len(true))
+model.set_params(
+    beta=beta, calibration={calibration}, n_estimators=10**9, learning_rate=1e-4
+)
+try:
+    model.fit(X, y)
+except KeyboardInterrupt:
+    print("fitted:", hasattr(model, "classes_"))
+"""
+    command = [sys.executable, "-c", PRELUDE + script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            child.stdout.readline()
+            child.send_signal(signal.SIGINT)
+            output = child.communicate(timeout=120)[0]
+        finally:
+            child.kill()
+    assert "fitted: False" in output
+    assert output.count("boosting") < 200
+
+
+def test_kernels_stay_in_bounds_in_an_install_with_no_writable_cache(tmp_path):
+    """One test for both, as each needs every kernel compiled anew."""
+    package = tmp_path / "adacost"
+    caches = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(adacost.__file__).parent, package, ignore=caches)
+    # A file in a folder's place stops even root from writing there.
+    for folder in {path.parent for path in package.rglob("*.py")}:
+        (folder / "__pycache__").touch()
+    blocked = str(package / "__pycache__")
+    script = """
+import adacost, pandas, scipy.sparse
+X, y = X[:2100], y[:2100] + (X[:2100, 0] > 1)
+X[np.abs(X) < 0.7] = 0
+X[X > 2] = np.nan
+frame = pandas.DataFrame({"a": X[:, 1], "b": np.arange(2100) % 255, "c": np.nan})
+for table in (X, scipy.sparse.csr_array(X), frame.astype({"b": "category"})):
+    for depth in (1, 3, None):
+        for subsample in (1, 0.3, 1e-9):
+            model.set_params(max_depth=depth, subsample=subsample, smoothing=0.01)
+            model.fit(table, y).predict(table[:1])
+            list(model.staged_predict(table))
+            assert np.isfinite(model.predict_proba(table)).all()
+print(adacost.__file__)
+"""
+    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
+    output = run(script, cwd=tmp_path, NUMBA_BOUNDSCHECK="1", **places)
+    assert Path(output.strip()).parent == package
+    assert not list(tmp_path.rglob("*.nbi"))
