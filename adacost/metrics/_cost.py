@@ -69,7 +69,10 @@ class CostReport:
         names = [" ".join(str(label).split()) for label in self.labels.tolist()]
         table = [("true", "predicted", "rows", "cost")]
         for cell in np.ndindex(self.counts.shape):
-            amounts = _format(self.counts.item(cell)), _format(self.costs.item(cell))
+            amounts = (
+                format_amount(self.counts.item(cell)),
+                format_amount(self.costs.item(cell)),
+            )
             table.append((names[cell[0]], names[cell[1]], *amounts))
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in table]
@@ -79,15 +82,16 @@ class CostReport:
         return "\n".join(
             [
                 *lines,
-                f"total cost: {_format(self.total_cost)}",
+                f"total cost: {format_amount(self.total_cost)}",
                 f"always predicting {self.baseline_label!r}: "
-                + _format(self.baseline_cost),
+                + format_amount(self.baseline_cost),
                 f"savings: {savings}",
             ]
         )
 
 
-def _format(amount: float) -> str:
+def format_amount(amount: float) -> str:
+    """Show money or a weighted count without needless digits."""
     return f"{amount:.3g}" if abs(amount) < 1 else f"{amount:,.2f}".removesuffix(".00")
 
 

@@ -1,0 +1,7 @@
+"""Displays in scikit-learn's convention. matplotlib is imported on first drawing."""
+
+from adacost.plot._cost_curve import CostCurveDisplay
+from adacost.plot._cost_matrix import CostMatrixDisplay
+from adacost.plot._threshold_curve import ThresholdCurveDisplay
+
+__all__ = ["CostCurveDisplay", "CostMatrixDisplay", "ThresholdCurveDisplay"]

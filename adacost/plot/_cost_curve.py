@@ -1,0 +1,230 @@
+"""What a model costs under every ratio of costs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from adacost._persistence import exported_from
+from adacost._typing import Array, Data, Estimator, Label
+from adacost._validation import check_labels, check_number, check_weights, find_positive
+from adacost.metrics._curves import cost_curve
+from adacost.plot._drawing import Axes, find_artist, get_axes, line_style, literal
+from adacost.plot._models import deciding_model, own_pos_label, positive_scores
+
+_BASELINE = "adacost-baseline"
+_RATIO_AXIS = "adacost-ratios"
+# The least distance between two ticks of the ratio axis, as a share of its length.
+_TICK_GAP = 0.08
+
+
+@exported_from("adacost.plot")
+class CostCurveDisplay:
+    """The cost of a model's best cut-off, under every ratio of costs.
+
+    Draw several models on one ``ax``: the lowest curve at your cost ratio is the one
+    to use. :func:`~adacost.metrics.cost_curve` defines the axes. The top axis gives the
+    cost of a miss over that of a false alarm; it is left out where the curves come
+    from rows with different shares of positives.
+
+    Create it with :meth:`from_estimator` or :meth:`from_predictions`.
+
+    Parameters
+    ----------
+    curve : dict of ndarray
+        What :func:`~adacost.metrics.cost_curve` returns.
+    positive_share : float, default=None
+        The positives' share of the rows, which places the ratios on the top axis.
+    name : str, default=None
+        The model's name, for the legend.
+
+    Attributes
+    ----------
+    line_ : matplotlib Line2D
+        The curve.
+    baseline_ : matplotlib Line2D
+        The cost of the best constant prediction, drawn once per axes.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from adacost.plot import CostCurveDisplay
+    >>> y = [0, 0, 1, 0, 1]
+    >>> first = CostCurveDisplay.from_predictions(y, [1, 2, 3, 4, 5], name="first")
+    >>> second = CostCurveDisplay.from_predictions(
+    ...     y, [1, 3, 2, 4, 5], name="second", ax=first.ax_
+    ... )
+    >>> [text.get_text() for text in second.ax_.get_legend().get_texts()]
+    ['Best constant prediction', 'first', 'second']
+    """
+
+    def __init__(
+        self,
+        curve: Mapping[str, Array],
+        *,
+        positive_share: float | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.curve = curve
+        self.positive_share = positive_share
+        self.name = name
+
+    def plot(self, ax: Axes = None, **kwargs: Any) -> CostCurveDisplay:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **kwargs : dict
+            Passed to matplotlib's ``plot``, such as ``color``.
+
+        Returns
+        -------
+        CostCurveDisplay
+            This display.
+        """
+        if (share := self.positive_share) is not None:
+            check_number("positive_share", share, 0, 1, above_low=True, below_high=True)
+        self.ax_ = ax = get_axes(ax)
+        self.figure_ = ax.figure
+        self.baseline_ = find_artist(ax.lines, _BASELINE)
+        ratio_axis_id = f"{_RATIO_AXIS}-{share or 0:.4g}"
+        if self.baseline_ is None:
+            self.baseline_ = _draw_baseline(ax)
+            if share is not None:
+                _draw_ratio_axis(ax, share).set_gid(ratio_axis_id)
+        for child in list(ax.child_axes):
+            gid = child.get_gid() or ""
+            if gid.startswith(_RATIO_AXIS) and gid != ratio_axis_id:
+                child.remove()
+        label = "Classifier" if self.name is None else literal(self.name)
+        (self.line_,) = ax.plot(
+            self.curve["probability_cost"],
+            self.curve["normalized_cost"],
+            **line_style({"label": label}, kwargs),
+        )
+        # Good models lie far under the baseline's peak, which would flatten them.
+        models = [line for line in ax.lines if line is not self.baseline_]
+        highest = max(np.max(line.get_ydata()) for line in models) or 0.5
+        ax.set(
+            xlim=(0, 1),
+            ylim=(-0.02 * highest, min(1.6 * highest, 0.52)),
+            xlabel="Probability cost (the positives' share of what is at stake)",
+            ylabel="Normalized expected cost",
+        )
+        ax.legend(loc="best")
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Estimator,
+        X: Data,
+        y: Data,
+        *,
+        pos_label: Label = None,
+        sample_weight: Data = None,
+        response_method: str = "auto",
+        name: str | None = None,
+        ax: Axes = None,
+        **kwargs: Any,
+    ) -> CostCurveDisplay:
+        """Draw the cost curve of a fitted binary classifier.
+
+        Parameters
+        ----------
+        estimator : classifier
+            A fitted classifier, pipeline or search.
+        X : array-like or data frame of shape (n_samples, n_features)
+            Held-out rows.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        pos_label : int, float, bool or str, default=None
+            The positive class. None means the model's own, or else the greater label.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights.
+        response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
+            What scores the rows; ``"auto"`` prefers probabilities.
+        name : str, default=None
+            The model's name, for the legend; by default, that of its class.
+        ax, **kwargs
+            As for :meth:`plot`.
+
+        Returns
+        -------
+        CostCurveDisplay
+            The display.
+        """
+        decider = deciding_model(estimator)
+        pos_label = own_pos_label(decider) if pos_label is None else pos_label
+        scores, _ = positive_scores(estimator, X, y, pos_label, response_method)
+        return cls.from_predictions(
+            y,
+            scores,
+            pos_label=pos_label,
+            sample_weight=sample_weight,
+            name=type(decider).__name__ if name is None else name,
+            ax=ax,
+            **kwargs,
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: Data,
+        y_score: Data,
+        *,
+        pos_label: Label = None,
+        sample_weight: Data = None,
+        name: str | None = None,
+        ax: Axes = None,
+        **kwargs: Any,
+    ) -> CostCurveDisplay:
+        """Draw the cost curve of scores.
+
+        Parameters
+        ----------
+        y_true, y_score, pos_label, sample_weight
+            As for :func:`~adacost.metrics.threshold_curve`.
+        name : str, default=None
+            The model's name, for the legend.
+        ax, **kwargs
+            As for :meth:`plot`.
+
+        Returns
+        -------
+        CostCurveDisplay
+            The display.
+        """
+        curve = cost_curve(
+            y_true, y_score, pos_label=pos_label, sample_weight=sample_weight
+        )
+        classes, y = np.unique(check_labels(y_true), return_inverse=True)
+        totals = np.bincount(y, check_weights(sample_weight, len(y)))
+        share = float(totals[find_positive(pos_label, classes)] / totals.sum())
+        return cls(curve, positive_share=share, name=name).plot(ax, **kwargs)
+
+
+def _draw_baseline(ax: Axes) -> Any:
+    style = {"color": "gray", "linestyle": ":", "label": "Best constant prediction"}
+    return ax.plot([0, 0.5, 1], [0, 0.5, 0], gid=_BASELINE, **style)[0]
+
+
+def _draw_ratio_axis(ax: Axes, share: float) -> Axes:
+    """Mark round cost ratios above the plot: powers of ten first, then 3 times them."""
+    ticks: dict[float, float] = {}
+    powers = sorted(range(-9, 10), key=abs)
+    for ratio in [factor * 10.0**power for factor in (1, 3) for power in powers]:
+        x = share * ratio / (share * ratio + 1 - share)
+        if 0.01 < x < 0.99 and all(abs(x - other) >= _TICK_GAP for other in ticks):
+            ticks[x] = ratio
+    ratio_axis = ax.secondary_xaxis("top")
+    ratio_axis.set_ticks(list(ticks), [f"{ratio:,g}" for ratio in ticks.values()])
+    ratio_axis.set_xlabel("Cost of a miss / cost of a false alarm")
+    return ratio_axis

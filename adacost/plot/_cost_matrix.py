@@ -1,0 +1,253 @@
+"""The confusion matrix, in counts and in money."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from adacost._persistence import exported_from
+from adacost._typing import CostSpec, Data, Estimator
+from adacost._validation import check_labels
+from adacost.metrics._cost import CostReport, cost_report, format_amount
+from adacost.metrics._cost_scorer import predict_with_costs
+from adacost.plot._drawing import Axes, get_axes, literal
+from adacost.plot._models import costs_to_show
+
+
+@exported_from("adacost.plot")
+class CostMatrixDisplay:
+    """The confusion matrix in counts and in money, coloured by the money.
+
+    Create it with :meth:`from_estimator` or :meth:`from_predictions`.
+
+    Parameters
+    ----------
+    report : CostReport
+        What :func:`~adacost.metrics.cost_report` returns.
+    display_labels : array-like of shape (n_classes,), default=None
+        The classes' names, in the order of ``report.labels``; by default, those.
+    name : str, default=None
+        The model's name, for the title.
+
+    Attributes
+    ----------
+    im_ : matplotlib AxesImage
+        The coloured cells.
+    text_ : ndarray of matplotlib Text of shape (n_classes, n_classes), or None
+        The text in each cell; None without ``include_values``.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from adacost.plot import CostMatrixDisplay
+    >>> y_true, y_pred = [0, 0, 0, 0, 1], [0, 0, 0, 1, 1]
+    >>> display = CostMatrixDisplay.from_predictions(y_true, y_pred, [[0, 1], [5, 0]])
+    >>> display.ax_.get_title()
+    'Total cost 1, savings 75.0%'
+    """
+
+    def __init__(
+        self,
+        report: CostReport,
+        *,
+        display_labels: Data = None,
+        name: str | None = None,
+    ) -> None:
+        self.report = report
+        self.display_labels = display_labels
+        self.name = name
+
+    def plot(
+        self,
+        ax: Axes = None,
+        *,
+        include_values: bool = True,
+        colorbar: bool = True,
+        **kwargs: Any,
+    ) -> CostMatrixDisplay:
+        """Draw the matrix.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        include_values : bool, default=True
+            Whether to write the count and the cost in each cell.
+        colorbar : bool, default=True
+            Whether to add a colour bar.
+        **kwargs : dict
+            Passed to matplotlib's ``imshow``, such as ``cmap`` or ``vmax``.
+
+        Returns
+        -------
+        CostMatrixDisplay
+            This display.
+        """
+        names = self._class_names()
+        self.ax_ = ax = get_axes(ax)
+        self.figure_ = ax.figure
+        self.im_ = ax.imshow(self.report.costs, **self._colour_scale(kwargs))
+        self.text_ = self._write_cells() if include_values else None
+        if colorbar:
+            self.figure_.colorbar(self.im_, ax=ax, label="Cost")
+        ax.set_xticks(range(len(names)), names)
+        ax.set_yticks(range(len(names)), names)
+        ax.set(xlabel="Predicted label", ylabel="True label", title=self._title())
+        ax.grid(False)
+        return self
+
+    def _class_names(self) -> list[str]:
+        labels = self.report.labels
+        names = labels if self.display_labels is None else self.display_labels
+        if np.shape(names) != labels.shape:
+            raise ValueError(
+                f"display_labels must give one name to each of the {len(labels)} "
+                f"classes; got {names!r:.80}."
+            )
+        return [literal(name) for name in names]
+
+    def _colour_scale(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Keep zero white, so that losses and gains are told apart by their hue."""
+        costs = self.report.costs
+        largest = np.abs(costs).max() or 1.0
+        cmap, lowest = ("RdBu_r", -largest) if costs.min() < 0 else ("Reds", 0)
+        limits = {} if "norm" in given else {"vmin": lowest, "vmax": largest}
+        return {"cmap": cmap} | limits | given
+
+    def _write_cells(self) -> Any:
+        counts, costs = self.report.counts, self.report.costs
+        luminance = self.im_.to_rgba(costs)[..., :3] @ [0.3, 0.59, 0.11]
+        texts = np.empty(costs.shape, dtype=object)
+        for true, predicted in np.ndindex(costs.shape):
+            count, cost = counts.item(true, predicted), costs.item(true, predicted)
+            texts[true, predicted] = self.ax_.text(
+                predicted,
+                true,
+                f"{_short(count)} row{'' if count == 1 else 's'}\ncost {_short(cost)}",
+                color="black" if luminance[true, predicted] > 0.5 else "white",
+                fontsize="medium" if len(costs) <= 4 else "x-small",
+                ha="center",
+                va="center",
+            )
+        return texts
+
+    def _title(self) -> str:
+        title = f"Total cost {_short(self.report.total_cost)}"
+        if not math.isnan(self.report.savings):
+            title += f", savings {self.report.savings:.1%}"
+        return title if self.name is None else f"{literal(self.name)}\n{title}"
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Estimator,
+        X: Data,
+        y: Data,
+        cost_matrix: CostSpec = None,
+        *,
+        sample_cost: Data = None,
+        sample_weight: Data = None,
+        display_labels: Data = None,
+        name: str | None = None,
+        ax: Axes = None,
+        **kwargs: Any,
+    ) -> CostMatrixDisplay:
+        """Draw what a fitted classifier's predictions cost.
+
+        Parameters
+        ----------
+        estimator : classifier
+            A fitted classifier, pipeline or search.
+        X : array-like or data frame of shape (n_samples, n_features)
+            Held-out rows.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or \
+"balanced", default=None
+            The costs; see :ref:`costs`. None means the model's own ``cost_matrix``
+            where it has one, and otherwise that every mistake costs 1.
+        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
+            Each row's costs, in place of ``cost_matrix``. They are handed on to a
+            ``predict`` that decides by them.
+        sample_weight, display_labels, name, ax, **kwargs
+            As for :meth:`from_predictions`.
+
+        Returns
+        -------
+        CostMatrixDisplay
+            The display.
+        """
+        check_is_fitted(estimator)
+        y_pred = predict_with_costs(estimator, X, sample_cost)
+        # The model knows the classes that these rows lack, and the other way round.
+        labels = np.union1d(estimator.classes_, check_labels(y))
+        cost_matrix, X = costs_to_show(estimator, X, cost_matrix, sample_cost)
+        return cls.from_predictions(
+            y,
+            y_pred,
+            cost_matrix,
+            X=X,
+            sample_cost=sample_cost,
+            labels=labels,
+            sample_weight=sample_weight,
+            display_labels=display_labels,
+            name=name,
+            ax=ax,
+            **kwargs,
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: Data,
+        y_pred: Data,
+        cost_matrix: CostSpec = None,
+        *,
+        X: Data = None,
+        sample_cost: Data = None,
+        labels: Data = None,
+        sample_weight: Data = None,
+        display_labels: Data = None,
+        name: str | None = None,
+        ax: Axes = None,
+        **kwargs: Any,
+    ) -> CostMatrixDisplay:
+        """Draw what predictions cost.
+
+        Parameters
+        ----------
+        y_true, y_pred, cost_matrix, X, sample_cost, labels, sample_weight
+            As for :func:`~adacost.metrics.cost_loss`.
+        display_labels : array-like of shape (n_classes,), default=None
+            The classes' names, in the order of the matrix.
+        name : str, default=None
+            The model's name, for the title.
+        ax, **kwargs
+            As for :meth:`plot`.
+
+        Returns
+        -------
+        CostMatrixDisplay
+            The display.
+        """
+        report = cost_report(
+            y_true,
+            y_pred,
+            cost_matrix,
+            X=X,
+            sample_cost=sample_cost,
+            labels=labels,
+            sample_weight=sample_weight,
+        )
+        return cls(report, display_labels=display_labels, name=name).plot(ax, **kwargs)
+
+
+def _short(amount: float) -> str:
+    """Drop the decimals of large amounts, for which a cell has no room."""
+    return format_amount(round(amount) if abs(amount) >= 100 else amount)

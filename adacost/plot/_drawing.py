@@ -1,0 +1,44 @@
+"""What the displays share of matplotlib: getting axes, and showing users' text."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from adacost._extras import import_extra
+
+Axes: TypeAlias = Any  # matplotlib is optional, so its types cannot be named
+
+
+def get_axes(ax: Axes) -> Axes:
+    """Return the user's axes, or those of a new figure."""
+    if ax is None:
+        pyplot = import_extra("matplotlib.pyplot", "Plotting")
+        return pyplot.subplots(layout="constrained")[1]
+    if not hasattr(ax, "plot"):
+        raise TypeError(
+            f"ax must be one matplotlib Axes, or None for a new figure; got "
+            f"{type(ax).__name__}. From plt.subplots(1, 2), pass axes[0] or axes[1]."
+        )
+    return ax
+
+
+def literal(label: object) -> str:
+    """Return a user's label in the form that matplotlib shows unchanged."""
+    text = str(label)
+    if import_extra("matplotlib", "Plotting").rcParams["text.parse_math"]:
+        text = text.replace("$", r"\$")
+    # Legends leave out the labels that start with an underscore.
+    return f" {text}" if text.startswith("_") else text
+
+
+def line_style(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Merge line properties, of which the user's may go by aliases such as ``ls``."""
+    from matplotlib.cbook import normalize_kwargs
+    from matplotlib.lines import Line2D
+
+    return defaults | normalize_kwargs(given, Line2D)
+
+
+def find_artist(artists: Any, gid: str) -> Any:
+    """Return what an earlier display drew under ``gid`` on the same axes, or None."""
+    return next((artist for artist in artists if artist.get_gid() == gid), None)
