@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import log_expit
 
 from adacost._calibration import Calibrator, calibrate, to_margins
 from adacost._decisions import LeastCostClassifier
 from adacost._persistence import exported_from
-from adacost._typing import CostSpec, Data, Estimator, Floats
+from adacost._typing import CostSpec, Data, Estimator, Floats, Indices
 from adacost._validation import as_row_counts, check_choice
 from adacost._wrapping import Training, Wrapper
 
@@ -42,8 +43,8 @@ default=None
         ``sample_cost`` where there is one, and otherwise that every mistake costs 1.
     calibration : {"sigmoid", None}, default="sigmoid"
         ``"sigmoid"`` fits ``softmax(slope * score + intercept)`` to the out-of-fold
-        log-probabilities, or decision values. None trusts ``predict_proba``, and fits
-        the estimator only once.
+        log-probabilities, or decision values; those of three classes or more first get
+        a sigmoid each. None trusts ``predict_proba``, and fits the estimator once.
     cv : int, splitter or list of (train, test) pairs, default=5
         The splits that calibrate. An integer is stratified, not shuffled, and keeps
         ``groups`` together. The splits need not be a partition.
@@ -152,15 +153,22 @@ default=None
 
     def _fit_calibrated(self, data: Training) -> None:
         rows, scores = self._fit_with_held_out(data, "auto")
-        self._proba_offset_ = _proba_offset(scores)
         # However often the splits hold a row out, it is one row's worth of evidence.
         weights = as_row_counts(data.weights)[rows] / np.bincount(rows)[rows]
-        calibrator = Calibrator(data.y[rows], weights, len(data.classes))
+        y, n_classes = data.y[rows], len(data.classes)
+        if self.response_method_ == "predict_proba":
+            self._proba_offset_ = _proba_offset(scores)
+        elif n_classes > 2:
+            self._class_sigmoids_ = _class_sigmoids(scores, y, weights)
+        calibrator = Calibrator(y, weights, n_classes)
         self._calibration_ = calibrator.fit(self._raw_margins(scores)).calibration
 
     def _raw_margins(self, scores: Floats) -> Floats:
         if self.response_method_ == "predict_proba":
             scores = np.log(scores + self._proba_offset_)
+        elif len(self.classes_) > 2:
+            slopes, intercepts = self._class_sigmoids_.T
+            scores = log_expit(slopes * scores + intercepts)
         return to_margins(scores)
 
     def _margins(self, X: Data) -> Floats:
@@ -175,3 +183,15 @@ def _proba_offset(proba: Floats) -> float:
     """
     least_step = proba[proba > 0].min(initial=1) if (proba == 0).any() else 0
     return float(max(least_step / 2, _FLOAT.eps))
+
+
+def _class_sigmoids(scores: Floats, y: Indices, weights: Floats) -> Floats:
+    """Fit a slope and an intercept to each class's decision values against the rest.
+
+    Each such column has a scale of its own, which one shared slope would not mend.
+    """
+    sigmoids = []
+    for label, column in enumerate(scores.T):
+        calibrator = Calibrator((y == label).astype(np.intp), weights, 2)
+        sigmoids.append(calibrator.fit(column[None]).calibration)
+    return np.array(sigmoids)

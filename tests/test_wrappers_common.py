@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
@@ -23,9 +23,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils import estimator_checks
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    check_estimator,
+)
 
 from adacost import (
     AdaCostClassifier,
@@ -48,21 +52,41 @@ COLUMNS = {
 MATRIX = [[0, 1], [4, 0]]
 
 
-# Some checks draw labels of which the greater is the majority.
+@pytest.fixture
+def order_blind_binary_labels(monkeypatch):
+    """Mend scikit-learn 1.6's checks, which merge classes by the first row's label.
+
+    Its weight check shuffles one of its two data sets, so they get different labels,
+    and every binary-only classifier fails. Later releases merge by the least label.
+    """
+    if not sklearn.__version__.startswith("1.6."):
+        return
+    enforce = estimator_checks._enforce_estimator_tags_y
+
+    def enforce_in_sorted_order(estimator, y):
+        order = np.argsort(y, kind="stable")
+        return enforce(estimator, y[order])[np.argsort(order)]
+
+    monkeypatch.setattr(
+        estimator_checks, "_enforce_estimator_tags_y", enforce_in_sorted_order
+    )
+
+
+@pytest.mark.usefixtures("order_blind_binary_labels")
+# Some checks draw labels of which the greater is the majority, or very few of a class.
+@pytest.mark.filterwarnings("ignore:cv=5 needs 5 rows of each class")
 @pytest.mark.filterwarnings("ignore:pos_label is not set")
-@parametrize_with_checks(
-    [
-        wrapper(estimator)
-        for wrapper in WRAPPERS
-        for estimator in (
-            None,
-            LogisticRegression(),
-            AdaCostClassifier(calibration=None, random_state=0),
-        )
-    ]
+@each_wrapper
+@pytest.mark.parametrize(
+    "estimator",
+    [None, LogisticRegression(), AdaCostClassifier(calibration=None, random_state=0)],
+    ids=lambda estimator: type(estimator).__name__,
 )
-def test_scikit_learn_s_checks(estimator, check):
-    check(estimator)
+def test_scikit_learn_s_checks(wrapper, estimator):
+    results = check_estimator(wrapper(estimator), on_skip=None)
+    passed = {run["check_name"] for run in results if run["status"] == "passed"}
+    assert "check_sample_weight_equivalence_on_dense_data" in passed
+    check_dataframe_column_names_consistency(wrapper.__name__, wrapper(estimator))
 
 
 @each_wrapper
@@ -83,13 +107,10 @@ def test_integer_weights_equal_repeated_rows_on_new_data(wrapper):
 @pytest.mark.parametrize("labels", [("ok", "fraud"), (1, -1), (False, True)])
 def test_tables_and_labels_as_users_have_them(wrapper, labels):
     def predict(X, y, pos_label):
-        encoder = make_column_transformer(
-            (OneHotEncoder(), ["shop"]), ("passthrough", ["a", "b"])
-        )
+        encoder = FunctionTransformer(lambda X: np.c_[X["a"], X["shop"] == "web"])
         costs = BinaryCosts(fp=2, fn="Amount", pos_label=pos_label)
         model = wrapper(make_pipeline(encoder, GaussianNB()), cost_matrix=costs)
-        assert list(model.fit(X, y).feature_names_in_) == list(COLUMNS)
-        return model.predict(X)
+        return model.fit(X, y).predict(X)
 
     expected = np.array(labels)[predict(pd.DataFrame(COLUMNS), y, 1)]
     named, index = np.array(labels)[y].tolist(), np.arange(len(y))[::-1] // 2

@@ -10,6 +10,7 @@ from sklearn.metrics import make_scorer
 from sklearn.utils import estimator_html_repr
 
 from adacost import ThresholdTunedClassifier, _threshold_tuned
+from adacost._threshold import bootstrap
 
 
 def draw(n_rows, seed=0):
@@ -87,20 +88,22 @@ def test_interval_is_computed_once_when_read_and_again_after_a_refit(monkeypatch
         _ = ThresholdTunedClassifier().threshold_interval_
 
 
-def test_a_scorer_s_metadata_is_resampled_with_its_rows():
+def test_a_scorer_s_metadata_is_resampled_with_its_rows(monkeypatch):
     def gain(y, flags, amount):
         return np.sum(amount * (y == flags)) / np.sum(amount)
 
-    X, y = draw(300)
+    # With the same resamples and every cut-off tried, the two searches must agree.
+    monkeypatch.setattr(bootstrap, "_N_RESAMPLES", 10)
+    monkeypatch.setattr(bootstrap, "_N_JUDGED_RESAMPLES", 10)
+    monkeypatch.setattr(bootstrap, "_JUDGED_GRID_SIZE", 100)
+    X, y = draw(100)
     amount = np.random.default_rng(0).uniform(1, 9, len(y))
     with config_context(enable_metadata_routing=True):
         scorer = make_scorer(gain).set_score_request(amount=True)
         tuner = tune(X, y, {"amount": amount}, scoring=scorer)
     exact = tune(X, y, {"sample_weight": amount})
     assert tuner.best_threshold_ == exact.best_threshold_
-    assert tuner.threshold_interval_ == pytest.approx(
-        exact.threshold_interval_, abs=0.2
-    )
+    assert tuner.threshold_interval_ == exact.threshold_interval_
 
 
 def test_an_interval_that_would_be_wrong_is_nan():
