@@ -143,7 +143,7 @@ class ThresholdCurveDisplay:
             self._zoom_on_money("cost" if metrics[0] == "cost" else "savings")
         ylabel = titles[metrics[0]] if len(metrics) == 1 else "Score"
         ax.set(xlabel="Cut-off on the positive class's score", ylabel=ylabel)
-        ax.legend(loc="best", fontsize="small")
+        ax.legend(loc="best", fontsize="small", framealpha=0.95)
         return self
 
     def _mark_default(self) -> Any:

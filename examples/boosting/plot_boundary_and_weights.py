@@ -14,7 +14,7 @@ update, in every round.
 # Any classifier that takes ``sample_weight`` can be the weak learner, so we use one
 # that keeps the weights it was given. ``calibration=None`` selects the textbook
 # algorithm, whose prediction is the trees' vote.
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs
 from sklearn.tree import DecisionTreeClassifier
 
 from adacost import AdaCostClassifier
@@ -26,21 +26,21 @@ class RecordingTree(DecisionTreeClassifier):
         return super().fit(X, y, sample_weight=sample_weight)
 
 
-X, y = make_moons((300, 100), noise=0.4, random_state=0)
-X_test, y_test = make_moons((7500, 2500), noise=0.4, random_state=1)
+centers = [[0, 0], [1, 1]]
+X, y = make_blobs([300, 300], centers=centers, random_state=0)
+X_test, y_test = make_blobs([5000, 5000], centers=centers, random_state=1)
 
 settings = {
     "AdaBoost": {},
     "A miss costs 5": {"cost_matrix": [[0, 1], [5, 0]], "beta": None},
-    "Beta 1.25 on misses": {"beta": {(1, 0): 1.25}},
-    "Beta 1.25 on false alarms": {"beta": {(0, 1): 1.25}},
+    "Beta 1.5 on misses": {"beta": {(1, 0): 1.5}},
+    "Beta 1.5 on false alarms": {"beta": {(0, 1): 1.5}},
 }
 models = {
     name: AdaCostClassifier(
-        RecordingTree(max_depth=1),
-        algorithm="SAMME",
-        n_estimators=40,
-        learning_rate=0.5,
+        RecordingTree(max_depth=1, min_samples_leaf=30),
+        n_estimators=50,
+        learning_rate=0.3,
         calibration=None,
         random_state=0,
         **options,
@@ -58,7 +58,7 @@ from sklearn.inspection import DecisionBoundaryDisplay
 from sklearn.metrics import confusion_matrix
 
 fig, axes = plt.subplots(
-    2, 2, figsize=(8.5, 7), sharex=True, sharey=True, layout="constrained"
+    2, 2, figsize=(9, 7), sharex=True, sharey=True, layout="constrained"
 )
 for ax, (name, model) in zip(axes.flat, models.items(), strict=True):
     DecisionBoundaryDisplay.from_estimator(
@@ -69,7 +69,7 @@ for ax, (name, model) in zip(axes.flat, models.items(), strict=True):
         eps=0.3,
         ax=ax,
     )
-    sizes = 12 * model.estimators_[-1].row_weights_
+    sizes = 14 * model.estimators_[-1].row_weights_
     for label, kind in enumerate(["Negative", "Positive"]):
         ax.scatter(*X[y == label].T, s=sizes[y == label], alpha=0.7, lw=0, label=kind)
     (_, false_alarms), (misses, _) = confusion_matrix(y_test, model.predict(X_test))
@@ -95,5 +95,5 @@ plt.show()
 # Conclusion
 # ----------
 # Both grow the region of the class that they protect, and trade one mistake for the
-# other. Costs act once, at the start. Beta acts in every round and compounds, so it is
-# a mild dial: 1.25 is already a lot, and the cost ratio itself would be far too much.
+# other. Costs act once, at the start. Beta acts in every round and compounds, so keep
+# it near 1: the cost ratio itself would be far too much.

@@ -51,13 +51,12 @@ import matplotlib.pyplot as plt
 
 from adacost.metrics import cost_report
 
-y_pred = {"No alerts": np.zeros_like(y)} | y_pred
 reports = [
     cost_report(y, predicted, costs, X=X, sample_weight=weights)
     for predicted in y_pred.values()
 ]
 
-fig, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")
+fig, (left, right) = plt.subplots(1, 2, figsize=(10, 4.4), layout="constrained")
 for label, name, color in [(0, "Genuine", "silver"), (1, "Fraud", "C3")]:
     amounts = X["Amount"][y == label].clip(lower=0.5)
     left.scatter(amounts, proba[y == label], s=7, color=color, lw=0, label=name)
@@ -65,20 +64,24 @@ amounts = np.geomspace(10, 6000)
 left.fill_between(amounts, 10 / amounts, 1, alpha=0.15, label="AdaCost alerts")
 left.plot(amounts, 10 / amounts)
 left.axhline(0.5, color="black", linestyle=":", label="Cut-off 0.5")
-left.set(xscale="log", yscale="log", xlim=(0.4, 6000), ylim=(1e-4, 1.3))
+left.set(xscale="log", yscale="log", xlim=(0.4, 6000), ylim=(None, 1.3))
 left.set(xlabel="Amount", ylabel="Probability of fraud", title="Alert where it pays")
-left.legend(loc="center left", markerscale=2)
+below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.16), "frameon": False}
+left.legend(ncols=4, markerscale=2, columnspacing=1, handletextpad=0.4, **below)
 
 missed = np.array([report.costs[1, 0] for report in reports])
 fees = np.array([report.costs[:, 1].sum() for report in reports])
 right.barh(list(y_pred), missed, color="C3", label="Missed frauds")
 bars = right.barh(list(y_pred), fees, left=missed, color="C0", label="Alerts")
 right.bar_label(bars, [f"{report.total_cost:,.0f}" for report in reports], padding=3)
-right.set(xlabel="Cost on held-out payments", title="Lose less")
+right.set_title("Lose less")
+right.set_xlabel(
+    f"Cost on held-out payments (no alerts: {reports[0].baseline_cost:,.0f})"
+)
 right.xaxis.set_major_formatter("{x:,.0f}")
-right.set_xlim(0, 1.18 * missed[0])
+right.set_xlim(0, 1.22 * max(missed + fees))
 right.invert_yaxis()
-right.legend(loc="lower right")
+right.legend(ncols=2, **below)
 plt.show()
 
 # %%

@@ -129,7 +129,7 @@ plt.show(block=False)
 # Conclusion
 # ----------
 # The blog's beta does what it promises: fewer false alarms, paid for with missed
-# frauds. But it knows nothing of amounts, and under these costs it saves no more than
-# plain AdaBoost. The default model catches the fewest frauds and saves the most,
-# because it lets pass the many that are smaller than the cost of an alert, and acts on
-# a slight suspicion where the amount is large.
+# frauds. But it knows nothing of amounts, and so does little for the money. Over the
+# ten splits, the default model catches the fewest frauds and saves the most: it lets
+# pass the many that are smaller than the cost of an alert, and acts on a slight
+# suspicion where the amount is large.

@@ -46,7 +46,7 @@ costs = BinaryCosts(fp=100, fn="amount", pos_label="fraud")
 from adacost.metrics import cost_report
 
 rows = {}
-for strength in (0, 0.1, 0.25, 0.5, 1, 2):
+for strength in (0, 0.5, 1, 2, 3, 4):
     model = AdaCostClassifier(
         cost_matrix=costs,
         beta=partial(missed_fraud_beta, strength=strength),
@@ -79,5 +79,6 @@ plt.show()
 # ----------
 # The function does what it says: misses fall and audits rise. Whether that saves money
 # is another matter, since the costs have already set the start weights, and a strong
-# beta overshoots. Search over its strength as over any parameter, with the default
-# model as the score to beat.
+# beta overshoots. The default model has an edge that no beta gives: it weighs each
+# claim's own amount when it decides. Search over a beta's strength as over any
+# parameter, with the default as the score to beat.

@@ -5,7 +5,7 @@ How do the published variants compare with the default?
 Many papers put the costs into AdaBoost's update, each in its own way;
 :ref:`how_it_works` has their formulas. The default takes the advice of Nikolaou,
 Edakunni, Kull, Flach and Brown (2016) instead: calibrate the scores, and then decide by
-expected cost. Here all get the same simulated data and the same trees.
+expected cost. Here all get the same simulated data, and trees of depth 3.
 """
 
 # %%
@@ -17,6 +17,7 @@ expected cost. Here all get the same simulated data and the same trees.
 # which we collect.
 import warnings
 
+import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification
 from sklearn.model_selection import train_test_split
@@ -65,16 +66,16 @@ for title, calibration in [("As published", None), ("Calibrated", "sigmoid")]:
 # %%
 import matplotlib.pyplot as plt
 
-fig, axes = plt.subplots(1, 2, figsize=(9.5, 4), sharey=True, layout="constrained")
+fig, axes = plt.subplots(1, 2, figsize=(9, 4), sharey=True, layout="constrained")
 for ax, (title, table) in zip(axes, tables.items(), strict=True):
-    for name, marker in zip(variants, "ov^sDP", strict=True):
-        ax.plot(table[name], marker=marker, label=name)
-    ax.plot(table["Default"], color="black", linewidth=3, label="Default")
-    ax.set(xscale="log", title=title, xlabel="Cost of a miss / cost of a false alarm")
-    ax.set_xticks(ratios, ratios)
-    ax.minorticks_off()
-axes[0].set(ylabel="Savings on held-out rows (cut off at -0.25)", ylim=(-0.25, 0.8))
-fig.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
+    ax.imshow(table.T, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
+    for (column, row), value in np.ndenumerate(table):
+        color = "white" if abs(value) > 0.6 else "black"
+        ax.text(column, row, f"{value:.2f}", color=color, ha="center", va="center")
+    ax.set_xticks(range(len(ratios)), ratios)
+    ax.set_yticks(range(table.shape[1]), table.columns)
+    ax.set(title=title, xlabel="Cost of a miss / cost of a false alarm")
+fig.suptitle("Savings on held-out rows: red is worse than a constant prediction")
 plt.show()
 
 # %%

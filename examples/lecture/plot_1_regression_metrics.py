@@ -39,7 +39,7 @@ for loss, model in fits.items():
     print(f"{loss}: slope {clean_slope:.2f}, and {model.coef_[0]:.2f} with the outlier")
     right.plot(X, model.predict(X), label=f"Least {loss}")
 right.set(xlabel="x", ylabel="y", title="What one outlier does")
-right.legend()
+right.legend(loc="lower left")
 plt.show()
 
 # %%

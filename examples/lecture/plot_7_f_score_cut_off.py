@@ -36,25 +36,25 @@ cv = PredefinedSplit(fold)
 
 
 def tune_and_draw(model, title, lecture):
-    alphas = np.linspace(0, 1, 200)
+    alphas = np.union1d(np.linspace(0, 1, 200), 0.5)
     tuner = ThresholdTunedClassifier(model, thresholds=alphas, cv=cv).fit(X, y)
     print(f"the lecture  F = {lecture}")
     print(f"computed     F = {tuner.best_score_:.6f} at {tuner.best_threshold_:.7f}")
 
     ax = ThresholdCurveDisplay.from_estimator(tuner, metrics="f1").ax_
-    at_half = np.interp(0.5, alphas, tuner.curve_["f1"])
+    at_half = tuner.curve_["f1"][alphas == 0.5].item()
     ax.scatter(0.5, at_half, c="gray", zorder=3, label=f"0.5: F = {at_half:.3f}")
     optimum = tuner.best_threshold_, tuner.best_score_
     ax.scatter(*optimum, c="C3", zorder=3, label=f"Optimal: F = {optimum[1]:.3f}")
     ax.set(xlabel="alpha", ylabel="F-score", title=title, ylim=(0, 0.8))
-    ax.legend(loc="best")
+    ax.legend(loc="lower center", framealpha=1)
     plt.show()
 
 
 # %%
 # Move the cut-off
 # ----------------
-# The lecture cuts its cut-offs off after six decimals, without rounding.
+# The lecture truncates its cut-offs to six decimals, so we print seven.
 plain = LogisticRegression(solver="liblinear")
 tune_and_draw(plain, "Plain", lecture="0.676510 at 0.356783")
 
@@ -81,7 +81,7 @@ tune_and_draw(smote, "SMOTE", lecture="0.691068 at 0.452261")
 # %%
 # Beyond the lecture: every cut-off
 # ---------------------------------
-# Without ``thresholds``, the tuner tries every distinct cut-off, and is no slower.
+# Without ``thresholds``, the tuner tries every distinct cut-off in one sorted pass.
 exact = ThresholdTunedClassifier(plain, cv=cv).fit(X, y)
 low, high = exact.threshold_interval_
 print(f"F = {exact.best_score_:.6f} at {exact.best_threshold_:.6f}")

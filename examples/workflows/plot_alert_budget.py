@@ -44,40 +44,52 @@ ax.set(xscale="log", xlim=(1e-5, 1), title="The first day, out of fold")
 plt.show()
 
 # %%
+# Or keep the model that was tuned
+# --------------------------------
+# That tuner ends by refitting on the whole day, and the new model's scores need not be
+# on the scale of the folds' models. A frozen model has no such gap: we fit it on the
+# first 16 hours, and tune it on the next eight.
+from sklearn.frozen import FrozenEstimator
+
+early, late = hour < 16, past & (hour >= 16)
+model = AdaCostClassifier(random_state=0)
+model.fit(X[early], y[early], sample_weight=weights[early])
+frozen = ThresholdTunedClassifier(
+    FrozenEstimator(model), scoring="recall", max_alert_rate=budget
+)
+frozen.fit(X[late], y[late], sample_weight=weights[late])
+
+# %%
 # Run on the second day
 # ---------------------
 # The cut-off is a fixed number, so a payment gets the same answer alone as in a batch.
 import numpy as np
 import pandas as pd
 
-day_two = pd.DataFrame(
-    {
-        "from_hour": (hour[future] // 6 * 6).astype(int),
-        "payments": weights[future],
-        "alerts": weights[future] * tuner.predict(X[future]),
-        "frauds": y[future],
-    }
-).assign(caught=lambda day: day["alerts"] * day["frauds"])
-totals = day_two.sum()
-print(f"alert rate {totals['alerts'] / totals['payments']:.2%}, budget {budget:.2%}")
-print(f"recall {totals['caught'] / totals['frauds']:.1%}")
-untuned = np.mean(tuner.estimator_.predict(X[future & (y == 1)]))
-print(f"recall at the default cut-off {untuned:.1%}")
+rules = {"Default cut-off": tuner.estimator_, "Refitted": tuner, "Frozen": frozen}
+alerts = pd.DataFrame({name: rule.predict(X[future]) for name, rule in rules.items()})
+summary = {
+    "alert rate": np.average(alerts, axis=0, weights=weights[future]),
+    "recall": alerts[y[future].to_numpy() == 1].mean(),
+}
+print(pd.DataFrame(summary).to_string(float_format="{:.2%}".format))
 
-shifts = day_two.groupby("from_hour").sum()
-names = [f"{start - 24} to {start - 18}" for start in shifts.index]
-fig, ax = plt.subplots(figsize=(6.4, 3.6), layout="constrained")
-ax.bar(names, shifts["alerts"] / shifts["payments"], label="Alerts")
-ax.axhline(budget, color="black", linestyle="--", label="Budget")
-ax.yaxis.set_major_formatter("{x:.1%}")
-ax.set(xlabel="Hours of the second day", ylabel="Share of payments")
-ax.legend()
+shift = pd.cut(hour[future] - 24, [0, 6, 12, 18, 24], right=False)
+volume = pd.Series(weights[future]).groupby(shift, observed=True).sum()
+flagged = alerts.mul(weights[future], axis=0).groupby(shift, observed=True).sum()
+
+fig, ax = plt.subplots(figsize=(7, 3.8), layout="constrained")
+rates = 100 * flagged.div(volume, axis=0)
+rates.rename(lambda hours: f"{hours.left} to {hours.right}").plot.bar(ax=ax, rot=0)
+ax.axhline(100 * budget, color="black", linestyle="--", label="Budget")
+ax.set(xlabel="Hours of the second day", ylabel="Alerts per 100 payments")
+ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False)
 plt.show()
 
 # %%
 # Conclusion
 # ----------
-# Spending the budget catches more frauds than the default cut-off does. But the limit
-# held for the past as a whole: the rate moves from shift to shift, and the refitted
-# model scores a little differently from the folds' models. Leave a margin, watch the
-# rate, and tune again as new labels arrive.
+# Spending the budget catches more frauds than the default cut-off does. But a limit
+# holds only for the rows and the model that it was tuned on: a refit can move the rate
+# a long way, and so can the hour of the day. Where the budget is strict, ship the model
+# that was tuned, leave a margin, and watch the rate.

@@ -69,7 +69,8 @@ for ax, metric in zip(axes, ("savings", "F1"), strict=True):
         ],
     )
     ax.axvline(0, color="black", linewidth=0.8)
-    ax.set_xlabel(f"Mean {metric} over the folds, ± one standard deviation")
+    ax.set_xlabel(metric.capitalize())
+fig.suptitle("Mean over the folds, ± one standard deviation")
 axes[0].invert_yaxis()
 plt.show()
 

@@ -81,7 +81,7 @@ for column, shift, color in [("Untuned", -0.12, "gray"), ("Tuned", 0.12, "C0")]:
 ax.set_yticks(range(len(models)), list(models))
 ax.set_xlabel("Savings on held-out folds, ± one standard deviation")
 ax.invert_yaxis()
-ax.legend()
+fig.legend(loc="outside upper center", ncols=2)
 plt.show()
 
 # %%
@@ -99,7 +99,7 @@ plt.show()
 # %%
 # Conclusion
 # ----------
-# At 0.5, weights and resampling overshoot and lose money. With a tuned cut-off, the
+# At 0.5, weights and resampling overshoot and save less. With a tuned cut-off, the
 # five are about as far apart as the folds are: rebalancing moved the cut-off, and did
 # little for the ranking. AdaCost needs no tuning, as it already decides by cost. Tune
 # the cut-off first, and resample only if it still helps.
