@@ -22,6 +22,7 @@ templates_path = ["_templates"]
 
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+toc_object_entries_show_parents = "hide"
 
 copybutton_prompt_text = r">>> |\.\.\. "
 copybutton_prompt_is_regexp = True
@@ -33,7 +34,7 @@ html_css_files = ["adacost.css"]
 html_math_renderer = "mathml"
 html_show_sourcelink = False
 html_sidebars = {"getting_started": [], "benchmarks": [], "contributing": []}
-html_theme_options = {"navbar_align": "left"}
+html_theme_options = {"navbar_align": "left", "header_links_before_dropdown": 6}
 
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",

@@ -82,6 +82,9 @@ plt.show()
 # %%
 # The positives' share of the weight, round by round
 # --------------------------------------------------
+# Boosting always pulls the classes toward equal weight. Whatever pushes against that
+# pull ends up in the trees' votes: one large push from the costs, or a small one in
+# each round from beta.
 fig, ax = plt.subplots(figsize=(7, 4), layout="constrained")
 for name, model in models.items():
     weights = [tree.row_weights_ for tree in model.estimators_]
