@@ -79,19 +79,20 @@ default=None
         stratified folds that keep ``groups`` together.
     max_depth : int, "auto" or None, default="auto"
         The depth of the built-in tree, at most 1,000, which None stands for. ``"auto"``
-        is 6 with calibration. Without, it is 1, as in AdaBoost: deeper trees soon fit
-        every training row, and then costs and beta have no mistakes to act on.
-    max_features : int, float, {"sqrt", "log2"} or None, default=0.5
+        is 6 with calibration, or 8 for more than two classes. Without, it is 1, as in
+        AdaBoost: deeper trees soon fit every training row, and then costs and beta have
+        no mistakes to act on.
+    max_features : int, float, {"sqrt", "log2"} or None, default=0.7
         How many features, or what share of them, each built-in tree draws. None is all.
     max_bins : int, default=255
         The most bins per numeric feature, from 2 to 255.
-    smoothing : float, default=30.0
+    smoothing : float, default=20.0
         The weight, counted in rows, that each leaf is given beyond its own. It keeps
         the vote of a small or pure leaf modest.
     subsample : float or "auto", default="auto"
         The share of rows, at most, from which each built-in tree chooses its splits.
         Rows are drawn by weight, and leaves are weighed on all rows. ``"auto"`` is 1
-        without calibration; with it, a half, or less on large data.
+        without calibration; with it, about a third, or less on large data.
     n_jobs : int, default=None
         Threads for ``fit`` and ``predict``: None is 1, and -1 is all cores. Results do
         not depend on it.
@@ -157,9 +158,9 @@ default=None
         calibration: str | None = "auto",
         cv: Any = 3,
         max_depth: int | str | None = "auto",
-        max_features: float | str | None = 0.5,
+        max_features: float | str | None = 0.7,
         max_bins: int = 255,
-        smoothing: float = 30.0,
+        smoothing: float = 20.0,
         subsample: float | str = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
-
-# Public in spite of its name: it is in scikit-learn's API reference.
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import indexable
 
 from adacost._typing import Data, Indices
 from adacost._validation import count_rows
@@ -19,7 +18,13 @@ def take_rows(data: Data, rows: Indices) -> Data:
     (data,) = indexable(data)
     if len(rows) == count_rows(data) and np.array_equal(rows, np.arange(len(rows))):
         return data
-    return _safe_indexing(data, rows)
+    if isinstance(data, list | tuple):
+        return [data[row] for row in rows]
+    if hasattr(data, "iloc"):
+        return data.take(rows)
+    if nw.dependencies.is_into_dataframe(data) or nw.dependencies.is_into_series(data):
+        return nw.from_native(data, allow_series=True)[rows].to_native()
+    return data[rows]
 
 
 def take_metadata(

@@ -59,6 +59,8 @@ def check_n_jobs(n_jobs: Any) -> None:
 
 def count_rows(X: Data) -> int:
     """Count the rows of any container, without converting it where possible."""
+    if X is None:
+        raise ValueError("X must hold one row per sample; got None.")
     if hasattr(X, "shape"):
         return int(X.shape[0])
     return len(X) if hasattr(X, "__len__") else len(np.asarray(X))

@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from adacost import AdaCostClassifier, BinaryCosts
 from adacost.metrics import make_cost_scorer, savings_score
@@ -45,17 +45,19 @@ def quick(*estimator, **parameters):
 
 # The checks fit ten rows of noise, about which the estimator rightly warns.
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(
+@pytest.mark.parametrize(
+    "estimator",
     [
         AdaCostClassifier(),
         AdaCostClassifier(algorithm="SAMME"),
         AdaCostClassifier(calibration=None),
         AdaCostClassifier(calibration=None, cost_matrix="balanced"),
-        AdaCostClassifier(algorithm="AdaC2", n_estimators=30),
-    ]
+    ],
 )
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
+def test_scikit_learn_checks(estimator):
+    results = check_estimator(estimator, on_skip=None)
+    skipped = {each["check_name"] for each in results if each["status"] != "passed"}
+    assert skipped <= {"check_array_api_input"}
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ class TreePlan(NamedTuple):
     max_depth: int
     n_features: int  # drawn for each tree
     smoothing: float
+    evenness: float  # the part of a leaf's probability that all classes share equally
     subsample: float
     hashes: Array  # of the rows; empty without subsampling
     class_order: Indices  # rarest first: it settles ties, whatever the labels are
@@ -83,7 +84,7 @@ class TreeLearner:
         cells = weighting.sum_cells(
             self._sample, self._leaves, len(nodes), self._n_classes
         )
-        proba = self._probabilities(nodes, cells)
+        proba = self._probabilities(cells)
         confidence = centred_logs(proba)
         predicted = likeliest_classes(proba, plan.class_order)
         scores = confidence if plan.is_real else np.eye(self._n_classes)[predicted]
@@ -99,9 +100,12 @@ class TreeLearner:
         shares = weights / self._present_total
         return Groups(shares, true, predicted[leaves], confidence[leaves, true], cost)
 
-    def _probabilities(self, nodes: Array, cells: Floats) -> Floats:
+    def _probabilities(self, cells: Floats) -> Floats:
         smoothed = cells + self._plan.smoothing / self._n_classes
-        return smoothed / smoothed.sum(axis=1, keepdims=True)
+        shares = smoothed / smoothed.sum(axis=1, keepdims=True)
+        # Among many classes most leaves lack one, whose logarithm would rule the vote.
+        evenness = self._plan.evenness
+        return (1 - evenness) * shares + evenness / self._n_classes
 
     def keep(self, vote: float, held_out_margins: Floats) -> Tree:
         """Return the tree, and add its vote on the held-out rows."""

@@ -21,9 +21,8 @@ from adacost._tree.weighting import hash_rows
 from adacost._typing import Array, Data
 from adacost._validation import check_choice, check_number
 
-_AUTO_DEPTH = 6
 # With subsample="auto", a tree sees this share of the rows, and at most so many.
-_AUTO_SHARE = 0.5
+_AUTO_SHARE = 0.35
 _AUTO_ROWS = 15_000
 
 
@@ -98,7 +97,7 @@ class TreeTraining:
         )
         max_depth, subsample = options.max_depth or MAX_DEPTH, options.subsample
         if max_depth == "auto":
-            max_depth = _AUTO_DEPTH if is_calibrated else 1
+            max_depth = 1 if not is_calibrated else 6 if rule.n_classes == 2 else 8
         if subsample == "auto" and not is_calibrated:
             subsample = 1
         hashes: Array = np.empty(0, np.uint32) if subsample == 1 else hash_rows(binned)
@@ -117,6 +116,7 @@ class TreeTraining:
             max_depth=int(max_depth),
             n_features=options.count_features(table.n_features),
             smoothing=float(options.smoothing),
+            evenness=1 - 2 / rule.n_classes if is_calibrated else 0.0,
             subsample=float(subsample),
             hashes=hashes,
             class_order=np.lexsort(totals),

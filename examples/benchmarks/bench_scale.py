@@ -1,0 +1,76 @@
+"""Time and memory from 300,000 to 3 million rows, and the time to a first fit."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+from common import THREADS
+
+from adacost import AdaCostClassifier
+
+FIRST_FIT = """
+from time import perf_counter
+from sklearn.datasets import make_classification
+X, y = make_classification(1000, random_state=0)
+begin = perf_counter()
+from adacost import AdaCostClassifier
+AdaCostClassifier(random_state=0).fit(X, y).predict(X)
+print(perf_counter() - begin)
+"""
+MODELS = {
+    "default": {},
+    "100 stumps": {"calibration": None, "max_features": None, "n_estimators": 100},
+}
+
+
+def make_rows(n_rows):
+    """Return fresh rows with a rare class; copies of real ones would leak across folds."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 30))
+    log_odds = X[:, 0] * X[:, 1] + np.abs(X[:, 2]) + X[:, 3:8].sum(axis=1) / 2 - 6
+    return X, rng.logistic(size=n_rows) < log_odds
+
+
+def measure(model, X, y):
+    times = []
+    for _ in range(3):
+        begin = perf_counter()
+        model.fit(X, y)
+        times.append(perf_counter() - begin)
+    tracemalloc.start()  # It sees NumPy's and numba's arrays, and slows the fit.
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    print(
+        f"  {len(X):9,} rows: {median(times):6.2f} s, {model.n_estimators_} rounds, "
+        f"peak extra memory {peak / X.nbytes:.2f} of X",
+        flush=True,
+    )
+    return median(times)
+
+
+def time_first_fits():
+    with tempfile.TemporaryDirectory() as cache:
+        for state in ("an empty", "a warm"):
+            output = subprocess.check_output(
+                [sys.executable, "-c", FIRST_FIT],
+                env=os.environ | {"NUMBA_CACHE_DIR": cache},
+            )
+            print(f"import, fit and predict with {state} cache: {float(output):.2f} s")
+
+
+if __name__ == "__main__":
+    time_first_fits()
+    X, y = make_rows(3_000_000)
+    for name, parameters in MODELS.items():
+        print(name)
+        model = AdaCostClassifier(
+            cost_matrix={(1, 0): 20}, n_jobs=THREADS, random_state=0, **parameters
+        )
+        small, large = (measure(model, X[:n], y[:n]) for n in (300_000, len(X)))
+        print(f"  ten times the rows take {large / small:.1f} times as long")

@@ -1,0 +1,76 @@
+"""Fitting and predicting on the full fraud data, against peers on the same threads."""
+
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+from common import THREADS, least_cost, make_reference, split_fraud_data, start
+from lightgbm import LGBMClassifier
+from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
+from xgboost import XGBClassifier
+
+from adacost import AdaCostClassifier, BinaryCosts
+from adacost.metrics import savings_score
+
+
+def seconds(method, *arguments, repeats=5):
+    """Return the median time of a call, after one call to warm up."""
+    times = []
+    for _ in range(repeats + 1):
+        begin = perf_counter()
+        method(*arguments)
+        times.append(perf_counter() - begin)
+    return median(times[1:])
+
+
+def show(job, ours, peer, theirs):
+    print(f"{job:14}{ours:10.5f} s{peer:>32}{theirs:11.5f} s{theirs / ours:9.2f} times")
+
+
+def time_stumps(X, y):
+    stumps = {"max_depth": 1, "n_estimators": 100, "n_jobs": THREADS}
+    model = AdaCostClassifier(
+        calibration=None, max_features=None, learning_rate=1, **stumps
+    )
+    ours = seconds(model.fit, X, y)
+    for peer in [
+        XGBClassifier(**stumps),
+        LGBMClassifier(num_leaves=2, verbose=-1, **stumps),
+        HistGradientBoostingClassifier(max_depth=1, max_iter=100, early_stopping=False),
+    ]:
+        show("100 stumps", ours, type(peer).__name__, seconds(peer.fit, X, y))
+    ten_rounds = seconds(AdaBoostClassifier(n_estimators=10).fit, X, y, repeats=1)
+    show("100 stumps", ours, "AdaBoost, 10 rounds times 10", 10 * ten_rounds)
+
+
+def time_default(X, new, y, new_y):
+    costs = BinaryCosts(fp=10, fn=lambda rows: rows[:, -1], tp=10)  # the amount
+    ours = AdaCostClassifier(cost_matrix=costs, n_jobs=THREADS, random_state=0)
+    theirs = make_reference(THREADS)
+    for job, method, arguments, repeats in [
+        ("default fit", "fit", (X, y), 5),
+        ("predict", "predict", (new,), 21),
+        ("one row", "predict", (new[:1],), 1001),
+    ]:
+        mine, peer = (
+            seconds(getattr(model, method), *arguments, repeats=repeats)
+            for model in (ours, theirs)
+        )
+        show(job, mine, "reference", peer)
+
+    matrices = np.array([[[0, 10], [amount, 10]] for amount in new[:, -1]])
+    decisions = least_cost(theirs.predict_proba(new), matrices)[0]
+    mine, peer = (
+        savings_score(new_y, each, costs, X=new)
+        for each in (ours.predict(new), decisions)
+    )
+    print(f"savings {mine:.4f} in {ours.n_estimators_} rounds; reference {peer:.4f}")
+
+
+if __name__ == "__main__":
+    parts = split_fraud_data(start(__doc__, "xgboost", "lightgbm"))
+    X, new, y, new_y = map(np.ascontiguousarray, parts)
+    with threadpool_limits(THREADS):
+        time_stumps(X, y)
+        time_default(X, new, y, new_y)
