@@ -343,9 +343,12 @@ def regrets(matrix: Floats) -> Floats:
 
 def mistake_costs(costs: Floats, y: Indices, weights: Floats) -> Floats:
     """Return each row's mean regret over the wrong classes, divided by the largest."""
-    options = costs_by_prediction(costs, y)
-    options -= np.take_along_axis(options, y[:, None], axis=1)
-    summed = np.maximum(options, 0, out=options).sum(axis=1)
+    if costs.ndim == 2:
+        summed = regrets(costs).sum(axis=1).take(y)
+    else:
+        options = costs_by_prediction(costs, y)
+        options -= np.take_along_axis(options, y[:, None], axis=1)
+        summed = np.maximum(options, 0, out=options).sum(axis=1)
     return np.minimum(summed / summed[weights > 0].max(), 1)
 
 

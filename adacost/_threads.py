@@ -29,7 +29,14 @@ class Threads:
         """Return the function's results, in the order of the items."""
         if self._pool is None or len(items) < 2:
             return [function(item) for item in items]
-        return list(self._pool.map(function, items))
+
+        def work(first: int) -> list[_Result]:
+            return [function(item) for item in items[first :: self.count]]
+
+        # The calling thread takes a share, which spares waking one more.
+        others = self._pool.map(work, range(1, min(self.count, len(items))))
+        shares = [work(0), *others]
+        return [shares[i % self.count][i // self.count] for i in range(len(items))]
 
 
 @contextmanager
@@ -42,8 +49,5 @@ def start_threads(n_jobs: int | None) -> Iterator[Threads]:
     if count <= 1:
         yield Threads()
         return
-    pool = ThreadPoolExecutor(count)
-    try:
+    with ThreadPoolExecutor(count - 1) as pool:
         yield Threads(pool, count)
-    finally:
-        pool.shutdown(cancel_futures=True)

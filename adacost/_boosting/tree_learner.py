@@ -22,8 +22,6 @@ from adacost._typing import Array, Floats, Indices
 # Sums that differ by less than this share of all weight count as equal.
 _TOLERANCE = 1e-11
 _CATEGORY_SMOOTHING = 20.0
-# A reused histogram is rebuilt once its rounding errors may have grown this much.
-_MAX_DRIFT = 1e3
 
 
 class TreePlan(NamedTuple):
@@ -81,9 +79,7 @@ class TreeLearner:
         if len(nodes) == 1 and is_drawn:  # An unlucky draw is no reason to give up.
             nodes, gains = self._grow(self._all_rows(), self._all_features, threads)
         find_training_leaves(plan.binned, nodes, self._leaves)
-        cells = weighting.sum_cells(
-            self._sample, self._leaves, len(nodes), self._n_classes
-        )
+        cells = self._sum_cells(nodes)
         proba = self._probabilities(cells)
         confidence = centred_logs(proba)
         predicted = likeliest_classes(proba, plan.class_order)
@@ -99,6 +95,10 @@ class TreeLearner:
         self._present_total = weights.sum()
         shares = weights / self._present_total
         return Groups(shares, true, predicted[leaves], confidence[leaves, true], cost)
+
+    def _sum_cells(self, nodes: Array) -> Floats:
+        n_nodes, n_classes = len(nodes), self._n_classes
+        return weighting.sum_cells(self._sample, self._leaves, n_nodes, n_classes)
 
     def _probabilities(self, cells: Floats) -> Floats:
         smoothed = cells + self._plan.smoothing / self._n_classes
@@ -169,49 +169,6 @@ class TreeLearner:
         binned = self._plan.binned
         root = build_histogram(binned, sample, features, self._n_classes, threads)
         return root, lay_out(binned, features)[0]
-
-
-class StumpLearner(TreeLearner):
-    """Grows stumps, and derives each one's histogram from the last.
-
-    A round multiplies all the weights in a cell by one factor. So the next histogram is
-    a weighted sum of the two leaves', and the larger leaf's is the root less the other.
-    """
-
-    _root: Floats | None = None
-
-    def _root_histogram(
-        self, sample: Sample, features: Indices, threads: Threads
-    ) -> tuple[Floats, Indices]:
-        if self._root is None:
-            self._root, self._slots = super()._root_histogram(
-                sample, self._all_features, threads
-            )
-            self._drift = np.ones(self._n_classes)
-        return self._root, self._slots
-
-    def _scale_cells(self, factors: Floats, threads: Threads) -> None:
-        if len(factors) == 1 or self._root is None:
-            self._root = None
-        else:
-            # Every 64th row tells well enough which leaf is the smaller.
-            small = 1 if self._leaves[::64].mean() > 1.5 else 2
-            rows = weighting.take_leaf(self._sample, self._leaves, small)
-            part = build_histogram(
-                self._plan.binned, rows, self._all_features, self._n_classes, threads
-            )
-            of_small, of_large = factors[small, :, None], factors[3 - small, :, None]
-            self._drift = (self._drift + 1) * of_large[:, 0]
-            self._root = (self._root - part) * of_large + part * of_small
-            if self._drift.max() > _MAX_DRIFT:
-                self._root = None
-        super()._scale_cells(factors, threads)
-
-
-def make_tree_learner(plan: TreePlan, split: Split, seed: int) -> TreeLearner:
-    """Return the fastest learner that grows the trees of the plan."""
-    can_reuse = plan.max_depth == 1 and plan.subsample == 1 and not plan.is_per_row
-    return (StumpLearner if can_reuse else TreeLearner)(plan, split, seed)
 
 
 def likeliest_classes(proba: Floats, class_order: Indices) -> Indices:

@@ -11,7 +11,8 @@ import numpy as np
 from adacost._boosting.forest import Forest, pack_trees
 from adacost._boosting.loop import Learner, Rows
 from adacost._boosting.rules import Rule
-from adacost._boosting.tree_learner import Tree, TreePlan, make_tree_learner
+from adacost._boosting.stump_learner import StumpLearner
+from adacost._boosting.tree_learner import Tree, TreeLearner, TreePlan
 from adacost._folds import Split
 from adacost._tables import read_training_table
 from adacost._threads import Threads
@@ -126,7 +127,8 @@ class TreeTraining:
 
     def learner(self, split: Split, random: np.random.RandomState) -> Learner:
         """Return a learner for the training rows of ``split``."""
-        return make_tree_learner(self._plan, split, random.randint(2**31 - 1))
+        kind = StumpLearner if StumpLearner.suits(self._plan) else TreeLearner
+        return kind(self._plan, split, random.randint(2**31 - 1))
 
     def pack(self, trees: list[Tree], votes: Any) -> Forest:
         """Return the trees as one model; they already carry their votes."""

@@ -22,6 +22,14 @@ def goes_left(node: Any, bin_: int) -> bool:
     return (node.low <= bin_) & (bin_ <= node.high)
 
 
+def left_bins(node: Any) -> Array:
+    """Tell, for each of the 256 bins, whether a split sends it left."""
+    if node["is_categorical"]:
+        return np.unpackbits(node["categories"], bitorder="little").astype(bool)
+    bins = np.arange(256)
+    return (node["low"] <= bins) & (bins <= node["high"])
+
+
 @inner_kernel
 def stored_bin(
     indices: Indices,

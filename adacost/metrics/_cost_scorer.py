@@ -56,7 +56,7 @@ class CostScorer(Scorer):
         sample_cost: Data = None,
     ) -> float:
         """Score a fitted classifier's predictions for X; higher is better."""
-        decider, _ = _unwrap(estimator)
+        decider, _ = unwrap(estimator)
         has_costs = self.cost_matrix is not None or sample_cost is not None
         if not has_costs and getattr(decider, "_used_sample_cost_", False):
             raise ValueError(
@@ -119,7 +119,7 @@ default=None
 
 def predict_with_costs(estimator: Estimator, X: Data, sample_cost: Data) -> Array:
     """Predict, handing ``sample_cost`` to the model inside if it decides by it."""
-    decider, transformers = _unwrap(estimator)
+    decider, transformers = unwrap(estimator)
     if sample_cost is None or not _decides_by_sample_cost(decider):
         return estimator.predict(X)
     for transformer in transformers:
@@ -127,7 +127,7 @@ def predict_with_costs(estimator: Estimator, X: Data, sample_cost: Data) -> Arra
     return decider.predict(X, sample_cost=sample_cost)
 
 
-def _unwrap(estimator: Estimator) -> tuple[Estimator, list[Estimator]]:
+def unwrap(estimator: Estimator) -> tuple[Estimator, list[Estimator]]:
     """Return the model that decides, and the steps that X passes on the way to it.
 
     A search's ``predict`` takes no metadata, so routing alone cannot reach that model.

@@ -15,19 +15,19 @@ from adacost._validation import (
     find_positive,
     require_two_classes,
 )
-from adacost.metrics._cost_scorer import _unwrap
+from adacost.metrics._cost_scorer import unwrap
 
 
 def deciding_model(estimator: Estimator) -> Estimator:
     """Return the fitted model inside any searches and pipelines."""
     check_is_fitted(estimator)
-    return _unwrap(estimator)[0]
+    return unwrap(estimator)[0]
 
 
 def as_received(estimator: Estimator, X: Data) -> Data:
     """Return X as it arrives at the deciding model."""
     if X is not None:
-        for transformer in _unwrap(estimator)[1]:
+        for transformer in unwrap(estimator)[1]:
             X = transformer.transform(X)
     return X
 

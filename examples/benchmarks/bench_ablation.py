@@ -5,7 +5,6 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-
 from common import adacost, compare, least_cost, load_task_module, one_hot, start
 
 from adacost import AdaCostClassifier
@@ -32,7 +31,7 @@ def without_calibration(X, y, costs, new, new_costs, seed):
 
 def without_choice_of_rounds(*arguments):
     """Keep every round: there is then one check, after the last."""
-    with mock.patch.object(schedule, "_rounds_between_checks", lambda _: 10**9):
+    with mock.patch.object(schedule, "_rounds_between_checks", return_value=10**9):
         return adacost(*arguments)
 
 

@@ -1,4 +1,4 @@
-"""The blog's fraud experiment in full, with scikit-learn's stump and the built-in one."""
+"""The blog's fraud experiment in full, on the built-in stump and scikit-learn's."""
 
 from time import perf_counter
 
@@ -32,7 +32,7 @@ if __name__ == "__main__":
             seconds = perf_counter() - begin
             (caught, missed), (alarms, _) = confusion_matrix(new_y, model.predict(new))
             print(
-                f"{name}, beta={beta}: {caught} caught, {missed} missed, {alarms} false "
-                f"alarms, {seconds:.1f} s",
+                f"{name}, beta={beta}: {caught} caught, {missed} missed, "
+                f"{alarms} false alarms, {seconds:.1f} s",
                 flush=True,
             )

@@ -29,7 +29,7 @@ MODELS = {
 
 
 def make_rows(n_rows):
-    """Return fresh rows with a rare class; copies of real ones would leak across folds."""
+    """Draw rows with a rare class; copies of real rows would leak across folds."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, 30))
     log_odds = X[:, 0] * X[:, 1] + np.abs(X[:, 2]) + X[:, 3:8].sum(axis=1) / 2 - 6

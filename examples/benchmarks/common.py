@@ -42,8 +42,8 @@ def load_task_module(folder):
 
 def split_fraud_data(folder):
     """Split the full fraud data as the blog does."""
-    data = load_creditcard(folder / "creditcard.csv.gz")
-    return train_test_split(data.data, data.target, test_size=0.3, random_state=0)
+    X, y = load_creditcard(folder / "creditcard.csv.gz", return_X_y=True)
+    return train_test_split(X, y, test_size=0.3, random_state=0)
 
 
 def make_reference(n_jobs):

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.datasets import make_classification
 
 from adacost import AdaCostClassifier
-from adacost._boosting import tree_learner
+from adacost._boosting.stump_learner import StumpLearner
 
 
 def make_data(n_classes=2, n_rows=1500):
@@ -36,7 +36,7 @@ def test_reused_histograms_give_the_same_stumps(monkeypatch, n_classes, paramete
     X.columns = X.columns.astype(str)
     settings = {"max_depth": 1, "n_estimators": 150, "calibration": None} | parameters
     fast = AdaCostClassifier(random_state=0, **settings).fit(X, y)
-    monkeypatch.setattr(tree_learner, "StumpLearner", tree_learner.TreeLearner)
+    monkeypatch.setattr(StumpLearner, "suits", lambda plan: False)
     plain = AdaCostClassifier(random_state=0, **settings).fit(X, y)
     assert_allclose(fast.predict_proba(X), plain.predict_proba(X), atol=1e-9)
 
@@ -72,7 +72,7 @@ def test_sparse_equals_dense(calibration, container):
 
 @pytest.mark.parametrize("parameters", [{}, {"calibration": None, "max_depth": 1}])
 def test_threads_change_no_bit_on_data_large_enough_to_use_them(parameters):
-    X, y = make_data(n_rows=60_000)
+    X, y = make_data(n_rows=110_000)
     one, two = (
         AdaCostClassifier(n_estimators=10, n_jobs=n_jobs, random_state=0, **parameters)
         .fit(X, y)

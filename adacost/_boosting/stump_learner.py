@@ -1,0 +1,93 @@
+"""Boosting stumps without summing all rows again in every round."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from adacost._boosting.tree_learner import TreeLearner, TreePlan
+from adacost._threads import Threads
+from adacost._tree import weighting
+from adacost._tree.histograms import add_rows
+from adacost._tree.records import Sample
+from adacost._tree.routing import left_bins
+from adacost._typing import Array, Floats, Indices
+
+# A reused histogram is rebuilt once its rounding errors may have grown this much.
+_MAX_DRIFT = 1e3
+# Those errors matter to a cell with less than this share of all weight.
+_LEAST_TRUSTED_SHARE = 1e-5
+_BLOCK_ROWS = 50_000
+
+
+class StumpLearner(TreeLearner):
+    """Grows stumps, and derives each one's histogram from the last.
+
+    A round multiplies all the weights in a cell by one factor. So the next histogram is
+    a weighted sum of the two leaves', and the larger leaf's is the root less the other.
+    """
+
+    _root: Floats | None = None
+
+    @staticmethod
+    def suits(plan: TreePlan) -> bool:
+        """Tell whether the histograms of the plan's trees can be reused."""
+        return plan.max_depth == 1 and plan.subsample == 1 and not plan.is_per_row
+
+    def _root_histogram(
+        self, sample: Sample, features: Indices, threads: Threads
+    ) -> tuple[Floats, Indices]:
+        if self._root is None:
+            self._root, self._slots = super()._root_histogram(
+                sample, self._all_features, threads
+            )
+            self._drift = np.ones(self._n_classes)
+        return self._root, self._slots
+
+    def _sum_cells(self, nodes: Array) -> Floats:
+        if len(nodes) == 3 and self._root is not None:
+            feature = nodes[0]["feature"]
+            n_bins = self._plan.binned.n_bins[feature]
+            sums = self._root[:, self._slots[feature] :][:, :n_bins]
+            is_left = left_bins(nodes[0])[:n_bins]
+            cells = np.zeros((3, self._n_classes))
+            cells[1:] = sums[:, is_left].sum(axis=1), sums[:, ~is_left].sum(axis=1)
+            if cells[1:].min() > _LEAST_TRUSTED_SHARE * self._total:
+                return cells
+        return super()._sum_cells(nodes)
+
+    def _scale_cells(self, factors: Floats, threads: Threads) -> None:
+        root, self._root = self._root, None
+        if root is None or len(factors) == 1:
+            super()._scale_cells(factors, threads)
+            return
+        # A few hundred rows tell well enough which leaf is the smaller.
+        some = self._leaves[:: len(self._leaves) // 500 + 1]
+        small, large = (1, 2) if 2 * some.sum() > 3 * len(some) else (2, 1)
+
+        binned, features, slots = self._plan.binned, self._all_features, self._slots
+
+        def sum_small_leaf_and_scale(block: Sample) -> Floats:
+            taken = weighting.take_leaf(block, self._leaves, small)
+            part = np.zeros(root.shape)
+            add_rows(binned, taken, 0, len(taken.rows), features, slots, part)
+            weighting.scale_cells(block, self._leaves, factors)
+            return part
+
+        part = sum(threads.map(sum_small_leaf_and_scale, _blocks(self._sample)))
+        self._drift = (self._drift + 1) * factors[large]
+        if self._drift.max() < _MAX_DRIFT:
+            root -= part
+            root *= factors[large, :, None]
+            root += part * factors[small, :, None]
+            self._root = root
+
+
+def _blocks(sample: Sample) -> list[Sample]:
+    """Cut rows into work for threads, the same way however many threads there are."""
+    n_rows = len(sample.rows)
+    n_blocks = min(2 ** (n_rows // (2 * _BLOCK_ROWS)).bit_length(), 16)
+    size = -(-n_rows // n_blocks)
+    return [
+        Sample(*(field[start : start + size] for field in sample))
+        for start in range(0, n_rows, size)
+    ]
