@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_consistent_length, check_random_state, get_tags
-from sklearn.utils.validation import validate_data
 
 from adacost import _validation as checks
 from adacost._beta import is_own_beta, resolve_beta
@@ -22,7 +21,7 @@ from adacost._boosting.start import start_rows
 from adacost._boosting.tree_plan import TreeOptions, TreeTraining
 from adacost._folds import Split, make_splits
 from adacost._persistence import exported_from
-from adacost._tables import check_table
+from adacost._tables import check_features, check_table
 from adacost._threads import start_threads
 from adacost._typing import CostSpec, Data, Estimator, Floats, Indices
 
@@ -215,7 +214,7 @@ default=None
             self._check_parameters()
             labels = checks.check_labels(y)
             table = check_table(X)
-            validate_data(self, table, skip_check_array=True)
+            check_features(self, table, reset=True)
             check_consistent_length(table, labels)
             weights = checks.check_weights(sample_weight, len(labels))
             weights = checks.as_row_counts(weights)

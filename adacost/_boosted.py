@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from adacost._boosting.forest import Forest
 from adacost._boosting.outside import Committee, OutsideTraining
@@ -18,7 +18,7 @@ from adacost._boosting.schedule import Boosted
 from adacost._boosting.tree_plan import TreeTraining
 from adacost._calibration import calibrate, to_probabilities, to_scores
 from adacost._decisions import LeastCostClassifier
-from adacost._tables import check_table
+from adacost._tables import check_features, check_table
 from adacost._typing import Array, Data, Estimator, Floats
 
 
@@ -87,7 +87,7 @@ class BoostedClassifier(LeastCostClassifier):
 
     def _check_new_table(self, X: Data) -> Data:
         table = check_table(X)
-        validate_data(self, table, reset=False, skip_check_array=True)
+        check_features(self, table, reset=False)
         return table
 
     def _finish(self, votes: Floats) -> Floats:

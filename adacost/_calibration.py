@@ -16,6 +16,8 @@ from adacost._typing import Floats, Indices
 _MAX_NEWTON_STEPS = 100
 # Keeps the Newton system solvable where all scores are equal.
 _RIDGE = 1e-6
+# Sums run over blocks of rows, whose working arrays stay small and in the cache.
+_BLOCK_ROWS = 12_000
 
 
 def to_margins(scores: Floats) -> Floats:
@@ -112,32 +114,43 @@ class Calibrator:
     def _expand(
         self, margins: Floats, point: Floats, target_margin: float
     ) -> tuple[float, Floats, Floats]:
-        """Return the loss at ``point``, with its gradient and Hessian.
-
-        Sums over rows avoid BLAS, whose rounding depends on its number of threads.
-        """
-        proba = calibrate(margins, point)
-        top = proba.max(axis=0, initial=0)
-        proba -= top
-        np.exp(proba, out=proba)
-        norm = np.exp(-top) + proba.sum(axis=0)
-        proba /= norm
-        top += np.log(norm, out=norm)
+        """Return the loss at ``point``, with its gradient and Hessian."""
+        blocks = [
+            slice(start, start + _BLOCK_ROWS)
+            for start in range(0, len(self._shares), _BLOCK_ROWS)
+        ]
+        terms = (_log_norm(margins[:, b], self._shares[b], point) for b in blocks)
+        log_norm, gradient, hessian = map(sum, zip(*terms, strict=True))
         linear = np.r_[target_margin, self._target_totals]
         ridge = _RIDGE / self._total
-        loss = np.einsum("i,i->", top, self._shares) - point @ linear
-        loss += ridge * point[0] ** 2 / 2
+        loss = log_norm - point @ linear + ridge * point[0] ** 2 / 2
+        linear[0] -= ridge * point[0]
+        return float(loss), gradient - linear, hessian + ridge * np.eye(len(point))
 
-        expected = np.einsum("ki,ki->i", proba, margins)
-        weighted = proba * self._shares
-        class_totals = weighted.sum(axis=1)
-        gradient = np.r_[np.einsum("i,i->", expected, self._shares), class_totals]
-        gradient -= linear
-        gradient[0] += ridge * point[0]
 
-        deviation = margins - expected
-        hessian = np.diag(np.r_[0.0, class_totals] + ridge)
-        hessian[0, 0] += np.einsum("ki,ki,ki->", weighted, margins, deviation)
-        hessian[0, 1:] = hessian[1:, 0] = np.einsum("ki,ki->k", weighted, deviation)
-        hessian[1:, 1:] -= np.einsum("ki,li->kl", weighted, proba)
-        return float(loss), gradient, hessian
+def _log_norm(
+    margins: Floats, shares: Floats, point: Floats
+) -> tuple[float, Floats, Floats]:
+    """Sum the softmax's log-denominator over rows, with its gradient and Hessian.
+
+    The sums avoid BLAS, whose rounding depends on its number of threads.
+    """
+    proba = calibrate(margins, point)
+    top = proba.max(axis=0, initial=0)
+    proba -= top
+    np.exp(proba, out=proba)
+    norm = np.exp(-top) + proba.sum(axis=0)
+    proba /= norm
+    top += np.log(norm, out=norm)
+
+    expected = np.einsum("ki,ki->i", proba, margins)
+    weighted = proba * shares
+    class_totals = weighted.sum(axis=1)
+    gradient = np.append(np.einsum("i,i->", expected, shares), class_totals)
+
+    deviation = margins - expected
+    hessian = np.diag(np.append(0.0, class_totals))
+    hessian[0, 0] = np.einsum("ki,ki,ki->", weighted, margins, deviation)
+    hessian[0, 1:] = hessian[1:, 0] = np.einsum("ki,ki->k", weighted, deviation)
+    hessian[1:, 1:] -= np.einsum("ki,li->kl", weighted, proba)
+    return np.einsum("i,i->", top, shares), gradient, hessian

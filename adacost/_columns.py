@@ -22,6 +22,7 @@ Categories: TypeAlias = list[Any]
 
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?")
 _NUMBER = re.compile(r"\s*[-+$€£]?\d[\d,. ]*(e[-+]?\d+)?%?\s*", re.IGNORECASE)
+_TRUTHS = {"false": False, "true": True}
 _ID_NAME = re.compile(r"(^|[_ .-])(?i:id)$|[a-z]I[Dd]$")
 # With fewer rows or values than this, a column's looks prove nothing.
 _ENOUGH_TO_JUDGE = 50
@@ -50,7 +51,7 @@ def learn_column(column: Column, weights: Floats) -> tuple[Floats, Categories]:
     if column.values.dtype.kind in "fiub":
         _warn_of_serial_numbers(column)
         return _finite(column, column.values), []
-    distinct = _find_distinct(column)
+    distinct = _read_truth_values(_find_distinct(column))
     is_boolean = all(isinstance(number, bool) for number in distinct.numbers)
     if not distinct.text and (is_boolean or not column.is_declared_categorical):
         return _as_numbers(column, distinct), []
@@ -77,6 +78,8 @@ def encode_column(column: Column, categories: Categories | None) -> Floats:
     if categories is None and column.values.dtype.kind in "fiub":
         return _finite(column, column.values)
     distinct = _find_distinct(column)
+    if categories is None:
+        distinct = _read_truth_values(distinct)
     was_text = categories is not None and isinstance(categories[0], str)
     if strays := (distinct.numbers if was_text else distinct.text):
         raise ValueError(
@@ -138,6 +141,14 @@ def _find_distinct(column: Column) -> _Distinct:
         text=[value for value in values if isinstance(value, str)],
         numbers=[value for value in values if isinstance(value, int | float)],
     )
+
+
+def _read_truth_values(distinct: _Distinct) -> _Distinct:
+    """Undo the turning into text that Dask gives a boolean column with gaps."""
+    if distinct.numbers or not all(text.lower() in _TRUTHS for text in distinct.text):
+        return distinct
+    values = [text and _TRUTHS[text.lower()] for text in distinct.values]
+    return _Distinct(values, distinct.places, text=[], numbers=[False, True])
 
 
 def _as_builtin(column: Column, value: Any) -> str | float | None:

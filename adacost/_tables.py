@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 from adacost._columns import (
     Categories,
@@ -16,7 +17,8 @@ from adacost._columns import (
     learn_column,
     refuse_infinity,
 )
-from adacost._typing import Data, Floats, Indices
+from adacost._typing import Data, Estimator, Floats, Indices
+from adacost._validation import describe_labels
 
 
 class Table(NamedTuple):
@@ -61,6 +63,25 @@ def check_table(X: Data) -> Data:
         ensure_all_finite=False,
         input_name="X",
     )
+
+
+def check_features(model: Estimator, X: Data, *, reset: bool) -> None:
+    """Record a checked table's features on the model, or compare them with its own."""
+    is_frame = nw.dependencies.is_into_dataframe(X)
+    is_named = reset or hasattr(model, "feature_names_in_")
+    if not (is_frame and is_named) or nw.dependencies.is_pandas_dataframe(X):
+        validate_data(model, X, reset=reset, skip_check_array=True)
+        return
+    # scikit-learn 1.6 sees no names in a recent Polars frame, and would miss a reorder.
+    names = np.array(nw.from_native(X, eager_only=True).columns, dtype=object)
+    if reset:
+        model.feature_names_in_, model.n_features_in_ = names, len(names)
+    elif not np.array_equal(names, model.feature_names_in_):
+        raise ValueError(
+            f"The feature names should match those that were passed during fit, in the "
+            f"same order: {describe_labels(model.feature_names_in_)}; got "
+            f"{describe_labels(names)}. Use X.select(list(model.feature_names_in_))."
+        )
 
 
 def read_training_table(X: Data, weights: Floats) -> Table:

@@ -17,7 +17,7 @@ from adacost._typing import Floats
 # The folds stop once they have gone this many rounds without a better loss.
 _PATIENCE = 40
 # A smaller relative gain is not worth more rounds, and rounding must not decide.
-_LEAST_GAIN = 1e-5
+_LEAST_GAIN = 1e-3
 
 
 class Boosted(NamedTuple):
@@ -54,11 +54,7 @@ def boost_while_folds_gain(
     verbose: int,
 ) -> Boosted:
     """Boost the folds in step, and keep the rounds of least calibrated log loss."""
-    held_out = np.concatenate([split.test for split in splits])
-    n_classes = len(ensembles[0].held_out_margins) + 1
-    # A row that several splits hold out still counts once.
-    weights = rows.weights[held_out] / np.bincount(held_out)[held_out]
-    calibrator = Calibrator(rows.classes[held_out], weights, n_classes)
+    calibrator = _make_calibrator(splits, rows, len(ensembles[0].held_out_margins) + 1)
     n_rounds, calibration = 0, None
     best_loss, best_rounds, best_margins = np.inf, 0, np.empty(0)
     with (
@@ -72,7 +68,7 @@ def boost_while_folds_gain(
                 for ensemble in ensembles
             )
             margins = np.hstack([ensemble.held_out_margins for ensemble in ensembles])
-            calibration, loss = calibrator.fit(margins, calibration, _LEAST_GAIN)
+            calibration, loss = calibrator.fit(margins, calibration, _LEAST_GAIN / 50)
             if loss < best_loss * (1 - _LEAST_GAIN):
                 best_loss, best_rounds, best_margins = loss, n_rounds, margins
                 best_calibration = calibration
@@ -83,6 +79,13 @@ def boost_while_folds_gain(
     best_rounds = min(best_rounds, max(len(ensemble.rounds) for ensemble in ensembles))
     calibration = calibrator.fit(best_margins, best_calibration).calibration
     return Boosted(ensembles, best_rounds, calibration)
+
+
+def _make_calibrator(splits: list[Split], rows: Rows, n_classes: int) -> Calibrator:
+    held_out = np.concatenate([split.test for split in splits])
+    # A row that several splits hold out still counts once.
+    weights = rows.weights[held_out] / np.bincount(held_out)[held_out]
+    return Calibrator(rows.classes[held_out], weights, n_classes)
 
 
 def _rounds_between_checks(n_rounds: int) -> int:
