@@ -222,12 +222,12 @@ def _binary_costs(
 
 def _read_cell(name: str, cell: Cell, X: Data) -> Floats:
     if callable(cell):
-        source = f"The result of BinaryCosts' {name} function"
-        return _as_numbers(_call(cell, X), (count_rows(X),), source)
-    if not isinstance(cell, str):
+        source, values = f"The result of BinaryCosts' {name} function", _call(cell, X)
+    elif isinstance(cell, str):
+        source, values = f"The cost column {cell!r}", _read_column(X, cell)
+    else:
         return np.array(cell, dtype=np.float64)
-    source = f"The cost column {cell!r}"
-    amounts = _as_numbers(_read_column(X, cell), (count_rows(X),), source)
+    amounts = _as_numbers(values, (count_rows(X),), source)
     # Gains are usual for right answers, but a mistake that pays suggests a scaler.
     if name in ("fp", "fn") and (amounts < 0).any():
         warnings.warn(
@@ -259,10 +259,10 @@ def _read_column(X: Data, name: str) -> Array:
 def _call(function: Callable[[Any], Any], X: Data) -> Any:
     try:
         return function(X)
-    except (KeyError, IndexError) as error:
+    except Exception as error:  # each container has its own for a missing column
         raise ValueError(
-            f"The cost function did not find its column in X ({type(X).__name__}): "
-            f"{error!r}. {_WRAP_THE_PIPELINE}"
+            f"The cost function failed on X ({type(X).__name__}), perhaps as it did "
+            f"not find its column: {error!r:.200}. {_WRAP_THE_PIPELINE}"
         ) from error
 
 
@@ -311,6 +311,18 @@ def _as_numbers(
 def _shape_remedy(given: tuple[int, ...], wanted: tuple[int, ...]) -> str:
     if (len(given), len(wanted)) == (3, 2):
         return " Pass one matrix per row as sample_cost."
+    if len(wanted) == 3 and given[1:] == wanted[1:]:
+        return (
+            " A sampler such as SMOTE changes the rows and leaves their costs behind: "
+            "read the costs from X, or wrap the pipeline in MinimumCostClassifier."
+        )
+    if len(wanted) == 3 and len(given) < 3:
+        return (
+            " Start from zeros of that shape and fill each cell, as in "
+            "costs[:, 1, 0] = amounts, or name columns of X in BinaryCosts."
+        )
+    if len(wanted) == 2 and len(given) < 2:
+        return " For two classes, BinaryCosts(fp=..., fn=...) names each cost."
     if len(given) == len(wanted) > 1 and given[-2] == given[-1] > wanted[-1]:
         return " If these rows lack a class, give a metric all as labels=[...]."
     return ""

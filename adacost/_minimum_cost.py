@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from adacost._persistence import exported_from
 from adacost._typing import CostSpec, Data, Estimator, Floats, Indices
 from adacost._validation import as_row_counts, check_choice
 from adacost._wrapping import Training, Wrapper
+from adacost.metrics._cost_scorer import unwrap
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -159,9 +161,19 @@ default=None
         if self.response_method_ == "predict_proba":
             self._proba_offset_ = _proba_offset(scores)
         elif n_classes > 2:
+            _refuse_pairwise_scores(self.estimator_)
             self._class_sigmoids_ = _class_sigmoids(scores, y, weights)
         calibrator = Calibrator(y, weights, n_classes)
         self._calibration_ = calibrator.fit(self._raw_margins(scores)).calibration
+        if self._calibration_[0] == 0:
+            warnings.warn(
+                f"The scores of {type(self.estimator_).__name__} are no better than "
+                f"chance on the held-out rows, so every row gets the classes' shares "
+                f"as its probabilities. Check the model and the labels; if the rows "
+                f"are sorted, give cv a splitter that shuffles.",
+                UserWarning,
+                stacklevel=3,
+            )
 
     def _raw_margins(self, scores: Floats) -> Floats:
         if self.response_method_ == "predict_proba":
@@ -173,6 +185,15 @@ default=None
 
     def _margins(self, X: Data) -> Floats:
         return calibrate(self._raw_margins(self._class_scores(X)), self._calibration_)
+
+
+def _refuse_pairwise_scores(estimator: Estimator) -> None:
+    """Three classes make three pairs, so the scores' shape does not give them away."""
+    if getattr(unwrap(estimator)[0], "decision_function_shape", None) == "ovo":
+        raise ValueError(
+            "decision_function must score each class against the rest; got "
+            "decision_function_shape='ovo', which scores pairs. Set it to 'ovr'."
+        )
 
 
 def _proba_offset(proba: Floats) -> float:

@@ -129,6 +129,7 @@ default=None
     curve_ : dict of ndarray
         The columns of :func:`~adacost.metrics.threshold_curve` on the held-out rows,
         with ``"allowed"``, whether a cut-off keeps to the limits, and ``"objective"``.
+        A row counts once for each split that holds it out.
     estimator_ : classifier
         The fitted estimator.
     pos_label_ : int, float, bool or str
@@ -250,6 +251,7 @@ default=None
                 sample_cost=sample_cost,
             )
             self.pos_label_ = data.classes.tolist()[goal.positive]
+            self._used_sample_cost_ = sample_cost is not None
             self._tune(data, goal, rules, self._score_params(own | params, data))
         return self
 

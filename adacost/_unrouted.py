@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
@@ -25,8 +26,10 @@ def unrouted_fit_params(
         elif not any(name.endswith("__sample_weight") for name in params):
             warnings.warn(
                 f"sample_weight cannot reach the fit of {type(estimator).__name__}, "
-                f"which takes no weights or resamples its rows. The model is fitted "
-                f"unweighted; the weights still apply to the held-out rows.",
+                f"which names no such argument, holds a model without one, or "
+                f"resamples its rows. The model is fitted unweighted; the weights "
+                f"still apply to the held-out rows. If a model inside it takes "
+                f"weights, switch metadata routing on and request them there.",
                 UserWarning,
                 stacklevel=2,
             )
@@ -42,6 +45,12 @@ def _keyword(estimator: Estimator, name: str) -> str | None:
         step_name, model = estimator.steps[-1]
         keyword = _keyword(model, name)
         return keyword and f"{step_name}__{keyword}"
+    if isinstance(estimator, VotingClassifier | StackingClassifier):
+        # They hand weights to all their members, under that very name.
+        members = [model for _, model in estimator.estimators]
+        members.append(getattr(estimator, "final_estimator", None))
+        keywords = {_keyword(m, name) for m in members if hasattr(m, "fit")}
+        return name if keywords == {name} == {"sample_weight"} else None
     if has_fit_parameter(estimator, name):
         return name
     is_search = all(hasattr(estimator, part) for part in ("estimator", "cv", "refit"))

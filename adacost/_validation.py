@@ -63,7 +63,13 @@ def count_rows(X: Data) -> int:
         raise ValueError("X must hold one row per sample; got None.")
     if hasattr(X, "shape"):
         return int(X.shape[0])
-    return len(X) if hasattr(X, "__len__") else len(np.asarray(X))
+    rows = X if hasattr(X, "__len__") else np.asarray(X)
+    if getattr(rows, "ndim", 1) == 0:
+        raise TypeError(
+            f"X must be an array, a table or a list whose rows can be counted; got "
+            f"{type(X).__name__}. Collect a lazy frame or an iterator first."
+        )
+    return len(rows)
 
 
 def describe_labels(labels: Array) -> str:

@@ -121,7 +121,7 @@ def test_sample_cost():
     ("cost_matrix", "classes", "message"),
     [
         ([1, 5], BINARY, r"shape \(2, 2\), indexed \[true, predicted\].*shape \(2,\)"),
-        (5, BINARY, r"shape \(2, 2\).*got shape \(\)"),
+        (5, BINARY, r"shape \(2, 2\).*got shape \(\).*BinaryCosts"),
         ([[0, 1], [5, 0]], THREE, r"shape \(3, 3\).*\['a', 'b', 'c'\]"),
         (PER_ROW, BINARY, r"got shape \(3, 2, 2\).*as sample_cost"),
         ([[0, 1], [5]], BINARY, "only numbers"),
@@ -162,6 +162,8 @@ def test_bad_fixed_costs(cost_matrix, classes, message):
         ("a", pd.DataFrame({"a": pd.date_range("2020", periods=3)}), "only numbers"),
         (lambda X: X, pd.Series(pd.to_timedelta([1, 2, 3], "D")), "only numbers"),
         (lambda X: X["Amount"], np.c_[AMOUNTS], "not find.*MinimumCostClassifier"),
+        (lambda X: X.Amount, np.c_[AMOUNTS], "not find.*MinimumCostClassifier"),
+        (lambda X: X[:, 0], TABLE, r"failed on X \(DataFrame\)"),
         (lambda X: X["amount"], TABLE, "not find.*'amount'"),
         (lambda X: X[["Amount"]], TABLE, r"fn function.*one number per row.*\(3, 1\)"),
         (lambda X: 5, TABLE, "one number per row"),
@@ -182,7 +184,8 @@ def test_a_function_must_return_a_matrix_per_row():
     [
         ("balanced", PER_ROW, "not both"),
         (None, AMOUNTS, r"shape \(3, 2, 2\), indexed \[row, true, predicted\]"),
-        (None, PER_ROW[:2], r"got shape \(2, 2, 2\)"),
+        (None, np.ones((3, 4)), r"got shape \(3, 4\).*fill each cell"),
+        (None, PER_ROW[:2], r"got shape \(2, 2, 2\).*SMOTE.*read the costs from X"),
         (None, np.where(PER_ROW == 300, np.nan, PER_ROW), r"position \[2, 1, 0\]"),
     ],
 )
@@ -197,11 +200,12 @@ def test_binary_costs_refuse_a_bad_cell_at_once(cell):
         BinaryCosts(tp=cell)
 
 
-def test_scaled_amounts_warn_but_gains_for_right_answers_do_not():
+@pytest.mark.parametrize("cell", ["Amount", lambda X: X["Amount"]])
+def test_scaled_amounts_warn_but_gains_for_right_answers_do_not(cell):
     scaled = pd.DataFrame({"Amount": [-0.6, -0.8, 1.4]})
     with pytest.warns(UserWarning, match="down to -0.8.*MinimumCostClassifier"):
-        resolve(BinaryCosts(fn="Amount"), X=scaled)
-    assert resolve(BinaryCosts(tp="Amount"), X=scaled)[1, 1, 1] == -0.8
+        resolve(BinaryCosts(fn=cell), X=scaled)
+    assert resolve(BinaryCosts(tp=cell), X=scaled)[1, 1, 1] == -0.8
 
 
 def test_a_positive_majority_warns_unless_confirmed():

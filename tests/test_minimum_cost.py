@@ -161,3 +161,18 @@ def test_bad_settings_are_refused():
         MinimumCostClassifier(calibration="isotonic").fit(X, y)
     with pytest.raises(ValueError, match="one column for each of its 4 classes"):
         MinimumCostClassifier(SVC(decision_function_shape="ovo")).fit(X, y)
+
+
+def test_three_pairwise_scores_are_not_taken_for_three_classes():
+    X, y, _ = draw(300, n_classes=3)
+    pipeline = make_pipeline(StandardScaler(), SVC(decision_function_shape="ovo"))
+    with pytest.raises(ValueError, match=r"scores pairs\. Set it to 'ovr'"):
+        MinimumCostClassifier(pipeline).fit(X, y)
+
+
+def test_scores_that_rank_backwards_warn_and_leave_the_prior():
+    X, y, _ = draw(1000)
+    backwards = FrozenEstimator(LogisticRegression().fit(X, 1 - y))
+    with pytest.warns(UserWarning, match="no better than chance"):
+        model = MinimumCostClassifier(backwards).fit(X, y)
+    assert_allclose(model.predict_proba(X)[:, 1], y.mean(), atol=0.002)

@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_classification
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
@@ -73,7 +74,8 @@ def order_blind_binary_labels(monkeypatch):
 
 
 @pytest.mark.usefixtures("order_blind_binary_labels")
-# Some checks draw labels of which the greater is the majority, or very few of a class.
+# Some checks draw labels at random, mostly of the greater class, or very few of a class.
+@pytest.mark.filterwarnings("ignore:The scores of .* are no better than chance")
 @pytest.mark.filterwarnings("ignore:cv=5 needs 5 rows of each class")
 @pytest.mark.filterwarnings("ignore:pos_label is not set")
 @each_wrapper
@@ -191,6 +193,27 @@ def test_a_failed_refit_leaves_no_model(wrapper, arguments, message):
 def test_weights_that_cannot_reach_the_estimator_warn(wrapper):
     with pytest.warns(UserWarning, match="cannot reach the fit of KNeighbors"):
         wrapper(KNeighborsClassifier()).fit(X, y, 1 + y)
+
+
+@each_wrapper
+@pytest.mark.parametrize(
+    "ensemble", [VotingClassifier([], voting="soft"), StackingClassifier([], cv=2)]
+)
+def test_weights_reach_the_members_of_an_ensemble(wrapper, ensemble):
+    members = [("bayes", GaussianNB()), ("unused", "drop")]
+    model = wrapper(clone(ensemble).set_params(estimators=members), cv=2)
+    fitted = model.fit(X, y, 1 + y).estimator_.estimators_[0]
+    assert_allclose(fitted.class_count_, np.bincount(y, 1 + y))
+
+    model.set_params(estimator__unused=KNeighborsClassifier())
+    with pytest.warns(UserWarning, match="cannot reach the fit"):
+        model.fit(X, y, 1 + y)
+
+
+@each_wrapper
+def test_a_lazy_frame_is_refused(wrapper):
+    with pytest.raises(TypeError, match=r"got LazyFrame\. Collect"):
+        wrapper().fit(pl.LazyFrame(COLUMNS), y)
 
 
 @each_wrapper

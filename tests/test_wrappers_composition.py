@@ -264,3 +264,12 @@ def test_a_tuner_around_calibrated_probabilities(routing):
     proba = tuner.estimator_.predict_proba(X)[:, 1]
     assert_array_equal(tuner.predict(X), proba > tuner.best_threshold_)
     assert savings_score(y, tuner.predict(X), COSTS, X=X) > 0
+
+
+@each_wrapper
+def test_an_unrouted_search_never_prices_sample_cost_as_unit_costs(wrapper):
+    search = GridSearchCV(
+        wrapper(), {"cv": [2]}, scoring=make_cost_scorer(), error_score="raise"
+    )
+    with pytest.raises(ValueError, match=r"its scorer got no costs.*routing on"):
+        search.fit(X, y, sample_cost=METADATA["sample_cost"])

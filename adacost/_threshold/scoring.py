@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import re
 import warnings
@@ -40,13 +41,32 @@ def read_scoring(scoring: Scoring, has_costs: bool) -> Scoring:
         if scoring in OBJECTIVES or scoring in sklearn.metrics.get_scorer_names():
             return scoring
     elif callable(scoring):
-        if isinstance(scoring, RankingScorer) or _SCORE_ARGUMENTS & {*_names(scoring)}:
+        if _judges_scores(scoring):
             _refuse_ranking(scoring)
         return scoring
     raise ValueError(
         f"scoring must be one of {['auto', *OBJECTIVES]}, a scikit-learn scorer or its "
         f"name, or a function metric(y_true, y_pred); got {scoring!r:.80}."
     )
+
+
+def _judges_scores(scoring: Scoring) -> bool:
+    """Spot a ranking metric, also in a scorer that would hand it the decisions."""
+    name, _ = _read_scorer(scoring)
+    if isinstance(scoring, RankingScorer) or name in RANKING_METRICS:
+        return True
+    metric: Scoring = getattr(sklearn.metrics, name, scoring)
+    return bool(_SCORE_ARGUMENTS & {*_names(metric)})
+
+
+def _read_scorer(scoring: Scoring) -> tuple[str, dict[str, str]]:
+    """Return the name of a scikit-learn scorer's metric, and its keywords as text.
+
+    Such a scorer shows them only in its repr. Anything else has neither.
+    """
+    if not (call := re.fullmatch(r"make_scorer\((\w+)(.*)\)", describe(scoring))):
+        return "", {}
+    return call[1], dict(re.findall(r", (\w+)=(.*?)(?=, \w+=|$)", call[2]))
 
 
 def is_exact(scoring: Scoring) -> bool:
@@ -71,19 +91,25 @@ def scoring_pos_label(scoring: Scoring, classes: Array) -> Label:
     """Return the positive label that a scorer or a partial metric is set to, if any."""
     if isinstance(scoring, partial):
         return scoring.keywords.get("pos_label")
-    # A scikit-learn scorer shows its metric and their keywords only in its repr.
-    if not (call := re.fullmatch(r"make_scorer\((\w+)(.*)\)", describe(scoring))):
-        return None
-    keywords = dict(re.findall(r", (\w+)=(.*?)(?=, \w+=|$)", call[2]))
+    name, keywords = _read_scorer(scoring)
     if keywords.get("average", "binary") != "binary":
         return None
     if "pos_label" in keywords:
-        labels = {str(label): label for label in classes.tolist()}
-        return labels.get(keywords["pos_label"])
-    metric = getattr(sklearn.metrics, call[1], None)
+        return _label_of_text(keywords["pos_label"], classes)
+    metric = getattr(sklearn.metrics, name, None)
     if metric is None or "pos_label" not in _names(metric):
         return None
     return inspect.signature(metric).parameters["pos_label"].default
+
+
+def _label_of_text(text: str, classes: Array) -> Label:
+    """Read a label back from its text; 0, 0.0 and False name the same class."""
+    if isinstance(classes[0], str):
+        return text if text in classes.tolist() else None
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        return None
 
 
 def describe(scoring: Scoring) -> str:

@@ -39,6 +39,13 @@ class CostScorer(Scorer):
         self, cost_matrix: CostSpec = None, *, metric: str = "savings"
     ) -> None:
         check_choice("metric", metric, ("savings", "neg_cost"))
+        # Refuse it now: a search would turn the error into NaN scores.
+        if isinstance(cost_matrix, str) and cost_matrix != "balanced":
+            raise ValueError(
+                f"The only text that cost_matrix takes is 'balanced'; got "
+                f"{cost_matrix!r}. Name a metric as metric=..., and a column of costs "
+                f"as BinaryCosts(fn=...)."
+            )
         super().__init__("sample_weight", "sample_cost")
         self.cost_matrix = cost_matrix
         self.metric = metric
@@ -56,9 +63,7 @@ class CostScorer(Scorer):
         sample_cost: Data = None,
     ) -> float:
         """Score a fitted classifier's predictions for X; higher is better."""
-        decider, _ = unwrap(estimator)
-        has_costs = self.cost_matrix is not None or sample_cost is not None
-        if not has_costs and getattr(decider, "_used_sample_cost_", False):
+        if lacks_sample_cost(estimator, self.cost_matrix, sample_cost):
             raise ValueError(
                 "The model was fitted with sample_cost, but its scorer got no costs. "
                 "Pass sample_cost to the scorer; in a search or in cross-validation, "
@@ -115,6 +120,14 @@ default=None
     -1.25
     """
     return CostScorer(cost_matrix, metric=metric)
+
+
+def lacks_sample_cost(
+    estimator: Estimator, cost_matrix: CostSpec, sample_cost: Data
+) -> bool:
+    """Tell whether a model fitted with ``sample_cost`` would be priced without any."""
+    has_costs = cost_matrix is not None or sample_cost is not None
+    return not has_costs and getattr(unwrap(estimator)[0], "_used_sample_cost_", False)
 
 
 def predict_with_costs(estimator: Estimator, X: Data, sample_cost: Data) -> Array:

@@ -51,6 +51,8 @@ def _infer_classes(seen: Array, costs: CostSpec) -> Array:
         return seen
     label = seen.tolist()[0]
     if isinstance(costs, BinaryCosts) and costs.pos_label is not None:
+        if isinstance(label, str) != isinstance(costs.pos_label, str):
+            find_label(costs.pos_label, seen, "pos_label")
         other = "other" if label == costs.pos_label else costs.pos_label
         return np.array([label, other], dtype=object)
     if label in (0, 1, -1):

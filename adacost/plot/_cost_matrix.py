@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
+from adacost._costs import BinaryCosts
 from adacost._persistence import exported_from
 from adacost._typing import CostSpec, Data, Estimator
 from adacost._validation import check_labels
 from adacost.metrics._cost import CostReport, cost_report, format_amount
-from adacost.metrics._cost_scorer import predict_with_costs
+from adacost.metrics._cost_scorer import lacks_sample_cost, predict_with_costs
 from adacost.plot._drawing import Axes, get_axes, literal
-from adacost.plot._models import costs_to_show
+from adacost.plot._models import costs_to_show, deciding_model, own_pos_label
 
 
 @exported_from("adacost.plot")
@@ -171,10 +172,12 @@ class CostMatrixDisplay:
         cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or \
 "balanced", default=None
             The costs; see :ref:`costs`. None means the model's own ``cost_matrix``
-            where it has one, and otherwise that every mistake costs 1.
+            where it has one, and otherwise that every mistake costs 1. ``BinaryCosts``
+            without a ``pos_label`` take the model's.
         sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
             Each row's costs, in place of ``cost_matrix``. They are handed on to a
-            ``predict`` that decides by them.
+            ``predict`` that decides by them. A model that was fitted with them needs
+            them, or ``cost_matrix``, here.
         sample_weight, display_labels, name, ax, **kwargs
             As for :meth:`from_predictions`.
 
@@ -183,11 +186,18 @@ class CostMatrixDisplay:
         CostMatrixDisplay
             The display.
         """
-        check_is_fitted(estimator)
+        decider = deciding_model(estimator)
+        if lacks_sample_cost(estimator, cost_matrix, sample_cost):
+            raise ValueError(
+                f"This {type(decider).__name__} was fitted with sample_cost, so its "
+                f"price needs the costs of these rows too; got none. Pass sample_cost."
+            )
         y_pred = predict_with_costs(estimator, X, sample_cost)
         # The model knows the classes that these rows lack, and the other way round.
         labels = np.union1d(estimator.classes_, check_labels(y))
         cost_matrix, X = costs_to_show(estimator, X, cost_matrix, sample_cost)
+        if isinstance(cost_matrix, BinaryCosts) and cost_matrix.pos_label is None:
+            cost_matrix = replace(cost_matrix, pos_label=own_pos_label(decider))
         return cls.from_predictions(
             y,
             y_pred,

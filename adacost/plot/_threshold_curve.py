@@ -162,9 +162,10 @@ class ThresholdCurveDisplay:
             self.best_line_ = self.ax_.axvline(
                 cut, color=color, linestyle="--", label=f"{kind} cut-off: {cut:.3g}"
             )
-        if self.threshold_interval is not None:
+        interval = self.threshold_interval
+        if interval is not None and np.isfinite(interval).all():
             self.interval_ = self.ax_.axvspan(
-                *self.threshold_interval,
+                *interval,
                 facecolor=color,
                 alpha=0.15,
                 label="Its 95% interval",

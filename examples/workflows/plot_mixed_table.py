@@ -96,7 +96,8 @@ models["AdaCostClassifier\nending a pipeline"] = make_pipeline(
 # The mistake to avoid
 # --------------------
 # Here the costs come after the scaler. The column is still called ``"amount"``, so the
-# cost functions run, on numbers between about -1 and 20.
+# cost functions run, on numbers between about -1 and 20. The negative ones bring a
+# warning; after a ``MinMaxScaler`` there would be none.
 models["Wrong: costs read\nafter the scaler"] = make_pipeline(
     prepare, MinimumCostClassifier(cost_matrix=costs)
 )
@@ -104,16 +105,20 @@ models["Wrong: costs read\nafter the scaler"] = make_pipeline(
 # %%
 # What each saves
 # ---------------
+import warnings
+
 import matplotlib.pyplot as plt
 from sklearn.base import clone
 
 from adacost.metrics import make_cost_scorer
 
 scorer = make_cost_scorer(costs)
-savings = [
-    scorer(clone(model).fit(X_train, y_train), X_test, y_test)
-    for model in models.values()
-]
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", ".* has negative amounts")  # the wrong way's
+    savings = [
+        scorer(clone(model).fit(X_train, y_train), X_test, y_test)
+        for model in models.values()
+    ]
 
 fig, ax = plt.subplots(figsize=(7, 3.4), layout="constrained")
 bars = ax.barh(list(models), savings, color=["silver", "C0", "C0", "C3"])

@@ -224,3 +224,9 @@ def test_report_survives_pickling():
     loaded = pickle.loads(pickle.dumps(report))
     assert_array_equal(loaded.costs, report.costs)
     assert loaded.total_cost == 11
+
+
+@pytest.mark.parametrize(("label", "pos_label"), [(1, "1"), ("ok", 1)])
+def test_a_pos_label_of_another_type_is_not_taken_for_an_absent_class(label, pos_label):
+    with pytest.raises(ValueError, match="in spelling and in type"):
+        cost_loss([label], [label], BinaryCosts(tp=10, pos_label=pos_label))

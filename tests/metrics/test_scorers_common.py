@@ -142,3 +142,8 @@ def test_ranking_scorer_refuses_bad_input_early():
         make("h_measure")(RidgeClassifier().fit(*iris), *iris)
     with pytest.raises(ValueError, match="y_true names the label -1"):
         make("h_measure")(RidgeClassifier().fit(X, y), X, 2 * y - 1)
+
+
+def test_cost_scorer_refuses_a_metric_in_place_of_the_costs():
+    with pytest.raises(ValueError, match=r"got 'neg_cost'\. Name a metric as metric"):
+        make_cost_scorer("neg_cost")

@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from adacost import BinaryCosts, MinimumCostClassifier
+from adacost import BinaryCosts, MinimumCostClassifier, ThresholdTunedClassifier
 from adacost.plot import CostMatrixDisplay
 
 FIVE_TO_ONE = np.array([[0, 1], [5, 0]])
@@ -100,3 +100,21 @@ def test_options():
     assert display.text_ is None
     assert display.figure_.axes == [display.ax_]
     assert (display.im_.cmap.name, display.im_.norm) == ("Blues", norm)
+
+
+@pytest.mark.parametrize("labels", [[1, 0], ["ok", "fraud"]])
+def test_binary_costs_follow_a_tuners_positive_class(data, labels):
+    X, y = data[0], np.array(labels)[data[1]]
+    costs = BinaryCosts(fp=1, fn=5, tp=2)
+    tuner = ThresholdTunedClassifier(cost_matrix=costs, pos_label=labels[1]).fit(X, y)
+    paid = confusion_matrix(y, tuner.predict(X), labels=labels) * [[0, 1], [5, 2]]
+    for given in (None, costs):
+        display = CostMatrixDisplay.from_estimator(tuner, X, y, given)
+        assert display.report.total_cost == paid.sum()
+
+
+@pytest.mark.parametrize("wrapper", [MinimumCostClassifier, ThresholdTunedClassifier])
+def test_a_model_fitted_with_sample_cost_is_not_priced_without(data, wrapper):
+    model = wrapper().fit(*data, sample_cost=np.tile(FIVE_TO_ONE, (400, 1, 1)))
+    with pytest.raises(ValueError, match="Pass sample_cost"):
+        CostMatrixDisplay.from_estimator(model, *data)

@@ -188,3 +188,11 @@ def test_a_tuner_refuses_options_that_its_curve_would_ignore(data, options, mess
 def test_any_other_model_needs_rows(model):
     with pytest.raises(ValueError, match="LogisticRegression needs both X and y"):
         ThresholdCurveDisplay.from_estimator(model)
+
+
+def test_an_undefined_interval_is_not_in_the_legend(data, legend):
+    curve = ThresholdTunedClassifier().fit(*data).curve_
+    display = ThresholdCurveDisplay(
+        curve, metrics="f1", best_threshold=0.3, threshold_interval=(np.nan, np.nan)
+    ).plot()
+    assert legend(display.ax_) == ["F1", "Tuned cut-off: 0.3"]

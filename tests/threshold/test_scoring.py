@@ -190,6 +190,8 @@ def test_dearer_misses_give_more_alerts():
         "h_measure",
         metrics.get_scorer("roc_auc"),
         metrics.roc_auc_score,
+        make_scorer(metrics.average_precision_score),
+        make_scorer(best_f_score),
         best_f_score,
         make_ranking_scorer("best_f_score"),
     ],
@@ -224,3 +226,12 @@ def test_what_cannot_be_maximised_is_refused(settings, message):
 def test_a_constant_scorer_warns():
     with pytest.warns(UserWarning, match="is 0.5 at every cut-off"):
         tune(*draw(), scoring=lambda y, flags: 0.5)
+
+
+@pytest.mark.parametrize("dtype", [int, float, bool])
+@pytest.mark.parametrize("pos_label", [0, 0.0, False])
+def test_a_scorer_s_pos_label_is_read_in_any_numeric_type(dtype, pos_label):
+    X, y = draw()
+    scoring = make_scorer(f1_score, pos_label=pos_label)
+    tuner = ThresholdTunedClassifier(scoring=scoring).fit(X, (1 - y).astype(dtype))
+    assert tuner.pos_label_ == 0
