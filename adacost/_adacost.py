@@ -222,7 +222,9 @@ default=None
             self.n_classes_ = len(self.classes_)
             costs = self._fit_costs(X, codes, weights, sample_cost)
             self._boost(table, codes, weights, costs, groups)
-            if self.algorithm in VARIANTS and self.calibration_ is None:
+            # Negative votes have a warning of their own, which names the cause.
+            is_voted = self.calibration_ is None and all(self.estimator_weights_ >= 0)
+            if self.algorithm in VARIANTS and is_voted:
                 warn_of_one_answer(self.algorithm, self._margins(table)[0, weights > 0])
         return self
 

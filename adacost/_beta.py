@@ -31,7 +31,7 @@ def resolve_beta(beta: Any, classes: Array, mean_costs: Floats, is_fan: bool) ->
     if callable(beta):
         return partial(_call_with_labels, beta, classes)
     matrix = np.ones_like(mean_costs)
-    if is_own_beta(beta):
+    if is_own_beta(beta) and not np.isscalar(beta):
         matrix = labelled_matrix(beta, classes, matrix, "beta")
         _check_values(matrix, "beta")
     elif beta == "auto":
@@ -41,7 +41,7 @@ def resolve_beta(beta: Any, classes: Array, mean_costs: Floats, is_fan: bool) ->
     elif beta is not None:
         raise ValueError(
             f"beta must be 'auto', None, a K by K array, a dict or a function; got "
-            f"{beta!r}."
+            f"{beta!r}. Name the mistake that it is for: {{(true, predicted): 1.25}}."
         )
     return partial(_look_up, matrix)
 

@@ -74,7 +74,7 @@ class BoostedClassifier(LeastCostClassifier):
         ``get_n_leaves`` and ``feature_importances_``.
         """
         check_is_fitted(self)
-        return self._learners().members(self.classes_)
+        return self._learners().members(self)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -110,7 +110,10 @@ class BoostedClassifier(LeastCostClassifier):
     def _decide(self, margins: Floats, X: Data, sample_cost: Data) -> Array:
         if self.calibration_ is not None:
             return super()._decide(margins, X, sample_cost)
-        # The costs are already in the vote, and must not count twice.
+        # The costs are already in the vote, and must not count twice. Scorers pass them
+        # to every model alike, so they are checked and not refused.
+        if sample_cost is not None:
+            self._costs_for(X, margins.shape[1], sample_cost)
         return self.classes_[to_scores(margins).argmax(axis=1)]
 
     def _decision_scores(self, margins: Floats) -> Floats:

@@ -20,12 +20,27 @@ MAX_CATEGORIES = 100_000
 # A column's categories in sorted order: all text, or all numbers.
 Categories: TypeAlias = list[Any]
 
-_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"""(
+        \d{{4}}[-/]\d\d?[-/]\d\d?                 # 2020-01-31
+        | \d\d?[-/.]\d\d?[-/.]\d{{4}}             # 31.01.2020
+        | (19|20)\d\d-(0[1-9]|1[0-2])             # 2020-01
+        | \d\d?/\d\d?/\d\d                        # 1/31/20
+        | \d\d?[-\ ]{_MONTH}[-\ ]\d\d(\d\d)?      # 31-Jan-2020
+        | {_MONTH}\ \d\d?,?\ \d{{4}}              # Jan 31, 2020
+    )([T\ ].*)?""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _NUMBER = re.compile(r"\s*[-+$€£]?\d[\d,. ]*(e[-+]?\d+)?%?\s*", re.IGNORECASE)
 _TRUTHS = {"false": False, "true": True}
 _ID_NAME = re.compile(r"(^|[_ .-])(?i:id)$|[a-z]I[Dd]$")
 # With fewer rows or values than this, a column's looks prove nothing.
 _ENOUGH_TO_JUDGE = 50
+# Fewer numbers than this, as text, lose little by having no order.
+_ENOUGH_TO_ORDER = 8
+# The share of a column's weight that may lose its category without a word.
+_RARE_SHARE = 0.1
 
 
 class Column(NamedTuple):
@@ -46,22 +61,21 @@ class _Distinct(NamedTuple):
     numbers: list[Any]
 
 
-def learn_column(column: Column, weights: Floats) -> tuple[Floats, Categories]:
-    """Return a training column as numbers, and its categories if it has any."""
+def learn_column(column: Column, weights: Floats) -> tuple[Floats, Categories | None]:
+    """Return a training column as numbers, and its categories unless it is numeric."""
     if column.values.dtype.kind in "fiub":
         _warn_of_serial_numbers(column)
-        return _finite(column, column.values), []
+        return _as_numeric_feature(_finite(column, column.values))
     distinct = _read_truth_values(_find_distinct(column))
     is_boolean = all(isinstance(number, bool) for number in distinct.numbers)
     if not distinct.text and (is_boolean or not column.is_declared_categorical):
-        return _as_numbers(column, distinct), []
+        return _as_numeric_feature(_as_numbers(column, distinct))
     if distinct.text and distinct.numbers:
         raise ValueError(
             f"{column.title} must be all text or all numbers; it holds both "
             f"{distinct.text[0]!r} and {distinct.numbers[0]!r}. Convert it to one "
             f"type, with None or NaN for missing values."
         )
-    _judge_categories(column, distinct)
     totals = np.bincount(distinct.places, weights)
     ranked = sorted(
         (-round(total, 6), value)
@@ -70,22 +84,32 @@ def learn_column(column: Column, weights: Floats) -> tuple[Floats, Categories]:
     )
     # A bin is a byte: the rarest categories count as missing, like unseen ones.
     categories = sorted(value for _, value in ranked[:MAX_BINS])
+    lost_share = -sum(total for total, _ in ranked[MAX_BINS:]) / totals.sum()
+    _judge_categories(column, distinct, lost_share)
     return _as_codes(distinct, categories), categories
+
+
+def _as_numeric_feature(numbers: Floats) -> tuple[Floats, Categories | None]:
+    # An empty column has no type yet: whatever it holds later is an unseen category.
+    return numbers, [] if np.isnan(numbers).all() else None
 
 
 def encode_column(column: Column, categories: Categories | None) -> Floats:
     """Return a new column as numbers, the way that its training column was."""
     if categories is None and column.values.dtype.kind in "fiub":
         return _finite(column, column.values)
+    if categories == []:
+        return np.full(len(column.values), np.nan)
     distinct = _find_distinct(column)
     if categories is None:
         distinct = _read_truth_values(distinct)
     was_text = categories is not None and isinstance(categories[0], str)
     if strays := (distinct.numbers if was_text else distinct.text):
+        kind = "text" if was_text else "only numbers, or true and false,"
         raise ValueError(
-            f"{column.title} held {'text' if was_text else 'no text'} in fit; now it "
-            f"holds {strays[0]!r}. Give it the same type in both tables, for instance "
-            f"with the dtype option of the file reader."
+            f"{column.title} held {kind} in fit; now it holds {strays[0]!r}. Give it "
+            f"the same type in both tables, for instance with the dtype option of the "
+            f"file reader."
         )
     if categories is None:
         return _as_numbers(column, distinct)
@@ -174,7 +198,7 @@ def _as_builtin(column: Column, value: Any) -> str | float | None:
     )
 
 
-def _judge_categories(column: Column, distinct: _Distinct) -> None:
+def _judge_categories(column: Column, distinct: _Distinct, lost_share: float) -> None:
     text, count = distinct.text, len(distinct.text or distinct.numbers)
     is_guessed = not column.is_declared_categorical
     if is_guessed and all(map(_DATE.fullmatch, text)):
@@ -184,20 +208,27 @@ def _judge_categories(column: Column, distinct: _Distinct) -> None:
             f"At most {MAX_CATEGORIES:,} categories are supported. {column.title} has "
             f"{count:,}, like an identifier or free text. Drop it, or encode it first."
         )
-    if count < _ENOUGH_TO_JUDGE:
-        return
     is_known = np.array([value is not None for value in distinct.values])
     others = [value for value in text if not _NUMBER.fullmatch(value)]
-    if is_guessed and len(others) < 0.1 * count:
+    if is_guessed and count >= _ENOUGH_TO_ORDER and len(others) <= max(count / 10, 1):
         warnings.warn(
             f"{column.title} holds numbers as text, such as {(others or text)[0]!r}, "
-            f"so they count as categories with no order. Convert it to numbers, or to "
-            f"a categorical dtype if they are codes or identifiers.",
+            f"so they count as categories with no order. Convert it to numbers, or "
+            f"name its marks for missing values to the file reader (na_values, "
+            f"null_values). If they are codes, give it a categorical dtype.",
             UserWarning,
             stacklevel=2,
         )
-    elif count > 0.9 * is_known[distinct.places].sum():
+    elif count >= _ENOUGH_TO_JUDGE and count > 0.9 * is_known[distinct.places].sum():
         _warn_of_identifier(column, count)
+    elif lost_share > _RARE_SHARE:
+        warnings.warn(
+            f"{column.title} has {count:,} categories, and only the {MAX_BINS} most "
+            f"common are told apart: {lost_share:.0%} of the rows count as missing. "
+            f"Merge categories, or encode it first, for instance with TargetEncoder.",
+            UserWarning,
+            stacklevel=2,
+        )
 
 
 def _warn_of_serial_numbers(column: Column) -> None:

@@ -322,7 +322,7 @@ def _shape_remedy(given: tuple[int, ...], wanted: tuple[int, ...]) -> str:
             "costs[:, 1, 0] = amounts, or name columns of X in BinaryCosts."
         )
     if len(wanted) == 2 and len(given) < 2:
-        return " For two classes, BinaryCosts(fp=..., fn=...) names each cost."
+        return " A dict {(true, predicted): value} names each cell."
     if len(given) == len(wanted) > 1 and given[-2] == given[-1] > wanted[-1]:
         return " If these rows lack a class, give a metric all as labels=[...]."
     return ""

@@ -178,8 +178,10 @@ class LeastCostClassifier(SavedClassifier):
     def decision_function(self, X: Data) -> Floats:
         """Score rows so that the sign, or the argmax, gives the decision.
 
-        With two classes the score ranks rows as the probability does. Where costs
-        differ by row, it agrees with the decision under the mean ``cost_matrix_``.
+        With two classes the score ranks rows as the probability does. With more,
+        unequal costs can change that order, so rank by ``predict_proba``. Where costs
+        differ by row, the score agrees with the decision under the mean
+        ``cost_matrix_``.
 
         Parameters
         ----------

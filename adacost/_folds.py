@@ -73,8 +73,9 @@ def _given_pairs(cv: Any, X: Data, y: Indices, groups: Array | None) -> Iterable
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise ValueError(
             f"cv must be a number of folds, a splitter or a list of (train, test) "
-            f"pairs; got {cv!r}. To use a model that is already fitted, wrap it in "
-            f"sklearn.frozen.FrozenEstimator."
+            f"pairs; got {cv!r}. To hold out a share of the rows, pass a "
+            f"StratifiedShuffleSplit. To give ThresholdTunedClassifier or "
+            f"MinimumCostClassifier a fitted model, wrap it in FrozenEstimator."
         )
     splitter = check_cv(cv)
     if "groups" in inspect.signature(splitter.split).parameters:

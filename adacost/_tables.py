@@ -90,13 +90,13 @@ def read_training_table(X: Data, weights: Floats) -> Table:
         _check_finite(X)
         return Table(_by_feature(X), {}, X.shape[1])
     learned = [learn_column(column, weights) for column in _columns(X)]
-    categories = {f: known for f, (_, known) in enumerate(learned) if known}
+    categories = {f: known for f, (_, known) in enumerate(learned) if known is not None}
     return Table([values for values, _ in learned], categories, len(learned))
 
 
 def read_new_table(X: Data, categories: dict[int, Categories]) -> Any:
     """Return a checked table as numbers, in the layout of ``Table.columns``."""
-    if _is_numeric(X) and not categories:
+    if _is_numeric(X) and not any(categories.values()):
         _check_finite(X)
         return _by_feature(X)
     if sparse.issparse(X):

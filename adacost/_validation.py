@@ -134,7 +134,13 @@ def check_weights(sample_weight: Data, n_rows: int) -> Floats:
     """Return a copy of ``sample_weight`` as floats, or ones for None."""
     if sample_weight is None:
         return np.ones(n_rows)
-    weights = np.array(sample_weight, dtype=np.float64)
+    try:
+        weights = np.array(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"sample_weight must hold one number per row; got {sample_weight!r:.60}. "
+            f"To make a class matter more, state its costs in cost_matrix."
+        ) from error
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

@@ -293,6 +293,7 @@ def test_a_perfect_learner_ends_the_boosting():
         ({"subsample": 2}, "subsample"),
         ({"cv": 1}, "cv must be an integer of at least 2"),
         ({"n_jobs": 0}, "n_jobs"),
+        ({"cv": 0.2}, r"got 0\.2\. To hold out a share"),
         ({"cost_matrix": np.eye(2)}, "If these are gains, negate them"),
         (
             {"estimator": STUMP, "max_depth": 2},
@@ -322,3 +323,32 @@ def test_changing_parameters_does_not_change_a_fitted_model():
     expected = clone(model).fit(X, Y).predict(X)
     model.fit(X, Y).set_params(cost_matrix=None, algorithm="SAMME", calibration=None)
     assert_array_equal(model.predict(X), expected)
+
+
+@pytest.mark.parametrize("weights", ["balanced", {0: 1, 1: 5}])
+def test_class_weights_as_sample_weight_point_to_the_costs(weights):
+    with pytest.raises(ValueError, match=r"one number per row.*cost_matrix"):
+        quick().fit(X, Y, sample_weight=weights)
+
+
+def test_a_random_learner_does_not_depend_on_n_jobs():
+    learner = DecisionTreeClassifier(max_depth=2, splitter="random")
+    alone, threaded = (quick(learner, n_jobs=n).fit(X, Y) for n in (1, 3))
+    assert_array_equal(alone.predict_proba(X), threaded.predict_proba(X))
+
+
+def test_the_textbook_model_checks_the_costs_that_it_does_not_use():
+    model = quick(calibration=None).fit(X, Y, sample_cost=SAMPLE_COST)
+    assert_array_equal(model.predict(X, SAMPLE_COST), model.predict(X))
+    with pytest.raises(ValueError, match="sample_cost must have shape"):
+        model.predict(X, SAMPLE_COST[:5])
+
+
+def test_a_tree_keeps_the_feature_names_of_its_fit():
+    model = quick().fit(FRAME, Y)
+    tree = model.estimators_[0]
+    expected = tree.predict_proba(FRAME)
+    model.fit(X, Y)
+    assert_array_equal(tree.predict_proba(FRAME), expected)
+    with pytest.raises(ValueError, match="same order"):
+        tree.predict(FRAME.iloc[:, ::-1])

@@ -67,7 +67,8 @@ def test_a_function_gets_the_users_labels_and_scaled_costs():
     ("beta", "message"),
     [
         ("big", "beta must be 'auto', None"),
-        (1.25, r"beta must have shape \(2, 2\)"),
+        (1.25, r"got 1\.25\. Name the mistake"),
+        ([1, 1.25], r"beta must have shape \(2, 2\)"),
         ({(1, 2): 2}, "beta names the label 2"),
         ({(1, 0): -1}, "not negative; got -1"),
         ([[1, np.nan], [1, 1]], "must be finite"),

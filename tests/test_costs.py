@@ -121,7 +121,7 @@ def test_sample_cost():
     ("cost_matrix", "classes", "message"),
     [
         ([1, 5], BINARY, r"shape \(2, 2\), indexed \[true, predicted\].*shape \(2,\)"),
-        (5, BINARY, r"shape \(2, 2\).*got shape \(\).*BinaryCosts"),
+        (5, BINARY, r"shape \(2, 2\).*got shape \(\).*names each cell"),
         ([[0, 1], [5, 0]], THREE, r"shape \(3, 3\).*\['a', 'b', 'c'\]"),
         (PER_ROW, BINARY, r"got shape \(3, 2, 2\).*as sample_cost"),
         ([[0, 1], [5]], BINARY, "only numbers"),

@@ -92,6 +92,15 @@ def test_an_unseen_category_counts_as_missing(model):
     )
 
 
+@pytest.mark.parametrize("table", [TABLE, POLARS, FORMS["nullable"]])
+@pytest.mark.parametrize("value", ["text", 3])
+def test_a_column_that_was_empty_in_fit_may_hold_anything_later(table, value):
+    fitted = quick().fit(table, Y)
+    assert_array_equal(
+        fitted.predict_proba(TABLE.assign(empty=value)), fitted.predict_proba(TABLE)
+    )
+
+
 def test_numbers_declared_categorical_match_by_value():
     codes = pd.DataFrame({"shop": np.arange(300) % 6})
     y = codes["shop"] % 2
@@ -117,6 +126,10 @@ def test_the_rarest_of_many_categories_count_as_missing():
         (datetime.date(2020, 1, 1), "holds dates"),
         ("2020-01-31 12:00:00", "holds dates"),
         ("31/01/2020", "holds dates"),
+        ("1/31/20 9:15", "holds dates"),
+        ("2020-01", "holds dates"),
+        ("31-JAN-2020", "holds dates"),
+        ("January 31, 2020", "holds dates"),
         (np.inf, "must be finite; it holds infinity in row 0"),
         (["a", 1] * 400, "must be all text or all numbers"),
         ([[1]] * 800, "must hold text or numbers"),
@@ -143,6 +156,8 @@ def test_an_infinity_in_an_array_is_located(container):
         ("customer_id", np.arange(800) * 10**6, "looks like an identifier"),
         ("mail", [f"user{i}" for i in range(800)], "looks like an identifier"),
         ("pay", ["?", *map(str, np.arange(799) % 99)], "holds numbers as text.*'\\?'"),
+        ("kids", ["NA", *map(str, np.arange(799) % 9)], "holds numbers as text.*'NA'"),
+        ("town", [f"t{i % 400}" for i in range(800)], "has 400 categories.*36% of"),
     ],
 )
 def test_a_suspect_column_is_named(name, values, message):
@@ -160,7 +175,7 @@ def test_too_many_categories_are_refused():
     ("table", "message"),
     [
         (TABLE.assign(job=3), "Column 'job' held text in fit"),
-        (TABLE.assign(age="old"), "Column 'age' held no text in fit"),
+        (TABLE.assign(age="old"), "Column 'age' held only numbers"),
         (TABLE.iloc[:, ::-1], "same order"),
         (POLARS[:, ::-1], "same order"),
         (TABLE.drop(columns="age"), "age"),

@@ -74,7 +74,7 @@ def order_blind_binary_labels(monkeypatch):
 
 
 @pytest.mark.usefixtures("order_blind_binary_labels")
-# Some checks draw labels at random, mostly of the greater class, or very few of a class.
+# Some checks draw labels at random, mostly of the greater class, or few of a class.
 @pytest.mark.filterwarnings("ignore:The scores of .* are no better than chance")
 @pytest.mark.filterwarnings("ignore:cv=5 needs 5 rows of each class")
 @pytest.mark.filterwarnings("ignore:pos_label is not set")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,12 +12,12 @@ from scipy import sparse
 
 from adacost._boosting.tree_learner import Tree, likeliest_classes
 from adacost._columns import Categories
-from adacost._tables import check_table, read_new_table
+from adacost._tables import check_features, check_table, read_new_table
 from adacost._threads import start_threads
 from adacost._tree.binning import bin_new_rows, select_features
 from adacost._tree.records import NODE, Bins
 from adacost._tree.routing import add_votes, find_leaves
-from adacost._typing import Array, Data, Floats, Indices
+from adacost._typing import Array, Data, Estimator, Floats, Indices
 
 # Rows are scored in blocks, whose values and bins stay in the cache.
 _BLOCK_ROWS = 4096
@@ -61,9 +62,10 @@ class Forest(NamedTuple):
         for start, stop in pairwise(self.roots):
             yield self.votes[:, start + _leaves(self.nodes[start:stop], by_feature)]
 
-    def members(self, classes: Array) -> list[HistogramTree]:
+    def members(self, model: Estimator) -> list[HistogramTree]:
         """Return a view of each tree."""
-        return [HistogramTree(self, t, classes) for t in range(len(self.roots) - 1)]
+        model = copy(model)  # so that a later fit leaves the views as they are
+        return [HistogramTree(self, t, model) for t in range(len(self.roots) - 1)]
 
     def importances(self, alphas: Floats) -> Floats:
         """Share out the gains of all splits, each weighed by its tree's vote."""
@@ -131,10 +133,11 @@ def _leaves(nodes: Array, by_feature: Array) -> Indices:
 class HistogramTree:
     """A read-only view of one built-in tree. It takes the same X as its model."""
 
-    def __init__(self, forest: Forest, index: int, classes: Array) -> None:
+    def __init__(self, forest: Forest, index: int, model: Estimator) -> None:
         self._forest, self._index = forest, index
         self._nodes = forest.nodes[forest.roots[index] : forest.roots[index + 1]]
-        self.classes_ = classes
+        self._model = model
+        self.classes_ = model.classes_
         self.n_features_in_ = forest.n_features
 
     def __repr__(self) -> str:
@@ -145,11 +148,7 @@ class HistogramTree:
     def predict_proba(self, X: Data) -> Floats:
         """Return the smoothed class shares of each row's leaf."""
         X = check_table(X)
-        if X.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X must have the {self.n_features_in_} features that the model was "
-                f"fitted on; got {X.shape[1]}."
-            )
+        check_features(self._model, X, reset=False)
         return self._forest.leaf_proba(X, self._index)
 
     def predict(self, X: Data) -> Array:

@@ -51,10 +51,9 @@ def _ask(classifier: Estimator, X: Data, classes: Array, is_real: bool) -> Answe
         predicted = np.searchsorted(classes, classifier.predict(X))
         return Answers(predicted, np.eye(len(classes))[predicted])
     # A fold may lack a class.
+    seen = np.searchsorted(classes, classifier.classes_)
     proba = np.zeros((X.shape[0], len(classes)))
-    proba[:, np.searchsorted(classes, classifier.classes_)] = classifier.predict_proba(
-        X
-    )
+    proba[:, seen] = classifier.predict_proba(X)
     if not np.isfinite(proba).all():
         raise ValueError(
             f"The estimator's predict_proba must be finite; {classifier!r} gave NaN or "
@@ -81,7 +80,7 @@ class Committee(NamedTuple):
             scores = _ask(classifier, X, self.classes, self.is_real).scores
             yield vote * to_margins(scores)
 
-    def members(self, classes: Array) -> list[Estimator]:
+    def members(self, model: Estimator) -> list[Estimator]:
         """Return the classifiers."""
         return self.classifiers
 
@@ -102,6 +101,10 @@ class OutsideTraining(NamedTuple):
 
     def learner(self, split: Split, random: np.random.RandomState) -> Learner:
         """Return a learner for the training rows of ``split``."""
+        # Folds run at once, so each needs its own stream. A lone ensemble keeps the
+        # user's, and so seeds its learners as AdaBoostClassifier does.
+        if len(split.test):
+            random = np.random.RandomState(random.randint(2**31 - 1))
         return OutsideLearner(self, split, random)
 
     def pack(self, classifiers: list[Estimator], votes: Floats) -> Committee:

@@ -82,7 +82,11 @@ class Rule(NamedTuple):
 
 
 def _samme_r(groups: Groups, rule: Rule) -> Step:
-    return 1.0, -rule.betas(groups) * groups.confidence
+    betas = rule.betas(groups)
+    # Among three classes or more, a wrong answer can still rate the true class above
+    # average. Its weight then falls, and a larger beta must slow that fall.
+    is_near_miss = groups.wrong & (groups.confidence > 0)
+    return 1.0, -np.where(is_near_miss, 2 - betas, betas) * groups.confidence
 
 
 def _samme(groups: Groups, rule: Rule) -> Step:

@@ -16,6 +16,8 @@ from adacost._typing import Array, Floats, Indices
 # A column gets all its bins once this share of its weight is not zero. Fewer for
 # emptier columns keeps the histograms of wide sparse data small.
 _FULL_SHARE = 0.1
+# However empty, it gets its even part of this many, and no fewer than the fewest.
+_SHARED_BINS = 2**16
 _FEWEST_BINS = 4
 
 _NO_INDICES = np.empty(0, np.int32)
@@ -45,7 +47,7 @@ def bin_training_rows(
         if n_categories[feature]:
             edges = np.arange(n_categories[feature] - 1) + 0.5
         else:
-            edges = find_edges(values, uneven_weights, max_bins)
+            edges = find_edges(values, uneven_weights, max_bins, len(columns))
         _bin_values(values, edges, by_feature[feature])
         return edges
 
@@ -68,9 +70,8 @@ def _bin_sparse(columns: Any, weights: Floats, max_bins: int) -> tuple[Bins, Bin
         stored = weights[columns.indices[start:stop]]
         implicit = total - stored.sum()
         stored = np.append(stored, implicit if implicit > 1e-12 * total else 0)
-        edges.append(
-            find_edges(np.append(columns.data[start:stop], 0.0), stored, max_bins)
-        )
+        values = np.append(columns.data[start:stop], 0.0)
+        edges.append(find_edges(values, stored, max_bins, columns.shape[0]))
     bins = _join(edges)
     stored_bins, zero_bins = _bin_entries(columns, bins)
     layout = (stored_bins, columns.indices, columns.indptr)
@@ -96,7 +97,9 @@ def select_features(bins: Bins, features: Indices) -> Bins:
     return _join([bins.edges[bins.starts[f] : bins.starts[f + 1]] for f in features])
 
 
-def find_edges(values: Floats, weights: Floats | None, max_bins: int) -> Floats:
+def find_edges(
+    values: Floats, weights: Floats | None, max_bins: int, n_features: int
+) -> Floats:
     """Return cut points midway between values; all of them, if there are few."""
     if weights is None:
         values, cumulative = np.sort(values), None
@@ -111,16 +114,21 @@ def find_edges(values: Floats, weights: Floats | None, max_bins: int) -> Floats:
 
     marks = np.array([values.searchsorted(0), values.searchsorted(0, "right"), n_known])
     below_zero, up_to_zero, total = marks if cumulative is None else cumulative[marks]
-    filled = (total - up_to_zero + below_zero) / total
-    n_bins = min(
-        max_bins, max(_FEWEST_BINS, int(max_bins * filled / _FULL_SHARE + 1e-6))
-    )
+    at_zero = up_to_zero - below_zero
+    earned = int(max_bins * (1 - at_zero / total) / _FULL_SHARE + 1e-6)
+    n_bins = min(max_bins, max(earned, _SHARED_BINS // n_features, _FEWEST_BINS))
 
     is_step = values[1:] != values[:-1]
     if np.count_nonzero(is_step) < n_bins:
         cuts = np.flatnonzero(is_step) + 1
     else:
-        ranks = _quantile_levels(n_bins) * total
+        if at_zero and n_bins >= _FEWEST_BINS:
+            # Zeros would use up the levels. They get two, which makes them one bin.
+            ranks = _quantile_levels(n_bins - 2) * (total - at_zero)
+            ranks[ranks > below_zero] += at_zero
+            ranks = np.sort(np.append(ranks, [below_zero + at_zero / 2] * 2))
+        else:
+            ranks = _quantile_levels(n_bins) * total
         places = (
             np.ceil(ranks) if cumulative is None else cumulative.searchsorted(ranks)
         )

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris, make_classification
 from sklearn.ensemble import AdaBoostClassifier
+from sklearn.metrics import confusion_matrix
 from sklearn.tree import DecisionTreeClassifier
 
 from adacost import AdaCostClassifier, BinaryCosts
@@ -119,7 +120,11 @@ def plain_samme_r(X, y, new, beta, rate):
         stump = DecisionTreeClassifier(max_depth=1).fit(X, y, sample_weight=weights)
         logs = np.log(np.maximum(stump.predict_proba(np.r_[X, new]), 2.0**-52))
         logs -= logs.mean(axis=1, keepdims=True)
-        weights *= np.exp(-rate * beta[y, stump.predict(X)] * logs[rows, y])
+        said, own = stump.predict(X), logs[rows, y]
+        exponents = -beta[y, said] * own
+        if n_classes > 2:
+            exponents[said != y] = ((beta[y, said] - 1) * abs(own) - own)[said != y]
+        weights *= np.exp(rate * exponents)
         votes += rate * logs[len(y) :]
     return np.exp(votes) / np.exp(votes).sum(axis=1, keepdims=True)
 
@@ -134,6 +139,19 @@ def test_samme_r_with_the_blogs_beta_is_the_plain_rule(n_classes, rate):
     ).fit(X, y)
     expected = plain_samme_r(X, y, new, beta, rate)
     assert_allclose(model.predict_proba(new), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("mistake", [(0, 1), (0, 4), (1, 2), (2, 0), (2, 3), (3, 1)])
+def test_beta_makes_a_mistake_rarer_among_five_classes(mistake):
+    X, y = make_classification(
+        3000, 12, n_informative=8, n_classes=5, class_sep=0.7, random_state=0
+    )
+
+    def count(beta):
+        model = AdaCostClassifier(beta={mistake: beta}, random_state=0).fit(X, y)
+        return confusion_matrix(y, model.predict(X))[mistake]
+
+    assert count(1.5) < count(1)
 
 
 @pytest.mark.parametrize("algorithm", ["SAMME.R", "SAMME", "AdaC1", "AsymBoost"])
@@ -163,6 +181,14 @@ def test_a_variant_that_collapses_says_why():
     with pytest.warns(UserWarning, match="one class for every training row"):
         model.fit(X, y)
     assert model.predict(X).all()
+
+
+def test_fan_blames_its_votes_and_not_equal_costs_for_one_answer():
+    model = AdaCostClassifier(algorithm="Fan", n_estimators=1)
+    with pytest.warns(UserWarning, match="negative vote") as warned:
+        model.fit(np.zeros((8, 1)), Y)
+    assert len(set(model.predict(H))) == 1
+    assert not any("compounds" in str(warning.message) for warning in warned)
 
 
 @pytest.mark.parametrize("algorithm", VARIANTS)

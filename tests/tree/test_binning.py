@@ -26,7 +26,7 @@ def messy_table(seed, n_rows=2000):
 
 def test_few_values_are_cut_midway():
     values = np.array([4.0, 1, 2, 2, np.nan, 8])
-    assert_array_equal(find_edges(values, None, 255), [1.5, 3, 6])
+    assert_array_equal(find_edges(values, None, 255, 1), [1.5, 3, 6])
 
 
 def test_neighbouring_floats_and_huge_values_stay_apart():
@@ -34,7 +34,7 @@ def test_neighbouring_floats_and_huge_values_stay_apart():
     assert_array_equal(bin_table(X)[1].by_feature, [[1, 2, 3, 4, 5]])
 
 
-@pytest.mark.parametrize("max_bins", [2, 17, 255])
+@pytest.mark.parametrize("max_bins", [2, 3, 4, 17, 255])
 def test_bins_equal_searchsorted(max_bins):
     X = messy_table(0)
     bins, binned = bin_table(X, max_bins=max_bins)
@@ -65,6 +65,22 @@ def test_sparse_equals_dense():
 
 
 def test_bins_resolve_one_row_in_a_thousand_in_each_tail():
-    edges = find_edges(np.arange(100_000.0), None, 255)
+    edges = find_edges(np.arange(100_000.0), None, 255, 1)
     assert (edges < 100).sum() >= 5
     assert (edges > 99_900).sum() >= 5
+
+
+def mostly_zeros():
+    return np.r_[np.arange(-250.0, 751), np.zeros(99_000)]
+
+
+def test_zeros_get_one_bin_and_leave_the_others_to_the_rest():
+    edges = find_edges(mostly_zeros(), None, 255, 30)
+    assert {-0.5, 0.5} <= set(edges)
+    assert np.diff(edges).max() <= 7  # the widest gap of the levels is pi / 2 / 253
+
+
+def test_nearly_empty_columns_of_wide_data_get_few_bins():
+    edges = find_edges(mostly_zeros(), None, 255, 50_000)
+    assert {-0.5, 0.5} <= set(edges)
+    assert len(edges) < 30
