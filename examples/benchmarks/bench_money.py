@@ -18,7 +18,8 @@ def reference(X, y, costs, new, new_costs, seed):
 
 
 def calibrated_lightgbm(X, y, costs, new, new_costs, seed):
-    model = LGBMClassifier(n_jobs=1, verbose=-1, random_state=seed)
+    # With its default of no penalty, LightGBM diverges on the rarest classes.
+    model = LGBMClassifier(reg_lambda=1, n_jobs=1, verbose=-1, random_state=seed)
     model = CalibratedClassifierCV(model, cv=3).fit(X, y)
     return least_cost(model.predict_proba(new), new_costs)
 
