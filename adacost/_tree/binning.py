@@ -10,6 +10,7 @@ from scipy import sparse
 
 from adacost._jit import kernel
 from adacost._threads import Threads
+from adacost._tree.quantiles import sort_near_ranks
 from adacost._tree.records import MAX_BINS, MISSING_BIN, Binned, Bins
 from adacost._typing import Array, Floats, Indices
 
@@ -101,41 +102,46 @@ def find_edges(
     values: Floats, weights: Floats | None, max_bins: int, n_features: int
 ) -> Floats:
     """Return cut points midway between values; all of them, if there are few."""
-    if weights is None:
-        values, cumulative = np.sort(values), None
-    else:
-        order = np.argsort(values)
-        order = order[weights[order] > 0]
-        values, cumulative = values[order], np.append(0, np.cumsum(weights[order]))
-    n_known = np.searchsorted(values, np.inf)  # NaN sorts last
-    values = values[:n_known]
-    if n_known == 0:
+    is_used = ~np.isnan(values)
+    if weights is not None:
+        is_used &= weights > 0
+    if not is_used.all():
+        values = values[is_used]
+        weights = None if weights is None else weights[is_used]
+    if len(values) == 0:
         return values
 
-    marks = np.array([values.searchsorted(0), values.searchsorted(0, "right"), n_known])
-    below_zero, up_to_zero, total = marks if cumulative is None else cumulative[marks]
-    at_zero = up_to_zero - below_zero
-    earned = int(max_bins * (1 - at_zero / total) / _FULL_SHARE + 1e-6)
-    n_bins = min(max_bins, max(earned, _SHARED_BINS // n_features, _FEWEST_BINS))
-
+    ranks = _ranks_to_cut_at(values, weights, max_bins, n_features)
+    values, cumulative = sort_near_ranks(values, weights, ranks)
     is_step = values[1:] != values[:-1]
-    if np.count_nonzero(is_step) < n_bins:
+    if np.count_nonzero(is_step) <= len(ranks):
         cuts = np.flatnonzero(is_step) + 1
     else:
-        if at_zero and n_bins >= _FEWEST_BINS:
-            # Zeros would use up the levels. They get two, which makes them one bin.
-            ranks = _quantile_levels(n_bins - 2) * (total - at_zero)
-            ranks[ranks > below_zero] += at_zero
-            ranks = np.sort(np.append(ranks, [below_zero + at_zero / 2] * 2))
-        else:
-            ranks = _quantile_levels(n_bins) * total
-        places = (
-            np.ceil(ranks) if cumulative is None else cumulative.searchsorted(ranks)
-        )
-        cuts = _cuts_around(values, values[places.astype(np.intp) - 1])
+        cuts = _cuts_around(values, values[cumulative.searchsorted(ranks)])
     below, above = values[cuts - 1], values[cuts]
     middle = below / 2 + above / 2
     return np.where(middle < above, middle, below)
+
+
+def _ranks_to_cut_at(
+    values: Floats, weights: Floats | None, max_bins: int, n_features: int
+) -> Floats:
+    """Return the weight that should lie below each of the column's edges."""
+
+    def weigh(rows: Array) -> float:
+        return np.count_nonzero(rows) if weights is None else (weights * rows).sum()
+
+    total = len(values) if weights is None else weights.sum()
+    at_zero = weigh(values == 0)
+    earned = int(max_bins * (1 - at_zero / total) / _FULL_SHARE + 1e-6)
+    n_bins = min(max_bins, max(earned, _SHARED_BINS // n_features, _FEWEST_BINS))
+    if not at_zero or n_bins < _FEWEST_BINS:
+        return _quantile_levels(n_bins) * total
+    # Zeros would use up the levels. They get two, which makes them one bin.
+    below_zero = weigh(values < 0)
+    ranks = _quantile_levels(n_bins - 2) * (total - at_zero)
+    ranks[ranks > below_zero] += at_zero
+    return np.sort(np.append(ranks, [below_zero + at_zero / 2] * 2))
 
 
 @cache
