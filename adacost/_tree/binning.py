@@ -128,7 +128,7 @@ def _ranks_to_cut_at(
 ) -> Floats:
     """Return the weight that should lie below each of the column's edges."""
 
-    def weigh(rows: Array) -> float:
+    def weigh(rows: Array) -> Any:
         return np.count_nonzero(rows) if weights is None else (weights * rows).sum()
 
     total = len(values) if weights is None else weights.sum()

@@ -51,7 +51,8 @@ def _shortlist(
     filled = np.flatnonzero(sums > 0)
     at_ranks = sums[filled].cumsum().searchsorted(ranks)
     is_kept = np.zeros(len(sums), bool)
-    is_kept[filled.take(at_ranks[:, None] + [-1, 0, 1], mode="clip")] = True
+    for step in (-1, 0, 1):
+        is_kept[filled.take(at_ranks + step, mode="clip")] = True
     if np.count_nonzero(is_kept) <= len(ranks):
         return everything
     rows = np.flatnonzero(is_kept.take(buckets))
