@@ -1,6 +1,5 @@
 """Fitting and predicting on the full fraud data, against peers on the same threads."""
 
-from statistics import median
 from time import perf_counter
 
 import numpy as np
@@ -14,14 +13,17 @@ from adacost import AdaCostClassifier, BinaryCosts
 from adacost.metrics import savings_score
 
 
-def seconds(method, *arguments, repeats=5):
-    """Return the median time of a call, after one call to warm up."""
-    times = []
-    for _ in range(repeats + 1):
+def seconds(models, method, *arguments, repeats=7):
+    """Return each model's median time, after one call to warm up.
+
+    The models take turns, so that a machine's changing load falls on all alike.
+    """
+    times = np.empty((repeats + 1, len(models)))
+    for repeat, index in np.ndindex(times.shape):
         begin = perf_counter()
-        method(*arguments)
-        times.append(perf_counter() - begin)
-    return median(times[1:])
+        getattr(models[index], method)(*arguments)
+        times[repeat, index] = perf_counter() - begin
+    return np.median(times[1:], axis=0)
 
 
 def show(job, ours, peer, theirs):
@@ -33,14 +35,15 @@ def time_stumps(X, y):
     model = AdaCostClassifier(
         calibration=None, max_features=None, learning_rate=1, **stumps
     )
-    ours = seconds(model.fit, X, y)
-    for peer in [
+    peers = [
         XGBClassifier(**stumps),
         LGBMClassifier(num_leaves=2, verbose=-1, **stumps),
         HistGradientBoostingClassifier(max_depth=1, max_iter=100, early_stopping=False),
-    ]:
-        show("100 stumps", ours, type(peer).__name__, seconds(peer.fit, X, y))
-    ten_rounds = seconds(AdaBoostClassifier(n_estimators=10).fit, X, y, repeats=1)
+    ]
+    models = [model, *peers, AdaBoostClassifier(n_estimators=10)]
+    ours, *theirs, ten_rounds = seconds(models, "fit", X, y)
+    for peer, time in zip(peers, theirs, strict=True):
+        show("100 stumps", ours, type(peer).__name__, time)
     show("100 stumps", ours, "AdaBoost, 10 rounds times 10", 10 * ten_rounds)
 
 
@@ -49,14 +52,11 @@ def time_default(X, new, y, new_y):
     ours = AdaCostClassifier(cost_matrix=costs, n_jobs=THREADS, random_state=0)
     theirs = make_reference(THREADS)
     for job, method, arguments, repeats in [
-        ("default fit", "fit", (X, y), 5),
+        ("default fit", "fit", (X, y), 7),
         ("predict", "predict", (new,), 21),
         ("one row", "predict", (new[:1],), 1001),
     ]:
-        mine, peer = (
-            seconds(getattr(model, method), *arguments, repeats=repeats)
-            for model in (ours, theirs)
-        )
+        mine, peer = seconds([ours, theirs], method, *arguments, repeats=repeats)
         show(job, mine, "reference", peer)
 
     matrices = np.array([[[0, 10], [amount, 10]] for amount in new[:, -1]])
