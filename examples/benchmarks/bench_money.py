@@ -9,6 +9,7 @@ from sklearn import datasets
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import StratifiedKFold
 
 from adacost.datasets import load_nursery
 
@@ -20,7 +21,9 @@ def reference(X, y, costs, new, new_costs, seed):
 def calibrated_lightgbm(X, y, costs, new, new_costs, seed):
     # With its default of no penalty, LightGBM diverges on the rarest classes.
     model = LGBMClassifier(reg_lambda=1, n_jobs=1, verbose=-1, random_state=seed)
-    model = CalibratedClassifierCV(model, cv=3).fit(X, y)
+    # Some files are in time order, where unshuffled folds would calibrate badly.
+    folds = StratifiedKFold(3, shuffle=True, random_state=seed)
+    model = CalibratedClassifierCV(model, cv=folds).fit(X, y)
     return least_cost(model.predict_proba(new), new_costs)
 
 
@@ -49,8 +52,8 @@ def csboost(X, y, costs, new, new_costs, seed):
     return model.predict(new), model.predict_proba(new)
 
 
-def unseen_tasks():
-    """Yield tasks that played no part in choosing the defaults."""
+def further_tasks():
+    """Yield tasks from outside the data folder, as a check on the defaults."""
     cancer, is_benign = datasets.load_breast_cancer(return_X_y=True)
     digits, digit = datasets.load_digits(return_X_y=True)
     patients, progress = datasets.load_diabetes(return_X_y=True)
@@ -74,7 +77,7 @@ def unseen_tasks():
 if __name__ == "__main__":
     tasks = load_task_module(start(__doc__, "xgboost", "lightgbm", "empulse"))
     methods = {"AdaCost": adacost, "reference": reference}
-    compare("Unseen", methods, unseen_tasks())
+    compare("Further", methods, further_tasks())
     methods |= {"LightGBM": calibrated_lightgbm, "AdaBoost": weighted_adaboost}
     compare("Multi-class", methods, ((n, tasks.load(n)) for n in tasks.MULTICLASS))
     methods |= {"CSBoost": csboost}
