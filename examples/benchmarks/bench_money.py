@@ -39,7 +39,8 @@ def weighted_adaboost(X, y, costs, new, new_costs, seed):
     X, new = fill_gaps(X, new)
     rows = np.arange(len(y))
     regrets = np.maximum(costs[rows, y] - costs[rows, y, y, None], 0).sum(axis=1)
-    model = AdaBoostClassifier(random_state=seed).fit(X, y, sample_weight=regrets)
+    with np.errstate(divide="ignore"):  # It takes the log of weights that are zero.
+        model = AdaBoostClassifier(random_state=seed).fit(X, y, sample_weight=regrets)
     return model.predict(new), model.predict_proba(new)
 
 
