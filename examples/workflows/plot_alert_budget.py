@@ -58,6 +58,8 @@ frozen = ThresholdTunedClassifier(
     FrozenEstimator(model), scoring="recall", max_alert_rate=budget
 )
 frozen.fit(X[late], y[late], sample_weight=weights[late])
+print(f"Cut-off of the refitted model: {tuner.best_threshold_:.4f}")
+print(f"Cut-off of the frozen model:   {frozen.best_threshold_:.4f}")
 
 # %%
 # Run on the second day
@@ -89,7 +91,8 @@ plt.show()
 # %%
 # Conclusion
 # ----------
-# Spending the budget catches more frauds than the default cut-off does. But a limit
-# holds only for the rows and the model that it was tuned on: a refit can move the rate
-# a long way, and so can the hour of the day. Where the budget is strict, ship the model
-# that was tuned, leave a margin, and watch the rate.
+# Both tuned cut-offs catch more frauds than the default one, and leave part of the
+# budget unspent where more alerts found no more frauds. But a limit holds only for the
+# rows and the model that it was tuned on: here the rate is about twice as high at
+# night as by day, and a refit can move it too. Where the budget is strict, ship the
+# model that was tuned, leave a margin, and watch the rate.
