@@ -24,7 +24,9 @@ def random_problem(seed):
         {
             "wide": (y + rng.standard_cauchy(n_rows)) * 10.0 ** rng.integers(-30, 30),
             "count": rng.poisson(1 + y),
-            "text": rng.choice(list("abcdefg"), n_rows) + np.where(y == 1, "", "x"),
+            "text": np.char.add(
+                rng.choice(list("abcdefg"), n_rows), np.where(y == 1, "", "x")
+            ),
             "flag": rng.random(n_rows) < 0.1,
             "constant": 1.0,
         }
