@@ -183,7 +183,12 @@ def test_rounds_stop_early_on_noise_and_go_on_while_they_help():
 
 @pytest.mark.parametrize(
     ("cv", "n_folds"),
-    [(ShuffleSplit(1), 1), (TimeSeriesSplit(4), 4), (GroupKFold(2), 2), (5, 5)],
+    [
+        (ShuffleSplit(1, random_state=0), 1),
+        (TimeSeriesSplit(4), 4),
+        (GroupKFold(2), 2),
+        (5, 5),
+    ],
 )
 def test_any_splitter(cv, n_folds):
     groups = np.arange(len(Y)) // 9 if n_folds in (2, 5) else None

@@ -181,7 +181,7 @@ def test_with_confidence_the_certified_model_ships_from_one_split():
         scoring="precision",
         min_recall=0.7,
         confidence=0.9,
-        cv=ShuffleSplit(1, test_size=0.5),
+        cv=ShuffleSplit(1, test_size=0.5, random_state=0),
     ).fit(X, y)
     unseen = ~np.isin(X[:, 0], tuner.estimator_.seen_[:, 0])
     predicted = tuner.predict(X[unseen])
