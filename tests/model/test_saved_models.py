@@ -27,7 +27,7 @@ from adacost import (
 from adacost._persistence import FORMAT_VERSION
 from adacost.metrics import make_cost_scorer, make_ranking_scorer
 
-FOLDER = Path(__file__).parent / "saved"
+FOLDER = Path(__file__).parents[1] / "saved"
 COSTS = BinaryCosts(fp=2, fn="amount", pos_label="bad")
 # Fixtures hold scikit-learn estimators, which warn on any other version of it.
 other_scikit_learn = pytest.mark.filterwarnings(
