@@ -1,36 +1,51 @@
-"""Models saved by a release must load in every later one.
+"""Whatever a release could pickle must load, and answer alike, in every later one.
 
 Running this file saves the current format's fixture, unless there is one already. Do
-so with the oldest supported dependencies: NumPy 1 cannot read NumPy 2's pickles.
+so with the oldest supported dependencies: NumPy 1 cannot read NumPy 2's pickles. A
+fixture holds no pandas object or figure, as those do not load across versions.
 """
 
 import gzip
+import inspect
 import pickle
+import re
 import subprocess
 import sys
+from functools import cache, partial
+from operator import itemgetter
 from pathlib import Path
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import matthews_corrcoef
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
 from adacost import (
     AdaCostClassifier,
     BinaryCosts,
     MinimumCostClassifier,
     ThresholdTunedClassifier,
+    datasets,
+    metrics,
+    plot,
 )
-from adacost._persistence import FORMAT_VERSION
-from adacost.metrics import make_cost_scorer, make_ranking_scorer
 
 FOLDER = Path(__file__).parents[1] / "saved"
 COSTS = BinaryCosts(fp=2, fn="amount", pos_label="bad")
+MATRIX = {("bad", "good"): 1.2, ("good", "bad"): 1}
+TREE_OPTIONS = {"max_depth", "max_features", "max_bins", "smoothing", "subsample"}
 # Fixtures hold scikit-learn estimators, which warn on any other version of it.
-other_scikit_learn = pytest.mark.filterwarnings(
+pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.InconsistentVersionWarning"
 )
 
@@ -48,75 +63,302 @@ def make_data():
 
 X, Y = make_data()
 NUMBERS = X[["score", "amount"]].fillna(0)
+RISK = NUMBERS["score"].to_numpy()
+GRADES = np.digitize(RISK + np.sin(np.arange(200)), [-0.5, 0.5])
+ROW_COSTS = np.array([[[0, amount], [2, 0]] for amount in X["amount"]])
+# The arguments of ``fit``, by a name that a fixture can hold.
+TASKS = {
+    "table": {"X": X, "y": Y},
+    "numbers": {"X": NUMBERS, "y": Y},
+    "array": {"X": NUMBERS.to_numpy(), "y": (Y == "bad").astype(int)},
+    "grades": {"X": NUMBERS, "y": GRADES},
+    "row costs": {"X": NUMBERS, "y": Y, "sample_cost": ROW_COSTS},
+}
 
 
 def small(*estimator, **parameters):
     return AdaCostClassifier(*estimator, n_estimators=5, random_state=0, **parameters)
 
 
-def fit_models():
+def textbook(algorithm, **parameters):
+    """Return a booster with every setting spelled out, whose fit may never change."""
+    return small(
+        algorithm=algorithm,
+        calibration=None,
+        learning_rate=0.5,
+        max_depth=2,
+        max_features=1.0,
+        max_bins=255,
+        smoothing=1.0,
+        subsample=1.0,
+        **parameters,
+    )
+
+
+@cache
+def current_format():
+    return small().fit(X, Y).format_version_
+
+
+def make_estimators():
+    """Return unfitted estimators, each with the name of its task."""
+    tuner, minimum = ThresholdTunedClassifier, MinimumCostClassifier
     frozen = FrozenEstimator(small().fit(X, Y))
-    return {
-        "default": small(cost_matrix=COSTS).fit(X, Y),
-        "textbook": small(beta={("good", "bad"): 1.25}).fit(X, Y),
-        "three classes": small(algorithm="SAMME", max_depth=2).fit(X, X["shop"]),
-        "outside": small(LogisticRegression(), cost_matrix=COSTS).fit(NUMBERS, Y),
-        "tuner": ThresholdTunedClassifier(small(), cost_matrix=COSTS, cv=2).fit(X, Y),
-        "frozen tuner": ThresholdTunedClassifier(
-            frozen, pos_label="bad", max_fpr=0.3, confidence=0.9
-        ).fit(X, Y),
-        "minimum cost": MinimumCostClassifier(cost_matrix=COSTS).fit(NUMBERS, Y),
+    by_function = BinaryCosts(fp=2, fn=itemgetter("amount"), pos_label="bad")
+    loss = partial(metrics.savings_score, cost_matrix=[[0, 1], [2, 0]])
+    scorer = metrics.make_cost_scorer(COSTS)
+    search = GridSearchCV(
+        small(cost_matrix=COSTS), {"max_depth": [1, 2]}, scoring=scorer, cv=2
+    )
+    variants = {
+        f"textbook {name}": (textbook(name, cost_matrix=MATRIX), "table")
+        for name in ("SAMME", "SAMME.R", "AdaC1", "AdaC2", "AdaC3", "CSB2", "AsymBoost")
+    }
+    return variants | {
+        "textbook Fan": (textbook("Fan", beta={("bad", "good"): 1.25}), "table"),
+        "defaults": (AdaCostClassifier(random_state=0), "array"),
+        "costs in a column": (small(cost_matrix=COSTS), "table"),
+        "costs by function": (small(cost_matrix=by_function), "table"),
+        "costs per row": (small(), "row costs"),
+        "own beta": (small(beta={("bad", "good"): 1.25}), "table"),
+        "three classes": (small(cost_matrix="balanced"), "grades"),
+        "textbook three classes": (textbook("SAMME"), "grades"),
+        "outside": (small(GaussianNB(), cost_matrix=COSTS), "numbers"),
+        "outside votes": (
+            small(LinearSVC(dual=False), algorithm="SAMME", calibration=None),
+            "grades",
+        ),
+        "minimum cost": (minimum(cost_matrix=COSTS), "numbers"),
+        "minimum cost per row": (minimum(GaussianNB()), "row costs"),
+        "minimum cost of scores": (minimum(LinearSVC(dual=False)), "grades"),
+        "minimum cost uncalibrated": (
+            minimum(small(), cost_matrix=COSTS, calibration=None),
+            "table",
+        ),
+        "minimum cost frozen": (minimum(frozen, cost_matrix=COSTS), "table"),
+        "tuner": (tuner(), "array"),
+        "tuner of costs": (tuner(small(), scoring=scorer, min_recall=0.5), "table"),
+        "tuner of a name": (
+            tuner(GaussianNB(), scoring="jaccard", thresholds=[0.2, 0.4]),
+            "array",
+        ),
+        "tuner of a function": (
+            tuner(GaussianNB(), scoring=loss, thresholds=[0.3, 0.5], probability=True),
+            "array",
+        ),
+        "tuner frozen": (
+            tuner(frozen, pos_label="bad", max_fpr=0.3, confidence=0.9),
+            "table",
+        ),
+        "pipeline": (
+            make_pipeline(StandardScaler(), small(cost_matrix=MATRIX)),
+            "numbers",
+        ),
+        "wrapped pipeline": (
+            minimum(make_pipeline(StandardScaler(), GaussianNB()), cost_matrix=COSTS),
+            "numbers",
+        ),
+        "search": (search, "table"),
     }
 
 
-def table_for(model):
-    return X if "shop" in model.feature_names_in_ else NUMBERS
+@cache
+def make_objects():
+    """Return all that a user can pickle, each with the name of its task."""
+    objects = {}
+    for name, (estimator, task) in make_estimators().items():
+        objects[f"unfitted {name}"] = estimator, task
+        objects[name] = clone(estimator).fit(**TASKS[task]), task
+    for name in ("costs in a column", "textbook three classes", "outside"):
+        model, task = objects[name]
+        objects[f"learner of {name}"] = model.estimators_[-1], task
+    report = metrics.cost_report(Y, np.where(RISK > 0, "bad", "good"), COSTS, X=X)
+    cuts = metrics.threshold_curve(Y, RISK, COSTS, X=X)
+    hull = metrics.cost_curve(Y, RISK, pos_label="bad")
+    others = {
+        "costs": BinaryCosts(fp=2, fn="amount", tp=1, tn=-0.5, pos_label="bad"),
+        "cost scorer": metrics.make_cost_scorer(COSTS, metric="neg_cost"),
+        "ranking scorer": metrics.make_ranking_scorer(
+            "best_f_score", pos_label="bad", beta=2
+        ),
+        "report": report,
+        "threshold curve": cuts,
+        "cost curve": hull,
+        "cost matrix display": plot.CostMatrixDisplay(report, name="rule"),
+        "cost curve display": plot.CostCurveDisplay(hull, positive_share=0.3),
+        "threshold display": plot.ThresholdCurveDisplay(cuts, best_threshold=0.1),
+    }
+    for module in (metrics, datasets):
+        public = {name: getattr(module, name) for name in module.__all__}
+        others |= {name: f for name, f in public.items() if inspect.isfunction(f)}
+    return objects | {name: (other, "table") for name, other in others.items()}
 
 
-def answers(model):
-    """Return all that a fitted model can be asked, as builtins."""
-    table = table_for(model)[:20]
-    found = {"flagged": model.predict(table) == model.classes_[0]}
-    for name in ("decision_function", "predict_proba", "predict_cost"):
-        if hasattr(model, name):
-            found[name] = getattr(model, name)(table)
+class FixedModel:
+    """A stand-in for scorers to score, whose answers no release can change."""
+
+    classes_ = np.array(["bad", "good"])
+
+    def decision_function(self, X):
+        return -RISK
+
+    def predict(self, X):
+        return np.where(RISK > 0, "bad", "good")
+
+
+def predictions(model, task, method="predict"):
+    costs = {}
+    if "sample_cost" in TASKS[task] and method in ("predict", "predict_cost"):
+        costs = {"sample_cost": ROW_COSTS}
+    return getattr(model, method)(TASKS[task]["X"], **costs)
+
+
+def answers(saved, task):
+    """Return all that an object can be asked, as builtins."""
+    found = {}
+    if isinstance(saved, dict):
+        found = saved
+    elif inspect.isfunction(saved):
+        found["name"] = saved.__name__
+    elif isinstance(saved, BinaryCosts):
+        found["loss"] = metrics.cost_loss(Y, FixedModel().predict(X), saved, X=X)
+    elif isinstance(saved, metrics.CostScorer | metrics.RankingScorer):
+        found["score"] = saved(FixedModel(), X, Y)
+    elif isinstance(saved, metrics.CostReport):
+        found = {name: getattr(saved, name) for name in public_names(saved)}
+    elif hasattr(saved, "plot"):
+        ax = pickle.loads(pickle.dumps(saved)).plot(Figure().subplots()).ax_
+        found = {f"line {i}": line.get_xydata() for i, line in enumerate(ax.lines)}
+        found["cells"] = [text.get_text() for text in ax.texts]
+    elif hasattr(saved, "classes_"):
+        found = model_answers(saved, task)
+    return {name: np.asarray(value).tolist() for name, value in found.items()}
+
+
+def model_answers(model, task):
+    methods = ("predict", "decision_function", "predict_proba", "predict_cost")
+    found = {m: predictions(model, task, m)[:20] for m in methods if hasattr(model, m)}
     if isinstance(model, AdaCostClassifier):
+        table = TASKS[task]["X"][:20]
         found["first stage"] = next(model.staged_predict_proba(table))
-        found["last learner"] = model.estimators_[-1].predict_proba(table)
-    for name in ("feature_importances_", "estimator_errors_", "threshold_interval_"):
-        if hasattr(model, name):
-            found[name] = getattr(model, name)
-    return {name: np.asarray(values, float).tolist() for name, values in found.items()}
+        found["last learner"] = model.estimators_[-1].predict(table)
+    for name in public_names(model):
+        value = getattr(model, name)
+        is_plain = isinstance(value, np.ndarray | tuple | str | float | int)
+        if is_plain and name.endswith("_") and name != "format_version_":
+            found[name] = value
+    return found | getattr(model, "curve_", {})
+
+
+def public_names(saved):
+    """Return the attributes and methods that one of our own objects offers."""
+    if not type(saved).__module__.startswith("adacost"):
+        return []
+    names = {*dir(saved), "threshold_interval_"}  # Left out of dir until computed.
+    return sorted(name for name in names if name[0] != "_" and hasattr(saved, name))
+
+
+def plain_parameters(estimator):
+    plain = str | int | float | None
+    return {k: v for k, v in estimator.get_params().items() if isinstance(v, plain)}
+
+
+def record(saved, task):
+    entry = {"task": task, "pickle": pickle.dumps(saved, protocol=4)}
+    entry |= {"answers": answers(saved, task), "names": public_names(saved)}
+    if isinstance(saved, BaseEstimator) and public_names(saved):
+        parameters = plain_parameters(saved).items()
+        entry["parameters"] = {k: v for k, v in parameters if "__" not in k}
+    return entry
 
 
 def save_fixture():
-    models = fit_models()
-    scorers = [
-        make_cost_scorer(COSTS),
-        make_ranking_scorer("h_measure", pos_label="bad"),
-    ]
-    saved = pickle.dumps((models, scorers), protocol=4)
-    expected = {name: answers(model) for name, model in models.items()}
-    scores = [scorer(models["default"], X, Y) for scorer in scorers]
-    with gzip.open(FOLDER / f"format_{FORMAT_VERSION}.pickle.gz", "xb") as file:
-        pickle.dump((saved, expected, scores), file, protocol=4)
+    entries = {name: record(*made) for name, made in make_objects().items()}
+    with gzip.open(FOLDER / f"format_{current_format()}_objects.pickle.gz", "xb") as f:
+        pickle.dump(entries, f, protocol=4)
 
 
-@other_scikit_learn
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_every_released_format_loads_whole(version):
-    with gzip.open(FOLDER / f"format_{version}.pickle.gz") as file:
-        saved, expected, scores = pickle.load(file)
+def read_fixture(path):
+    with gzip.open(path) as file:
+        return pickle.load(file)
+
+
+FIXTURES = {
+    int(path.name.split("_")[1]): read_fixture(path)
+    for path in sorted(FOLDER.glob("format_*_objects.pickle.gz"))
+}
+ENTRIES = [(version, name) for version in FIXTURES for name in FIXTURES[version]]
+ESTIMATORS = [(v, name) for v, name in ENTRIES if f"unfitted {name}" in FIXTURES[v]]
+
+
+def assert_same_answers(found, expected):
+    for question, answer in expected.items():
+        if np.asarray(answer).dtype.kind == "f":
+            assert_allclose(found[question], answer, atol=1e-12, err_msg=question)
+        else:
+            assert_array_equal(found[question], answer, err_msg=question)
+
+
+def test_every_earlier_format_has_a_fixture():
+    assert set(FIXTURES) >= {1, *range(1, current_format())}
+
+
+@pytest.mark.parametrize(("version", "name"), ENTRIES)
+def test_a_saved_object_loads_whole_and_saves_again(version, name):
+    entry = FIXTURES[version][name]
+    loaded = pickle.loads(entry["pickle"])
+    for saved in (loaded, pickle.loads(pickle.dumps(loaded))):
+        assert repr(saved)
+        assert_same_answers(answers(saved, entry["task"]), entry["answers"])
+        assert set(public_names(saved)) >= set(entry["names"])
+
+
+@pytest.mark.parametrize(("version", "name"), ENTRIES)
+def test_a_new_object_offers_all_that_a_released_one_did(version, name):
+    released = FIXTURES[version][name]["names"]
+    assert set(public_names(make_objects()[name][0])) >= set(released)
+
+
+@pytest.mark.parametrize(("version", "name"), ESTIMATORS)
+def test_a_saved_estimator_clones_and_fits_again(version, name):
+    entry = FIXTURES[version][name]
+    task = entry["task"]
+    fitted = pickle.loads(entry["pickle"])
+    unfitted = pickle.loads(FIXTURES[version][f"unfitted {name}"]["pickle"])
+    parameters = entry.get("parameters", {}).copy()
+    if name.startswith("outside"):
+        # The tree's options are unused beside an estimator, so loading may reset them.
+        parameters = {k: v for k, v in parameters.items() if k not in TREE_OPTIONS}
+    for estimator in (fitted, unfitted):
+        assert plain_parameters(clone(estimator)).items() >= parameters.items()
+
+    before = predictions(fitted, task)
+    after = predictions(fitted.fit(**TASKS[task]), task)
+    assert_array_equal(predictions(unfitted.fit(**TASKS[task]), task), after)
+    if name.startswith("textbook"):
+        assert_same_answers(answers(fitted, task), entry["answers"])
+    else:
+        # A later release may find a better model. A constant answer scores 0 here.
+        assert matthews_corrcoef(before, after) > 0.5
+
+
+def test_the_models_saved_together_in_format_1_load_whole():
+    saved, expected, scores = read_fixture(FOLDER / "format_1.pickle.gz")
     models, scorers = pickle.loads(saved)
     for name, model in models.items():
-        found = answers(model)
-        for question, answer in expected[name].items():
-            assert_allclose(found[question], answer, err_msg=f"{name}: {question}")
+        task = "table" if "shop" in model.feature_names_in_ else "numbers"
+        found = model_answers(model, task)
+        found["flagged"] = found["predict"] == model.classes_[0]
+        if "last learner" in found:
+            learner = model.estimators_[-1]
+            found["last learner"] = predictions(learner, task, "predict_proba")[:20]
+        assert_same_answers(found, expected[name])
     assert_allclose([scorer(models["default"], X, Y) for scorer in scorers], scores)
 
 
 def test_a_saved_model_names_no_private_module():
-    assert b"adacost._" not in pickle.dumps(fit_models())
+    models = [made for made, _ in make_objects().values() if hasattr(made, "fit")]
+    assert not re.findall(rb"adacost\._", pickle.dumps(models))
 
 
 def test_a_saved_model_holds_no_training_rows():
@@ -127,25 +369,28 @@ def test_a_saved_model_holds_no_training_rows():
 
 
 def test_pickle_and_memory_mapped_joblib_load_in_a_new_process(tmp_path):
-    models = list(fit_models().values())
-    joblib.dump((X, NUMBERS, models, pickle.dumps(models)), tmp_path / "models")
+    names = [
+        name for name, (_, task) in make_estimators().items() if task != "row costs"
+    ]
+    made = [make_objects()[name] for name in names]
+    jobs = [(model, TASKS[task]["X"]) for model, task in made]
+    joblib.dump((jobs, pickle.dumps(jobs)), tmp_path / "models")
     script = """
 import joblib, pickle
-X, numbers, models, saved = joblib.load("models", mmap_mode="r")
-tables = {3: X, 2: numbers}
-models += pickle.loads(saved)
-list(models[0].staged_predict(X))
-joblib.dump([m.predict(tables[m.n_features_in_]) for m in models], "results")
+jobs, saved = joblib.load("models", mmap_mode="r")
+list(jobs[0][0].staged_predict(jobs[0][1]))
+joblib.dump([model.predict(X) for model, X in jobs + pickle.loads(saved)], "results")
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    for model, found in zip(2 * models, joblib.load(tmp_path / "results"), strict=True):
-        assert_array_equal(found, model.predict(table_for(model)))
+    results = joblib.load(tmp_path / "results")
+    for (model, table), found in zip(2 * jobs, results, strict=True):
+        assert_array_equal(found, model.predict(table))
 
 
 def test_a_newer_format_is_refused():
     model = small().fit(X, Y)
     model.format_version_ += 1
-    with pytest.raises(ValueError, match=rf"format {FORMAT_VERSION + 1}.*Upgrade"):
+    with pytest.raises(ValueError, match=rf"format {current_format() + 1}.*Upgrade"):
         pickle.loads(pickle.dumps(model))
 
 
