@@ -1,9 +1,12 @@
-"""The blog's fraud experiment in full, on the built-in stump and scikit-learn's."""
+"""A blog post's fraud experiment in full, on the built-in stump and scikit-learn's.
 
-from time import perf_counter
+doc/benchmarks.rst describes the post.
+"""
+
+from functools import partial
 
 import numpy as np
-from common import split_fraud_data, start
+from common import fraud_data_from_arguments, print_versions, timed
 from sklearn.metrics import confusion_matrix
 from sklearn.tree import DecisionTreeClassifier
 
@@ -15,7 +18,8 @@ LEARNERS = {
 }
 
 if __name__ == "__main__":
-    X, new, y, new_y = split_fraud_data(start(__doc__))
+    X, new, y, new_y = fraud_data_from_arguments(__doc__)
+    print_versions()
     y, new_y = (np.where(labels == 1, -1, 1) for labels in (y, new_y))
     for name, learner in LEARNERS.items():
         for beta in (None, {(1, -1): 1.25}):
@@ -27,9 +31,7 @@ if __name__ == "__main__":
                 random_state=0,
                 **learner,
             )
-            begin = perf_counter()
-            model.fit(X, y)
-            seconds = perf_counter() - begin
+            _, seconds = timed(partial(model.fit, X, y))
             (caught, missed), (alarms, _) = confusion_matrix(new_y, model.predict(new))
             print(
                 f"{name}, beta={beta}: {caught} caught, {missed} missed, "

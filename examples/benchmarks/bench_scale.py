@@ -1,15 +1,15 @@
 """Time and memory from 300,000 to 3 million rows, and the time to a first fit."""
 
+import argparse
 import os
 import subprocess
 import sys
 import tempfile
 import tracemalloc
-from statistics import median
-from time import perf_counter
+from functools import partial
 
 import numpy as np
-from common import THREADS
+from common import THREADS, median_seconds, print_versions
 
 from adacost import AdaCostClassifier
 
@@ -37,21 +37,17 @@ def make_rows(n_rows):
 
 
 def measure(model, X, y):
-    times = []
-    for _ in range(3):
-        begin = perf_counter()
-        model.fit(X, y)
-        times.append(perf_counter() - begin)
+    (seconds,) = median_seconds([partial(model.fit, X, y)], repeats=3)
     tracemalloc.start()  # It sees NumPy's and numba's arrays, and slows the fit.
     model.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     print(
-        f"  {len(X):9,} rows: {median(times):6.2f} s, {model.n_estimators_} rounds, "
+        f"  {len(X):9,} rows: {seconds:6.2f} s, {model.n_estimators_} rounds, "
         f"peak extra memory {peak / X.nbytes:.2f} of X",
         flush=True,
     )
-    return median(times)
+    return seconds
 
 
 def time_first_fits():
@@ -65,12 +61,15 @@ def time_first_fits():
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=3_000_000, help="the larger size")
+    X, y = make_rows(parser.parse_args().rows)
+    print_versions()
     time_first_fits()
-    X, y = make_rows(3_000_000)
     for name, parameters in MODELS.items():
         print(name)
         model = AdaCostClassifier(
             cost_matrix={(1, 0): 20}, n_jobs=THREADS, random_state=0, **parameters
         )
-        small, large = (measure(model, X[:n], y[:n]) for n in (300_000, len(X)))
+        small, large = (measure(model, X[:n], y[:n]) for n in (len(X) // 10, len(X)))
         print(f"  ten times the rows take {large / small:.1f} times as long")

@@ -1,10 +1,11 @@
 """Fitting and predicting on the full fraud data, against peers on the same threads."""
 
-from time import perf_counter
+from functools import partial
 
 import numpy as np
-from common import THREADS, least_cost, make_reference, split_fraud_data, start
+from common import THREADS, fraud_data_from_arguments, median_seconds, print_versions
 from lightgbm import LGBMClassifier
+from methods import least_cost, make_reference
 from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
@@ -14,16 +15,8 @@ from adacost.metrics import savings_score
 
 
 def seconds(models, method, *arguments, repeats=7):
-    """Return each model's median time, after one call to warm up.
-
-    The models take turns, so that a machine's changing load falls on all alike.
-    """
-    times = np.empty((repeats + 1, len(models)))
-    for repeat, index in np.ndindex(times.shape):
-        begin = perf_counter()
-        getattr(models[index], method)(*arguments)
-        times[repeat, index] = perf_counter() - begin
-    return np.median(times[1:], axis=0)
+    jobs = [partial(getattr(model, method), *arguments) for model in models]
+    return median_seconds(jobs, repeats)
 
 
 def show(job, ours, peer, theirs):
@@ -60,7 +53,7 @@ def time_default(X, new, y, new_y):
         show(job, mine, "reference", peer)
 
     matrices = np.array([[[0, 10], [amount, 10]] for amount in new[:, -1]])
-    decisions = least_cost(theirs.predict_proba(new), matrices)[0]
+    decisions = least_cost(theirs.predict_proba(new), matrices)
     mine, peer = (
         savings_score(new_y, each, costs, X=new)
         for each in (ours.predict(new), decisions)
@@ -69,7 +62,8 @@ def time_default(X, new, y, new_y):
 
 
 if __name__ == "__main__":
-    parts = split_fraud_data(start(__doc__, "xgboost", "lightgbm"))
+    parts = fraud_data_from_arguments(__doc__)
+    print_versions("xgboost", "lightgbm")
     X, new, y, new_y = map(np.ascontiguousarray, parts)
     with threadpool_limits(THREADS):
         time_stumps(X, y)

@@ -5,11 +5,9 @@ frozen model and validation rows, and both times include scoring those rows.
 """
 
 import argparse
-import platform
-from statistics import median
-from time import perf_counter
+from functools import partial
 
-import sklearn
+from common import median_seconds, print_versions
 from sklearn.datasets import make_classification
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -19,15 +17,6 @@ from sklearn.model_selection import TunedThresholdClassifierCV
 from adacost import ThresholdTunedClassifier
 
 N_TRAINING_ROWS = 20_000
-
-
-def median_seconds(tuner, X, y, repeats):
-    seconds = []
-    for _ in range(repeats):
-        start = perf_counter()
-        tuner.fit(X, y)
-        seconds.append(perf_counter() - start)
-    return median(seconds)
 
 
 def main():
@@ -44,14 +33,14 @@ def main():
     theirs = TunedThresholdClassifierCV(model, scoring="f1", cv="prefit", refit=False)
     ours = ThresholdTunedClassifier(FrozenEstimator(model), scoring="f1")
 
-    print(f"{len(y):,} rows, scikit-learn {sklearn.__version__}, {platform.machine()}")
-    print(f"{'':28}{'seconds':>9}{'cut-offs':>10}{'F1':>9}")
-    seconds = []
-    for tuner in (theirs, ours):
-        seconds.append(median_seconds(tuner, X, y, options.repeats))
+    print_versions()
+    print(f"{f'{len(y):,} rows':28}{'seconds':>9}{'cut-offs':>10}{'F1':>9}")
+    tuners = theirs, ours
+    seconds = median_seconds([partial(t.fit, X, y) for t in tuners], options.repeats)
+    for tuner, time in zip(tuners, seconds, strict=True):
         n_cuts = len(ours.curve_["threshold"]) if tuner is ours else theirs.thresholds
         f1 = f1_score(y, tuner.predict(X))
-        print(f"{type(tuner).__name__:28}{seconds[-1]:9.3f}{n_cuts:10,}{f1:9.5f}")
+        print(f"{type(tuner).__name__:28}{time:9.3f}{n_cuts:10,}{f1:9.5f}")
     print(f"{seconds[0] / seconds[1]:.0f} times faster")
 
 
