@@ -1,9 +1,9 @@
 """Say what mistakes cost, and get the classifier that loses the least."""
 
-from adacost._adacost import AdaCostClassifier
-from adacost._costs import BinaryCosts
-from adacost._minimum_cost import MinimumCostClassifier
-from adacost._threshold_tuned import ThresholdTunedClassifier
+from adacost._decision.costs import BinaryCosts
+from adacost._estimators.adacost import AdaCostClassifier
+from adacost._estimators.minimum_cost import MinimumCostClassifier
+from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 
 __version__ = "0.1.0"
 

@@ -1,12 +1,10 @@
 """Telling the user where an algorithm has broken down, and why."""
 
-from __future__ import annotations
-
 import warnings
 
-from adacost._boosting.rules import Rule
-from adacost._boosting.schedule import Boosted
-from adacost._typing import Floats
+from adacost._boosting.loop import Ensemble
+from adacost._boosting.updates import UpdateRule
+from adacost._utils.typing import Floats
 
 _WHY_NEGATIVE = {
     "Fan": (
@@ -17,10 +15,12 @@ _WHY_NEGATIVE = {
 _COSTLY_ROWS_WRONG = "The learner is wrong on most of the cost-weighted rows."
 
 
-def warn_of_breakdowns(boosted: Boosted, rule: Rule) -> None:
+def warn_of_breakdowns(
+    ensembles: list[Ensemble], n_rounds: int, rule: UpdateRule
+) -> None:
     """Warn of a learner no better than chance, and of negative votes."""
-    chance_rounds = [e.chance_round for e in boosted.ensembles if e.chance_round]
-    if chance_rounds and min(chance_rounds) <= boosted.n_rounds + 1:
+    chance_rounds = [e.chance_round for e in ensembles if e.chance_round]
+    if chance_rounds and min(chance_rounds) <= n_rounds + 1:
         outcome = "" if rule.is_real else ", so boosting stopped there"
         warnings.warn(
             f"The learner of round {min(chance_rounds)} is no better than chance on "
@@ -29,7 +29,7 @@ def warn_of_breakdowns(boosted: Boosted, rule: Rule) -> None:
             UserWarning,
             stacklevel=4,
         )
-    alphas = [member.alpha for stage in boosted.stages() for member in stage]
+    alphas = [kept.alpha for each in ensembles for kept in each.rounds[:n_rounds]]
     if n_negative := sum(alpha < 0 for alpha in alphas):
         warnings.warn(
             f"algorithm={rule.algorithm!r} gave {n_negative} of {len(alphas)} learners "

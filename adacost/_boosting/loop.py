@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from adacost._boosting.rules import Groups, Rule, normalised_factors
-from adacost._threads import Threads
-from adacost._typing import Floats, Indices
+from adacost._boosting.updates import Outcomes, UpdateRule, normalised_factors
+from adacost._utils.threads import Threads
+from adacost._utils.typing import Floats, Indices
 
 
-class Rows(NamedTuple):
+class TrainingRows(NamedTuple):
     """What boosting knows of every row, besides its features."""
 
     classes: Indices
@@ -23,17 +23,17 @@ class Rows(NamedTuple):
 class Learner(Protocol):
     """Fits weak classifiers to one set of rows, whose weights it keeps."""
 
-    # Whether a classifier that makes no mistake would only be repeated.
+    # Whether boosting ends at a classifier that makes no mistake.
     is_done_when_perfect: bool
 
-    def fit(self, threads: Threads) -> Groups:
+    def fit(self, threads: Threads) -> Outcomes:
         """Fit a classifier to the current weights, and return its answers."""
 
     def keep(self, vote: float, held_out_margins: Floats) -> Any:
         """Return that classifier, and add its vote on the held-out rows."""
 
     def reweight(self, factors: Floats, threads: Threads) -> None:
-        """Multiply the weights of each of that classifier's groups."""
+        """Multiply the weights of each cell of that classifier's outcomes."""
 
 
 class Round(NamedTuple):
@@ -45,9 +45,9 @@ class Round(NamedTuple):
 
 
 class Ensemble:
-    """An ensemble in the making, which can be boosted some rounds at a time."""
+    """The boosting of one ensemble, which can go on some rounds at a time."""
 
-    def __init__(self, learner: Learner, rule: Rule, n_held_out: int) -> None:
+    def __init__(self, learner: Learner, rule: UpdateRule, n_held_out: int) -> None:
         self._learner = learner
         self._rule = rule
         self.rounds: list[Round] = []
@@ -60,8 +60,8 @@ class Ensemble:
         """Add rounds, until there are ``n_rounds`` or no other can help."""
         learner, rule = self._learner, self._rule
         while len(self.rounds) < n_rounds and not self.is_done:
-            groups = learner.fit(threads)
-            error = groups.error
+            outcomes = learner.fit(threads)
+            error = outcomes.error
             is_chance = error >= 1 - 1 / rule.n_classes - 1e-12
             if is_chance and not (rule.is_real and self.rounds):
                 self.chance_round = len(self.rounds) + 1
@@ -72,8 +72,10 @@ class Ensemble:
             if error == 0 and learner.is_done_when_perfect:
                 alpha, self.is_done = rule.learning_rate if rule.is_real else 1.0, True
             else:
-                alpha, exponents = rule.step(groups)
-                learner.reweight(normalised_factors(groups.shares, exponents), threads)
+                alpha, exponents = rule.step(outcomes)
+                learner.reweight(
+                    normalised_factors(outcomes.shares, exponents), threads
+                )
             classifier = learner.keep(alpha * rule.vote_scale, self.held_out_margins)
             self.rounds.append(Round(classifier, alpha, error))
         return self

@@ -1,20 +1,18 @@
 """Boosting stumps without summing all rows again in every round."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from adacost._boosting.tree_learner import TreeLearner, TreePlan
-from adacost._threads import Threads
 from adacost._tree import weighting
 from adacost._tree.histograms import add_rows
 from adacost._tree.records import Sample
-from adacost._tree.routing import left_bins
-from adacost._typing import Array, Floats, Indices
+from adacost._tree.traversal import left_bins
+from adacost._utils.threads import Threads
+from adacost._utils.typing import Array, Floats, Indices
 
 # A reused histogram is rebuilt once its rounding errors may have grown this much.
 _MAX_DRIFT = 1e3
-# Those errors matter to a cell with less than this share of all weight.
+# A cell with less than this share of all weight is summed anew, for precision.
 _LEAST_TRUSTED_SHARE = 1e-5
 _BLOCK_ROWS = 50_000
 
@@ -60,7 +58,7 @@ class StumpLearner(TreeLearner):
         if root is None or len(factors) == 1:
             super()._scale_cells(factors, threads)
             return
-        # A few hundred rows tell well enough which leaf is the smaller.
+        # Estimate which of the leaves, nodes 1 and 2, is the smaller from 500 rows.
         some = self._leaves[:: len(self._leaves) // 500 + 1]
         small, large = (1, 2) if 2 * some.sum() > 3 * len(some) else (2, 1)
 

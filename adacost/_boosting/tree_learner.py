@@ -1,23 +1,22 @@
 """The built-in histogram tree as the boosting loop's learner."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
 
-from adacost._boosting.loop import Rows
-from adacost._boosting.rules import Groups, centred_logs
-from adacost._calibration import to_margins
-from adacost._folds import Split
-from adacost._threads import Threads
+from adacost._boosting.loop import TrainingRows
+from adacost._boosting.updates import Outcomes
+from adacost._model.forest import Tree, likeliest_classes
+from adacost._model.margins import centred_logs, to_margins
 from adacost._tree import weighting
 from adacost._tree.growing import grow_tree
 from adacost._tree.histograms import build_histogram, lay_out
 from adacost._tree.records import Binned, Sample
-from adacost._tree.routing import find_training_leaves
-from adacost._tree.splitting import Search
-from adacost._typing import Array, Floats, Indices
+from adacost._tree.splitting import SplitSettings
+from adacost._tree.traversal import find_training_leaves
+from adacost._utils.rows import Split
+from adacost._utils.threads import Threads
+from adacost._utils.typing import Array, Floats, Indices
 
 # Sums that differ by less than this share of all weight count as equal.
 _TOLERANCE = 1e-11
@@ -28,25 +27,16 @@ class TreePlan(NamedTuple):
     """What the trees of all folds have in common."""
 
     binned: Binned
-    rows: Rows
+    rows: TrainingRows
     max_depth: int
     n_features: int  # drawn for each tree
     smoothing: float
-    evenness: float  # the part of a leaf's probability that all classes share equally
+    uniform_share: float  # of a leaf's probability, spread equally over the classes
     subsample: float
     hashes: Array  # of the rows; empty without subsampling
     class_order: Indices  # rarest first: it settles ties, whatever the labels are
     is_real: bool
     is_per_row: bool  # whether rows of one class in one leaf can get different factors
-
-
-class Tree(NamedTuple):
-    """A fitted tree, with one entry per node in each field."""
-
-    nodes: Array
-    gains: Floats
-    proba: Floats
-    votes: Floats  # margins, with the nodes on the last axis
 
 
 class TreeLearner:
@@ -69,14 +59,14 @@ class TreeLearner:
         self._class_cost[self._sample.classes] = rows.cost[train]
         if plan.subsample < 1:
             self._hashes = plan.hashes[train]
-            self._certain = rows.weights[train] / plan.subsample
+            self._sure_weights = rows.weights[train] / plan.subsample
 
-    def fit(self, threads: Threads) -> Groups:
+    def fit(self, threads: Threads) -> Outcomes:
         """Grow a tree, and weigh its leaves on all the training rows."""
         plan = self._plan
         nodes, gains = self._grow(self._draw_rows(), self._draw_features(), threads)
         is_drawn = plan.subsample < 1 or plan.n_features < len(self._all_features)
-        if len(nodes) == 1 and is_drawn:  # An unlucky draw is no reason to give up.
+        if len(nodes) == 1 and is_drawn:  # The draw had no split: try all the data.
             nodes, gains = self._grow(self._all_rows(), self._all_features, threads)
         find_training_leaves(plan.binned, nodes, self._leaves)
         cells = self._sum_cells(nodes)
@@ -94,7 +84,7 @@ class TreeLearner:
             weights, cost = cells.ravel(), self._class_cost[true]
         self._present_total = weights.sum()
         shares = weights / self._present_total
-        return Groups(shares, true, predicted[leaves], confidence[leaves, true], cost)
+        return Outcomes(shares, true, predicted[leaves], confidence[leaves, true], cost)
 
     def _sum_cells(self, nodes: Array) -> Floats:
         n_nodes, n_classes = len(nodes), self._n_classes
@@ -103,9 +93,10 @@ class TreeLearner:
     def _probabilities(self, cells: Floats) -> Floats:
         smoothed = cells + self._plan.smoothing / self._n_classes
         shares = smoothed / smoothed.sum(axis=1, keepdims=True)
-        # Among many classes most leaves lack one, whose logarithm would rule the vote.
-        evenness = self._plan.evenness
-        return (1 - evenness) * shares + evenness / self._n_classes
+        # Mix with the uniform distribution: the logarithm of an absent class's tiny
+        # share would dominate the vote.
+        uniform_share = self._plan.uniform_share
+        return (1 - uniform_share) * shares + uniform_share / self._n_classes
 
     def keep(self, vote: float, held_out_margins: Floats) -> Tree:
         """Return the tree, and add its vote on the held-out rows."""
@@ -117,7 +108,7 @@ class TreeLearner:
         return tree
 
     def reweight(self, factors: Floats, threads: Threads) -> None:
-        """Multiply the weights of each group."""
+        """Multiply the weights of each cell."""
         factors = factors * (self._total / self._present_total)
         if self._plan.is_per_row:
             weights = self._sample.weights
@@ -138,7 +129,9 @@ class TreeLearner:
         if self._plan.subsample == 1:
             return self._all_rows()
         seed = int(self._random.integers(2**32))
-        return weighting.draw_sample(self._sample, self._hashes, self._certain, seed)
+        return weighting.draw_sample(
+            self._sample, self._hashes, self._sure_weights, seed
+        )
 
     def _draw_features(self) -> Indices:
         count = self._plan.n_features
@@ -151,9 +144,9 @@ class TreeLearner:
     ) -> tuple[Array, Floats]:
         plan = self._plan
         root, slots = self._root_histogram(sample, features, threads)
-        # With two classes, one's share orders the categories for both.
+        # With two classes, sorting categories by either's share gives the same cuts.
         by_share_of = plan.class_order[: 1 if self._n_classes == 2 else None]
-        search = Search(
+        settings = SplitSettings(
             features,
             slots,
             by_share_of,
@@ -161,7 +154,7 @@ class TreeLearner:
             _CATEGORY_SMOOTHING,
             _TOLERANCE * self._total,
         )
-        return grow_tree(plan.binned, sample, root, search, plan.max_depth)
+        return grow_tree(plan.binned, sample, root, settings, plan.max_depth)
 
     def _root_histogram(
         self, sample: Sample, features: Indices, threads: Threads
@@ -169,10 +162,3 @@ class TreeLearner:
         binned = self._plan.binned
         root = build_histogram(binned, sample, features, self._n_classes, threads)
         return root, lay_out(binned, features)[0]
-
-
-def likeliest_classes(proba: Floats, class_order: Indices) -> Indices:
-    """Return each line's likeliest class; the first in ``class_order`` wins a tie."""
-    ordered = proba[:, class_order]
-    is_top = ordered >= ordered.max(axis=1, keepdims=True) - _TOLERANCE
-    return class_order[is_top.argmax(axis=1)]

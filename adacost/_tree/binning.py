@@ -1,23 +1,21 @@
 """Mapping feature values to at most 255 bins, plus one for missing values."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from adacost._jit import kernel
-from adacost._threads import Threads
 from adacost._tree.quantiles import sort_near_ranks
 from adacost._tree.records import MAX_BINS, MISSING_BIN, Binned, Bins
-from adacost._typing import Array, Floats, Indices
+from adacost._utils.jit import kernel
+from adacost._utils.threads import Threads
+from adacost._utils.typing import Array, Floats, Indices
 
-# A column gets all its bins once this share of its weight is not zero. Fewer for
-# emptier columns keeps the histograms of wide sparse data small.
+# A column gets max_bins once this share of its weight is not zero. Emptier columns get
+# fewer in proportion, which keeps the histograms of wide sparse data small.
 _FULL_SHARE = 0.1
-# However empty, it gets its even part of this many, and no fewer than the fewest.
+# Every column gets at least _SHARED_BINS / n_features bins, and at least _FEWEST_BINS.
 _SHARED_BINS = 2**16
 _FEWEST_BINS = 4
 
@@ -137,7 +135,7 @@ def _ranks_to_cut_at(
     n_bins = min(max_bins, max(earned, _SHARED_BINS // n_features, _FEWEST_BINS))
     if not at_zero or n_bins < _FEWEST_BINS:
         return _quantile_levels(n_bins) * total
-    # Zeros would use up the levels. They get two, which makes them one bin.
+    # Take the quantiles of the other values, and put an edge on each side of zero.
     below_zero = weigh(values < 0)
     ranks = _quantile_levels(n_bins - 2) * (total - at_zero)
     ranks[ranks > below_zero] += at_zero
@@ -148,7 +146,7 @@ def _ranks_to_cut_at(
 def _quantile_levels(n_bins: int) -> Floats:
     """Space the levels more finely toward both tails, where rare classes live."""
     levels = (1 - np.cos(np.pi * np.arange(1, n_bins) / n_bins)) / 2
-    # Just under each level, so that rounding cannot decide a rank that is whole.
+    # Stay just under each level: at an integer rank, rounding would pick the value.
     return levels * (1 - 1e-10)
 
 
@@ -201,7 +199,7 @@ def _bin_runs(
 
 @kernel
 def _bin_values(values: Floats, edges: Floats, out: Array) -> None:
-    """Search in eight fixed steps, which leaves no branch to mispredict."""
+    """Binary search in eight fixed steps, with no branch to mispredict."""
     padded = np.empty(MAX_BINS)
     for b in range(MAX_BINS):
         padded[b] = edges[b] if b < len(edges) else np.inf

@@ -1,31 +1,35 @@
 """Growing one tree from its root's histogram."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
-from adacost._jit import inner_kernel, kernel
 from adacost._tree.histograms import add_rows
 from adacost._tree.records import NODE, Binned, Sample
-from adacost._tree.routing import goes_left, stored_bin
-from adacost._tree.splitting import Search, split_node
-from adacost._typing import Array, Floats
+from adacost._tree.splitting import SplitSettings, split_node
+from adacost._tree.traversal import goes_left, stored_bin
+from adacost._utils.jit import inner_kernel, kernel
+from adacost._utils.typing import Array, Floats
 
 
 def grow_tree(
-    binned: Binned, sample: Sample, root: Floats, search: Search, max_depth: int
+    binned: Binned,
+    sample: Sample,
+    root: Floats,
+    settings: SplitSettings,
+    max_depth: int,
 ) -> tuple[Array, Floats]:
     """Return a tree's nodes and the gain of each. The sample is reordered."""
     n_rows = max(len(sample.rows), 2)
     n_nodes = min(2 ** (max_depth + 1), 2 * n_rows) - 1
     nodes, gains = np.zeros(n_nodes, NODE), np.zeros(n_nodes)
-    # The smaller child is grown first, so few nodes ever wait with their histograms.
+    # The smaller child is grown first, so the stack needs at most log2(n) histograms.
     histograms = np.empty((min(max_depth, n_rows.bit_length() + 1), *root.shape))
     histograms[0] = root
     spare = Sample(*map(np.empty_like, sample))
-    n_nodes = _grow(binned, sample, spare, histograms, search, max_depth, nodes, gains)
+    n_nodes = _grow(
+        binned, sample, spare, histograms, settings, max_depth, nodes, gains
+    )
     return nodes[:n_nodes].copy(), gains[:n_nodes].copy()
 
 
@@ -35,7 +39,7 @@ def _grow(
     sample: Sample,
     spare: Sample,
     histograms: Floats,
-    search: Search,
+    settings: SplitSettings,
     max_depth: int,
     nodes: Array,
     gains: Floats,
@@ -46,7 +50,7 @@ def _grow(
     while waiting:
         index, depth, start, stop = waiting.pop()
         top, node = len(waiting), nodes[index]
-        gains[index] = split_node(binned, histograms[top], search, node)
+        gains[index] = split_node(binned, histograms[top], settings, node)
         if gains[index] == 0:
             continue
         left = node.left = n_nodes
@@ -63,13 +67,13 @@ def _grow(
             small, large = large, small
         waiting.append(large)
         waiting.append(small)
-        # Only the smaller child's rows are read: the larger is the parent less it.
+        # Only the smaller child's rows are read: the larger's sums are a difference.
         parent, child = histograms[top], histograms[top + 1]
         for k in range(len(child)):
             for b in range(child.shape[1]):
                 child[k, b] = 0.0
         add_rows(
-            binned, sample, small[2], small[3], search.features, search.slots, child
+            binned, sample, small[2], small[3], settings.features, settings.slots, child
         )
         for k in range(len(child)):
             for b in range(child.shape[1]):

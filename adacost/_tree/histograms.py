@@ -4,16 +4,14 @@ A histogram has shape ``(n_classes, width)``. The bins of feature f start at col
 ``slots[f]``, which is -1 for a feature that is left out.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
-from adacost._jit import kernel
-from adacost._threads import Threads
 from adacost._tree.records import Binned, Sample
-from adacost._typing import Floats, Indices
+from adacost._utils.jit import kernel
+from adacost._utils.threads import Threads
+from adacost._utils.typing import Floats, Indices
 
-# Under this many additions, waking a thread takes longer than it saves.
+# With fewer additions than this, starting a thread costs more than it saves.
 _WORTH_A_THREAD = 200_000
 
 

@@ -4,12 +4,10 @@ One pass drops the values into ordered buckets. Only the buckets at the wanted r
 are then sorted. A full sort would take over a third of a short fit on some processors.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
-from adacost._jit import kernel
-from adacost._typing import Array, Floats, Indices
+from adacost._utils.jit import kernel
+from adacost._utils.typing import Array, Floats, Indices
 
 _N_BUCKETS = 2**15
 # A shorter column is quicker to sort whole.
@@ -40,7 +38,7 @@ def _shortlist(
     everything = slice(None), 0.0
     if len(values) < _LONG_COLUMN:
         return everything
-    # This sample spreads the buckets well or badly, but has no say in the result.
+    # The sample sets only the buckets' widths, so it affects speed and not the result.
     some = np.sort(values[:: len(values) // 1000])
     low, centre, high = some[len(some) * np.array([1, 5, 9]) // 10].tolist()
     if not 0 < high - low < np.inf:
@@ -69,7 +67,7 @@ def _fill_buckets(
     buckets: Array,
     sums: Floats,
 ) -> None:
-    """Squash the line into buckets, by steps that keep order even when rounded."""
+    """Map values to buckets by a function that stays monotone under rounding."""
     half = _N_BUCKETS / 2
     for i in range(len(values)):
         offset = values[i] - centre

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adacost._typing import Array, Floats, Indices
+from adacost._utils.typing import Array, Floats, Indices
 
 MAX_BINS = 255
 MAX_DEPTH = 1000

@@ -8,18 +8,16 @@ Gains within ``tolerance`` of each other are ties, and the first one wins. Round
 which depends on the order of the rows, then never picks the split.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._jit import inner_kernel
 from adacost._tree.records import MAX_BINS, MISSING_BIN, Binned
-from adacost._typing import Floats, Indices
+from adacost._utils.jit import inner_kernel
+from adacost._utils.typing import Floats, Indices
 
 
-class Search(NamedTuple):
+class SplitSettings(NamedTuple):
     """What stays the same for all the splits of one tree."""
 
     features: Indices
@@ -31,9 +29,11 @@ class Search(NamedTuple):
 
 
 @inner_kernel
-def split_node(binned: Binned, histogram: Floats, search: Search, node: Any) -> float:
+def split_node(
+    binned: Binned, histogram: Floats, settings: SplitSettings, node: Any
+) -> float:
     """Write the best split into ``node`` and return its gain, or 0 if none gains."""
-    features, slots, _, smoothing, _, tolerance = search
+    features, slots, _, smoothing, _, tolerance = settings
     n_classes = len(histogram)
     totals = np.zeros(n_classes)
     total = squares = 0.0
@@ -52,7 +52,7 @@ def split_node(binned: Binned, histogram: Floats, search: Search, node: Any) -> 
         first, stop = slots[f], slots[f] + binned.n_bins[f]
         if binned.is_categorical[f]:
             score = _split_categories(
-                histogram, first, stop, totals, search, best, work, node
+                histogram, first, stop, totals, settings, best, work, node
             )
             if score > best:
                 best, node.feature, node.is_categorical = score, f, True
@@ -69,7 +69,7 @@ def split_node(binned: Binned, histogram: Floats, search: Search, node: Any) -> 
                 best, node.feature, node.is_categorical = score, f, False
                 node.low, node.high = low, low + last
                 if missing <= tolerance and 2 * left < total - tolerance:
-                    node.low = 1  # With none to learn from, follow the heavier side.
+                    node.low = 1  # Unseen missing values go to the heavier side.
     return best - unsplit
 
 
@@ -129,17 +129,17 @@ def _split_categories(
     start: int,
     stop: int,
     totals: Floats,
-    search: Search,
+    settings: SplitSettings,
     best: float,
     work: Floats,
     node: Any,
 ) -> float:
-    """Sort categories by a class's share, and try each head of that order.
+    """Sort categories by a class's share, and try each prefix of that order.
 
     Shares are pulled toward the node's own, so a rare category sorts to the middle and
-    cannot be picked out for its luck. Missing values are one more category.
+    is not split off for a chance extreme. Missing values are one more category.
     """
-    _, _, class_order, smoothing, pull, tolerance = search
+    _, _, class_order, smoothing, pull, tolerance = settings
     n_classes = len(totals)
     total = 0.0
     for k in range(n_classes):

@@ -1,22 +1,20 @@
 """The passes over a tree's training rows that read or change their weights.
 
-A *cell* is the rows of one class in one leaf. Cell arrays have a line per node.
+A *cell* is the rows of one class in one leaf. Cell arrays are indexed [node, class].
 """
-
-from __future__ import annotations
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 
-from adacost._jit import kernel
 from adacost._tree.records import Binned, Sample
-from adacost._typing import Array, Floats, Indices
+from adacost._utils.jit import kernel
+from adacost._utils.typing import Array, Floats, Indices
 
-# Arithmetic on numbers near the smallest float is a hundred times slower.
+# Weights stay above the subnormal range, where arithmetic is a hundred times slower.
 LEAST_WEIGHT = 1e-200
-# Neighbouring rows tend to share a cell, and each sum would wait for the last.
+# Four accumulators per cell, so that consecutive additions do not wait on each other.
 _LANES = 4
 
 
@@ -95,19 +93,21 @@ def hash_rows(binned: Binned) -> Array:
     return matrix @ codes + (codes * binned.zero_bins).sum(dtype=np.uint32)
 
 
-def draw_sample(sample: Sample, hashes: Array, certain: Floats, seed: int) -> Sample:
+def draw_sample(
+    sample: Sample, hashes: Array, sure_weights: Floats, seed: int
+) -> Sample:
     """Draw rows with a chance in proportion to their weight.
 
-    A row as heavy as ``certain`` is always drawn; a lighter one, if drawn, takes that
-    weight, so sums stay unbiased. Its luck comes from its hash, not its position, so
+    A row as heavy as its sure weight is always drawn; a lighter one, if drawn, takes
+    that weight, so sums stay unbiased. Its random number comes from its hash, so
     copies of a row are drawn together and equal one row of their summed weight.
     """
-    return _select(_draw_sample, sample, hashes, certain, seed)
+    return _select(_draw_sample, sample, hashes, sure_weights, seed)
 
 
 @kernel
 def _draw_sample(
-    sample: Sample, hashes: Array, certain: Floats, seed: int, out: Sample
+    sample: Sample, hashes: Array, sure_weights: Floats, seed: int, out: Sample
 ) -> int:
     rows, classes, weights = sample
     places = out.rows
@@ -116,9 +116,9 @@ def _draw_sample(
         mixed = np.uint32(np.uint32(hashes[i] ^ seed) * np.uint32(0x9E3779B1))
         mixed = np.uint32(np.uint32(mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B))
         places[np.uint64(count)] = i
-        count += mixed * certain[i] < weights[i] * 2.0**32
+        count += mixed * sure_weights[i] < weights[i] * 2.0**32
     for j in range(count):
         at = np.uint32(places[j])
         out.rows[j], out.classes[j] = rows[at], classes[at]
-        out.weights[j] = max(weights[at], certain[at])
+        out.weights[j] = max(weights[at], sure_weights[at])
     return count

@@ -1,7 +1,5 @@
 """The loaders, in scikit-learn's convention."""
 
-from __future__ import annotations
-
 import gzip
 import os
 from importlib.resources import files
@@ -11,15 +9,17 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from adacost._extras import import_extra
-from adacost._typing import Array, Floats
-from adacost._validation import describe_labels
+from adacost._utils.extras import import_extra
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Array, Floats
+from adacost._utils.validation import describe_labels
 
 _DATA = files("adacost.datasets") / "data"
 _PAYMENT_FEATURES = ("Time", *(f"V{number}" for number in range(1, 29)), "Amount")
 _GENUINE_IN_FULL_FILE = 284_315
 
 
+@exported_from("adacost.datasets")
 def load_nursery(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     """Load applications to a nursery school, 2.5% of which are very recommended.
 
@@ -66,6 +66,7 @@ def load_nursery(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     return (bunch.data, bunch.target) if return_X_y else bunch
 
 
+@exported_from("adacost.datasets")
 def load_creditcard(
     path: str | os.PathLike[str] | None = None,
     *,

@@ -1,7 +1,5 @@
 """What a set of predictions costs."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from dataclasses import dataclass
@@ -9,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from adacost._costs import costs_by_prediction, resolve_costs
-from adacost._persistence import exported_from
-from adacost._typing import Array, CostSpec, Data, Floats, Label
-from adacost._validation import check_labels, check_weights
+from adacost._decision.costs import costs_by_prediction, resolve_costs
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Array, CostSpec, Data, Floats, Label
+from adacost._utils.validation import check_labels, check_weights
 from adacost.metrics._labels import encode_pair
 
 
@@ -95,6 +93,7 @@ def format_amount(amount: float) -> str:
     return f"{amount:.3g}" if abs(amount) < 1 else f"{amount:,.2f}".removesuffix(".00")
 
 
+@exported_from("adacost.metrics")
 def cost_report(
     y_true: Data,
     y_pred: Data,
@@ -162,6 +161,7 @@ def cost_report(
     return CostReport(classes, counts, paid, baseline, float(constant_costs.min()))
 
 
+@exported_from("adacost.metrics")
 def cost_loss(
     y_true: Data,
     y_pred: Data,
@@ -216,6 +216,7 @@ default=None
     ).mean_cost
 
 
+@exported_from("adacost.metrics")
 def savings_score(
     y_true: Data,
     y_pred: Data,

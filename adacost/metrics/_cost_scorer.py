@@ -1,18 +1,15 @@
 """A scorer that prices the decisions a model would really make."""
 
-from __future__ import annotations
-
 import inspect
 
 import numpy as np
 from sklearn import get_config
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from adacost._persistence import exported_from
-from adacost._typing import Array, CostSpec, Data, Estimator
-from adacost._validation import check_choice, check_labels
+from adacost._utils.classifiers import unwrap
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Array, CostSpec, Data, Estimator
+from adacost._utils.validation import check_choice, check_labels
 from adacost.metrics._cost import cost_loss, savings_score
 from adacost.metrics._scorer import Scorer
 
@@ -86,6 +83,7 @@ class CostScorer(Scorer):
         )
 
 
+@exported_from("adacost.metrics")
 def make_cost_scorer(
     cost_matrix: CostSpec = None, *, metric: str = "savings"
 ) -> CostScorer:
@@ -138,28 +136,6 @@ def predict_with_costs(estimator: Estimator, X: Data, sample_cost: Data) -> Arra
     for transformer in transformers:
         X = transformer.transform(X)
     return decider.predict(X, sample_cost=sample_cost)
-
-
-def unwrap(estimator: Estimator) -> tuple[Estimator, list[Estimator]]:
-    """Return the model that decides, and the steps that X passes on the way to it.
-
-    A search's ``predict`` takes no metadata, so routing alone cannot reach that model.
-    """
-    transformers: list[Estimator] = []
-    while True:
-        if isinstance(estimator, FrozenEstimator):
-            estimator = estimator.estimator
-        elif hasattr(estimator, "best_estimator_"):
-            estimator = estimator.best_estimator_
-        elif isinstance(estimator, Pipeline):
-            *steps, estimator = (step for _, step in estimator.steps)
-            transformers += [
-                step
-                for step in steps
-                if hasattr(step, "transform") and not hasattr(step, "fit_resample")
-            ]
-        else:
-            return estimator, transformers
 
 
 def _decides_by_sample_cost(estimator: Estimator) -> bool:

@@ -1,16 +1,16 @@
 """What a ranking gives at every cut-off, and under every ratio of costs."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.isotonic import isotonic_regression
 
-from adacost._threshold.inputs import check_thresholds
-from adacost._threshold.sweep import ScoredRows, sweep
-from adacost._typing import Array, CostSpec, Data, Floats, Label
+from adacost._decision.sweep import ScoredRows, sweep
+from adacost._decision.sweep_inputs import check_thresholds
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Array, CostSpec, Data, Floats, Label
 from adacost.metrics._scored_rows import read_scored_rows
 
 
+@exported_from("adacost.metrics")
 def threshold_curve(
     y_true: Data,
     y_score: Data,
@@ -76,6 +76,7 @@ default=None
     return sweep(rows, check_thresholds(thresholds))
 
 
+@exported_from("adacost.metrics")
 def cost_curve(
     y_true: Data, y_score: Data, *, pos_label: Label = None, sample_weight: Data = None
 ) -> dict[str, Array]:

@@ -1,15 +1,18 @@
 """Working out which classes a cost metric is about, when a batch shows only some."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from adacost._costs import BinaryCosts, check_pair, is_labelled_frame
-from adacost._typing import Array, CostSpec, Data, Indices
-from adacost._validation import MAX_CLASSES, check_labels, describe_labels, find_label
+from adacost._decision.costs import BinaryCosts, check_pair, is_labelled_frame
+from adacost._utils.typing import Array, CostSpec, Data, Indices
+from adacost._utils.validation import (
+    MAX_CLASSES,
+    check_labels,
+    describe_labels,
+    find_label,
+)
 
 
 def encode_pair(

@@ -1,7 +1,5 @@
 """Metrics of a ranking: how good its best cut-off would be."""
 
-from __future__ import annotations
-
 import math
 import warnings
 
@@ -9,13 +7,15 @@ import numpy as np
 from scipy.special import betainc
 from sklearn.exceptions import UndefinedMetricWarning
 
-from adacost._threshold.sweep import ROUNDING, ScoredRows, sweep
-from adacost._typing import Data, Floats, Label
-from adacost._validation import check_number
+from adacost._decision.sweep import ROUNDING, ScoredRows, sweep
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Data, Floats, Label
+from adacost._utils.validation import check_number
 from adacost.metrics._curves import roc_hull_edges
 from adacost.metrics._scored_rows import OneClassError, read_scored_rows
 
 
+@exported_from("adacost.metrics")
 def best_f_score(
     y_true: Data,
     y_score: Data,
@@ -61,6 +61,7 @@ def best_f_score(
     return float(np.max(hits / (hits + beta**2 * curve["fn"] + curve["fp"])))
 
 
+@exported_from("adacost.metrics")
 def recall_at_precision(
     y_true: Data,
     y_score: Data,
@@ -100,6 +101,7 @@ def recall_at_precision(
     return float(curve["recall"][allowed].max(initial=0))
 
 
+@exported_from("adacost.metrics")
 def precision_at_recall(
     y_true: Data,
     y_score: Data,
@@ -139,6 +141,7 @@ def precision_at_recall(
     return float(np.nanmax(curve["precision"][allowed]))
 
 
+@exported_from("adacost.metrics")
 def h_measure(
     y_true: Data,
     y_score: Data,

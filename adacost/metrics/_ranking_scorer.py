@@ -1,16 +1,14 @@
 """A scorer that judges how a model ranks rows, whatever its cut-off."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from adacost._persistence import exported_from
-from adacost._responses import class_scores, find_response_method
-from adacost._typing import Data, Estimator, Label
-from adacost._validation import (
+from adacost._utils.classifiers import class_scores, find_response_method
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Data, Estimator, Label
+from adacost._utils.validation import (
     check_choice,
     check_labels,
     find_label,
@@ -86,6 +84,7 @@ class RankingScorer(Scorer):
         )
 
 
+@exported_from("adacost.metrics")
 def make_ranking_scorer(
     metric: str, *, pos_label: Label = None, **options: Any
 ) -> RankingScorer:

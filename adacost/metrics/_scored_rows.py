@@ -1,18 +1,16 @@
 """Reading the arguments that all curves and ranking metrics share."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from adacost._threshold.inputs import (
+from adacost._decision.sweep import ScoredRows
+from adacost._decision.sweep_inputs import (
     agreed_pos_label,
     check_scores,
     decision_costs,
     pos_label_of,
 )
-from adacost._threshold.sweep import ScoredRows
-from adacost._typing import CostSpec, Data, Label
-from adacost._validation import (
+from adacost._utils.typing import CostSpec, Data, Label
+from adacost._utils.validation import (
     check_labels,
     check_weights,
     describe_labels,

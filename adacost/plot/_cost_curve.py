@@ -7,9 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from adacost._persistence import exported_from
-from adacost._typing import Array, Data, Estimator, Label
-from adacost._validation import check_labels, check_number, check_weights, find_positive
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Array, Data, Estimator, Label
+from adacost._utils.validation import (
+    check_labels,
+    check_number,
+    check_weights,
+    find_positive,
+)
 from adacost.metrics._curves import cost_curve
 from adacost.plot._drawing import Axes, find_artist, get_axes, line_style, literal
 from adacost.plot._models import deciding_model, own_pos_label, positive_scores
@@ -224,7 +229,8 @@ def _draw_ratio_axis(ax: Axes, share: float) -> Axes:
         x = share * ratio / (share * ratio + 1 - share)
         if 0.01 < x < 0.99 and all(abs(x - other) >= _TICK_GAP for other in ticks):
             ticks[x] = ratio
-    ratio_axis = ax.secondary_xaxis("top")
+    # The default functions are lambdas, which would keep the figure from pickling.
+    ratio_axis = ax.secondary_xaxis("top", functions=(np.positive, np.positive))
     ratio_axis.set_ticks(list(ticks), [f"{ratio:,g}" for ratio in ticks.values()])
     ratio_axis.set_xlabel("Cost of a miss / cost of a false alarm")
     return ratio_axis

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from adacost._costs import BinaryCosts
-from adacost._persistence import exported_from
-from adacost._typing import CostSpec, Data, Estimator
-from adacost._validation import check_labels
+from adacost._decision.costs import BinaryCosts
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import CostSpec, Data, Estimator
+from adacost._utils.validation import check_labels
 from adacost.metrics._cost import CostReport, cost_report, format_amount
 from adacost.metrics._cost_scorer import lacks_sample_cost, predict_with_costs
 from adacost.plot._drawing import Axes, get_axes, literal

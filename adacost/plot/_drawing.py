@@ -1,10 +1,8 @@
 """What the displays share of matplotlib: getting axes, and showing users' text."""
 
-from __future__ import annotations
-
 from typing import Any, TypeAlias
 
-from adacost._extras import import_extra
+from adacost._utils.extras import import_extra
 
 Axes: TypeAlias = Any  # matplotlib is optional, so its types cannot be named
 

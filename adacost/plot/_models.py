@@ -1,21 +1,23 @@
 """What the displays read from a fitted model."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from adacost._responses import RESPONSE_METHODS, class_scores, find_response_method
-from adacost._threshold.inputs import pos_label_of
-from adacost._typing import CostSpec, Data, Estimator, Floats, Label
-from adacost._validation import (
+from adacost._decision.sweep_inputs import pos_label_of
+from adacost._utils.classifiers import (
+    RESPONSE_METHODS,
+    class_scores,
+    find_response_method,
+    unwrap,
+)
+from adacost._utils.typing import CostSpec, Data, Estimator, Floats, Label
+from adacost._utils.validation import (
     check_choice,
     check_labels,
     find_label,
     find_positive,
     require_two_classes,
 )
-from adacost.metrics._cost_scorer import unwrap
 
 
 def deciding_model(estimator: Estimator) -> Estimator:

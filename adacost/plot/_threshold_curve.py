@@ -7,13 +7,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from adacost._persistence import exported_from
-from adacost._threshold.inputs import agreed_pos_label, check_thresholds, pos_label_of
-from adacost._threshold.limits import LIMIT_NAMES
-from adacost._threshold.search import Rules, search
-from adacost._threshold.sweep import ScoredRows, sweep
-from adacost._threshold_tuned import ThresholdTunedClassifier
-from adacost._typing import Array, CostSpec, Data, Estimator, Label
+from adacost._decision.sweep import ScoredRows, sweep
+from adacost._decision.sweep_inputs import (
+    agreed_pos_label,
+    check_thresholds,
+    pos_label_of,
+)
+from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
+from adacost._fit.threshold.limits import LIMIT_NAMES
+from adacost._fit.threshold.search import Constraints, find_best_cut
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Label
 from adacost.metrics import CostScorer
 from adacost.metrics._scored_rows import read_scored_rows
 from adacost.plot._drawing import Axes, find_artist, get_axes, line_style, literal
@@ -189,7 +193,7 @@ class ThresholdCurveDisplay:
         )
 
     def _zoom_on_money(self, metric: str) -> None:
-        """Leave out the ruinous end of the curve, which would flatten all the rest."""
+        """Leave out the worse end of the curve, whose scale would flatten the rest."""
         cuts, money = (np.asarray(self.curve[name]) for name in ("threshold", metric))
         marks = [self.best_threshold, self.default_threshold]
         marked = np.interp([cut for cut in marks if cut is not None], cuts, money)
@@ -341,7 +345,7 @@ sample_weight
         wanted = [*_read_metrics(metrics, curve), "cost" if "cost" in curve else "f1"]
         objective = next(_OBJECTIVES[key] for key in wanted if key in _OBJECTIVES)
         # The tuner's own search, so that both settle ties alike.
-        searched, best = search(rows, objective, Rules(cuts, {}, None))
+        searched, best = find_best_cut(rows, objective, Constraints(cuts, {}, None))
         best_threshold = float(searched["threshold"][best])
         return cls(curve, metrics=metrics, best_threshold=best_threshold, name=name)
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils.class_weight import compute_class_weight
 
 from adacost import BinaryCosts
-from adacost._costs import (
+from adacost._decision.costs import (
     check_mistakes_cost_more,
     costs_by_prediction,
     depends_on_x,

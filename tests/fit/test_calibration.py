@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from adacost._calibration import Calibrator, calibrate, to_margins, to_probabilities
+from adacost._fit.calibration import Calibrator
+from adacost._model.margins import calibrate, to_margins, to_probabilities
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])

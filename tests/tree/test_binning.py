@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from adacost._threads import Threads
 from adacost._tree.binning import bin_new_rows, bin_training_rows, find_edges
+from adacost._utils.threads import Threads
 
 
 def bin_table(X, weights=None, max_bins=255):

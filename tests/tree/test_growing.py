@@ -8,14 +8,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 
-from adacost._threads import Threads, start_threads
 from adacost._tree import weighting
 from adacost._tree.binning import bin_training_rows
 from adacost._tree.growing import grow_tree
 from adacost._tree.histograms import build_histogram, lay_out
 from adacost._tree.records import Sample
-from adacost._tree.routing import add_votes, find_training_leaves
-from adacost._tree.splitting import Search
+from adacost._tree.splitting import SplitSettings
+from adacost._tree.traversal import add_votes, find_training_leaves
+from adacost._utils.threads import Threads, start_threads
 
 
 def make_problem(seed, n_rows=300, n_classes=3, missing=0.0):
@@ -41,8 +41,10 @@ def grow(binned, y, weights, depth, smoothing=1e-300, pull=0.0):
     sample = all_rows(y, weights)
     root = build_histogram(binned, sample, features, n_classes, Threads())
     slots = lay_out(binned, features)[0]
-    search = Search(features, slots, np.arange(n_classes), smoothing, pull, 1e-9)
-    nodes, gains = grow_tree(binned, sample, root, search, depth)
+    settings = SplitSettings(
+        features, slots, np.arange(n_classes), smoothing, pull, 1e-9
+    )
+    nodes, gains = grow_tree(binned, sample, root, settings, depth)
     leaves = np.empty(len(y), np.int32)
     find_training_leaves(binned, nodes, leaves)
     return nodes, gains, leaves

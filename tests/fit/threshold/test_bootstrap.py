@@ -9,8 +9,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import make_scorer
 from sklearn.utils import estimator_html_repr
 
-from adacost import ThresholdTunedClassifier, _threshold_tuned
-from adacost._threshold import bootstrap
+from adacost import ThresholdTunedClassifier
+from adacost._estimators import threshold_tuned
+from adacost._fit.threshold import bootstrap
 
 
 def draw(n_rows, seed=0):
@@ -69,9 +70,9 @@ def test_interval_is_seeded_and_survives_saving():
 
 
 def test_interval_is_computed_once_when_read_and_again_after_a_refit(monkeypatch):
-    calls, compute = [], _threshold_tuned.threshold_interval
+    calls, compute = [], threshold_tuned.threshold_interval
     monkeypatch.setattr(
-        _threshold_tuned,
+        threshold_tuned,
         "threshold_interval",
         lambda *arguments: calls.append(1) or compute(*arguments),
     )
@@ -94,8 +95,8 @@ def test_a_scorer_s_metadata_is_resampled_with_its_rows(monkeypatch):
 
     # With the same resamples and every cut-off tried, the two searches must agree.
     monkeypatch.setattr(bootstrap, "_N_RESAMPLES", 10)
-    monkeypatch.setattr(bootstrap, "_N_JUDGED_RESAMPLES", 10)
-    monkeypatch.setattr(bootstrap, "_JUDGED_GRID_SIZE", 100)
+    monkeypatch.setattr(bootstrap, "_N_SLOW_RESAMPLES", 10)
+    monkeypatch.setattr(bootstrap, "_SLOW_GRID_SIZE", 100)
     X, y = draw(100)
     amount = np.random.default_rng(0).uniform(1, 9, len(y))
     with config_context(enable_metadata_routing=True):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from adacost._threshold.limits import UnmetLimitError, most_events
-from adacost._threshold.search import Rules, search
-from adacost._threshold.sweep import ScoredRows
+from adacost._decision.sweep import ScoredRows
+from adacost._fit.threshold.limits import UnmetLimitError, most_events
+from adacost._fit.threshold.search import Constraints, find_best_cut
 
 N_RUNS = 400
 SHARE = 0.1
@@ -38,7 +38,9 @@ def simulate(objective, limits, confidence, separation=3, n_rows=4000, n_runs=N_
     for run in range(n_runs):
         rows = draw(rng, n_rows, separation)
         try:
-            curve, best = search(rows, objective, Rules(None, limits, confidence))
+            curve, best = find_best_cut(
+                rows, objective, Constraints(None, limits, confidence)
+            )
         except UnmetLimitError:
             continue
         cuts[run] = curve["threshold"][best]
@@ -83,11 +85,11 @@ def test_a_certified_precision_keeps_most_of_the_recall():
 def test_a_precision_just_under_the_limit_is_rarely_certified():
     # Every cut-off is then a false claim, and each start has its chance to make one.
     rng = np.random.default_rng(0)
-    rules, certified = Rules(None, {"min_precision": 0.501}, 0.9), 0
+    rules, certified = Constraints(None, {"min_precision": 0.501}, 0.9), 0
     for _ in range(N_RUNS):
         rows = ScoredRows(np.arange(1500.0), rng.random(1500) < 0.5, np.ones(1500))
         try:
-            search(rows, "recall", rules)
+            find_best_cut(rows, "recall", rules)
         except UnmetLimitError:
             continue
         certified += 1
@@ -103,7 +105,9 @@ def test_precision_is_certified_with_few_positives_or_a_thin_margin(
     ranks = np.arange(n_rows)
     is_wrong = np.diff(np.floor(np.arange(n_rows + 1) * (1 - precision))) > 0
     rows = ScoredRows(-1.0 * ranks, (ranks < n_flagged) & ~is_wrong, np.ones(n_rows))
-    curve, best = search(rows, "recall", Rules(None, {"min_precision": 0.85}, 0.95))
+    curve, best = find_best_cut(
+        rows, "recall", Constraints(None, {"min_precision": 0.85}, 0.95)
+    )
     assert curve["recall"][best] == 1
 
 
@@ -118,7 +122,7 @@ def test_too_few_rows_to_certify_says_how_many_it_takes():
     def tune(n_negatives):
         ranks = np.arange(n_negatives + 5.0)
         rows = ScoredRows(ranks, ranks >= n_negatives, np.ones(len(ranks)))
-        return search(rows, "recall", Rules(None, {"max_fpr": 0.05}, 0.95))
+        return find_best_cut(rows, "recall", Constraints(None, {"max_fpr": 0.05}, 0.95))
 
     with pytest.raises(ValueError, match=r"Too little data.*takes 59 negatives"):
         tune(58)
@@ -139,8 +143,10 @@ def test_an_unmet_limit_gives_the_best_value_that_works(limits, attainable):
     is_positive = np.array([0, 1, 0, 0, 1, 1, 0], dtype=bool)
     rows = ScoredRows(np.arange(7.0), is_positive, np.ones(7))
     with pytest.raises(ValueError, match="best attainable") as error:
-        search(rows, "f1", Rules(None, limits, None))
+        find_best_cut(rows, "f1", Constraints(None, limits, None))
     shown = float(re.search(r"rows is ([\d.]+)\.", str(error.value))[1])
     assert shown == pytest.approx(attainable, abs=1e-6)
-    curve, _ = search(rows, "f1", Rules(None, limits | {[*limits][-1]: shown}, None))
+    curve, _ = find_best_cut(
+        rows, "f1", Constraints(None, limits | {[*limits][-1]: shown}, None)
+    )
     assert curve["alert_rate"][curve["allowed"]].max() > 0

@@ -1,0 +1,79 @@
+"""The parameters of the built-in tree."""
+
+import math
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from adacost._tree.records import MAX_BINS, MAX_DEPTH
+from adacost._utils.validation import check_choice, check_number
+
+# Every default that a release has had. Beside a user's own estimator these count as
+# not set, so that a saved model can be refitted after a default has changed.
+_RELEASED_DEFAULTS: dict[str, list[Any]] = {
+    "max_depth": ["auto"],
+    "max_features": [0.7],
+    "max_bins": [255],
+    "smoothing": [20.0],
+    "subsample": ["auto"],
+}
+
+
+class TreeOptions(NamedTuple):
+    """The parameters of the built-in tree, as the user gave them."""
+
+    max_depth: Any
+    max_features: Any
+    max_bins: Any
+    smoothing: Any
+    subsample: Any
+
+    def check(self) -> None:
+        """Refuse values that mean nothing, or that are past the engine's limits."""
+        if isinstance(self.max_depth, str | None):
+            check_choice("max_depth, if not a number,", self.max_depth, ("auto", None))
+        else:
+            check_number("max_depth", self.max_depth, 1, MAX_DEPTH, integer=True)
+        if isinstance(self.max_features, str | None):
+            check_choice("max_features", self.max_features, ("sqrt", "log2", None))
+        elif isinstance(self.max_features, Integral):
+            check_number("max_features", self.max_features, 1, integer=True)
+        else:
+            check_number(
+                "A share as max_features", self.max_features, 0, 1, above_low=True
+            )
+        check_number("max_bins", self.max_bins, 2, MAX_BINS, integer=True)
+        check_number("smoothing", self.smoothing, 0, above_low=True)
+        if self.subsample != "auto":
+            check_number(
+                "subsample, if not 'auto',", self.subsample, 0, 1, above_low=True
+            )
+
+    def check_unset(self) -> None:
+        """Refuse options that would be ignored, as there is an ``estimator``."""
+        for name, value in self._asdict().items():
+            if value not in _RELEASED_DEFAULTS[name]:
+                raise ValueError(
+                    f"{name} is an option of the built-in tree; got {name}={value!r} "
+                    f"beside an estimator. Set it on the estimator, or leave "
+                    f"estimator=None."
+                )
+
+    def count_features(self, n_features: int) -> int:
+        """Return how many features each tree draws."""
+        match self.max_features:
+            case None:
+                return n_features
+            case "sqrt":
+                count = math.sqrt(n_features)
+            case "log2":
+                count = math.log2(n_features)
+            case Integral() if int(self.max_features) > n_features:
+                raise ValueError(
+                    f"max_features must be at most the {n_features} features of X; got "
+                    f"{self.max_features}. Use None for all of them."
+                )
+            case Integral():
+                count = int(self.max_features)
+            case share:
+                count = share * n_features
+        return max(math.ceil(count - 1e-9), 1)

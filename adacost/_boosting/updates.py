@@ -1,0 +1,162 @@
+"""What one round does: the learner's vote, and the change in the rows' weights."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from adacost._boosting.beta import Beta
+from adacost._model.margins import EPSILON
+from adacost._utils.typing import Array, Floats, Indices
+
+
+class Outcomes(NamedTuple):
+    """A learner's answers on its training rows, with one entry per *cell*.
+
+    A cell is the rows that share an update: those of one class in one leaf of the
+    built-in tree, or else a single row.
+    """
+
+    shares: Floats  # of the total weight
+    true: Indices
+    predicted: Indices
+    confidence: Floats  # the true class's log-probability, less the classes' mean
+    cost: Floats  # of a mistake, from 0 to 1
+
+    @property
+    def wrong(self) -> Array:
+        """Tell which cells the learner got wrong."""
+        return self.true != self.predicted
+
+    @property
+    def sign(self) -> Floats:
+        """Return 1 where the learner is right, and -1 where it is wrong."""
+        return np.where(self.wrong, -1.0, 1.0)
+
+    @property
+    def error(self) -> float:
+        """Return the share of the weight that the learner got wrong."""
+        return self.mean(self.wrong)
+
+    def mean(self, values: Array) -> float:
+        """Average one value per cell by weight."""
+        return float((self.shares * values).sum())
+
+
+# The learner's weight alpha, and the logarithm of each cell's weight factor.
+Step: TypeAlias = tuple[float, Floats]
+
+
+class UpdateRule(NamedTuple):
+    """An algorithm with its settings."""
+
+    algorithm: str
+    beta: Beta
+    learning_rate: float
+    n_classes: int
+    n_rounds: int
+
+    @property
+    def is_real(self) -> bool:
+        """Tell whether learners vote with probabilities rather than with a label."""
+        return self.algorithm == "SAMME.R"
+
+    @property
+    def vote_scale(self) -> float:
+        """Return what turns alpha into log-odds; the variants' alpha is half that."""
+        return 2.0 if self.algorithm in VARIANTS else 1.0
+
+    def start(self, cost: Floats) -> Floats:
+        """Return what each row's cost multiplies its first weight by."""
+        return cost ** (1 / self.n_rounds) if self.algorithm == "AsymBoost" else cost
+
+    def betas(self, outcomes: Outcomes) -> Floats:
+        """Return each cell's beta."""
+        return self.beta(outcomes.true, outcomes.predicted, outcomes.cost)
+
+    def step(self, outcomes: Outcomes) -> Step:
+        """Apply the algorithm's formulas, shrunk by the learning rate."""
+        alpha, exponents = ALGORITHMS[self.algorithm](outcomes, self)
+        return self.learning_rate * alpha, self.learning_rate * exponents
+
+
+def _samme_r(outcomes: Outcomes, rule: UpdateRule) -> Step:
+    betas = rule.betas(outcomes)
+    # Among three classes or more, a wrong answer can still rate the true class above
+    # average. Its weight then falls, and a larger beta must slow that fall.
+    is_near_miss = outcomes.wrong & (outcomes.confidence > 0)
+    return 1.0, -np.where(is_near_miss, 2 - betas, betas) * outcomes.confidence
+
+
+def _samme(outcomes: Outcomes, rule: UpdateRule) -> Step:
+    error = outcomes.error
+    alpha = float(np.log((1 - error) / error) + np.log(rule.n_classes - 1))
+    return alpha, alpha * rule.betas(outcomes) * outcomes.wrong
+
+
+def _fan(outcomes: Outcomes, rule: UpdateRule) -> Step:
+    margins = outcomes.sign * rule.betas(outcomes)
+    alpha = _atanh(outcomes.mean(margins))
+    return alpha, -alpha * margins
+
+
+def _adac1(outcomes: Outcomes, rule: UpdateRule) -> Step:
+    margins = outcomes.sign * outcomes.cost
+    alpha = _atanh(outcomes.mean(margins))
+    return alpha, -alpha * margins
+
+
+def _adac2(outcomes: Outcomes, rule: UpdateRule) -> Step:
+    alpha = _atanh(
+        outcomes.mean(outcomes.sign * outcomes.cost) / outcomes.mean(outcomes.cost)
+    )
+    return alpha, _log(outcomes.cost) - alpha * outcomes.sign
+
+
+def _adac3(outcomes: Outcomes, rule: UpdateRule) -> Step:
+    margins = outcomes.sign * outcomes.cost
+    alpha = _atanh(
+        outcomes.mean(margins * outcomes.cost) / outcomes.mean(outcomes.cost)
+    )
+    return alpha, _log(outcomes.cost) - alpha * margins
+
+
+def _csb2(outcomes: Outcomes, rule: UpdateRule) -> Step:
+    alpha = _atanh(outcomes.mean(outcomes.sign))
+    cheapest = outcomes.cost[outcomes.cost > 0].min()
+    return alpha, outcomes.wrong * _log(
+        outcomes.cost / cheapest
+    ) - alpha * outcomes.sign
+
+
+def _asymboost(outcomes: Outcomes, rule: UpdateRule) -> Step:
+    alpha = _atanh(outcomes.mean(outcomes.sign))
+    # Each round applies cost ** (1 / n_rounds), whatever the learning rate.
+    asymmetry = _log(outcomes.cost) / (rule.n_rounds * rule.learning_rate)
+    return alpha, asymmetry - alpha * outcomes.sign
+
+
+def _atanh(edge: float) -> float:
+    return float(np.arctanh(np.clip(edge, EPSILON - 1, 1 - EPSILON)))
+
+
+def _log(cost: Floats) -> Floats:
+    return np.log(np.maximum(cost, np.finfo(np.float64).tiny))
+
+
+# The published algorithms for two classes.
+VARIANTS = {
+    "Fan": _fan,
+    "AdaC1": _adac1,
+    "AdaC2": _adac2,
+    "AdaC3": _adac3,
+    "CSB2": _csb2,
+    "AsymBoost": _asymboost,
+}
+ALGORITHMS = {"SAMME.R": _samme_r, "SAMME": _samme, **VARIANTS}
+ALGORITHMS_WITH_BETA = ("SAMME.R", "SAMME", "Fan")
+
+
+def normalised_factors(shares: Floats, exponents: Floats) -> Floats:
+    """Return weight factors after which the shares sum to 1, with no overflow."""
+    factors = np.exp(np.minimum(exponents - exponents[shares > 0].max(), 0))
+    return factors / (shares * factors).sum()

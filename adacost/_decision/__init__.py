@@ -1,0 +1,1 @@
+"""Costs, and the decisions that they lead to."""

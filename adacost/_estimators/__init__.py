@@ -1,0 +1,1 @@
+"""The scikit-learn classes: parameters, tags, routing and docstrings."""

@@ -1,0 +1,345 @@
+"""Cost-sensitive boosting as a scikit-learn classifier."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from adacost._boosting.beta import is_own_beta, resolve_beta
+from adacost._boosting.estimator_learner import check_learner
+from adacost._boosting.tree_options import TreeOptions
+from adacost._boosting.updates import (
+    ALGORITHMS,
+    ALGORITHMS_WITH_BETA,
+    VARIANTS,
+    UpdateRule,
+)
+from adacost._estimators.base import BaseCostEstimator
+from adacost._estimators.least_cost import LeastCostMixin
+from adacost._features.tables import check_table
+from adacost._fit.booster import BoostingSettings, fit_booster
+from adacost._fit.training_data import read_training_data
+from adacost._model.booster import Classifiers
+from adacost._model.margins import calibrate, to_probabilities
+from adacost._model.tree_view import HistogramTree
+from adacost._utils import validation as checks
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+@exported_from("adacost")
+class AdaCostClassifier(LeastCostMixin, BaseCostEstimator):
+    """Boosting that knows what mistakes cost, and predicts the cheapest class.
+
+    By default it boosts small trees on each of three folds, stops when the held-out
+    rows gain no more, calibrates on them, and decides row by row by least expected
+    cost. With ``calibration=None`` it is the textbook algorithm. It takes arrays,
+    sparse matrices, and pandas or Polars frames with text and missing values.
+
+    Read more in :ref:`how_it_works`.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        The weak learner; its ``fit`` must take ``sample_weight``. None is the built-in
+        histogram tree, which is far faster.
+    cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
+default=None
+        What each outcome costs, indexed ``[true, predicted]``: see :ref:`costs`. None
+        makes every mistake cost 1.
+    beta : "auto", array-like, dict, callable or None, default="auto"
+        Multiplies the exponent of a row's weight update. It is a mild dial, never the
+        cost ratio: 1.25 is a lot.
+
+        - ``"auto"``: 1 for right answers and the cheapest mistake, and up to 1.1 for
+          dearer ones. With ``algorithm="Fan"``, that paper's function.
+        - None: 1 everywhere.
+        - A K by K array, or ``{(true, predicted): value}`` with 1 elsewhere.
+        - ``beta(y_true, y_pred, cost)``, which returns one value per row. It gets your
+          own labels, and each row's cost of a mistake scaled to [0, 1].
+    algorithm : str, default="SAMME.R"
+        ``"SAMME.R"`` votes with probabilities and ``"SAMME"`` with labels. The
+        published variants ``"Fan"``, ``"AdaC1"``, ``"AdaC2"``, ``"AdaC3"``, ``"CSB2"``
+        and ``"AsymBoost"`` are baselines for two classes.
+    n_estimators : int, default=500
+        The number of rounds; with calibration, the most that may be kept.
+    learning_rate : float, default=0.1
+        Shrinks each vote and each weight update. The papers use 1.
+    calibration : {"auto", "sigmoid"} or None, default="auto"
+        With ``"sigmoid"``, ``predict_proba`` is a true probability and ``predict`` is
+        the class of least expected cost. With None, one ensemble is boosted on all
+        rows, ``predict`` is its vote, and ``predict_proba`` leans toward the costly
+        class. Calibration undoes a beta's lean, so ``"auto"`` calibrates unless you
+        give a beta of your own or choose a published variant.
+    cv : int, splitter or list of (train, test) pairs, default=3
+        With calibration, one ensemble is boosted per split. An integer gives shuffled,
+        stratified folds that keep ``groups`` together.
+    max_depth : int, "auto" or None, default="auto"
+        The depth of the built-in tree, at most 1,000, which None stands for. ``"auto"``
+        is 6 with calibration, or 8 for more than two classes. Without, it is 1, as in
+        AdaBoost: deeper trees soon fit every training row, and then costs and beta have
+        no mistakes to act on.
+    max_features : int, float, {"sqrt", "log2"} or None, default=0.7
+        How many features, or what share of them, each built-in tree draws. None is all.
+    max_bins : int, default=255
+        The most bins per numeric feature, from 2 to 255.
+    smoothing : float, default=20.0
+        The weight, counted in rows, that each leaf is given beyond its own. It keeps
+        the vote of a small or pure leaf modest.
+    subsample : float or "auto", default="auto"
+        The share of rows, at most, from which each built-in tree chooses its splits.
+        Rows are drawn by weight, and leaves are weighed on all rows. ``"auto"`` is 1
+        without calibration; with it, about a third, or less on large data.
+    n_jobs : int, default=None
+        Threads for ``fit`` and ``predict``: None is 1, and -1 is all cores. Results do
+        not depend on it.
+    verbose : int, default=0
+        Above 0, show a progress bar.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds, the draws of rows and features, and the weak learner.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_classes_ : int
+        Their number.
+    cost_matrix_ : ndarray of shape (n_classes, n_classes)
+        The costs; where they differ by row, each line's mean over its class.
+    n_estimators_ : int
+        The rounds kept. If that is ``n_estimators``, more rounds may help.
+    estimator_weights_ : ndarray of shape (n_learners,)
+        Each learner's alpha, in the order of ``estimators_``. For SAMME.R it is the
+        learning rate.
+    estimator_errors_ : ndarray of shape (n_learners,)
+        Each learner's weighted training error.
+    calibration_ : ndarray of shape (n_classes,) or None
+        The slope, then the intercept of each class after the first.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they were all text.
+    format_version_ : int
+        The format in which this model is saved.
+
+    See Also
+    --------
+    MinimumCostClassifier : The same decisions around any classifier or pipeline.
+    ThresholdTunedClassifier : One cut-off, tuned for a metric or under a limit.
+
+    Examples
+    --------
+    Where a miss costs 20 false alarms, the model raises more alerts:
+
+    >>> from sklearn.datasets import make_classification
+    >>> from adacost import AdaCostClassifier
+    >>> X, y = make_classification(2000, weights=[0.95], flip_y=0.05, random_state=0)
+    >>> plain = AdaCostClassifier(random_state=0).fit(X[:1000], y[:1000])
+    >>> wary = AdaCostClassifier(cost_matrix=[[0, 1], [20, 0]], random_state=0)
+    >>> wary = wary.fit(X[:1000], y[:1000])
+    >>> print(wary.predict(X[1000:]).sum() > 2 * plain.predict(X[1000:]).sum())
+    True
+    """
+
+    __metadata_request__fit = {"sample_cost": True, "groups": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        estimator: Estimator = None,
+        *,
+        cost_matrix: CostSpec = None,
+        beta: Any = "auto",
+        algorithm: str = "SAMME.R",
+        n_estimators: int = 500,
+        learning_rate: float = 0.1,
+        calibration: str | None = "auto",
+        cv: Any = 3,
+        max_depth: int | str | None = "auto",
+        max_features: float | str | None = 0.7,
+        max_bins: int = 255,
+        smoothing: float = 20.0,
+        subsample: float | str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.cost_matrix = cost_matrix
+        self.beta = beta
+        self.algorithm = algorithm
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.calibration = calibration
+        self.cv = cv
+        self.max_depth = max_depth
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.smoothing = smoothing
+        self.subsample = subsample
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        sample_cost: Data = None,
+        groups: Data = None,
+    ) -> Self:
+        """Boost an ensemble, or one per fold.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many rows each one stands for. Do not put costs here.
+        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
+            Each row's costs, in place of ``cost_matrix``.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group, such as one customer, stay in one fold.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        with self._fitting():
+            self._check_parameters()
+            table = check_table(self, X, reset=True)
+            data = read_training_data(table, y, sample_weight, groups)
+            data = data._replace(weights=checks.as_row_counts(data.weights))
+            costs = self._fit_costs(X, data, sample_cost)
+            fitted = fit_booster(data, costs, self.cost_matrix_, self._settings())
+            self._booster_, self.calibration_ = fitted.booster, fitted.calibration
+            self.estimator_weights_ = fitted.alphas
+            self.estimator_errors_ = fitted.errors
+            self.n_estimators_ = len(fitted.booster.round_sizes)
+            self.n_classes_ = len(self.classes_)
+        return self
+
+    def _check_parameters(self) -> None:
+        checks.check_choice("algorithm", self.algorithm, ALGORITHMS)
+        checks.check_choice("calibration", self.calibration, ("auto", "sigmoid", None))
+        checks.check_number("n_estimators", self.n_estimators, 1, integer=True)
+        checks.check_number("learning_rate", self.learning_rate, 0, above_low=True)
+        checks.check_n_jobs(self.n_jobs)
+        if is_own_beta(self.beta) and self.algorithm not in ALGORITHMS_WITH_BETA:
+            raise ValueError(
+                f"algorithm={self.algorithm!r} has no beta: it puts the cost itself in "
+                f"the update. Leave beta as 'auto', or use one of "
+                f"{list(ALGORITHMS_WITH_BETA)}."
+            )
+        if self.estimator is None:
+            self._tree_options().check()
+        else:
+            check_learner(self.estimator, self.algorithm)
+            self._tree_options().check_unset()
+
+    def _tree_options(self) -> TreeOptions:
+        return TreeOptions(*(getattr(self, name) for name in TreeOptions._fields))
+
+    def _settings(self) -> BoostingSettings:
+        if self.algorithm in VARIANTS:
+            subject = f"algorithm={self.algorithm!r}"
+            checks.require_two_classes(self.classes_, subject, "Use 'SAMME.R'.")
+        is_fan = self.algorithm == "Fan"
+        beta = resolve_beta(self.beta, self.classes_, self.cost_matrix_, is_fan)
+        rate, n_rounds = float(self.learning_rate), int(self.n_estimators)
+        return BoostingSettings(
+            learner=self._tree_options() if self.estimator is None else self.estimator,
+            rule=UpdateRule(self.algorithm, beta, rate, len(self.classes_), n_rounds),
+            has_beta_function=callable(self.beta),
+            is_calibrated=self._is_calibrated(),
+            cv=self.cv,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            random=check_random_state(self.random_state),
+        )
+
+    def _is_calibrated(self) -> bool:
+        if hasattr(self, "calibration_"):
+            return self.calibration_ is not None
+        if self.calibration == "auto":
+            return not is_own_beta(self.beta) and self.algorithm not in VARIANTS
+        return self.calibration is not None
+
+    def _margins(self, X: Data) -> Floats:
+        check_is_fitted(self)
+        margins = self._booster_.margins(check_table(self, X), self.n_jobs)
+        return calibrate(margins, self.calibration_)
+
+    def _staged_margins(self, X: Data) -> Iterator[Floats]:
+        check_is_fitted(self)
+        for margins in self._booster_.staged_margins(check_table(self, X)):
+            yield calibrate(margins, self.calibration_)
+
+    @property
+    def estimators_(self) -> list[Estimator]:
+        """The fitted learners; with folds, all folds' learners, round by round.
+
+        A built-in tree is a view with ``predict``, ``predict_proba``, ``get_depth``,
+        ``get_n_leaves`` and ``feature_importances_``.
+        """
+        check_is_fitted(self)
+        if isinstance(learners := self._booster_.learners, Classifiers):
+            return learners.classifiers
+        model = copy(self)  # so that a later fit leaves the views as they are
+        return [HistogramTree(model, t) for t in range(len(self.estimator_weights_))]
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the gain of all splits, weighed by the votes.
+
+        With an ``estimator``, it is the weighted mean of the learners' own importances.
+        """
+        check_is_fitted(self)
+        return self._booster_.learners.importances(self.estimator_weights_)
+
+    def staged_predict(self, X: Data, sample_cost: Data = None) -> Iterator[Array]:
+        """Yield :meth:`predict` after each round, for the same arguments.
+
+        With folds, a stage is their mean score through the final calibration.
+        """
+        for margins in self._staged_margins(X):
+            yield self._decide(margins, X, sample_cost)
+
+    def staged_predict_proba(self, X: Data) -> Iterator[Floats]:
+        """Yield :meth:`predict_proba` after each round, for the same X."""
+        yield from map(to_probabilities, self._staged_margins(X))
+
+    def staged_decision_function(self, X: Data) -> Iterator[Floats]:
+        """Yield :meth:`decision_function` after each round, for the same X."""
+        yield from map(self._decision_scores, self._staged_margins(X))
+
+    def staged_score(
+        self, X: Data, y: Data, sample_weight: Data = None, sample_cost: Data = None
+    ) -> Iterator[float]:
+        """Yield :meth:`score` after each round, for the same arguments."""
+        for predicted in self.staged_predict(X, sample_cost):
+            yield float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        is_variant = isinstance(self.algorithm, str) and self.algorithm in VARIANTS
+        tags.classifier_tags.multi_class = not is_variant
+        inputs = tags.input_tags
+        if self.estimator is None:
+            inputs.allow_nan = inputs.sparse = inputs.string = True
+        elif isinstance(self.estimator, BaseEstimator):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags

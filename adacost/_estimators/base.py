@@ -1,0 +1,43 @@
+"""The base of every estimator."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sklearn.base import BaseEstimator
+
+from adacost._model.migration import FORMAT_VERSION, State, upgrade
+from adacost._utils.pickling import from_builtins, to_builtins
+
+
+class BaseCostEstimator(BaseEstimator):
+    """An estimator that is fitted wholly or not at all, and loads from any format."""
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Wrap the body of ``fit``; after any failure the estimator is unfitted."""
+        self._forget_fit()
+        try:
+            yield
+        except BaseException:
+            self._forget_fit()
+            raise
+        self.format_version_ = FORMAT_VERSION
+
+    def _forget_fit(self) -> None:
+        # Private fitted attributes end in an underscore too, so that this finds them.
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "format_version_")
+
+    def __getstate__(self) -> State:
+        state = {name: to_builtins(v) for name, v in super().__getstate__().items()}
+        # An unfitted estimator has no format_version_, yet needs a format too.
+        return state | {"_format": state.get("format_version_", FORMAT_VERSION)}
+
+    def __setstate__(self, state: State) -> None:
+        state = dict(state)
+        version = max(state.pop("_format", 1), state.get("format_version_", 1))
+        state = upgrade(type(self), state, version)
+        super().__setstate__({name: from_builtins(v) for name, v in state.items()})

@@ -1,0 +1,178 @@
+"""Least-cost decisions around any classifier."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from sklearn.base import MetaEstimatorMixin
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRouter
+from sklearn.utils.validation import check_is_fitted
+
+from adacost._estimators.base import BaseCostEstimator
+from adacost._estimators.least_cost import LeastCostMixin
+from adacost._estimators.wrapping import (
+    keep_fitted,
+    make_fitter,
+    make_router,
+    with_wrapped_tags,
+)
+from adacost._fit.score_calibration import fit_score_calibration, trust_probabilities
+from adacost._utils.classifiers import class_scores
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import CostSpec, Data, Estimator, Floats
+from adacost._utils.validation import check_choice
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+@exported_from("adacost")
+class MinimumCostClassifier(MetaEstimatorMixin, LeastCostMixin, BaseCostEstimator):
+    """Make any classifier or pipeline predict the class that costs the least.
+
+    It calibrates the estimator's probabilities on held-out rows, and decides row by
+    row by least expected cost (Elkan 2001), for any number of classes.
+
+    Put the whole pipeline inside. Costs are then read from the raw X, before any
+    scaling, and the rows that calibrate are never resampled, which undoes the lean
+    that SMOTE or ``class_weight`` gives. See :ref:`thresholds`.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        Has ``predict_proba`` or ``decision_function``. None means
+        ``LogisticRegression()``. A :class:`~sklearn.frozen.FrozenEstimator` is not
+        refitted, and is calibrated on the rows given to ``fit``.
+    cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
+default=None
+        The costs, indexed ``[true, predicted]``; see :ref:`costs`. None means
+        ``sample_cost`` where there is one, and otherwise that every mistake costs 1.
+    calibration : {"sigmoid", None}, default="sigmoid"
+        ``"sigmoid"`` fits ``softmax(slope * score + intercept)`` to the out-of-fold
+        log-probabilities, or decision values; those of three classes or more first get
+        a sigmoid each. None trusts ``predict_proba``, and fits the estimator once.
+    cv : int, splitter or list of (train, test) pairs, default=5
+        The splits that calibrate. An integer is stratified, not shuffled, and keeps
+        ``groups`` together. The splits need not be a partition.
+    n_jobs : int, default=None
+        How many fits run at once, through joblib.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The estimator, fitted on all rows.
+    cost_matrix_ : ndarray of shape (n_classes, n_classes)
+        The costs; where they differ by row, their mean over each true class.
+    response_method_ : str
+        The estimator's method that gives the scores.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns of X, where the estimator records it.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, where the estimator records them.
+    format_version_ : int
+        The format of the fitted state, checked when a saved model is loaded.
+
+    See Also
+    --------
+    ThresholdTunedClassifier : One cut-off for all rows, for any metric or limit.
+
+    Examples
+    --------
+    When a miss costs ten false alarms, a probability of 1/11 is worth an alert:
+
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from adacost import MinimumCostClassifier
+    >>> X, y = make_classification(1000, weights=[0.9], random_state=0)
+    >>> model = MinimumCostClassifier(GaussianNB(), cost_matrix=[[0, 1], [10, 0]])
+    >>> alerts = model.fit(X, y).predict(X) == 1
+    >>> bool(all(alerts == (model.predict_proba(X)[:, 1] > 1 / 11)))
+    True
+    """
+
+    __metadata_request__fit = {"sample_cost": True, "groups": True}  # noqa: RUF012
+
+    estimator_: Estimator
+    response_method_: str
+
+    def __init__(
+        self,
+        estimator: Estimator = None,
+        *,
+        cost_matrix: CostSpec = None,
+        calibration: str | None = "sigmoid",
+        cv: Any = 5,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.cost_matrix = cost_matrix
+        self.calibration = calibration
+        self.cv = cv
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        sample_cost: Data = None,
+        groups: Data = None,
+        **params: Any,
+    ) -> Self:
+        """Fit the estimator, and calibrate it on held-out rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, in any form that the estimator takes.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row counts, in the calibration and in the estimator's fit.
+        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
+            Each row's costs, in place of ``cost_matrix``. ``predict`` then needs them
+            too.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, for ``cv``.
+        **params
+            Passed to the estimator's ``fit``; under metadata routing, as it requests.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        with self._fitting():
+            check_choice("calibration", self.calibration, ("sigmoid", None))
+            own = {
+                "sample_weight": sample_weight,
+                "sample_cost": sample_cost,
+                "groups": groups,
+            }
+            method = "predict_proba" if self.calibration is None else "auto"
+            fitter = make_fitter(self, X, y, own | params, method)
+            self._fit_costs(X, fitter.data, sample_cost)
+            if self.calibration is None:
+                keep_fitted(self, fitter.fit_all_rows(), fitter)
+                self._calibration_ = trust_probabilities(len(self.classes_))
+            else:
+                model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
+                keep_fitted(self, model, fitter)
+                self._calibration_ = fit_score_calibration(model, fitter.data, held_out)
+        return self
+
+    def _margins(self, X: Data) -> Floats:
+        check_is_fitted(self)
+        scores = class_scores(self.estimator_, X, self.response_method_, self.classes_)
+        return self._calibration_.margins(scores)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return this estimator's own metadata requests, and those of ``estimator``."""
+        return make_router(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        return with_wrapped_tags(super().__sklearn_tags__(), self)

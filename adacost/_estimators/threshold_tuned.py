@@ -1,0 +1,404 @@
+"""A binary classifier whose cut-off is tuned for a metric, for money or to limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import update_wrapper
+from types import MethodType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.validation import check_is_fitted
+
+from adacost._decision.sweep_inputs import check_thresholds
+from adacost._estimators.base import BaseCostEstimator
+from adacost._estimators.tuning_goal import read_goal
+from adacost._estimators.wrapping import (
+    is_routing,
+    keep_fitted,
+    make_fitter,
+    make_router,
+    route,
+    with_wrapped_tags,
+    wrapped_estimator,
+)
+from adacost._fit.threshold.bootstrap import threshold_interval
+from adacost._fit.threshold.limits import (
+    LIMIT_NAMES,
+    check_limits,
+)
+from adacost._fit.threshold.search import Constraints
+from adacost._fit.threshold.tuning import tune_threshold
+from adacost._fit.threshold.user_objective import (
+    Scoring,
+)
+from adacost._fit.training_data import TrainingData
+from adacost._utils.classifiers import RESPONSE_METHODS, class_scores
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import (
+    Array,
+    CostSpec,
+    Data,
+    Estimator,
+    Floats,
+    Label,
+)
+from adacost._utils.validation import check_choice, require_two_classes
+from adacost.metrics import CostScorer
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class _IfProbability:
+    """Like ``available_if``, but its error keeps the message that gives the remedy."""
+
+    def __init__(self, method: Callable[..., Floats]) -> None:
+        self._method = method
+        update_wrapper(self, method)  # type: ignore[arg-type]
+
+    def __get__(self, tuner: Any, owner: type | None = None) -> Callable[..., Floats]:
+        if tuner is None:
+            return self._method
+        if not tuner.probability:
+            raise AttributeError(
+                "ThresholdTunedClassifier has predict_proba only with probability=True,"
+                " as its predictions are not the likeliest class. Set that, or call "
+                "estimator_.predict_proba."
+            )
+        model = getattr(tuner, "estimator_", wrapped_estimator(tuner))
+        if not hasattr(model, "predict_proba"):
+            raise AttributeError(
+                f"probability=True passes on the estimator's predict_proba, which "
+                f"{type(model).__name__} lacks. Use decision_function."
+            )
+        return MethodType(self._method, tuner)
+
+
+@exported_from("adacost")
+class ThresholdTunedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseCostEstimator):
+    """Give a binary classifier the cut-off that is best for a metric or for money.
+
+    It has ``predict_proba`` only with ``probability=True``; the probabilities are
+    always there as ``estimator_.predict_proba``.
+
+    It pools the out-of-fold scores and tries every distinct cut-off in one sorted
+    pass. A row is positive when its score for ``pos_label`` is strictly above
+    ``best_threshold_``. See :ref:`thresholds`.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        None means ``LogisticRegression()``. A :class:`~sklearn.frozen.FrozenEstimator`
+        is not refitted: the rows given to ``fit`` are its validation set.
+    scoring : str or callable, default="auto"
+        What to maximise. ``"auto"`` is ``"neg_cost"`` where there are costs, else
+        ``"f1"``.
+
+        - Searched exactly: ``"f1"``, ``"precision"``, ``"recall"``, ``"accuracy"``,
+          ``"balanced_accuracy"``, ``"matthews_corrcoef"``, ``"g_mean"``,
+          ``"savings"``, ``"neg_cost"``, and :func:`~adacost.metrics.make_cost_scorer`.
+        - Searched on a grid that is refined around its best point, a few hundred
+          cut-offs in all: any other scikit-learn scorer or its name, and any
+          ``metric(y_true, y_pred)``.
+
+        A ranking metric such as ``"roc_auc"`` is refused: no cut-off changes it.
+    cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
+default=None
+        The costs, indexed ``[true, predicted]``; see :ref:`costs`.
+    pos_label : int, float, bool or str, default=None
+        The positive class. None means the one that the costs or the scorer name, or
+        else ``classes_[1]``.
+    min_precision : float, default=None
+        The least share of flagged rows that are positive.
+    min_recall : float, default=None
+        The least share of positives that are flagged.
+    max_fpr : float, default=None
+        The largest share of negatives that are flagged.
+    max_alert_rate : float, default=None
+        The largest share of all rows that are flagged.
+    confidence : float, default=None
+        The probability, such as 0.95, with which all the limits hold for new rows that
+        are drawn like the held-out ones. The estimator is then frozen, or is fitted on
+        the last split of ``cv`` and not refitted. With None, the limits hold on the
+        held-out rows only.
+    thresholds : array-like of shape (n_thresholds,), default=None
+        The cut-offs to try. None means all.
+    response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
+        The source of the scores. ``"auto"`` prefers probabilities.
+    probability : bool, default=False
+        Whether to pass the estimator's ``predict_proba`` through, unchanged. Its
+        argmax is then not what ``predict`` returns.
+    cv : int, splitter or list of (train, test) pairs, default=5
+        An integer is stratified, keeps ``groups`` together, and is shuffled only with
+        ``confidence``. The splits need not be a partition.
+    n_jobs : int, default=None
+        How many fits run at once, through joblib.
+    random_state : int or RandomState, default=None
+        Seeds the bootstrap, and the shuffle under ``confidence``. None is a fixed seed.
+
+    Attributes
+    ----------
+    best_threshold_ : float
+        The cut-off, midway between two neighbouring scores. Among equally good ones,
+        it makes the fewest mistakes, and then the fewest alerts.
+    best_score_ : float
+        The objective there, on the held-out rows.
+    curve_ : dict of ndarray
+        The columns of :func:`~adacost.metrics.threshold_curve` on the held-out rows,
+        with ``"allowed"``, whether a cut-off keeps to the limits, and ``"objective"``.
+        A row counts once for each split that holds it out.
+    estimator_ : classifier
+        The fitted estimator.
+    pos_label_ : int, float, bool or str
+        The positive class.
+    response_method_ : str
+        The method that gives the scores.
+    classes_ : ndarray of shape (2,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns of X, where the estimator records it.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, where the estimator records them.
+    format_version_ : int
+        The format of the fitted state, checked when a saved model is loaded.
+
+    See Also
+    --------
+    MinimumCostClassifier : A decision for each row by its own costs, for any number of
+        classes.
+
+    Examples
+    --------
+    Catch as many positives as possible, with four alerts in five right:
+
+    >>> from sklearn.datasets import make_classification
+    >>> from adacost import ThresholdTunedClassifier
+    >>> X, y = make_classification(2000, weights=[0.9], random_state=0)
+    >>> tuner = ThresholdTunedClassifier(scoring="recall", min_precision=0.8).fit(X, y)
+    >>> print(f"recall {tuner.best_score_:.2f} above {tuner.best_threshold_:.2f}")
+    recall 0.96 above 0.10
+    """
+
+    __metadata_request__fit = {"sample_cost": True, "groups": True}  # noqa: RUF012
+
+    classes_: Array
+    estimator_: Estimator
+    response_method_: str
+
+    def __init__(
+        self,
+        estimator: Estimator = None,
+        *,
+        scoring: Scoring = "auto",
+        cost_matrix: CostSpec = None,
+        pos_label: Label = None,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
+        max_fpr: float | None = None,
+        max_alert_rate: float | None = None,
+        confidence: float | None = None,
+        thresholds: Data = None,
+        response_method: str = "auto",
+        probability: bool = False,
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.scoring = scoring
+        self.cost_matrix = cost_matrix
+        self.pos_label = pos_label
+        self.min_precision = min_precision
+        self.min_recall = min_recall
+        self.max_fpr = max_fpr
+        self.max_alert_rate = max_alert_rate
+        self.confidence = confidence
+        self.thresholds = thresholds
+        self.response_method = response_method
+        self.probability = probability
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        sample_cost: Data = None,
+        groups: Data = None,
+        **params: Any,
+    ) -> Self:
+        """Fit the estimator, and tune its cut-off on held-out rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, in any form that the estimator takes.
+        y : array-like of shape (n_samples,)
+            Their labels, of two classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row counts, in the tuning and in the estimator's fit.
+        sample_cost : array-like of shape (n_samples, 2, 2), default=None
+            Each row's costs, in place of ``cost_matrix``. ``predict`` needs none.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, for ``cv`` and for ``threshold_interval_``.
+        **params
+            Passed to the estimator's ``fit``; under metadata routing, to it and to the
+            scorer as they request.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        with self._fitting():
+            constraints = self._read_constraints()
+            own = {
+                "sample_weight": sample_weight,
+                "sample_cost": sample_cost,
+                "groups": groups,
+            }
+            fitter = make_fitter(self, X, y, own | params, self.response_method)
+            data, remedy = fitter.data, "For more, use MinimumCostClassifier."
+            require_two_classes(data.classes, type(self).__name__, remedy)
+            goal = read_goal(
+                self.scoring, self.cost_matrix, self.pos_label, data, sample_cost
+            )
+            score_params = self._score_params(own | params, data)
+            state = 0 if self.random_state is None else self.random_state
+            seed = int(check_random_state(state).randint(2**31 - 1))
+            model, self._tuning_, self.curve_, best = tune_threshold(
+                fitter, goal, constraints, score_params, self.cv, self.n_jobs, seed
+            )
+            keep_fitted(self, model, fitter)
+            self.best_threshold_ = float(self.curve_["threshold"][best])
+            self.best_score_ = float(self.curve_["objective"][best])
+            self.pos_label_ = data.classes.tolist()[goal.positive]
+            self._used_sample_cost_ = sample_cost is not None
+        return self
+
+    def _read_constraints(self) -> Constraints:
+        check_choice(
+            "response_method", self.response_method, ("auto", *RESPONSE_METHODS)
+        )
+        if not isinstance(self.probability, bool | np.bool_):
+            raise ValueError(
+                f"probability must be True or False; got {self.probability!r}."
+            )
+        stated = {name: getattr(self, name) for name in LIMIT_NAMES}
+        limits = {name: limit for name, limit in stated.items() if limit is not None}
+        check_limits(limits, self.confidence)
+        return Constraints(check_thresholds(self.thresholds), limits, self.confidence)
+
+    def _score_params(
+        self, metadata: dict[str, Any], data: TrainingData
+    ) -> dict[str, Any]:
+        """Pick from the metadata of ``fit`` what a user's scorer gets."""
+        if is_routing() and self._routes_to_scorer():
+            routed = route(self, metadata, data.weights)
+            return dict(routed["scorer"]["score"]) if routed else {}
+        if metadata["sample_weight"] is None:
+            return {}
+        return {"sample_weight": data.weights}
+
+    @property
+    def threshold_interval_(self) -> tuple[float, float]:
+        """A 95% bootstrap interval for ``best_threshold_``, computed when first read.
+
+        It resamples the held-out rows, or their ``groups``, and tunes again; resamples
+        that cannot meet the limits are left out. The model is not refitted, so its own
+        variation is not included.
+        """
+        check_is_fitted(self)
+        if not hasattr(self, "_interval_"):
+            self._interval_ = threshold_interval(
+                self._tuning_, self.best_threshold_, self.best_score_
+            )
+        return self._interval_
+
+    def __dir__(self) -> list[str]:
+        # scikit-learn reads every name that is listed here to complete or to display an
+        # estimator, which would run the bootstrap.
+        names = set(object.__dir__(self))
+        if not hasattr(self, "_interval_"):
+            names.remove("threshold_interval_")
+        return [name for name in names if hasattr(self, name)]
+
+    def decision_function(self, X: Data) -> Floats:
+        """Score rows by their distance from the cut-off.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Above zero exactly where ``classes_[1]`` is predicted, whichever class is
+            ``pos_label``.
+        """
+        check_is_fitted(self)
+        positive = self.classes_.tolist().index(self.pos_label_)
+        scores = class_scores(self.estimator_, X, self.response_method_, self.classes_)
+        excess = scores[:, positive] - self.best_threshold_
+        if positive == 1:
+            return excess
+        # A row right on the cut-off is not flagged, which here means classes_[1].
+        return np.where(excess == 0, np.finfo(np.float64).tiny, -excess)
+
+    def predict(self, X: Data) -> Array:
+        """Predict ``pos_label`` for the rows that score above the cut-off.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to decide on.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
+        is_second_class = self.decision_function(X) > 0
+        return self.classes_[is_second_class.astype(np.intp)]
+
+    @_IfProbability
+    def predict_proba(self, X: Data) -> Floats:
+        """Return the estimator's probabilities, unchanged. Needs ``probability=True``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            Probabilities, in the order of ``classes_``.
+        """
+        check_is_fitted(self)
+        return class_scores(self.estimator_, X, "predict_proba", self.classes_)
+
+    def _routes_to_scorer(self) -> bool:
+        is_ours = isinstance(self.scoring, CostScorer)
+        return hasattr(self.scoring, "get_metadata_routing") and not is_ours
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return this estimator's metadata requests, with those of what it calls."""
+        router = make_router(self)
+        if self._routes_to_scorer():
+            mapping = MethodMapping().add(caller="fit", callee="score")
+            router.add(scorer=self.scoring, method_mapping=mapping)
+        return router
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = with_wrapped_tags(super().__sklearn_tags__(), self)
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,1 @@
+"""Fitting with held-out rows: folds, early stopping, calibration and cut-offs."""

@@ -1,0 +1,126 @@
+"""Fitting ``softmax(slope * margin + intercept)`` to held-out rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adacost._model.margins import calibrate
+from adacost._utils.typing import Floats, Indices
+
+_MAX_NEWTON_STEPS = 100
+# Keeps the Newton system solvable where all scores are equal.
+_RIDGE = 1e-6
+# Sums run over blocks of rows, whose working arrays stay small and in the cache.
+_BLOCK_ROWS = 12_000
+
+
+class Calibrated(NamedTuple):
+    """A fitted calibration, and its mean log loss on the rows that it was fitted to."""
+
+    calibration: Floats
+    loss: float
+
+
+class Calibrator:
+    """Fits calibrations to one set of held-out rows, by Newton's method.
+
+    Targets are softened after Platt (1999), by one row's weight per class, so that
+    separable scores get a finite slope.
+    """
+
+    def __init__(self, y: Indices, weights: Floats, n_classes: int) -> None:
+        class_weights = np.bincount(y, weights, minlength=n_classes)
+        doubt = 1 / (class_weights + 2)
+        targets = np.tile(doubt / (n_classes - 1), (n_classes, 1))
+        np.fill_diagonal(targets, 1 - doubt)
+        self._total = weights.sum()
+        self._shares = weights / self._total
+        self._weighted_targets = targets[1:].take(y, axis=1) * self._shares
+        self._target_totals = self._weighted_targets.sum(axis=1)
+        prior = np.log(targets @ class_weights)
+        self._uninformed = np.r_[0.0, prior[1:] - prior[0]]
+
+    def fit(
+        self, margins: Floats, start: Floats | None = None, tolerance: float = 1e-14
+    ) -> Calibrated:
+        """Minimise the log loss, until a step gains under ``tolerance`` of it."""
+        # Standard units make the ridge, and so the result, blind to the scores' scale.
+        centre = np.einsum("ki,i->k", margins, self._shares)
+        standard = margins - centre[:, None]
+        spread = np.sqrt(np.einsum("ki,ki,i->", standard, standard, self._shares))
+        if spread > 1e-12 * np.abs(centre).max():
+            standard /= spread
+            guess = self._uninformed
+            if start is not None:
+                guess = np.r_[start[0] * spread, start[1:] + start[0] * centre]
+            best, loss = self._minimise(standard, guess, tolerance)
+            # Scores that rank backwards out of fold are noise; keep only the prior.
+            if best[0] > 0:
+                slope = best[0] / spread
+                return Calibrated(np.r_[slope, best[1:] - slope * centre], loss)
+        loss = self._expand(standard, self._uninformed, 0.0)[0]
+        return Calibrated(self._uninformed, loss)
+
+    def _minimise(
+        self, margins: Floats, point: Floats, tolerance: float
+    ) -> tuple[Floats, float]:
+        target_margin = float(np.einsum("ki,ki->", self._weighted_targets, margins))
+        loss, gradient, hessian = self._expand(margins, point, target_margin)
+        for _ in range(_MAX_NEWTON_STEPS):
+            step = np.linalg.solve(hessian, gradient)
+            gain = gradient @ step / 2
+            if gain <= tolerance * loss:
+                return point - step, float(loss - gain)
+            # Far from the optimum the curvature vanishes and the full step overshoots.
+            step /= max(1, np.abs(step).max() / 4)
+            trial = self._expand(margins, point - step, target_margin)
+            while trial[0] > loss + 1e-12:
+                step /= 2
+                trial = self._expand(margins, point - step, target_margin)
+            point = point - step
+            loss, gradient, hessian = trial
+        return point, loss
+
+    def _expand(
+        self, margins: Floats, point: Floats, target_margin: float
+    ) -> tuple[float, Floats, Floats]:
+        """Return the loss at ``point``, with its gradient and Hessian."""
+        blocks = [
+            slice(start, start + _BLOCK_ROWS)
+            for start in range(0, len(self._shares), _BLOCK_ROWS)
+        ]
+        terms = (_log_norm(margins[:, b], self._shares[b], point) for b in blocks)
+        log_norm, gradient, hessian = map(sum, zip(*terms, strict=True))
+        linear = np.r_[target_margin, self._target_totals]
+        ridge = _RIDGE / self._total
+        loss = log_norm - point @ linear + ridge * point[0] ** 2 / 2
+        linear[0] -= ridge * point[0]
+        return float(loss), gradient - linear, hessian + ridge * np.eye(len(point))
+
+
+def _log_norm(
+    margins: Floats, shares: Floats, point: Floats
+) -> tuple[float, Floats, Floats]:
+    """Sum the softmax's log-denominator over rows, with its gradient and Hessian.
+
+    The sums avoid BLAS, whose rounding depends on its number of threads.
+    """
+    proba = calibrate(margins, point)
+    top = proba.max(axis=0, initial=0)
+    proba -= top
+    np.exp(proba, out=proba)
+    norm = np.exp(-top) + proba.sum(axis=0)
+    proba /= norm
+    top += np.log(norm, out=norm)
+
+    expected = np.einsum("ki,ki->i", proba, margins)
+    weighted = proba * shares
+    class_totals = weighted.sum(axis=1)
+    gradient = np.append(np.einsum("i,i->", expected, shares), class_totals)
+
+    deviation = margins - expected
+    hessian = np.diag(np.append(0.0, class_totals))
+    hessian[0, 0] = np.einsum("ki,ki,ki->", weighted, margins, deviation)
+    hessian[0, 1:] = hessian[1:, 0] = np.einsum("ki,ki->k", weighted, deviation)
+    hessian[1:, 1:] -= np.einsum("ki,li->kl", weighted, proba)
+    return np.einsum("i,i->", top, shares), gradient, hessian

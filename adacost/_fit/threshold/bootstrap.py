@@ -1,0 +1,117 @@
+"""How far the best cut-off would move on another sample of held-out rows."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import config_context
+
+from adacost._decision.sweep import ScoredRows
+from adacost._fit.threshold.limits import UnmetLimitError
+from adacost._fit.threshold.search import (
+    Constraints,
+    UndefinedObjectiveError,
+    find_best_cut,
+)
+from adacost._fit.threshold.user_objective import (
+    Scoring,
+    UserObjective,
+    describe,
+    is_exact,
+)
+from adacost._utils.pickling import saved_as
+from adacost._utils.rows import take_metadata
+from adacost._utils.typing import Array, Indices
+
+_N_RESAMPLES = 200
+# A user's scorer is called once per cut-off, so it gets fewer resamples and cut-offs.
+_N_SLOW_RESAMPLES = 50
+_SLOW_GRID_SIZE = 8
+
+
+@saved_as("tuning")
+class Tuning(NamedTuple):
+    """All that it takes to repeat a search; ``units`` number each row's group."""
+
+    rows: ScoredRows
+    units: Indices
+    scoring: Scoring
+    labels: Array
+    metadata: dict[str, Any]
+    constraints: Constraints
+    seed: int
+
+
+# A scorer takes the metadata that fit routed to it only while routing is on.
+@config_context(enable_metadata_routing=True)
+def threshold_interval(
+    tuning: Tuning, threshold: float, score: float
+) -> tuple[float, float]:
+    """Span ``threshold`` and the central 95% of the resamples' best cut-offs."""
+    exact = is_exact(tuning.scoring)
+    if not exact and not _can_resample(tuning, threshold, score):
+        return _undefined(
+            f"{describe(tuning.scoring)} reads X, or data of its own, which cannot "
+            f"follow resampled rows. State money as cost_matrix or sample_cost."
+        )
+    n_resamples = _N_RESAMPLES if exact else _N_SLOW_RESAMPLES
+    found = []
+    for drawn in _resamples(tuning, n_resamples):
+        rows = tuning.rows.take(drawn)
+        if rows.has_both_classes():
+            objective = tuning.scoring if exact else _objective_on(tuning, drawn)
+            with suppress(UnmetLimitError, UndefinedObjectiveError):
+                curve, best = find_best_cut(
+                    rows, objective, tuning.constraints, _SLOW_GRID_SIZE
+                )
+                found.append(curve["threshold"][best])
+    if len(found) < n_resamples / 2:
+        return _undefined(
+            f"only {len(found)} of {n_resamples} resamples have both classes and a "
+            f"cut-off within the limits. Hold out more rows, or loosen the limits."
+        )
+    low, high = np.quantile(found, [0.025, 0.975])
+    return min(float(low), threshold), max(float(high), threshold)
+
+
+def _resamples(tuning: Tuning, n_resamples: int) -> Iterator[Indices]:
+    """Draw whole units with replacement, in order of score so that no sweep sorts."""
+    rng = np.random.default_rng(tuning.seed)
+    order = np.argsort(tuning.rows.scores, kind="stable")
+    distinct, units = np.unique(tuning.units[order], return_inverse=True)
+    n_units = len(distinct)
+    for _ in range(n_resamples):
+        times_drawn = np.bincount(rng.integers(n_units, size=n_units), None, n_units)
+        yield np.repeat(order, times_drawn[units])
+
+
+def _objective_on(tuning: Tuning, drawn: Indices) -> UserObjective:
+    return UserObjective(
+        tuning.scoring,
+        tuning.labels,
+        tuning.rows.is_positive[drawn],
+        np.empty((len(drawn), 0)),
+        take_metadata(tuning.metadata, drawn, len(tuning.units)),
+    )
+
+
+def _can_resample(tuning: Tuning, threshold: float, score: float) -> bool:
+    """Tell whether a user's scorer gives the same without X and in another order."""
+    shuffled = np.random.default_rng(0).permutation(len(tuning.units))
+    try:
+        again = _objective_on(tuning, shuffled)(
+            tuning.rows.scores[shuffled] > threshold
+        )
+    except Exception:  # whatever the scorer makes of an X that has no columns
+        return False
+    return math.isclose(again, score, rel_tol=1e-6, abs_tol=1e-12)
+
+
+def _undefined(reason: str) -> tuple[float, float]:
+    warnings.warn(
+        f"threshold_interval_ is undefined: {reason}", UserWarning, stacklevel=5
+    )
+    return math.nan, math.nan

@@ -1,0 +1,118 @@
+"""Fitting an estimator, and choosing its cut-off on held-out rows."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adacost._decision.sweep import Curve, ScoredRows
+from adacost._fit.cross_fitting import CrossFitter
+from adacost._fit.folds import make_splits
+from adacost._fit.threshold.bootstrap import Tuning
+from adacost._fit.threshold.limits import check_rows_count_alike
+from adacost._fit.threshold.search import Constraints, find_best_cut
+from adacost._fit.threshold.user_objective import (
+    Scoring,
+    UserObjective,
+    describe,
+    is_exact,
+    is_scorer,
+)
+from adacost._fit.training_data import TrainingData
+from adacost._utils.rows import Split, take_metadata, take_rows
+from adacost._utils.typing import Data, Estimator, Floats, Indices
+
+
+class Goal(NamedTuple):
+    """What to maximise, the positive class's position, and any ``decision_costs``."""
+
+    scoring: Scoring
+    positive: int
+    costs: Floats | None
+
+
+def tune_threshold(
+    fitter: CrossFitter,
+    goal: Goal,
+    constraints: Constraints,
+    score_params: dict[str, Any],
+    cv: Any,
+    n_jobs: int | None,
+    seed: int,
+) -> tuple[Estimator, Tuning, Curve, int]:
+    """Return the model, the inputs of the search, its curve and the best position."""
+    data = fitter.data
+    labels = data.classes[[1 - goal.positive, goal.positive]]
+    is_positive = data.y == goal.positive
+    exact = is_exact(goal.scoring)
+    if not exact:
+        UserObjective(goal.scoring, labels, is_positive, data.X, score_params).check()
+
+    if constraints.confidence is None or fitter.is_frozen:
+        model, (held_out, scores) = fitter.fit_with_held_out(cv, n_jobs)
+    else:
+        split = _certifying_split(cv, data, seed)
+        model, (held_out, scores) = fitter.fit_on_split(split)
+    rows = ScoredRows(
+        np.ascontiguousarray(scores[:, goal.positive]),
+        is_positive[held_out],
+        data.weights[held_out],
+        None if goal.costs is None else goal.costs[held_out],
+    )
+    units = _units(data.groups, len(data.y))[held_out]
+    if constraints.confidence is not None:
+        check_rows_count_alike(rows, constraints.limits)
+        _warn_if_dependent(units)
+
+    objective, metadata = goal.scoring, {}
+    if not exact:
+        metadata = take_metadata(score_params, held_out, len(data.y))
+        X = take_rows(data.X, held_out) if is_scorer(goal.scoring) else None
+        objective = UserObjective(goal.scoring, labels, rows.is_positive, X, metadata)
+    curve, best = find_best_cut(rows, objective, constraints)
+    _warn_if_constant(curve["objective"], goal.scoring)
+    tuning = Tuning(rows, units, goal.scoring, labels, metadata, constraints, seed)
+    return model, tuning, curve, best
+
+
+def _certifying_split(cv: Any, data: TrainingData, seed: int) -> Split:
+    # In time order, the last split has the longest past and the latest rows.
+    split = make_splits(cv, data, seed=seed)[-1]
+    n_shared = len(np.intersect1d(*split))
+    if n_shared or len(np.unique(data.y[split.test])) < 2:
+        raise ValueError(
+            f"Too little data to certify: with confidence, the last split of cv "
+            f"must hold out rows of both classes and train on none of them; it "
+            f"holds out {len(split.test)} rows and trains on {n_shared} of them. "
+            f"Add rows of the rare class, or give cv a split that does."
+        )
+    return split
+
+
+def _units(groups: Data, n_rows: int) -> Indices:
+    """Number the independent units: the groups, or else the rows."""
+    if groups is None:
+        return np.arange(n_rows)
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def _warn_if_dependent(units: Indices) -> None:
+    if (n_units := len(np.unique(units))) < len(units):
+        warnings.warn(
+            f"confidence treats the {len(units):,} held-out rows as independent, but "
+            f"they come from {n_units:,} groups. If the rows of a group are alike, the "
+            f"limits will fail more often than stated; certify on one row per group.",
+            UserWarning,
+            stacklevel=4,
+        )
+
+
+def _warn_if_constant(objective: Floats, scoring: Scoring) -> None:
+    if len(objective) > 1 and objective.min() == objective.max():
+        warnings.warn(
+            f"scoring={describe(scoring)} is {objective[0]:g} at every cut-off tried, "
+            f"so it cannot choose one. Check that it depends on the predictions, and "
+            f"that the model's scores vary across the thresholds.",
+            UserWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,37 @@
+"""The rows given to ``fit``, checked once for every estimator."""
+
+from typing import NamedTuple
+
+from adacost._utils.typing import Array, Data, Floats, Indices
+from adacost._utils.validation import (
+    check_groups,
+    check_labels,
+    check_weights,
+    count_rows,
+    encode_classes,
+)
+
+
+class TrainingData(NamedTuple):
+    """The checked arguments of ``fit``; ``y`` holds positions in ``classes``."""
+
+    X: Data
+    classes: Array
+    y: Indices
+    weights: Floats
+    groups: Array | None
+
+
+def read_training_data(
+    X: Data, y: Data, sample_weight: Data, groups: Data
+) -> TrainingData:
+    """Check the labels, weights and groups of the rows of X."""
+    labels = check_labels(y)
+    if count_rows(X) != len(labels) or not len(labels):
+        raise ValueError(
+            f"X and y must have the same number of rows, of at least 1; got "
+            f"{count_rows(X)} and {len(labels)}."
+        )
+    weights = check_weights(sample_weight, len(labels))
+    classes, codes = encode_classes(labels, weights)
+    return TrainingData(X, classes, codes, weights, check_groups(groups, len(labels)))

@@ -1,0 +1,1 @@
+"""What prediction needs: the fitted values, and the migration of saved ones."""

@@ -1,0 +1,129 @@
+"""The built-in trees of a fitted model, packed into arrays, and their predictions."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from adacost._tree.binning import bin_new_rows, select_features
+from adacost._tree.records import NODE, Bins
+from adacost._tree.traversal import add_votes, find_leaves
+from adacost._utils.pickling import saved_as
+from adacost._utils.threads import start_threads
+from adacost._utils.typing import Array, Features, Floats, Indices
+
+# Rows are scored in blocks, whose values and bins stay in the cache.
+_BLOCK_ROWS = 4096
+# Probabilities this close count as equal, so that rounding breaks no tie.
+_TIE = 1e-11
+
+
+class Tree(NamedTuple):
+    """A fitted tree, with one entry per node in each field."""
+
+    nodes: Array
+    gains: Floats
+    proba: Floats
+    votes: Floats  # margins, with the nodes on the last axis
+
+
+@saved_as("forest")
+class Forest(NamedTuple):
+    """Built-in trees, stored end to end. It turns features into votes."""
+
+    n_features: int
+    features: Indices  # those that some tree splits on; a node's feature indexes these
+    edges: Floats
+    edge_starts: Indices
+    roots: Indices  # tree t owns the nodes from roots[t] up to roots[t + 1]
+    nodes: Array
+    gains: Floats
+    proba: Floats
+    votes: Floats
+    class_order: Indices
+
+    def sum_votes(self, features: Features, n_rows: int, n_jobs: int | None) -> Floats:
+        """Sum the votes of all trees, as margins."""
+        nodes, roots, votes = map(_writable, (self.nodes, self.roots, self.votes))
+
+        def score(start: int) -> Floats:
+            by_feature = self._bin(features, slice(start, start + _BLOCK_ROWS))
+            sums = np.zeros((len(votes), by_feature.shape[1]))
+            add_votes(nodes, roots, votes, by_feature, sums)
+            return sums
+
+        if n_rows <= _BLOCK_ROWS:
+            return score(0)
+        if sparse.issparse(features):
+            features = features.tocsc()
+        with start_threads(n_jobs) as threads:
+            return np.hstack(threads.map(score, range(0, n_rows, _BLOCK_ROWS)))
+
+    def each_vote(self, features: Features) -> Iterator[Floats]:
+        """Yield the vote of each tree in turn."""
+        for leaves in self.each_leaf(features, range(len(self.roots) - 1)):
+            yield self.votes[:, leaves]
+
+    def each_leaf(self, features: Features, trees: Iterable[int]) -> Iterator[Indices]:
+        """Yield, for each of some trees, the node at which each row ends."""
+        by_feature = self._bin(features, slice(None))
+        leaves = np.empty(by_feature.shape[1], np.int32)
+        for tree in trees:
+            start, stop = self.roots[tree : tree + 2]
+            find_leaves(_writable(self.nodes[start:stop]), by_feature, 0, leaves)
+            yield start + leaves
+
+    def importances(self, alphas: Floats) -> Floats:
+        """Share out the gains of all splits, each weighed by its tree's vote."""
+        gains = self.gains * np.repeat(np.abs(alphas), np.diff(self.roots))
+        is_split = self.nodes["left"] > 0
+        features = self.features[self.nodes["feature"][is_split]]
+        totals = np.bincount(features, gains[is_split], minlength=self.n_features)
+        return totals / (totals.sum() or 1.0)
+
+    def _bin(self, features: Features, rows: slice) -> Array:
+        if isinstance(features, list):
+            block = np.empty((len(self.features), len(features[0][rows])))
+            for place, feature in enumerate(self.features):
+                block[place] = features[feature][rows]
+        else:
+            block = features[:, rows][self.features]
+        bins = Bins(_writable(self.edges), _writable(self.edge_starts))
+        return bin_new_rows(block, bins)
+
+
+def pack_trees(trees: list[Tree], bins: Bins, order: Indices) -> Forest:
+    """Join trees, and keep the bins of only the features that they use."""
+    n_classes = len(order)
+    nodes = np.concatenate([np.empty(0, NODE), *(t.nodes for t in trees)], dtype=NODE)
+    is_split = nodes["left"] > 0
+    features, places = np.unique(nodes["feature"][is_split], return_inverse=True)
+    nodes["feature"][is_split] = places
+    return Forest(
+        len(bins.starts) - 1,
+        features,
+        *select_features(bins, features),
+        roots=np.cumsum([0, *(len(tree.nodes) for tree in trees)], dtype=np.int64),
+        nodes=nodes,
+        gains=np.concatenate([np.empty(0), *(tree.gains for tree in trees)]),
+        proba=np.vstack([np.empty((0, n_classes)), *(tree.proba for tree in trees)]),
+        votes=np.hstack([np.empty((n_classes - 1, 0)), *(t.votes for t in trees)]),
+        class_order=order,
+    )
+
+
+def _writable(array: Array) -> Array:
+    # A memory-mapped model is read-only, for which numba would compile anew.
+    return (
+        array
+        if array.flags.writeable and type(array) is np.ndarray
+        else np.array(array)
+    )
+
+
+def likeliest_classes(proba: Floats, class_order: Indices) -> Indices:
+    """Return each row's likeliest class; the first in ``class_order`` wins a tie."""
+    ordered = proba[:, class_order]
+    is_top = ordered >= ordered.max(axis=1, keepdims=True) - _TIE
+    return class_order[is_top.argmax(axis=1)]

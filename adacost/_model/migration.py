@@ -1,0 +1,69 @@
+"""Bringing the state of a saved estimator up to the current format.
+
+Each step takes the state of one format and returns that of the next. A step works on
+builtins alone, and never changes once its format is released.
+"""
+
+from typing import Any, TypeAlias
+
+from adacost._utils.pickling import tagged
+
+FORMAT_VERSION = 2
+
+State: TypeAlias = dict[str, Any]
+
+# The parameters added since format 1, with the value that gives the older behaviour.
+ADDED_PARAMETERS: dict[str, State] = {}
+
+
+def upgrade(cls: type, state: State, version: int) -> State:
+    """Return the state of a ``cls``, fitted or not, that was saved in ``version``."""
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This {cls.__name__} was saved in format {version}, and this release of "
+            f"adacost reads formats up to {FORMAT_VERSION}. Upgrade adacost to load it."
+        )
+    for base in cls.__mro__:
+        state = ADDED_PARAMETERS.get(base.__name__, {}) | state
+    if "format_version_" in state:  # It is fitted.
+        for step in _STEPS[version - 1 :]:
+            state = step(state)
+        state["format_version_"] = FORMAT_VERSION
+    return state
+
+
+def _from_format_1(state: State) -> State:
+    if "_learners_" in state:
+        state["_booster_"] = _booster_from_format_1(state)
+    if "_calibration_" in state:
+        state["_calibration_"] = tagged(
+            "score calibration",
+            proba_offset=state.pop("_proba_offset_", None),
+            class_sigmoids=state.pop("_class_sigmoids_", None),
+            calibration=state["_calibration_"],
+        )
+    if "_tuning_" in state:
+        tuning = dict(state["_tuning_"])
+        tuning["rows"] = tagged("scored rows", **tuning["rows"])
+        tuning["constraints"] = tagged("constraints", **tuning.pop("rules"))
+        state["_tuning_"] = tagged("tuning", **tuning)
+    return state
+
+
+def _booster_from_format_1(state: State) -> State:
+    fields = dict(state.pop("_learners_"))
+    encoder, kind = None, "classifiers"
+    if "classifiers" not in fields:
+        n_columns, categories = fields["n_features"], fields.pop("categories")
+        encoder = tagged("encoder", n_columns=n_columns, categories=categories)
+        kind = "forest"
+    return tagged(
+        "booster",
+        encoder=encoder,
+        learners=tagged(kind, **fields),
+        round_sizes=state.pop("_stage_sizes_"),
+        n_folds=state.pop("_n_folds_"),
+    )
+
+
+_STEPS = [_from_format_1]

@@ -1,0 +1,54 @@
+"""Keeping private names out of pickles, so that private code is free to move."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_Object = TypeVar("_Object")
+
+_KIND_KEY = "adacost record"
+_RECORDS: dict[str, Any] = {}
+_KINDS: dict[Any, str] = {}
+
+
+def exported_from(module: str) -> Callable[[_Object], _Object]:
+    """Make pickles name a public class or function by its public module."""
+
+    def rename(public: _Object) -> _Object:
+        public.__module__ = module
+        return public
+
+    return rename
+
+
+def saved_as(kind: str) -> Callable[[_Object], _Object]:
+    """Register a NamedTuple that fitted models hold; it is saved as a tagged dict.
+
+    The kind and the field names are part of the saved format.
+    """
+
+    def register(record: _Object) -> _Object:
+        _RECORDS[kind], _KINDS[record] = record, kind
+        return record
+
+    return register
+
+
+def tagged(kind: str, /, **fields: Any) -> dict[str, Any]:
+    """Return the saved form of a record."""
+    return {_KIND_KEY: kind} | fields
+
+
+def to_builtins(value: Any) -> Any:
+    """Turn a registered record, and the records in its fields, into tagged dicts."""
+    if type(value) not in _KINDS:
+        return value
+    fields = {name: to_builtins(field) for name, field in value._asdict().items()}
+    return tagged(_KINDS[type(value)], **fields)
+
+
+def from_builtins(value: Any) -> Any:
+    """Undo :func:`to_builtins`."""
+    if not (isinstance(value, dict) and _KIND_KEY in value):
+        return value
+    fields = {name: from_builtins(field) for name, field in value.items()}
+    return _RECORDS[fields.pop(_KIND_KEY)](**fields)

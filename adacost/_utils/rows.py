@@ -1,0 +1,62 @@
+"""Splits of rows, and taking rows from a user's data without changing its container."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import indexable
+
+from adacost._utils.typing import Data, Floats, Indices
+from adacost._utils.validation import count_rows
+
+
+class Split(NamedTuple):
+    """Row positions to fit on, and to hold out."""
+
+    train: Indices
+    test: Indices
+
+
+class HeldOut(NamedTuple):
+    """Row positions, and their scores from a model that was not fitted on them.
+
+    A row appears once for each split that holds it out.
+    """
+
+    rows: Indices
+    scores: Floats
+
+
+def held_out_weights(weights: Floats, rows: Indices) -> Floats:
+    """Share each row's weight among the splits that hold it out, so it counts once."""
+    return weights[rows] / np.bincount(rows)[rows]
+
+
+def take_rows(data: Data, rows: Indices) -> Data:
+    """Return the rows at the given positions; all rows in order are not copied."""
+    (data,) = indexable(data)
+    if len(rows) == count_rows(data) and np.array_equal(rows, np.arange(len(rows))):
+        return data
+    if isinstance(data, list | tuple):
+        return [data[row] for row in rows]
+    if hasattr(data, "iloc"):
+        return data.take(rows)
+    if nw.dependencies.is_into_dataframe(data) or nw.dependencies.is_into_series(data):
+        return nw.from_native(data, allow_series=True)[rows].to_native()
+    return data[rows]
+
+
+def take_metadata(
+    metadata: Mapping[str, Any], rows: Indices, n_rows: int
+) -> dict[str, Any]:
+    """Take rows from the values that have one entry per row, and keep the rest."""
+    return {
+        name: take_rows(value, rows) if _has_rows(value, n_rows) else value
+        for name, value in metadata.items()
+    }
+
+
+def _has_rows(value: Any, n_rows: int) -> bool:
+    is_sequence = isinstance(value, list | tuple) or getattr(value, "shape", ()) != ()
+    return is_sequence and count_rows(value) == n_rows

@@ -1,0 +1,51 @@
+"""Running kernels side by side."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from joblib import cpu_count, effective_n_jobs
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class Threads:
+    """Maps a function over items, on a pool if there is one.
+
+    joblib polls for results every 10 ms, far longer than one kernel runs.
+    """
+
+    def __init__(self, pool: ThreadPoolExecutor | None = None, count: int = 1) -> None:
+        self._pool = pool
+        self.count = count
+
+    def map(
+        self, function: Callable[[_Item], _Result], items: Sequence[_Item]
+    ) -> list[_Result]:
+        """Return the function's results, in the order of the items."""
+        if self._pool is None or len(items) < 2:
+            return [function(item) for item in items]
+
+        def work(first: int) -> list[_Result]:
+            return [function(item) for item in items[first :: self.count]]
+
+        # The calling thread works too, so the pool needs one thread fewer.
+        others = self._pool.map(work, range(1, min(self.count, len(items))))
+        shares = [work(0), *others]
+        return [shares[i % self.count][i // self.count] for i in range(len(items))]
+
+
+@contextmanager
+def start_threads(n_jobs: int | None) -> Iterator[Threads]:
+    """Provide threads for one call. They end with it, so forking stays safe."""
+    # Under joblib's Dask backend this counts the whole cluster, so cap it locally.
+    count = effective_n_jobs(n_jobs)
+    if count > 1:
+        count = min(count, cpu_count())
+    if count <= 1:
+        yield Threads()
+        return
+    with ThreadPoolExecutor(count - 1) as pool:
+        yield Threads(pool, count)
