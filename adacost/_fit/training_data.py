@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost._utils.validation import (
     check_groups,
@@ -23,15 +24,20 @@ class TrainingData(NamedTuple):
 
 
 def read_training_data(
-    X: Data, y: Data, sample_weight: Data, groups: Data
+    X: Data, y: Data, sample_weight: Data, groups: Data, **row_inputs: Data
 ) -> TrainingData:
-    """Check the labels, weights and groups of the rows of X."""
+    """Check the labels, weights and groups of the rows of X.
+
+    ``row_inputs`` are the other arguments of ``fit``, checked for their order only.
+    """
     labels = check_labels(y)
     if count_rows(X) != len(labels) or not len(labels):
         raise ValueError(
             f"X and y must have the same number of rows, of at least 1; got "
             f"{count_rows(X)} and {len(labels)}."
         )
+    inputs = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
+    warn_if_misaligned(**inputs | row_inputs)
     weights = check_weights(sample_weight, len(labels))
     classes, codes = encode_classes(labels, weights)
     return TrainingData(X, classes, codes, weights, check_groups(groups, len(labels)))

@@ -1,6 +1,8 @@
 """Splits of rows, and taking rows from a user's data without changing its container."""
 
+import warnings
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -60,3 +62,39 @@ def take_metadata(
 def _has_rows(value: Any, n_rows: int) -> bool:
     is_sequence = isinstance(value, list | tuple) or getattr(value, "shape", ()) != ()
     return is_sequence and count_rows(value) == n_rows
+
+
+def warn_if_misaligned(**named_inputs: Any) -> None:
+    """Warn if two pandas inputs hold the same index in another order.
+
+    Rows are matched by position, as in scikit-learn, so such inputs are probably out
+    of step. Inputs of any other type, and None, are passed over.
+    """
+    indexes = [
+        (name, value.index)
+        for name, value in named_inputs.items()
+        if nw.dependencies.is_pandas_dataframe(value)
+        or nw.dependencies.is_pandas_series(value)
+    ]
+    for (first, index), (second, other) in combinations(indexes, 2):
+        if _is_reordering(index, other):
+            warnings.warn(
+                f"{first} and {second} have the same index in a different order, but "
+                f"rows are matched by position. Line them up with "
+                f"{second}.loc[{first}.index], or drop the index with "
+                f"reset_index(drop=True) on both if the positions are right.",
+                UserWarning,
+                stacklevel=3,
+            )
+            return
+
+
+def _is_reordering(index: Any, other: Any) -> bool:
+    if len(index) != len(other) or index.equals(other):
+        return False
+    # Codes, because the entries of an index may repeat and need not be sortable.
+    codes, _ = index.append(other).factorize()
+    ours, theirs = np.split(codes, 2)
+    return not np.array_equal(ours, theirs) and np.array_equal(
+        np.sort(ours), np.sort(theirs)
+    )
