@@ -1,24 +1,37 @@
-"""The README sends new users to this script, so it must run as one."""
+"""The README sends new users to this script, so it must run and mean what it says."""
 
-import os
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
-from adacost.datasets import load_creditcard
+import matplotlib
+import matplotlib.pyplot as plt
+import pytest
 
-SCRIPT = Path(__file__).parents[1] / "examples" / "boosting" / "plot_fraud.py"
+SCRIPT = str(Path(__file__).parents[1] / "examples" / "boosting" / "plot_fraud.py")
 
 
-def test_runs_on_a_given_file(tmp_path):
-    payments = load_creditcard(as_frame=True).frame[::5]
-    payments.rename(columns={"target": "Class"}).to_csv(tmp_path / "a.csv", index=False)
-    output = subprocess.check_output(
-        [sys.executable, SCRIPT, "a.csv"],
-        cwd=tmp_path,
-        env=os.environ | {"MPLBACKEND": "agg"},
-        text=True,
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+def test_the_figures_bear_out_the_conclusion(monkeypatch, capsys):
+    matplotlib.use("agg")
+    monkeypatch.setattr(sys, "argv", [SCRIPT])
+    means = (
+        runpy.run_path(SCRIPT, run_name="__main__")["results"].groupby("model").mean()
     )
-    assert f"a.csv: 2,099 payments, {payments['target'].sum()} frauds" in output
-    assert output.count("The blog's beta") == 4
-    assert output.count("Default with costs") == 2
+    plt.close("all")
+    names = ["AdaBoost", "The blog's beta", "Default with costs"]
+    plain, beta, default = (means.loc[name] for name in names)
+
+    assert beta["false alarms"] < plain["false alarms"]
+    assert plain["caught"] > beta["caught"] > default["caught"]
+    # Flagging nothing saves 0, and flagging at random loses money.
+    assert default["savings"] > max(plain["savings"], beta["savings"]) > 0.4
+    output = capsys.readouterr().out
+    assert "The bundled sample: 10,492 payments, 492 frauds" in output
+    assert f"{default['savings']:.3f}" in output
+
+
+def test_a_given_file_is_the_one_read(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "argv", [SCRIPT, str(tmp_path / "absent.csv")])
+    with pytest.raises(FileNotFoundError, match=r"absent\.csv"):
+        runpy.run_path(SCRIPT, run_name="__main__")

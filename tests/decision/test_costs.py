@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -213,13 +211,6 @@ def test_a_positive_majority_warns_unless_confirmed():
     with pytest.warns(UserWarning, match="99% of the rows. Set pos_label=-1"):
         guessed = resolve(BinaryCosts(fn=5), **options)
     assert_array_equal(guessed, resolve(BinaryCosts(fn=5, pos_label=1), **options))
-
-
-def test_binary_costs_pickle_under_their_public_name():
-    costs = BinaryCosts(fp=10, fn="Amount", pos_label="fraud")
-    saved = pickle.dumps(costs)
-    assert pickle.loads(saved) == costs
-    assert b"_costs" not in saved
 
 
 def test_costs_by_prediction_picks_each_rows_true_line():

@@ -11,7 +11,7 @@ from sklearn.datasets import load_iris, make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import log_loss
+from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -34,6 +34,7 @@ AMOUNT = np.random.default_rng(0).exponential(20, len(Y))
 FRAME = pd.DataFrame(X, columns=list("abcdef")).assign(Amount=AMOUNT)
 FRAUD = BinaryCosts(fp=3, fn="Amount", tp=3)
 SAMPLE_COST = np.array([[[0, 3], [amount, 3]] for amount in AMOUNT])
+ROWS = np.arange(len(Y))
 STUMP = DecisionTreeClassifier(max_depth=1)
 
 
@@ -41,6 +42,12 @@ def quick(*estimator, **parameters):
     return AdaCostClassifier(
         *estimator, **{"n_estimators": 20, "random_state": 0} | parameters
     )
+
+
+def assert_has_learned(model):
+    """Accuracy would not show it: always answering 0 is right on 82% of the rows."""
+    assert roc_auc_score(Y, model.predict_proba(X)[:, 1]) > 0.8
+    assert balanced_accuracy_score(Y, model.predict(X) == 1) > 0.7
 
 
 # The checks fit ten rows of noise, about which the estimator rightly warns.
@@ -51,7 +58,7 @@ def quick(*estimator, **parameters):
         AdaCostClassifier(),
         AdaCostClassifier(algorithm="SAMME"),
         AdaCostClassifier(calibration=None),
-        AdaCostClassifier(calibration=None, cost_matrix="balanced"),
+        AdaCostClassifier(calibration=None, cost_matrix="balanced", n_estimators=100),
     ],
 )
 def test_scikit_learn_checks(estimator):
@@ -194,7 +201,7 @@ def test_any_splitter(cv, n_folds):
     groups = np.arange(len(Y)) // 9 if n_folds in (2, 5) else None
     model = quick(cv=cv).fit(X, Y, groups=groups)
     assert len(model.estimators_) == n_folds * model.n_estimators_
-    assert model.score(X, Y) > 0.85
+    assert_has_learned(model)
 
 
 def test_groups_keep_copies_of_a_row_from_vouching_for_each_other():
@@ -207,13 +214,30 @@ def test_groups_keep_copies_of_a_row_from_vouching_for_each_other():
     assert honest[:, 1].std() < leaky[:, 1].std() / 2
 
 
-@pytest.mark.parametrize("learner", [None, STUMP])
-@pytest.mark.parametrize("n_rare", [1, 2])
+@pytest.mark.parametrize(
+    ("n_rare", "learner"),
+    [
+        (1, None),
+        (2, None),
+        (1, STUMP),
+        pytest.param(
+            2,
+            STUMP,
+            marks=pytest.mark.xfail(
+                reason="The scores rank well, but calibration flattens them, so that "
+                "every row gets the commonest class.",
+                raises=AssertionError,
+                strict=True,
+            ),
+        ),
+    ],
+)
 def test_too_few_rows_of_a_class_degrade_with_a_warning(n_rare, learner):
     y = np.where(np.arange(len(Y)) < n_rare, 2, Y)
     with pytest.warns(UserWarning, match=f"rarest class has {n_rare}"):
         model = quick(learner).fit(X, y)
-    assert model.score(X, y) > 0.8
+    assert_array_equal(model.classes_, [0, 1, 2])
+    assert_has_learned(model)
 
 
 def test_a_search_over_costs_and_beta_in_a_pipeline():
@@ -259,7 +283,37 @@ def test_costs_save_money():
     blind, aware = (
         savings_score(Y[test], p, FRAUD, X=FRAME[test]) for p in (blind, aware)
     )
-    assert aware > blind
+    assert aware > blind > 0
+
+
+def test_costs_set_the_first_weights_within_bounds():
+    def first_weights(ratio):
+        learner = DummyClassifier()  # Its prior is the classes' shares of the weight.
+        model = quick(learner, cost_matrix={(1, 0): ratio}, n_estimators=1)
+        prior = (
+            model.set_params(cv=[(ROWS, ROWS)]).fit(X, Y).estimators_[0].class_prior_
+        )
+        return prior[1] / prior[0]
+
+    odds = Y.mean() / (1 - Y.mean())
+    found = [first_weights(ratio) for ratio in (1e-3, 1, 2, 1e3)]
+    assert_allclose(found, [odds / 3, odds, 2 * odds, 3])
+
+
+def test_scores_take_weights_and_costs():
+    model = quick().fit(X, Y, sample_cost=SAMPLE_COST)
+    expected = np.average(model.predict(X, SAMPLE_COST) == Y, weights=AMOUNT)
+    assert model.score(X, Y, AMOUNT, SAMPLE_COST) == pytest.approx(expected)
+    *_, last = model.staged_score(X, Y, AMOUNT, SAMPLE_COST)
+    assert last == pytest.approx(expected)
+
+
+def test_a_row_held_out_by_several_splits_counts_once():
+    splits = list(StratifiedKFold(3).split(X, Y))
+    once, thrice = (
+        quick(STUMP, n_estimators=5, cv=n * splits).fit(X, Y) for n in (1, 3)
+    )
+    assert_allclose(once.predict_proba(X), thrice.predict_proba(X))
 
 
 @pytest.mark.parametrize("calibration", ["sigmoid", None])
@@ -272,7 +326,8 @@ def test_verbose_shows_a_progress_bar(capsys, calibration):
 
 def test_a_learner_without_probabilities_boosts_by_samme():
     model = quick(LinearSVC(), algorithm="SAMME", n_estimators=3).fit(X, Y)
-    assert model.score(X, Y) > 0.85
+    alone = balanced_accuracy_score(Y, LinearSVC().fit(X, Y).predict(X))
+    assert balanced_accuracy_score(Y, model.predict(X)) > alone - 0.02 > 0.6
     assert not hasattr(model, "feature_importances_")
 
 

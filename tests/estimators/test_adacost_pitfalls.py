@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris, make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 from adacost import AdaCostClassifier, BinaryCosts
@@ -43,6 +44,7 @@ def test_alerts_grow_with_the_cost_of_a_miss_and_scores_stay_finite(mode):
 def test_cents_or_dollars(mode):
     cents = BinaryCosts(fp=1000, fn=lambda X: 100 * X["Amount"], tp=1000)
     one, other = (quick(cost_matrix=c, **mode).fit(FRAME, Y) for c in (FRAUD, cents))
+    assert one.predict(FRAME).any()
     assert_array_equal(one.predict(FRAME), other.predict(FRAME))
     assert_allclose(one.predict_proba(FRAME), other.predict_proba(FRAME))
 
@@ -53,6 +55,7 @@ def test_other_labels_give_the_same_decisions(mode, labels):
     expected = quick(cost_matrix=FRAUD, **mode).fit(FRAME, Y).predict(FRAME)
     costs = BinaryCosts(fp=10, fn="Amount", tp=10, pos_label=labels[1])
     model = quick(cost_matrix=costs, **mode).fit(FRAME, np.array(labels)[Y])
+    assert expected.any()
     assert_array_equal(model.predict(FRAME), np.array(labels)[expected])
 
 
@@ -109,6 +112,7 @@ def test_weights_that_sum_to_one_still_learn_and_are_not_overwritten(learner):
     weights = np.full(len(Y), 1 / len(Y))
     model = quick(learner, n_estimators=5)
     expected = model.fit(X, Y).predict_proba(X)
+    assert roc_auc_score(Y, expected[:, 1]) > 0.7
     assert_allclose(model.fit(X, Y, sample_weight=weights).predict_proba(X), expected)
     assert_array_equal(weights, 1 / len(Y))
 
@@ -117,7 +121,11 @@ def test_one_missing_value_at_fit_or_only_at_predict():
     holed = X.copy()
     holed[0] = np.nan
     for train in (X, holed):
-        assert quick().fit(train, Y).predict_proba(holed)[0, 1] < 0.5
+        model = quick().fit(train, Y)
+        risk = model.predict_proba(holed)[:, 1]
+        assert 0 < risk[0] < 0.5
+        assert_array_equal(risk[1:], model.predict_proba(X[1:])[:, 1])
+        assert roc_auc_score(Y, risk) > 0.8
 
 
 def test_being_missing_can_be_the_signal():
@@ -129,6 +137,7 @@ def test_being_missing_can_be_the_signal():
 def test_costs_read_from_x_survive_resampling(sampler):
     pipeline = make_pipeline(sampler(random_state=0), quick(cost_matrix=FRAUD))
     risk = pipeline.fit(FRAME, Y).predict_proba(FRAME)[:, 1]
+    assert roc_auc_score(Y, risk) > 0.75
     assert_array_equal(pipeline.predict(FRAME), risk * AMOUNT > 10)
 
 

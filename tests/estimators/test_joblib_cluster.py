@@ -1,16 +1,20 @@
-"""A real cluster of worker processes, on the loopback interface."""
+"""Folds and searches in other processes: joblib's own, and a Dask cluster's."""
 
 import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV
 
-from adacost import AdaCostClassifier, BinaryCosts
+from adacost import (
+    AdaCostClassifier,
+    BinaryCosts,
+    MinimumCostClassifier,
+    ThresholdTunedClassifier,
+)
 from adacost.metrics import make_cost_scorer
 
 X, Y = make_classification(3000, 5, weights=[0.9], random_state=0)
@@ -18,13 +22,7 @@ TABLE = pd.DataFrame(X, columns=list("abcde")).assign(
     shop=np.where(X[:, 0] > 0, "web", "till"), amount=np.abs(100 * X[:, 1])
 )
 COSTS = BinaryCosts(fp=5, fn="amount")
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(2, threads_per_worker=1, **addresses) as cluster, Client(cluster):
-        yield cluster
+pytestmark = pytest.mark.usefixtures("client")
 
 
 def make_model():
@@ -52,7 +50,7 @@ def test_a_search_runs_on_the_workers_with_the_local_result(cluster):
     assert_array_equal(search.cv_results_["mean_test_score"], expected)
 
 
-def test_a_model_scores_a_partitioned_frame_with_an_empty_part(cluster):
+def test_a_model_scores_a_partitioned_frame_with_an_empty_part():
     model = make_model().fit(TABLE, Y)
     parts = dd.from_pandas(TABLE, npartitions=3)
     parts = parts[parts.index.to_series() >= 1000]
@@ -65,3 +63,23 @@ def test_a_model_scores_a_partitioned_frame_with_an_empty_part(cluster):
     assert_array_equal(decisions, model.predict(TABLE[1000:]))
     with pytest.raises(TypeError, match="map_partitions"):
         model.predict(parts)
+
+
+def fit_wrappers(n_jobs):
+    matrix = [[0, 1], [4, 0]]
+    wrappers = (ThresholdTunedClassifier, MinimumCostClassifier)
+    models = [wrapper(cost_matrix=matrix, n_jobs=n_jobs) for wrapper in wrappers]
+    scoring = make_cost_scorer(matrix)
+    models.append(
+        GridSearchCV(models[0], {"cv": [2, 3]}, scoring=scoring, n_jobs=n_jobs)
+    )
+    return [model.fit(X[:500], Y[:500]).decision_function(X) for model in models]
+
+
+@pytest.mark.parametrize("backend", ["loky", "dask"])
+def test_the_wrappers_folds_run_elsewhere_with_the_local_result(backend, cluster):
+    n_tasks = cluster.scheduler.n_tasks
+    with joblib.parallel_config(backend=backend):
+        found = fit_wrappers(2)
+    assert (cluster.scheduler.n_tasks > n_tasks) == (backend == "dask")
+    assert_allclose(found, fit_wrappers(None), atol=1e-12)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -84,33 +83,25 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 
 @needs_posix
-@pytest.mark.parametrize("calibration", ["'sigmoid'", "None"])
-def test_ctrl_c_stops_an_endless_fit_and_leaves_no_model(calibration):
-    script = f"""
-import signal
+def test_ctrl_c_stops_an_endless_fit_and_leaves_no_model():
+    script = """
+import functools, os, signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
-model.fit(X, y)
-def beta(true, predicted, cost):
-    print("boosting", flush=True)
+def beta(calls, true, predicted, cost):
+    if next(calls) == 0:
+        os.kill(os.getpid(), signal.SIGINT)
     return np.ones(len(true))
-model.set_params(
-    beta=beta, calibration={calibration}, n_estimators=10**9, learning_rate=1e-4
-)
-try:
-    model.fit(X, y)
-except KeyboardInterrupt:
-    print("fitted:", hasattr(model, "classes_"))
+for calibration in ("sigmoid", None):
+    calls = iter(range(10**9))
+    model.set_params(beta="auto", n_estimators=5).fit(X, y)
+    model.set_params(beta=functools.partial(beta, calls), calibration=calibration)
+    model.set_params(n_estimators=10**9, learning_rate=1e-4)
+    try:
+        model.fit(X, y)
+    except KeyboardInterrupt:
+        print("stopped soon:", next(calls) < 200, "fitted:", hasattr(model, "classes_"))
 """
-    command = [sys.executable, "-c", PRELUDE + script]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
-        try:
-            child.stdout.readline()
-            child.send_signal(signal.SIGINT)
-            output = child.communicate(timeout=120)[0]
-        finally:
-            child.kill()
-    assert "fitted: False" in output
-    assert output.count("boosting") < 200
+    assert run(script).splitlines() == 2 * ["stopped soon: True fitted: False"]
 
 
 def test_kernels_stay_in_bounds_in_an_install_with_no_writable_cache(tmp_path):

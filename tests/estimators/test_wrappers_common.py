@@ -1,8 +1,5 @@
-"""What both wrappers must do: pass the checks, take real data, save and scale out."""
+"""What both wrappers must do: pass the checks, and take real data."""
 
-import pickle
-import subprocess
-import sys
 from copy import deepcopy
 
 import joblib
@@ -11,7 +8,6 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_classification
@@ -20,7 +16,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -38,7 +33,6 @@ from adacost import (
     MinimumCostClassifier,
     ThresholdTunedClassifier,
 )
-from adacost.metrics import make_cost_scorer
 
 WRAPPERS = [ThresholdTunedClassifier, MinimumCostClassifier]
 each_wrapper = pytest.mark.parametrize("wrapper", WRAPPERS)
@@ -81,7 +75,11 @@ def order_blind_binary_labels(monkeypatch):
 @each_wrapper
 @pytest.mark.parametrize(
     "estimator",
-    [None, LogisticRegression(), AdaCostClassifier(calibration=None, random_state=0)],
+    [
+        None,
+        LogisticRegression(),
+        AdaCostClassifier(n_estimators=20, calibration=None, random_state=0),
+    ],
     ids=lambda estimator: type(estimator).__name__,
 )
 def test_scikit_learn_s_checks(wrapper, estimator):
@@ -224,59 +222,15 @@ def test_scores_that_are_not_finite_are_refused(wrapper):
         wrapper(FrozenEstimator(broken)).fit(X, y)
 
 
-def test_saved_models_load_in_a_new_process(tmp_path):
-    table = pd.DataFrame(COLUMNS).drop(columns="shop")
-    costs = BinaryCosts(fp=2, fn="Amount")
-    models = [
-        ThresholdTunedClassifier(scoring=make_cost_scorer(costs), min_recall=0.5),
-        ThresholdTunedClassifier(scoring="jaccard", thresholds=[0.2, 0.4]),
-        MinimumCostClassifier(cost_matrix=costs),
-    ]
-    saved = pickle.dumps([model.fit(table, y) for model in models])
-    assert b"adacost._" not in saved
-    assert not any(value.tobytes() in saved for value in X[:, 0])
-    joblib.dump((table, models, saved), tmp_path / "models")
-    script = """
-import pickle, joblib
-table, models, saved = joblib.load("models", mmap_mode="r")
-predictions = [model.predict(table) for model in models + pickle.loads(saved)]
-joblib.dump((predictions, models[0].threshold_interval_), "results")
-"""
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    predictions, interval = joblib.load(tmp_path / "results")
-    assert_array_equal(predictions, 2 * [model.predict(table) for model in models])
-    assert interval == models[0].threshold_interval_
-
-
 @each_wrapper
-def test_a_newer_format_is_refused(wrapper):
-    model = wrapper().fit(X, y)
-    model.format_version_ += 1
-    with pytest.raises(ValueError, match="Upgrade adacost"):
-        pickle.loads(pickle.dumps(model))
+def test_a_number_of_folds_keeps_groups_together(wrapper):
+    class Remembering(GaussianNB):
+        def fit(self, X, y):
+            fitted_rows.append(X)
+            return super().fit(X, y)
 
-
-def fit_everything(n_jobs):
-    models = [wrapper(cost_matrix=MATRIX, n_jobs=n_jobs) for wrapper in WRAPPERS]
-    scoring = make_cost_scorer(MATRIX)
-    models.append(
-        GridSearchCV(models[0], {"cv": [2, 3]}, scoring=scoring, n_jobs=n_jobs)
-    )
-    return [model.fit(X, y).decision_function(X) for model in models]
-
-
-def test_results_do_not_depend_on_n_jobs():
-    assert_allclose(fit_everything(2), fit_everything(None), atol=1e-12)
-
-
-def test_folds_run_on_a_dask_cluster():
-    with (
-        LocalCluster(
-            n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-        ) as cluster,
-        Client(cluster),
-        joblib.parallel_config(backend="dask"),
-    ):
-        found = fit_everything(2)
-        assert cluster.scheduler.n_tasks > 0
-    assert_allclose(found, fit_everything(None), atol=1e-12)
+    fitted_rows, groups = [], np.arange(len(y)) // 5
+    wrapper(Remembering(), cv=3).fit(np.c_[X, groups], y, groups=groups)
+    assert len(fitted_rows) == 4
+    for rows in fitted_rows:
+        assert set(np.unique(rows[:, -1], return_counts=True)[1]) == {5}

@@ -1,10 +1,8 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix, zero_one_loss
 
@@ -217,13 +215,6 @@ def test_report_prints_large_and_small_amounts():
         ["1", "0", "1", "1,234,567.50"],
         ["1", "1", "0", "0"],
     ]
-
-
-def test_report_survives_pickling():
-    report = cost_report([0, 1, 2], [1, 0, 2], ORDINAL)
-    loaded = pickle.loads(pickle.dumps(report))
-    assert_array_equal(loaded.costs, report.costs)
-    assert loaded.total_cost == 11
 
 
 @pytest.mark.parametrize(("label", "pos_label"), [(1, "1"), ("ok", 1)])

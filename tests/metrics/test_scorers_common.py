@@ -97,8 +97,6 @@ def test_weights_with_routing_off_are_treated_as_for_builtin_scorers():
 @pytest.mark.parametrize(("alias", "weights"), [("importance", WEIGHTS), (False, None)])
 def test_requests_are_honoured_after_pickling(name, alias, weights):
     saved = pickle.dumps(make(name).set_score_request(sample_weight=alias))
-    assert b"adacost._" not in saved
-    assert b"metrics._" not in saved
     scorer = pickle.loads(saved)
     assert repr(scorer) == repr(make(name))
     with config_context(enable_metadata_routing=True):

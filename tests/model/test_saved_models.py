@@ -11,6 +11,7 @@ import pickle
 import re
 import subprocess
 import sys
+from copy import copy
 from functools import cache, partial
 from operator import itemgetter
 from pathlib import Path
@@ -368,6 +369,12 @@ def test_a_saved_model_holds_no_training_rows():
     assert not any(value.tobytes() in saved for value in features[:500].ravel())
 
 
+@pytest.mark.parametrize("name", ["minimum cost", "tuner of costs", "tuner of a name"])
+def test_a_saved_wrapper_holds_no_training_rows(name):
+    saved = pickle.dumps(make_objects()[name][0])
+    assert not any(value.tobytes() in saved for value in X["score"].dropna().to_numpy())
+
+
 def test_pickle_and_memory_mapped_joblib_load_in_a_new_process(tmp_path):
     names = [
         name for name, (_, task) in make_estimators().items() if task != "row costs"
@@ -379,16 +386,20 @@ def test_pickle_and_memory_mapped_joblib_load_in_a_new_process(tmp_path):
 import joblib, pickle
 jobs, saved = joblib.load("models", mmap_mode="r")
 list(jobs[0][0].staged_predict(jobs[0][1]))
-joblib.dump([model.predict(X) for model, X in jobs + pickle.loads(saved)], "results")
+jobs += pickle.loads(saved)
+found = [(m.predict(X), getattr(m, "threshold_interval_", None)) for m, X in jobs]
+joblib.dump(found, "results")
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     results = joblib.load(tmp_path / "results")
-    for (model, table), found in zip(2 * jobs, results, strict=True):
-        assert_array_equal(found, model.predict(table))
+    for (model, table), (labels, interval) in zip(2 * jobs, results, strict=True):
+        assert_array_equal(labels, model.predict(table))
+        assert interval == getattr(model, "threshold_interval_", None)
 
 
-def test_a_newer_format_is_refused():
-    model = small().fit(X, Y)
+@pytest.mark.parametrize("name", ["defaults", "minimum cost", "tuner"])
+def test_a_newer_format_is_refused(name):
+    model = copy(make_objects()[name][0])
     model.format_version_ += 1
     with pytest.raises(ValueError, match=rf"format {current_format() + 1}.*Upgrade"):
         pickle.loads(pickle.dumps(model))
