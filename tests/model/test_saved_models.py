@@ -7,6 +7,7 @@ fixture holds no pandas object or figure, as those do not load across versions.
 
 import gzip
 import inspect
+import io
 import pickle
 import re
 import subprocess
@@ -357,9 +358,34 @@ def test_the_models_saved_together_in_format_1_load_whole():
     assert_allclose([scorer(models["default"], X, Y) for scorer in scorers], scores)
 
 
-def test_a_saved_model_names_no_private_module():
-    models = [made for made, _ in make_objects().values() if hasattr(made, "fit")]
-    assert not re.findall(rb"adacost\._", pickle.dumps(models))
+def private_modules(saved):
+    """Return the private modules of ours that an object's pickle names."""
+    return set(re.findall(rb"adacost(?:\.\w+)*\._[\w.]+", pickle.dumps(saved, 4)))
+
+
+def test_the_guard_finds_a_private_module_at_any_depth():
+    names = {b"adacost._tree.binning", b"adacost.metrics._cost"}
+    assert private_modules([*names, b"adacost.metrics"]) == names
+
+
+def test_no_pickle_names_a_private_module():
+    for name, (made, _) in make_objects().items():
+        is_tree = type(made).__name__ == "HistogramTree"
+        allowed = {b"adacost._boosting.forest"} if is_tree else set()
+        assert private_modules(made) <= allowed, name
+
+
+@pytest.mark.parametrize("name", ["cost matrix", "cost curve", "threshold"])
+def test_a_drawn_display_pickles(name):
+    display = copy(make_objects()[f"{name} display"][0]).plot(Figure().subplots())
+    assert not private_modules(display)
+    loaded = pickle.loads(pickle.dumps(display))
+    pictures = []
+    for each in (display, loaded):
+        each.figure_.savefig(picture := io.BytesIO(), format="rgba")
+        pictures.append(picture.getvalue())
+    assert loaded.ax_.figure is loaded.figure_
+    assert pictures[0] == pictures[1]
 
 
 def test_a_saved_model_holds_no_training_rows():
