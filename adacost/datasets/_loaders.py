@@ -87,8 +87,9 @@ def load_creditcard(
     ----------
     path : str or path-like, default=None
         The full ``creditcard.csv`` of Kaggle's ``mlg-ulb/creditcardfraud``, compressed
-        or not, with its labels in a column named ``Class`` or ``target``. Reading it
-        needs pandas. None loads the bundled sample.
+        or not, with its labels in a column named ``Class`` or ``target``. Columns are
+        found by name, in any case. Reading it needs pandas. None loads the bundled
+        sample.
     return_X_y : bool, default=False
         Whether to return only ``(data, target)``, without the weights.
     as_frame : bool, default=False
@@ -177,11 +178,16 @@ def _read_payments(path: str | os.PathLike[str]) -> Floats:
     try:
         # As a Path it cannot be taken for a URL.
         cells = pd.read_csv(Path(path), low_memory=False)
+        # pandas makes an index of the first fields where rows outrun the header.
+        first = pd.read_csv(Path(path), nrows=1, dtype=str)
     except (ValueError, EOFError) as error:
         raise ValueError(
             f"{path} cannot be read as comma-separated UTF-8 text: "
             f"{str(error).strip()}. {remedy}"
         ) from error
+    if len(first) and not isinstance(first.index, pd.RangeIndex):
+        cells = _without_extra_fields(cells, path, remedy)
+    cells = _with_published_names(cells, path, remedy)
     label = "Class" if "Class" in cells else "target"
     columns = [*_PAYMENT_FEATURES, label]
     if not set(columns) <= set(cells):
@@ -194,6 +200,8 @@ def _read_payments(path: str | os.PathLike[str]) -> Floats:
     cells = cells[columns].dropna(how="all")
     if cells.empty:
         raise ValueError(f"{path} must hold payments; got only a header. {remedy}")
+    # OpenML's copy has its labels in single quotes.
+    cells[label] = cells[label].replace({"'0'": "0", "'1'": "1"})
     table = cells.apply(pd.to_numeric, errors="coerce").to_numpy(dtype=np.float64)
     is_valid = np.isfinite(table)
     is_valid[:, -1] = np.isin(table[:, -1], (0, 1))
@@ -205,3 +213,36 @@ def _read_payments(path: str | os.PathLike[str]) -> Floats:
             f"{str(cells.iat[row, column])!r}. {remedy}"
         )
     return table
+
+
+def _without_extra_fields(cells: Any, path: Any, remedy: str) -> Any:
+    """Drop trailing commas, or the row numbers that R writes without a heading."""
+    n_named, n_extra = cells.shape[1], cells.index.nlevels
+    if cells.iloc[:, -n_extra:].isna().all(axis=None):
+        fields = cells.reset_index(allow_duplicates=True)
+        return fields.iloc[:, :n_named].set_axis(cells.columns, axis=1)
+    numbers = cells.index.tolist()
+    is_numbered = any(numbers == list(range(n, n + len(cells))) for n in (0, 1))
+    # Were the extra field the last, the labels would be in the column before it.
+    if is_numbered and n_named > 1 and not cells.iloc[:, -2].isin((0, 1)).all():
+        return cells
+    raise ValueError(
+        f"Each row of {path} must have as many fields as its header, {n_named}; the "
+        f"first has {n_named + n_extra}, so the columns cannot be told apart. Name the "
+        f"extra column in the header. {remedy}"
+    )
+
+
+def _with_published_names(cells: Any, path: Any, remedy: str) -> Any:
+    """Spell the header as published, whatever its case and spacing."""
+    known = {name.lower(): name for name in (*_PAYMENT_FEATURES, "Class", "target")}
+    cells = cells.rename(columns=lambda name: known.get(name.strip().lower(), name))
+    names = list(cells)
+    for name in known.values():
+        # pandas renames a second "Amount" to "Amount.1".
+        if names.count(name) > 1 or f"{name}.1" in names:
+            raise ValueError(
+                f"The header of {path} must name each column once; it repeats "
+                f"{name!r}. {remedy}"
+            )
+    return cells

@@ -147,3 +147,47 @@ def test_path_must_be_an_existing_file(tmp_path):
         load_creditcard(tmp_path / "absent.csv")
     with pytest.raises(TypeError, match=r"path must be .* got True"):
         load_creditcard(True)
+
+
+def write_lines(payments, path, header=str, row=str):
+    first, *rows = payments.to_csv(index=False).splitlines()
+    path.write_text("\n".join([header(first), *map(row, rows)]))
+    return path
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"row": lambda line: line + ","},
+        {"row": lambda line: line + ",,"},
+        {"row": lambda line: f"{line[:-1]}'{line[-1]}'"},
+        {"header": str.lower},
+        {"header": lambda line: line.upper().replace(",", ", ")},
+    ],
+)
+def test_other_spellings_give_the_same_table(payments, tmp_path, changes):
+    path = write_lines(payments, tmp_path / "creditcard.csv", **changes)
+    assert_allclose(load_creditcard(path, as_frame=True).frame, payments)
+
+
+def test_row_numbers_need_no_heading(payments, tmp_path):
+    payments.to_csv(tmp_path / "creditcard.csv", index_label=False)
+    loaded = load_creditcard(tmp_path / "creditcard.csv", as_frame=True)
+    assert_allclose(loaded.frame, payments)
+
+
+@pytest.mark.parametrize("time", [range(5), [0, 0, 1, 1, 2]])
+def test_an_unnamed_last_field_never_shifts_the_columns(payments, tmp_path, time):
+    table = payments.assign(Time=time)
+    path = write_lines(table, tmp_path / "bad.csv", row=lambda line: line + ",0")
+    with pytest.raises(ValueError, match="as its header, 31; the first has 32"):
+        load_creditcard(path)
+
+
+@pytest.mark.parametrize("name", ["Amount", "amount"])
+def test_a_repeated_column_is_refused(payments, tmp_path, name):
+    path = write_lines(
+        payments, tmp_path / "bad.csv", lambda s: f"{s},{name}", lambda s: f"{s},1"
+    )
+    with pytest.raises(ValueError, match="repeats 'Amount'"):
+        load_creditcard(path)
