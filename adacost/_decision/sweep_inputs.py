@@ -1,5 +1,6 @@
 """Checks on what a sweep is given: scores, cut-offs, the positive class and costs."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -7,16 +8,25 @@ import numpy as np
 
 from adacost._decision.costs import BinaryCosts, costs_by_prediction, resolve_costs
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label
-from adacost._utils.validation import find_label
+from adacost._utils.validation import as_array, as_floats, find_label
 
 
 def check_scores(y_score: Data, n_rows: int) -> Floats:
     """Return one finite score per row, as floats."""
-    scores = _as_floats(y_score, "y_score")
+    given = as_array(y_score, "y_score")
+    scores = _as_finite(given, "y_score")
     if scores.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"y_score must hold one number per label, shape ({n_rows},); got shape "
             f"{scores.shape}. From predict_proba, take the positive class's column."
+        )
+    may_be_rounded = given.dtype.kind in "iuO" and np.abs(scores).max() >= 2**53
+    if may_be_rounded and len(np.unique(scores)) < len(set(given.ravel().tolist())):
+        warnings.warn(
+            "y_score has integers above 2**53 that become equal as floats, so their "
+            "rows count as tied. Subtract the smallest score first, or pass ranks.",
+            UserWarning,
+            stacklevel=2,
         )
     return scores.ravel()
 
@@ -25,7 +35,7 @@ def check_thresholds(thresholds: Data) -> Floats | None:
     """Return a user's cut-offs, distinct and ascending."""
     if thresholds is None:
         return None
-    values = _as_floats(thresholds, "thresholds")
+    values = _as_finite(as_array(thresholds, "thresholds"), "thresholds")
     if values.ndim != 1 or not len(values):
         raise ValueError(
             f"thresholds must list the cut-offs to try, as np.linspace(0, 1, 101) "
@@ -34,9 +44,9 @@ def check_thresholds(thresholds: Data) -> Floats | None:
     return np.unique(values)
 
 
-def _as_floats(values: Data, name: str) -> Floats:
+def _as_finite(values: Array, name: str) -> Floats:
     try:
-        numbers = np.asarray(values, dtype=np.float64)
+        numbers = as_floats(values)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must hold only numbers: {error}. Convert or drop the other values."

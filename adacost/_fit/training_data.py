@@ -38,6 +38,6 @@ def read_training_data(
         )
     inputs = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
     warn_if_misaligned(**inputs | row_inputs)
-    weights = check_weights(sample_weight, len(labels))
+    weights = check_weights(sample_weight, len(labels), reports_totals=False)
     classes, codes = encode_classes(labels, weights)
     return TrainingData(X, classes, codes, weights, check_groups(groups, len(labels)))

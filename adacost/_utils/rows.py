@@ -42,7 +42,7 @@ def take_rows(data: Data, rows: Indices) -> Data:
         return data
     if isinstance(data, list | tuple):
         return [data[row] for row in rows]
-    if hasattr(data, "iloc"):
+    if hasattr(data, "iloc") or _is_arrow_array(data):
         return data.take(rows)
     if nw.dependencies.is_into_dataframe(data) or nw.dependencies.is_into_series(data):
         return nw.from_native(data, allow_series=True)[rows].to_native()
@@ -61,7 +61,12 @@ def take_metadata(
 
 def _has_rows(value: Any, n_rows: int) -> bool:
     is_sequence = isinstance(value, list | tuple) or getattr(value, "shape", ()) != ()
-    return is_sequence and count_rows(value) == n_rows
+    return (is_sequence or _is_arrow_array(value)) and count_rows(value) == n_rows
+
+
+def _is_arrow_array(value: Any) -> bool:
+    pa = nw.dependencies.get_pyarrow()
+    return pa is not None and isinstance(value, pa.Array | pa.ChunkedArray)
 
 
 def warn_if_misaligned(**named_inputs: Any) -> None:

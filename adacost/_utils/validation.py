@@ -6,12 +6,17 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import column_or_1d
 
 from adacost._utils.typing import Array, Data, Floats, Indices, Label
 
 MAX_CLASSES = 1000
+# Up to here, and down to its inverse, sums and products of weights stay in range.
+_MAX_WEIGHT = 1e100
+# A greater mean weight is no count of rows, and says only how the rows compare.
+_MAX_MEAN_COUNT = 1e9
 
 
 def check_number(
@@ -76,6 +81,31 @@ def describe_labels(labels: Array) -> str:
     return f"[{shown}{', ...' if len(labels) > 10 else ''}]"
 
 
+def as_array(values: Data, name: str) -> Array:
+    """Convert values given per row, without dropping a mask or rounding an integer.
+
+    A list gives objects: NumPy would turn its NaN into "nan" beside other text.
+    """
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
+        raise ValueError(
+            f"{name} must have no missing value; row {row} is masked. Drop the masked "
+            f"rows from every input, or fill them with {name}.filled(value)."
+        )
+    if nw.dependencies.is_polars_series(values):
+        series = nw.from_native(values, series_only=True)
+        if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type.
+            values = series.to_list()
+    return np.asarray(values, object if isinstance(values, list | tuple) else None)
+
+
+def as_floats(values: Array) -> Floats:
+    """Return a copy as floats; refuse dates, which NumPy would read as ticks."""
+    if values.dtype.kind in "mMc":
+        raise TypeError(f"got {values.dtype}")
+    return values.astype(np.float64)
+
+
 def check_labels(y: Data, name: str = "y") -> Array:
     """Return class labels as a vector of one type, with none missing."""
     if y is None:
@@ -83,19 +113,19 @@ def check_labels(y: Data, name: str = "y") -> Array:
             f"This requires {name} to be passed, but the target y is None. "
             f"Give one class label per row."
         )
-    # NumPy would turn a list's NaN into the text "nan" beside other text.
-    is_list = isinstance(y, list | tuple)
-    labels = np.asarray(y, dtype=object if is_list else None)
+    labels = as_array(y, name)
     if labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
     if labels.dtype == object:
         labels = _unbox_labels(labels, name)
-        if is_list and labels.dtype == object:
+        if isinstance(y, list | tuple) and labels.dtype == object:
             labels = labels.astype(str)
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold class labels.")
     if labels.dtype.kind == "f":
         _check_whole_numbers(labels, name)
+    if labels.dtype.kind in "OSTU":
+        _warn_if_blank(labels, name)
     return labels
 
 
@@ -104,13 +134,39 @@ def _unbox_labels(labels: Array, name: str) -> Array:
     if all(isinstance(label, str) for label in distinct):
         return labels
     if all(isinstance(label, Real | np.bool_) for label in distinct):
-        return np.array(labels.tolist())
+        numbers = np.array(labels.tolist())
+        if numbers.dtype.kind in "fO":
+            _check_integers_fit(distinct, name)
+        return numbers
     kinds = sorted({type(label).__name__ for label in distinct})
     raise ValueError(
         f"Unknown label type: {name} must be all text or all numbers, with no missing "
         f"value; it mixes {kinds}. Drop the rows that have no label, and convert the "
         f"rest to one type."
     )
+
+
+def _check_integers_fit(distinct: set[Any], name: str) -> None:
+    """Refuse large integers among labels that no integer type of NumPy holds."""
+    for label in distinct:
+        if isinstance(label, Integral) and abs(int(label)) > 2**53:
+            raise ValueError(
+                f"Labels above 2**53 must all fit one 64-bit integer type, or they "
+                f"would be rounded and merge; {name} has {label}, and its labels do "
+                f"not. Convert them to text."
+            )
+
+
+def _warn_if_blank(labels: Array, name: str) -> None:
+    if blank := [label for label in set(labels.tolist()) if not label.strip()]:
+        rows = np.flatnonzero(np.isin(labels, blank))
+        warnings.warn(
+            f"{name} has an empty label in {len(rows):,} row(s), first in row "
+            f"{rows[0]}, and it counts as a class. Drop those rows if their label is "
+            f"missing, or give the class a name.",
+            UserWarning,
+            stacklevel=3,
+        )
 
 
 def _check_whole_numbers(labels: Array, name: str) -> None:
@@ -128,12 +184,19 @@ def _check_whole_numbers(labels: Array, name: str) -> None:
         )
 
 
-def check_weights(sample_weight: Data, n_rows: int) -> Floats:
-    """Return a copy of ``sample_weight`` as floats, or ones for None."""
+def check_weights(
+    sample_weight: Data, n_rows: int, *, reports_totals: bool = True
+) -> Floats:
+    """Return a copy of ``sample_weight`` as floats, or ones for None.
+
+    Weights whose sums could overflow or underflow are rescaled to a mean of 1. That
+    changes no rate or mean, so it warns only if the caller ``reports_totals``.
+    """
     if sample_weight is None:
         return np.ones(n_rows)
+    values = as_array(sample_weight, "sample_weight")
     try:
-        weights = np.array(sample_weight, dtype=np.float64)
+        weights = as_floats(values)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"sample_weight must hold one number per row; got {sample_weight!r:.60}. "
@@ -156,16 +219,32 @@ def check_weights(sample_weight: Data, n_rows: int) -> Floats:
         raise ValueError(
             "sample_weight is zero for every row. Give some rows a positive weight."
         )
-    return weights
+    if 1 / _MAX_WEIGHT <= (largest := weights.max()) <= _MAX_WEIGHT:
+        return weights
+    if reports_totals:
+        warnings.warn(
+            f"sample_weight reaches {largest:g}, so it is rescaled to a mean of 1 to "
+            f"keep its sums in range. Rates and means are unchanged, but counts and "
+            f"totals are in that unit. Rescale the weights yourself to choose another.",
+            UserWarning,
+            stacklevel=3,
+        )
+    return _with_mean_one(weights)
 
 
-def as_row_counts(weights: Floats) -> Floats:
-    """Scale up weights whose mean is under 1, so that they can stand for rows.
+def _with_mean_one(weights: Floats) -> Floats:
+    relative = weights / weights.max()  # first, so that the sum cannot overflow
+    return relative / (relative.sum() / np.count_nonzero(relative))
 
-    Smoothing and priors are counted in weight, and would swamp weights that sum to 1.
+
+def as_row_counts(weights: Floats, least_mean: float = 1) -> Floats:
+    """Rescale to a mean of 1 the weights that are too small or too large to be counts.
+
+    Smoothing and priors are counted in weight. They would swamp weights that sum to 1,
+    and vanish in rounding beside huge ones.
     """
     mean = weights.sum() / np.count_nonzero(weights)
-    return weights / mean if mean < 1 else weights
+    return weights if least_mean <= mean <= _MAX_MEAN_COUNT else _with_mean_one(weights)
 
 
 def encode_classes(y: Array, weights: Floats) -> tuple[Array, Indices]:
@@ -174,7 +253,8 @@ def encode_classes(y: Array, weights: Floats) -> tuple[Array, Indices]:
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"At most {MAX_CLASSES:,} classes are supported; y has {len(classes):,}. "
-            f"Check that y is the label column, or merge classes."
+            f"Check that y is the label column and not a regression target, or merge "
+            f"classes."
         )
     codes = np.searchsorted(classes, y).astype(np.int32)
     weighted = classes[np.bincount(codes, weights) > 0]
@@ -183,7 +263,23 @@ def encode_classes(y: Array, weights: Floats) -> tuple[Array, Indices]:
             f"Fitting needs rows of at least two classes with a positive weight; got "
             f"one class, {describe_labels(weighted)}. Add rows of the other class."
         )
+    _warn_if_quantity(classes, np.bincount(codes))
     return classes, codes
+
+
+def _warn_if_quantity(classes: Array, counts: Indices) -> None:
+    """Spot a count or an amount: it has many values, and rare ones in its tails."""
+    n_rare = np.count_nonzero(counts < 5)
+    if classes.dtype.kind in "iuf" and len(classes) > 30 and n_rare > len(classes) / 10:
+        warnings.warn(
+            f"y looks like a regression target: it has {len(classes):,} different "
+            f"numbers in {counts.sum():,} rows, {n_rare:,} of them in under 5 rows. "
+            f"Each becomes a class, which is slow and ignores their order. Use a "
+            f"regressor, or cut y into a few classes; if these are classes, give them "
+            f"as text.",
+            UserWarning,
+            stacklevel=2,
+        )
 
 
 def require_two_classes(classes: Array, subject: str, remedy: str) -> None:
@@ -237,7 +333,7 @@ def check_groups(groups: Data, n_rows: int) -> Array | None:
     """Return ``groups`` as a vector with no missing value, or None for None."""
     if groups is None:
         return None
-    groups = np.asarray(groups)
+    groups = as_array(groups, "groups")
     if groups.shape != (n_rows,):
         raise ValueError(
             f"groups must hold one value per row, shape ({n_rows},); got shape "
@@ -252,4 +348,9 @@ def check_groups(groups: Data, n_rows: int) -> Array | None:
             "groups must be of one type, with no missing value. Give each row that has "
             "no group one of its own."
         )
+    if groups.dtype == object:
+        unboxed = np.array(groups.tolist())
+        # Integers that would be rounded, and so merge, stay objects.
+        if unboxed.dtype.kind in "iub" and unboxed.shape == groups.shape:
+            return unboxed
     return groups

@@ -71,7 +71,14 @@ default=None
     array([0.5 , 0.25, 1.5 , 1.25, 2.5 ])
     """
     rows = read_scored_rows(
-        y_true, y_score, pos_label, sample_weight, cost_matrix, X, sample_cost
+        y_true,
+        y_score,
+        pos_label,
+        sample_weight,
+        cost_matrix,
+        X,
+        sample_cost,
+        reports_totals=True,
     )
     return sweep(rows, check_thresholds(thresholds))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from adacost._utils.classifiers import class_scores, find_response_method
 from adacost._utils.pickling import exported_from
+from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Data, Estimator, Label
 from adacost._utils.validation import (
     check_choice,
@@ -71,6 +72,7 @@ class RankingScorer(Scorer):
         classes = np.asarray(estimator.classes_)
         remedy = "Fit one class against the rest, with y == label."
         require_two_classes(classes, self.metric, remedy)
+        warn_if_misaligned(X=X, y_true=y_true, sample_weight=sample_weight)
         y_true = check_labels(y_true, "y_true")
         for label in np.unique(y_true).tolist():
             find_label(label, classes, "y_true")

@@ -9,6 +9,7 @@ from adacost._decision.sweep_inputs import (
     decision_costs,
     pos_label_of,
 )
+from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import CostSpec, Data, Label
 from adacost._utils.validation import (
     check_labels,
@@ -31,13 +32,16 @@ def read_scored_rows(
     cost_matrix: CostSpec = None,
     X: Data = None,
     sample_cost: Data = None,
+    *,
+    reports_totals: bool = False,
 ) -> ScoredRows:
     """Check a user's labels, scores, weights and costs, and drop weightless rows."""
     labels = check_labels(y_true, "y_true")
     if not len(labels):
         raise ValueError("y_true must hold at least one label; it is empty.")
     scores = check_scores(y_score, len(labels))
-    weights = check_weights(sample_weight, len(labels))
+    weights = check_weights(sample_weight, len(labels), reports_totals=reports_totals)
+    warn_if_misaligned(y_true=y_true, y_score=y_score, X=X, sample_weight=sample_weight)
     classes, y = np.unique(labels, return_inverse=True)
     if len(classes) > 2:
         remedy = "Score one class against the rest, with y_true == label."
