@@ -39,10 +39,13 @@ class ScoredRows(NamedTuple):
         return bool(self.is_positive.any() and not self.is_positive.all())
 
 
-def sweep(rows: ScoredRows, thresholds: Floats | None = None) -> Curve:
+def sweep(
+    rows: ScoredRows, thresholds: Floats | None = None, *, with_regret: bool = False
+) -> Curve:
     """Tabulate flagging the rows that score strictly above each cut-off.
 
     ``thresholds`` are ascending. None stands for every distinct way to cut the rows.
+    ``with_regret`` adds ``"regret"``, what is paid beyond each row's cheaper decision.
     """
     if (rows.scores[1:] < rows.scores[:-1]).any():
         rows = rows.take(np.argsort(rows.scores))
@@ -77,6 +80,10 @@ def sweep(rows: ScoredRows, thresholds: Floats | None = None) -> Curve:
         baseline = min(passed[-1], flagged[0])
         curve["cost"] = paid / total
         curve["savings"] = 1 - paid / (baseline if baseline > 0 else np.nan)
+        if with_regret:
+            gain = rows.weights * (rows.costs[:, 0] - rows.costs[:, 1])
+            missed, wasted = np.maximum(gain, 0), np.maximum(-gain, 0)
+            curve["regret"] = (_passed_sums(missed) + _flagged_sums(wasted))[n_passed]
     return curve
 
 

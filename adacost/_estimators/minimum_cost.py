@@ -15,6 +15,7 @@ from adacost._estimators.wrapping import (
     keep_fitted,
     make_fitter,
     make_router,
+    warn_if_costs_ignored,
     with_wrapped_tags,
 )
 from adacost._fit.score_calibration import fit_score_calibration, trust_probabilities
@@ -48,6 +49,7 @@ class MinimumCostClassifier(MetaEstimatorMixin, LeastCostMixin, BaseCostEstimato
 default=None
         The costs, indexed ``[true, predicted]``; see :ref:`costs`. None means
         ``sample_cost`` where there is one, and otherwise that every mistake costs 1.
+        The costs of ``estimator`` are not used, and a warning says so.
     calibration : {"sigmoid", None}, default="sigmoid"
         ``"sigmoid"`` fits ``softmax(slope * score + intercept)`` to the out-of-fold
         log-probabilities, or decision values; those of three classes or more first get
@@ -132,7 +134,8 @@ default=None
         y : array-like of shape (n_samples,)
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            How often each row counts, in the calibration and in the estimator's fit.
+            How many rows each one stands for, in the calibration and in the
+            estimator's fit.
         sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
             Each row's costs, in place of ``cost_matrix``. ``predict`` then needs them
             too.
@@ -163,6 +166,9 @@ default=None
                 model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
                 keep_fitted(self, model, fitter)
                 self._calibration_ = fit_score_calibration(model, fitter.data, held_out)
+            if self.cost_matrix is None and sample_cost is None:
+                unit_costs = f"cost_matrix=1 - np.eye({len(self.classes_)})"
+                warn_if_costs_ignored(self, "every mistake costs 1", unit_costs)
         return self
 
     def _margins(self, X: Data) -> Floats:

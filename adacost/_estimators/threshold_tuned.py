@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
@@ -22,6 +23,7 @@ from adacost._estimators.wrapping import (
     make_fitter,
     make_router,
     route,
+    warn_if_costs_ignored,
     with_wrapped_tags,
     wrapped_estimator,
 )
@@ -30,6 +32,7 @@ from adacost._fit.threshold.limits import (
     LIMIT_NAMES,
     check_limits,
 )
+from adacost._fit.threshold.objectives import COST_OBJECTIVES
 from adacost._fit.threshold.search import Constraints
 from adacost._fit.threshold.tuning import tune_threshold
 from adacost._fit.threshold.user_objective import (
@@ -38,6 +41,7 @@ from adacost._fit.threshold.user_objective import (
 from adacost._fit.training_data import TrainingData
 from adacost._utils.classifiers import RESPONSE_METHODS, class_scores
 from adacost._utils.pickling import exported_from
+from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import (
     Array,
     CostSpec,
@@ -46,7 +50,12 @@ from adacost._utils.typing import (
     Floats,
     Label,
 )
-from adacost._utils.validation import check_choice, require_two_classes
+from adacost._utils.validation import (
+    check_choice,
+    check_labels,
+    check_weights,
+    require_two_classes,
+)
 from adacost.metrics import CostScorer
 
 if TYPE_CHECKING:
@@ -108,10 +117,11 @@ class ThresholdTunedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseCostEsti
         A ranking metric such as ``"roc_auc"`` is refused: no cut-off changes it.
     cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
 default=None
-        The costs, indexed ``[true, predicted]``; see :ref:`costs`.
+        The costs, indexed ``[true, predicted]``; see :ref:`costs`. Those of
+        ``estimator`` are not used.
     pos_label : int, float, bool or str, default=None
         The positive class. None means the one that the costs or the scorer name, or
-        else ``classes_[1]``.
+        else ``classes_[1]``. Set it where a function has the label in its body.
     min_precision : float, default=None
         The least share of flagged rows that are positive.
     min_recall : float, default=None
@@ -243,14 +253,16 @@ default=None
         y : array-like of shape (n_samples,)
             Their labels, of two classes.
         sample_weight : array-like of shape (n_samples,), default=None
-            How often each row counts, in the tuning and in the estimator's fit.
+            How many rows each one stands for, in the tuning and in the estimator's
+            fit. For ``threshold_interval_`` and ``confidence`` a row is still one
+            observation, whatever its weight.
         sample_cost : array-like of shape (n_samples, 2, 2), default=None
             Each row's costs, in place of ``cost_matrix``. ``predict`` needs none.
         groups : array-like of shape (n_samples,), default=None
             Each row's group, for ``cv`` and for ``threshold_interval_``.
         **params
-            Passed to the estimator's ``fit``; under metadata routing, to it and to the
-            scorer as they request.
+            Passed to the estimator's ``fit``; under metadata routing, to it, to the
+            scorer and to the splitter as they request.
 
         Returns
         -------
@@ -281,6 +293,11 @@ default=None
             self.best_score_ = float(self.curve_["objective"][best])
             self.pos_label_ = data.classes.tolist()[goal.positive]
             self._used_sample_cost_ = sample_cost is not None
+            if not goal.has_stated_costs and self.scoring == "auto":
+                warn_if_costs_ignored(self, "it tunes F1", "scoring='f1'")
+            elif not goal.has_stated_costs and goal.scoring in COST_OBJECTIVES:
+                unit_costs = "cost_matrix=1 - np.eye(2)"
+                warn_if_costs_ignored(self, "every mistake costs 1", unit_costs)
         return self
 
     def _read_constraints(self) -> Constraints:
@@ -313,7 +330,8 @@ default=None
 
         It resamples the held-out rows, or their ``groups``, and tunes again; resamples
         that cannot meet the limits are left out. The model is not refitted, so its own
-        variation is not included.
+        variation is not included. A row is drawn whole with its weight, so a weight of
+        20 acts as 20 copies in one group: it adds no evidence.
         """
         check_is_fitted(self)
         if not hasattr(self, "_interval_"):
@@ -385,6 +403,28 @@ default=None
         """
         check_is_fitted(self)
         return class_scores(self.estimator_, X, "predict_proba", self.classes_)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy, as scikit-learn's classifiers do, whatever ``scoring``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to decide on.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        float
+            The share of right answers.
+        """
+        predicted = self.predict(X)
+        warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
+        weights = check_weights(sample_weight, len(predicted), reports_totals=False)
+        return float(accuracy_score(check_labels(y), predicted, sample_weight=weights))
 
     def _routes_to_scorer(self) -> bool:
         is_ours = isinstance(self.scoring, CostScorer)

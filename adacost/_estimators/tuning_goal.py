@@ -8,7 +8,12 @@ from adacost._decision.sweep_inputs import (
     decision_costs,
     pos_label_of,
 )
-from adacost._estimators.scoring import read_scoring, scoring_pos_label
+from adacost._estimators.scoring import (
+    default_pos_label,
+    may_hide_pos_label,
+    read_scoring,
+    scoring_pos_label,
+)
 from adacost._fit.threshold.objectives import COST_OBJECTIVES
 from adacost._fit.threshold.tuning import Goal
 from adacost._fit.threshold.user_objective import Scoring
@@ -40,9 +45,12 @@ def read_goal(
             "the scorer's pos_label": scoring_pos_label(scoring, classes),
         },
     )
+    if pos_label is None:
+        pos_label = default_pos_label(scoring, classes)
+    is_guess = pos_label is None and may_hide_pos_label(scoring)
     positive = find_positive(pos_label, classes, np.bincount(y, weights))
     if not has_costs and scoring not in COST_OBJECTIVES:
-        return Goal(scoring, positive, None)
+        return Goal(scoring, positive, None, has_costs, is_guess)
 
     costs, *others = (
         decision_costs(
@@ -58,4 +66,4 @@ def read_goal(
     by_class = costs[:, [1 - positive, positive]]
     means = [np.average(by_class, 0, weights * (y == true)) for true in range(2)]
     check_mistakes_cost_more(np.array(means))
-    return Goal(scoring, positive, costs)
+    return Goal(scoring, positive, costs, has_costs, is_guess)

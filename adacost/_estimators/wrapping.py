@@ -1,5 +1,6 @@
 """What the estimators that wrap another share: its parameters, routing and tags."""
 
+import warnings
 from copy import copy
 from typing import Any
 
@@ -17,14 +18,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.fit_params import unrouted_fit_params
+from adacost._fit.folds import split_requests
 from adacost._fit.training_data import read_training_data
 from adacost._utils.classifiers import (
     check_classifier,
     find_response_method,
     is_classifier_instance,
+    nested_models,
+    stated_costs,
 )
 from adacost._utils.typing import Data, Estimator, Floats
-from adacost._utils.validation import check_n_jobs, find_label
+from adacost._utils.validation import (
+    as_row_counts,
+    check_groups,
+    check_n_jobs,
+    find_label,
+)
+
+# Down to this mean, the wrapped estimator gets the weights as they were given. Under
+# it, a penalty that is counted in weight would swamp the data.
+_LEAST_MEAN_WEIGHT = 0.1
 
 
 def wrapped_estimator(wrapper: Estimator) -> Estimator:
@@ -39,15 +52,22 @@ def make_fitter(
     estimator = wrapped_estimator(wrapper)
     check_n_jobs(wrapper.n_jobs)
     check_classifier(estimator)
-    data = read_training_data(X, y, metadata["sample_weight"], metadata["groups"])
+    data = read_training_data(X, y, **metadata)
     if isinstance(estimator, FrozenEstimator):
         # A validation set may lack a class that the model knows.
         check_is_fitted(estimator)
         known = np.unique(estimator.classes_)
         places = [find_label(label, known, "y") for label in data.classes.tolist()]
         data = data._replace(classes=known, y=np.array(places)[data.y])
-    fit_params = _fit_params(wrapper, metadata, data.weights)
-    return CrossFitter(estimator, data, fit_params, response_method)
+    weights = as_row_counts(data.weights, _LEAST_MEAN_WEIGHT)
+    fit_params = _fit_params(wrapper, metadata, weights)
+    routed = route(wrapper, metadata, weights) if is_routing() else {}
+    split_params = dict(routed["splitter"]["split"]) if "splitter" in routed else {}
+    if "groups" in split_params:
+        split_params["groups"] = check_groups(split_params["groups"], len(data.y))
+        if data.groups is None:
+            data = data._replace(groups=split_params["groups"])
+    return CrossFitter(estimator, data, fit_params, response_method, split_params)
 
 
 def _fit_params(
@@ -82,6 +102,30 @@ def keep_fitted(wrapper: Estimator, model: Estimator, fitter: CrossFitter) -> No
             setattr(wrapper, name, getattr(model, name))
 
 
+def warn_if_costs_ignored(wrapper: Estimator, instead: str, confirm: str) -> None:
+    """Warn if a fitted wrapper that has no costs holds a model that has some."""
+    for model in nested_models(wrapper.estimator_):
+        if isinstance(model, FrozenEstimator):
+            continue
+        if (costs := stated_costs(model)) is not None:
+            shown = costs.tolist() if isinstance(costs, np.ndarray) else costs
+            is_short = len(repr(shown)) < 120 and not {"\n", "<"} & set(repr(shown))
+            line = f"cost_matrix={repr(shown) if is_short else 'model.cost_matrix'}"
+            remedy = f"Write {type(wrapper).__name__}(..., {line})"
+        elif getattr(model, "_used_sample_cost_", False):
+            remedy = "Write fit(X, y, sample_cost=...)"
+        else:
+            continue
+        warnings.warn(
+            f"{type(wrapper).__name__} has no costs and does not use those of the "
+            f"{type(model).__name__} inside it, so {instead}. {remedy} to decide by "
+            f"them, or set {confirm} to confirm.",
+            UserWarning,
+            stacklevel=3,
+        )
+        return
+
+
 def is_routing() -> bool:
     """Tell whether scikit-learn's metadata routing is switched on."""
     return bool(get_config()["enable_metadata_routing"])
@@ -96,11 +140,15 @@ def route(wrapper: Estimator, metadata: dict[str, Any], weights: Floats) -> Any:
 
 
 def make_router(wrapper: Estimator) -> MetadataRouter:
-    """Return the wrapper's own requests, and those of the estimator that it fits."""
+    """Return the wrapper's own requests, and those of its estimator and splitter."""
     router = MetadataRouter(owner=type(wrapper).__name__).add_self_request(wrapper)
     if not isinstance(wrapper.estimator, FrozenEstimator | None):
         mapping = MethodMapping().add(caller="fit", callee="fit")
         router.add(estimator=wrapper.estimator, method_mapping=mapping)
+    # The splitter gets the wrapper's own groups unless it asks for something else.
+    if split_requests(wrapper.cv).items() - {("groups", "groups")}:
+        mapping = MethodMapping().add(caller="fit", callee="split")
+        router.add(splitter=wrapper.cv, method_mapping=mapping)
     return router
 
 

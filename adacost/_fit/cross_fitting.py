@@ -22,6 +22,7 @@ class CrossFitter(NamedTuple):
     data: TrainingData
     fit_params: dict[str, Any]
     response_method: str = "auto"
+    split_params: dict[str, Any] | None = None
 
     @property
     def is_frozen(self) -> bool:
@@ -43,7 +44,7 @@ class CrossFitter(NamedTuple):
             rows = np.flatnonzero(self.data.weights)
             scores = self._score(self.estimator, take_rows(self.data.X, rows))
             return self.estimator, HeldOut(rows, scores)
-        splits = make_splits(cv, self.data)
+        splits = make_splits(cv, self.data, split_params=self.split_params)
         model, *folds = Parallel(n_jobs=n_jobs)(
             [delayed(self.fit_all_rows)()]
             + [delayed(self._score_fold)(split) for split in splits]

@@ -3,24 +3,28 @@
 import warnings
 from typing import Any
 
+import sklearn
 from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.feature_selection import RFECV
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from adacost._fit.folds import split_requests
+from adacost._utils.classifiers import nested_models
 from adacost._utils.typing import Data, Estimator
+
+_SEARCH_SCORES_WITH_WEIGHTS = not sklearn.__version__.startswith("1.6.")
 
 
 def unrouted_fit_params(
     estimator: Estimator, sample_weight: Data, groups: Data, params: dict[str, Any]
 ) -> dict[str, Any]:
     """Add weights and groups to ``params``, under the names that reach the model."""
-    found = {}
-    if groups is not None and (keyword := _keyword(estimator, "groups")):
-        found[keyword] = groups
+    found = {} if groups is None else dict.fromkeys(_group_keywords(estimator), groups)
     if sample_weight is not None:
-        if keyword := _keyword(estimator, "sample_weight"):
+        if keyword := _weight_keyword(estimator):
             found[keyword] = sample_weight
+            _warn_if_scored_unweighted(estimator)
         elif not any(name.endswith("__sample_weight") for name in params):
             warnings.warn(
                 f"sample_weight cannot reach the fit of {type(estimator).__name__}, "
@@ -34,27 +38,63 @@ def unrouted_fit_params(
     return found | params
 
 
-def _keyword(estimator: Estimator, name: str) -> str | None:
-    """Return the argument of ``fit`` that carries ``name`` to the final model."""
+def _is_search(estimator: Estimator) -> bool:
+    return all(hasattr(estimator, part) for part in ("estimator", "cv", "refit"))
+
+
+def _weight_keyword(estimator: Estimator) -> str | None:
+    """Return the argument of ``fit`` that carries weights to the final model."""
     if isinstance(estimator, Pipeline):
         # A sampler changes the rows, and leaves their metadata behind.
         if any(hasattr(step, "fit_resample") for _, step in estimator.steps):
             return None
         step_name, model = estimator.steps[-1]
-        keyword = _keyword(model, name)
+        keyword = _weight_keyword(model)
         return keyword and f"{step_name}__{keyword}"
     if isinstance(estimator, VotingClassifier | StackingClassifier):
         # They hand weights to all their members, under that very name.
         members = [model for _, model in estimator.estimators]
         members.append(getattr(estimator, "final_estimator", None))
-        keywords = {_keyword(m, name) for m in members if hasattr(m, "fit")}
-        return name if keywords == {name} == {"sample_weight"} else None
-    if has_fit_parameter(estimator, name):
-        return name
-    is_search = all(hasattr(estimator, part) for part in ("estimator", "cv", "refit"))
-    if not is_search:
-        return None
-    if name == "groups":
-        splitter = get_routing_for_object(estimator.cv)
-        return name if splitter.consumes("split", [name]) else None
-    return _keyword(estimator.estimator, name)
+        keywords = {_weight_keyword(m) for m in members if hasattr(m, "fit")}
+        return "sample_weight" if keywords == {"sample_weight"} else None
+    if has_fit_parameter(estimator, "sample_weight"):
+        return "sample_weight"
+    return _weight_keyword(estimator.estimator) if _is_search(estimator) else None
+
+
+def _warn_if_scored_unweighted(estimator: Estimator) -> None:
+    """A search scores with weights only if they are named plain ``sample_weight``."""
+    for search in filter(_is_search, nested_models(estimator)):
+        is_plain = _weight_keyword(search) == "sample_weight"
+        if not (is_plain and _SEARCH_SCORES_WITH_WEIGHTS):
+            warnings.warn(
+                f"{type(search).__name__} fits its candidates with sample_weight but "
+                f"scores them without, so it may pick the wrong one. Call "
+                f"sklearn.set_config(enable_metadata_routing=True), then "
+                f"set_fit_request(sample_weight=True) on the model, the same with "
+                f"False on steps that take weights, and "
+                f"set_score_request(sample_weight=True) on the search's scorer.",
+                UserWarning,
+                stacklevel=3,
+            )
+            return
+
+
+def _group_keywords(estimator: Estimator) -> list[str]:
+    """List the arguments of ``fit`` that carry groups to each part that takes them."""
+    if isinstance(estimator, Pipeline):
+        keywords: list[str] = []
+        for name, step in estimator.steps:
+            if hasattr(step, "fit_resample"):
+                break
+            if hasattr(step, "fit"):
+                keywords += [f"{name}__{keyword}" for keyword in _group_keywords(step)]
+        return keywords
+    if has_fit_parameter(estimator, "groups"):
+        return ["groups"]
+    if not (_is_search(estimator) or isinstance(estimator, RFECV)):
+        return []
+    own = ["groups"] if "groups" in split_requests(estimator.cv) else []
+    # A search keeps plain "groups" for its splitter, and hands on only the others.
+    inner = _group_keywords(estimator.estimator) if _is_search(estimator) else []
+    return own + [keyword for keyword in inner if keyword != "groups"]

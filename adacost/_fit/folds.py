@@ -2,37 +2,61 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from adacost._fit.training_data import TrainingData
 from adacost._utils.rows import Split
-from adacost._utils.typing import Array, Data, Floats, Indices
+from adacost._utils.typing import Array, Floats, Indices
 from adacost._utils.validation import check_number
 
+# A cut-off or a calibration that rests on fewer rows of a class is mostly luck.
+_FEW_ROWS = 10
 
-def make_splits(cv: Any, data: TrainingData, *, seed: int | None = None) -> list[Split]:
+
+def make_splits(
+    cv: Any,
+    data: TrainingData,
+    *,
+    seed: int | None = None,
+    split_params: Mapping[str, Any] | None = None,
+) -> list[Split]:
     """Draw the splits of ``cv`` once, without the rows whose weight is zero.
 
     An integer ``cv`` is stratified, keeps groups together, and shuffles if there is a
-    ``seed``. The splits need not be a partition.
+    ``seed``. The splits need not be a partition. ``split_params`` is the metadata that
+    was routed to the splitter.
     """
-    X, _, y, weights, groups = data
+    y, weights, groups = data.y, data.weights, data.groups
     if cv is None or isinstance(cv, Integral):
         n_splits = 5 if cv is None else cv
         check_number("cv", n_splits, 2, integer=True)
         pairs = _stratified_pairs(int(n_splits), y, weights, groups, seed)
     else:
-        pairs = _given_pairs(cv, X, y, groups)
+        pairs = _given_pairs(cv, data, dict(split_params or {}))
     splits = [Split(*(_weighted_rows(part, weights) for part in p)) for p in pairs]
-    return _usable_splits(splits, y)
+    splits = _usable_splits(splits, y)
+    _warn_if_few_held_out(splits, data)
+    return splits
 
 
-def _given_pairs(cv: Any, X: Data, y: Indices, groups: Array | None) -> Iterable[Any]:
+def split_requests(cv: Any) -> dict[str, str]:
+    """Map each argument that a splitter requests to its name in ``fit``."""
+    requests = get_routing_for_object(cv).split.requests if hasattr(cv, "split") else {}
+    return {
+        name: name if alias is True else alias
+        for name, alias in requests.items()
+        if alias
+    }
+
+
+def _given_pairs(cv: Any, data: TrainingData, params: dict[str, Any]) -> Iterable[Any]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise ValueError(
             f"cv must be a number of folds, a splitter or a list of (train, test) "
@@ -41,9 +65,28 @@ def _given_pairs(cv: Any, X: Data, y: Indices, groups: Array | None) -> Iterable
             f"MinimumCostClassifier a fitted model, wrap it in FrozenEstimator."
         )
     splitter = check_cv(cv)
-    if "groups" in inspect.signature(splitter.split).parameters:
-        return list(splitter.split(X, y, groups=groups))
-    return list(splitter.split(X, y))
+    takes_groups = "groups" in inspect.signature(splitter.split).parameters
+    if takes_groups and "groups" not in params:
+        _check_groups_alias(cv, data.groups)
+        params["groups"] = data.groups
+    return list(splitter.split(data.X, data.classes[data.y], **params))
+
+
+def _check_groups_alias(cv: Any, groups: Array | None) -> None:
+    """Say so if the splitter asks for its groups by a name that did not reach it."""
+    alias = split_requests(cv).get("groups", "groups")
+    if alias == "groups" or not get_config()["enable_metadata_routing"]:
+        return
+    problem = f"cv requests its groups as {alias!r}, which fit did not get"
+    remedy = (
+        f"Pass {alias}=... to fit. AdaCostClassifier takes no alias: give it "
+        f"groups=..., and a splitter without set_split_request."
+    )
+    if groups is None:
+        raise ValueError(f"{problem}. {remedy}")
+    warnings.warn(
+        f"{problem}, so it splits by groups. {remedy}", UserWarning, stacklevel=2
+    )
 
 
 def _stratified_pairs(
@@ -96,7 +139,7 @@ def _usable_splits(splits: list[Split], y: Indices) -> list[Split]:
         raise ValueError(
             f"cv must give splits that train on two classes or more, and that between "
             f"them hold out two classes or more; its {len(splits)} split(s) do not. "
-            f"Use a stratified splitter, or add rows of the rare class."
+            f"{_how_to_hold_out_more(splits)}"
         )
     if len(usable) < len(held_out):
         warnings.warn(
@@ -106,6 +149,37 @@ def _usable_splits(splits: list[Split], y: Indices) -> list[Split]:
             stacklevel=2,
         )
     return usable
+
+
+def _warn_if_few_held_out(splits: list[Split], data: TrainingData) -> None:
+    """Warn if the splits hold out few rows of a class that has many more."""
+    is_held_out = np.zeros(len(data.y), dtype=bool)
+    for split in splits:
+        is_held_out[split.test] = True
+    totals = np.bincount(data.y[data.weights > 0])
+    held_out = np.bincount(data.y[is_held_out], minlength=len(totals))
+    short = np.flatnonzero(held_out < np.minimum(_FEW_ROWS, totals / 2))
+    if len(short):
+        worst = short[held_out[short].argmin()]
+        warnings.warn(
+            f"The splits of cv hold out only {held_out[worst]} of the "
+            f"{totals[worst]:,} rows of class {data.classes.tolist()[worst]!r}, too "
+            f"few to calibrate or to tune on. {_how_to_hold_out_more(splits)}",
+            UserWarning,
+            stacklevel=3,
+        )
+
+
+def _how_to_hold_out_more(splits: list[Split]) -> str:
+    in_time_order = all(
+        train.max(initial=-1) < test.min() for train, test in splits if len(test)
+    )
+    if splits and in_time_order:
+        return (
+            "Keep the time order, and hold out a longer stretch: raise test_size or "
+            "n_splits, or add rows of the rare class."
+        )
+    return "Use a stratified splitter, hold out more, or add rows of the rare class."
 
 
 def _has_two_classes(y: Indices) -> bool:

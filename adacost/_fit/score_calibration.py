@@ -7,7 +7,7 @@ import numpy as np
 from adacost._fit.calibration import Calibrator
 from adacost._fit.training_data import TrainingData
 from adacost._model.margins import ScoreCalibration
-from adacost._utils.classifiers import find_response_method, unwrap
+from adacost._utils.classifiers import find_response_method, nested_models
 from adacost._utils.rows import HeldOut, held_out_weights
 from adacost._utils.typing import Estimator, Floats, Indices
 from adacost._utils.validation import as_row_counts
@@ -53,7 +53,9 @@ def _identity(n_classes: int) -> Floats:
 
 def _refuse_pairwise_scores(estimator: Estimator) -> None:
     """With three classes, one-versus-one scores have the shape of valid ones."""
-    if getattr(unwrap(estimator)[0], "decision_function_shape", None) == "ovo":
+    # An unfitted model is only a template, such as that of a one-versus-rest wrapper.
+    fitted = (model for model in nested_models(estimator) if hasattr(model, "classes_"))
+    if any(getattr(model, "decision_function_shape", "") == "ovo" for model in fitted):
         raise ValueError(
             "decision_function must score each class against the rest; got "
             "decision_function_shape='ovo', which scores pairs. Set it to 'ovr'."

@@ -1,5 +1,6 @@
 """Working with a classifier that the user supplies: checks, scores and unwrapping."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from adacost._utils.typing import Array, Data, Estimator, Floats
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
 from adacost._utils.validation import find_label
 
 RESPONSE_METHODS = ("predict_proba", "decision_function")
@@ -90,3 +91,28 @@ def unwrap(estimator: Estimator) -> tuple[Estimator, list[Estimator]]:
             ]
         else:
             return estimator, transformers
+
+
+def nested_models(estimator: Estimator) -> Iterator[Estimator]:
+    """Yield an estimator, then the model that it wraps, and so on inward.
+
+    Unlike :func:`unwrap`, this enters models that change the scores or the columns.
+    """
+    while estimator is not None:
+        yield estimator
+        if isinstance(estimator, FrozenEstimator):
+            estimator = estimator.estimator
+        elif isinstance(estimator, Pipeline):
+            estimator = estimator.steps[-1][1]
+        else:
+            names = ("best_estimator_", "final_estimator_", "estimator_", "estimator")
+            inner = (getattr(estimator, name, None) for name in names)
+            estimator = next((model for model in inner if model is not None), None)
+
+
+def stated_costs(model: Estimator) -> CostSpec:
+    """Return a model's ``cost_matrix``, which a tuner can have from its scorer."""
+    costs = getattr(model, "cost_matrix", None)
+    if costs is None:
+        return getattr(getattr(model, "scoring", None), "cost_matrix", None)
+    return costs

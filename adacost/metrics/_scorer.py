@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
@@ -55,3 +55,12 @@ class Scorer:
     def _accept_sample_weight(self) -> bool:
         # A multi-metric search asks each of its scorers this when routing is off.
         return True
+
+    @property
+    def _score_func(self) -> NoReturn:
+        # TunedThresholdClassifierCV reads this in place of calling the scorer.
+        raise AttributeError(
+            f"TunedThresholdClassifierCV takes only scorers from scikit-learn's "
+            f"make_scorer, as it calls their metric without X; got {self!r:.80}. Use "
+            f"adacost.ThresholdTunedClassifier, which takes make_cost_scorer."
+        )

@@ -201,13 +201,11 @@ def test_confidence_takes_only_weights_that_leave_its_count_valid():
     tuner = ThresholdTunedClassifier(FROZEN, min_recall=0.8, confidence=0.9)
     allowed = tuner.fit(X, y).curve_["allowed"]
     assert_array_equal(tuner.fit(X, y, by_class).curve_["allowed"], allowed)
-    with pytest.raises(
-        ValueError, match="same sample_weight on all held-out positives"
-    ):
+    with pytest.raises(ValueError, match="same sample_weight on all positives"):
         tuner.fit(X, y, 1 + GROUPS)
     with pytest.warns(UserWarning, match="as independent"):
         tuner.fit(X, y, groups=GROUPS)
-    with pytest.raises(ValueError, match="same sample_weight on all held-out rows"):
+    with pytest.raises(ValueError, match="same sample_weight on all rows"):
         tuner.set_params(min_precision=0.5).fit(X, y, by_class)
 
 

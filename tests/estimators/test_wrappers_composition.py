@@ -218,6 +218,8 @@ def test_a_search_nested_in_cross_validation(wrapper):
     assert found["test_score"].mean() == pytest.approx(search_by_hand(wrapper, 1))
 
 
+# scikit-learn 1.6 never gives a search's scorer the weights unless they are routed.
+@pytest.mark.filterwarnings("ignore:GridSearchCV fits its candidates")
 @each_wrapper
 def test_a_search_inside_gets_groups_and_weights(wrapper, routing):
     search = GridSearchCV(

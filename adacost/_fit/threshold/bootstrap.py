@@ -30,6 +30,8 @@ _N_RESAMPLES = 200
 # A user's scorer is called once per cut-off, so it gets fewer resamples and cut-offs.
 _N_SLOW_RESAMPLES = 50
 _SLOW_GRID_SIZE = 8
+# Resamples of fewer groups differ too little to show how a new sample would.
+_FEW_UNITS = 10
 
 
 @saved_as("tuning")
@@ -51,6 +53,12 @@ def threshold_interval(
     tuning: Tuning, threshold: float, score: float
 ) -> tuple[float, float]:
     """Span ``threshold`` and the central 95% of the resamples' best cut-offs."""
+    n_units = len(np.unique(tuning.units))
+    if n_units == 1:
+        return _undefined(
+            "all held-out rows are in one group, so every resample is the same. Hold "
+            "out more groups, or leave groups out if the rows are independent."
+        )
     exact = is_exact(tuning.scoring)
     if not exact and not _can_resample(tuning, threshold, score):
         return _undefined(
@@ -72,6 +80,13 @@ def threshold_interval(
         return _undefined(
             f"only {len(found)} of {n_resamples} resamples have both classes and a "
             f"cut-off within the limits. Hold out more rows, or loosen the limits."
+        )
+    if n_units < _FEW_UNITS:
+        warnings.warn(
+            f"threshold_interval_ resamples only {n_units} groups or rows, so it is "
+            f"probably too narrow. Hold out {_FEW_UNITS} or more.",
+            UserWarning,
+            stacklevel=4,
         )
     low, high = np.quantile(found, [0.025, 0.975])
     return min(float(low), threshold), max(float(high), threshold)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import binom
 
 from adacost._decision.sweep import ROUNDING, Curve, ScoredRows, sweep
-from adacost._utils.typing import Array
+from adacost._utils.typing import Array, Floats
 from adacost._utils.validation import check_number
 
 
@@ -55,19 +55,21 @@ def check_limits(limits: dict[str, float], confidence: float | None) -> None:
             )
 
 
-def check_rows_count_alike(rows: ScoredRows, limits: dict[str, float]) -> None:
-    """Refuse weights under which a limit's rate is not a plain share of rows."""
-    counted = {"min_recall": rows.is_positive, "max_fpr": ~rows.is_positive}
+def describe_uneven_weights(
+    is_positive: Array, weights: Floats, limits: dict[str, float]
+) -> str | None:
+    """Say which limit's rate, if any, these weights keep from being a share of rows."""
+    counted = {"min_recall": is_positive, "max_fpr": ~is_positive}
     for name in limits:
-        weights = rows.weights[counted.get(name, slice(None))]
-        if len(weights) and weights.min() < weights.max():
+        own = weights[counted.get(name, True) & (weights > 0)]
+        if len(own) and own.min() < own.max():
             which = _KINDS[name].counted_rows if name in counted else "rows"
-            raise ValueError(
-                f"With confidence, {name} needs the same sample_weight on all held-out "
-                f"{which}, as its guarantee counts rows; got weights from "
-                f"{weights.min():g} to {weights.max():g}. Hold out an unweighted "
-                f"sample, or leave confidence as None."
+            return (
+                f"With confidence, {name} needs the same sample_weight on all {which}, "
+                f"as its guarantee counts rows; got weights from {own.min():g} to "
+                f"{own.max():g}"
             )
+    return None
 
 
 def allowed_cuts(

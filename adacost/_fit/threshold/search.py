@@ -7,7 +7,7 @@ import numpy as np
 
 from adacost._decision.sweep import ROUNDING, Curve, ScoredRows, sweep
 from adacost._fit.threshold.limits import allowed_cuts
-from adacost._fit.threshold.objectives import OBJECTIVES
+from adacost._fit.threshold.objectives import COST_OBJECTIVES, OBJECTIVES
 from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Array, Floats, Indices
 
@@ -36,7 +36,8 @@ def find_best_cut(
     A named objective is known at every cut-off. A function of the flags is called on
     grids of ``grid_size``, and the curve keeps the cut-offs where it was.
     """
-    curve = sweep(rows, constraints.thresholds)
+    is_money = objective in COST_OBJECTIVES
+    curve = sweep(rows, constraints.thresholds, with_regret=is_money)
     curve["allowed"] = allowed_cuts(
         curve, rows, constraints.limits, constraints.confidence
     )
@@ -47,11 +48,13 @@ def find_best_cut(
         curve["objective"] = np.array(scores)
     else:
         curve = _zoom(curve, lambda cut: objective(rows.scores > cut), grid_size)
-    return curve, _best_position(curve)
+    # Costs that no decision changes would drown the differences in rounding.
+    merit = -curve.pop("regret") if is_money else curve["objective"]
+    return curve, _best_position(curve, merit)
 
 
-def _best_position(curve: Curve) -> int:
-    """Among equals, take the fewest mistakes, and then the fewest alerts."""
+def _best_position(curve: Curve, merit: Floats) -> int:
+    """Among equals in merit, take the fewest mistakes, and then the fewest alerts."""
     candidates = np.flatnonzero(curve["allowed"] & ~np.isnan(curve["objective"]))
     if not len(candidates):
         raise UndefinedObjectiveError(
@@ -59,7 +62,7 @@ def _best_position(curve: Curve) -> int:
             "threshold low enough to flag a row. Savings need the cheapest constant "
             "prediction to cost more than nothing: with gains, use scoring='neg_cost'."
         )
-    candidates = candidates[_is_highest(curve["objective"][candidates])]
+    candidates = candidates[_is_highest(merit[candidates])]
     mistakes = curve["fp"][candidates] + curve["fn"][candidates]
     return int(candidates[_is_highest(-mistakes)][-1])
 
@@ -82,7 +85,7 @@ def _zoom(curve: Curve, score_at: Callable[[float], float], grid_size: int) -> C
         places = np.array(sorted(scores))
         tried = {name: column[places] for name, column in curve.items()}
         tried["objective"] = np.array([scores[place] for place in places])
-        best = _best_position(tried)
+        best = _best_position(tried, tried["objective"])
         low, high = places[max(best - 1, 0)], places[min(best + 1, len(places) - 1)]
         nearby = allowed[(allowed > low) & (allowed < high) & (allowed != places[best])]
         pending = _grid(curve, nearby, grid_size // 2)

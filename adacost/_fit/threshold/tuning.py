@@ -1,6 +1,7 @@
 """Fitting an estimator, and choosing its cut-off on held-out rows."""
 
 import warnings
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from adacost._decision.sweep import Curve, ScoredRows
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.folds import make_splits
 from adacost._fit.threshold.bootstrap import Tuning
-from adacost._fit.threshold.limits import check_rows_count_alike
+from adacost._fit.threshold.influence import warn_if_few_rows_decide
+from adacost._fit.threshold.limits import describe_uneven_weights
 from adacost._fit.threshold.search import Constraints, find_best_cut
 from adacost._fit.threshold.user_objective import (
     Scoring,
@@ -18,17 +20,22 @@ from adacost._fit.threshold.user_objective import (
     is_exact,
     is_scorer,
 )
-from adacost._fit.training_data import TrainingData
 from adacost._utils.rows import Split, take_metadata, take_rows
-from adacost._utils.typing import Data, Estimator, Floats, Indices
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
 
 
 class Goal(NamedTuple):
-    """What to maximise, the positive class's position, and any ``decision_costs``."""
+    """What to maximise, the positive class's position, and any ``decision_costs``.
+
+    ``is_positive_a_guess`` means that nothing states the positive class, and that the
+    user's own scoring code may have another in mind.
+    """
 
     scoring: Scoring
     positive: int
     costs: Floats | None
+    has_stated_costs: bool
+    is_positive_a_guess: bool
 
 
 def tune_threshold(
@@ -46,12 +53,15 @@ def tune_threshold(
     is_positive = data.y == goal.positive
     exact = is_exact(goal.scoring)
     if not exact:
-        UserObjective(goal.scoring, labels, is_positive, data.X, score_params).check()
+        trial = UserObjective(goal.scoring, labels, is_positive, data.X, score_params)
+        trial.check()
+        if goal.is_positive_a_guess and constraints.limits:
+            _ask_for_pos_label(trial, labels, len(data.y), constraints.limits)
 
     if constraints.confidence is None or fitter.is_frozen:
         model, (held_out, scores) = fitter.fit_with_held_out(cv, n_jobs)
     else:
-        split = _certifying_split(cv, data, seed)
+        split = _certifying_split(cv, fitter, seed)
         model, (held_out, scores) = fitter.fit_on_split(split)
     rows = ScoredRows(
         np.ascontiguousarray(scores[:, goal.positive]),
@@ -61,7 +71,7 @@ def tune_threshold(
     )
     units = _units(data.groups, len(data.y))[held_out]
     if constraints.confidence is not None:
-        check_rows_count_alike(rows, constraints.limits)
+        _check_rows_count_alike(rows, is_positive, data.weights, constraints.limits, cv)
         _warn_if_dependent(units)
 
     objective, metadata = goal.scoring, {}
@@ -71,13 +81,65 @@ def tune_threshold(
         objective = UserObjective(goal.scoring, labels, rows.is_positive, X, metadata)
     curve, best = find_best_cut(rows, objective, constraints)
     _warn_if_constant(curve["objective"], goal.scoring)
+    if exact:
+        cut = float(curve["threshold"][best])
+        warn_if_few_rows_decide(rows, held_out, goal.scoring, constraints, cut)
     tuning = Tuning(rows, units, goal.scoring, labels, metadata, constraints, seed)
     return model, tuning, curve, best
 
 
-def _certifying_split(cv: Any, data: TrainingData, seed: int) -> Split:
+def _ask_for_pos_label(
+    objective: UserObjective, labels: Array, n_rows: int, limits: dict[str, float]
+) -> None:
+    """Warn unless the labels and the user's metric both point to the default class."""
+    negative, positive = labels.tolist()
+    if positive == 1:
+        # Precision, recall and F-scores are nothing when their class is not predicted.
+        all_flagged, none_flagged = (objective(np.full(n_rows, f)) for f in (1, 0))
+        if not (none_flagged > 0 and (all_flagged == 0 or np.isnan(all_flagged))):
+            return
+    warnings.warn(
+        f"pos_label is not set and cannot be read from scoring, which may be about "
+        f"{negative!r}, while {positive!r} is the positive class for "
+        f"{' and '.join(limits)}. Set pos_label={negative!r}, or "
+        f"pos_label={positive!r} to confirm.",
+        UserWarning,
+        stacklevel=4,
+    )
+
+
+def _check_rows_count_alike(
+    held_out: ScoredRows,
+    is_positive: Array,
+    weights: Floats,
+    limits: dict[str, float],
+    cv: Any,
+) -> None:
+    """Refuse uneven weights, also where the heavy rows were not held out."""
+    if not (problem := describe_uneven_weights(is_positive, weights, limits)):
+        return
+    remedy = (
+        "Fit the model first and certify it, frozen, on an unweighted sample, or leave "
+        "confidence as None."
+    )
+    is_drawn_here = cv is None or isinstance(cv, Integral)
+    if is_drawn_here or describe_uneven_weights(
+        held_out.is_positive, held_out.weights, limits
+    ):
+        raise ValueError(f"{problem}. {remedy}")
+    # The user's own split may set an unweighted sample aside on purpose.
+    warnings.warn(
+        f"{problem} outside the held-out rows. The guarantee holds only if new rows "
+        f"are like the held-out ones. {remedy}",
+        UserWarning,
+        stacklevel=4,
+    )
+
+
+def _certifying_split(cv: Any, fitter: CrossFitter, seed: int) -> Split:
+    data = fitter.data
     # In time order, the last split has the longest past and the latest rows.
-    split = make_splits(cv, data, seed=seed)[-1]
+    split = make_splits(cv, data, seed=seed, split_params=fitter.split_params)[-1]
     n_shared = len(np.intersect1d(*split))
     if n_shared or len(np.unique(data.y[split.test])) < 2:
         raise ValueError(
