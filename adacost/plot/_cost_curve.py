@@ -17,7 +17,12 @@ from adacost._utils.validation import (
 )
 from adacost.metrics._curves import cost_curve
 from adacost.plot._drawing import Axes, find_artist, get_axes, line_style, literal
-from adacost.plot._models import deciding_model, own_pos_label, positive_scores
+from adacost.plot._models import (
+    deciding_model,
+    own_cost_ratio,
+    own_pos_label,
+    positive_scores,
+)
 
 _BASELINE = "adacost-baseline"
 _RATIO_AXIS = "adacost-ratios"
@@ -44,6 +49,9 @@ class CostCurveDisplay:
         The positives' share of the rows, which places the ratios on the top axis.
     name : str, default=None
         The model's name, for the legend.
+    cost_ratio : float, default=None
+        Your cost of a miss over that of a false alarm, to mark. It needs
+        ``positive_share``.
 
     Attributes
     ----------
@@ -51,6 +59,8 @@ class CostCurveDisplay:
         The curve.
     baseline_ : matplotlib Line2D
         The cost of the best constant prediction, drawn once per axes.
+    ratio_line_ : matplotlib Line2D or None
+        The mark of ``cost_ratio``.
     ax_ : matplotlib Axes
         The axes drawn on.
     figure_ : matplotlib Figure
@@ -68,16 +78,20 @@ class CostCurveDisplay:
     ['Best constant prediction', 'first', 'second']
     """
 
+    cost_ratio: float | None = None  # for displays that were saved without one
+
     def __init__(
         self,
         curve: Mapping[str, Array],
         *,
         positive_share: float | None = None,
         name: str | None = None,
+        cost_ratio: float | None = None,
     ) -> None:
         self.curve = curve
         self.positive_share = positive_share
         self.name = name
+        self.cost_ratio = cost_ratio
 
     def plot(self, ax: Axes = None, **kwargs: Any) -> CostCurveDisplay:
         """Draw the curve.
@@ -96,6 +110,13 @@ class CostCurveDisplay:
         """
         if (share := self.positive_share) is not None:
             check_number("positive_share", share, 0, 1, above_low=True, below_high=True)
+        if self.cost_ratio is not None:
+            check_number("cost_ratio", self.cost_ratio, 0, above_low=True)
+            if share is None:
+                raise ValueError(
+                    f"Placing cost_ratio={self.cost_ratio} needs positive_share; got "
+                    f"None. Give it, or use from_predictions."
+                )
         self.ax_ = ax = get_axes(ax)
         self.figure_ = ax.figure
         self.baseline_ = find_artist(ax.lines, _BASELINE)
@@ -108,6 +129,9 @@ class CostCurveDisplay:
             gid = child.get_gid() or ""
             if gid.startswith(_RATIO_AXIS) and gid != ratio_axis_id:
                 child.remove()
+        self.ratio_line_ = None
+        if self.cost_ratio is not None and share is not None:
+            self.ratio_line_ = _mark_ratio(ax, share, self.cost_ratio)
         label = "Classifier" if self.name is None else literal(self.name)
         (self.line_,) = ax.plot(
             self.curve["probability_cost"],
@@ -115,7 +139,11 @@ class CostCurveDisplay:
             **line_style({"label": label}, kwargs),
         )
         # Good models lie far under the baseline's peak, which would flatten them.
-        models = [line for line in ax.lines if line is not self.baseline_]
+        models = [
+            line
+            for line in ax.lines
+            if line is not self.baseline_ and line.get_transform() is ax.transData
+        ]
         highest = max(np.max(line.get_ydata()) for line in models) or 0.5
         ax.set(
             xlim=(0, 1),
@@ -136,6 +164,7 @@ class CostCurveDisplay:
         pos_label: Label = None,
         sample_weight: Data = None,
         response_method: str = "auto",
+        cost_ratio: float | None = None,
         name: str | None = None,
         ax: Axes = None,
         **kwargs: Any,
@@ -156,6 +185,9 @@ class CostCurveDisplay:
             The rows' weights.
         response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
             What scores the rows; ``"auto"`` prefers probabilities.
+        cost_ratio : float, default=None
+            Your cost of a miss over that of a false alarm, to mark. None means the
+            model's own, if it has costs; where they differ by row, that of their means.
         name : str, default=None
             The model's name, for the legend; by default, that of its class.
         ax, **kwargs
@@ -168,12 +200,17 @@ class CostCurveDisplay:
         """
         decider = deciding_model(estimator)
         pos_label = own_pos_label(decider) if pos_label is None else pos_label
-        scores, _ = positive_scores(estimator, X, y, pos_label, response_method)
+        scores, _ = positive_scores(
+            estimator, X, y, pos_label, response_method, sample_weight
+        )
+        if cost_ratio is None:
+            cost_ratio = own_cost_ratio(decider, pos_label)
         return cls.from_predictions(
             y,
             scores,
             pos_label=pos_label,
             sample_weight=sample_weight,
+            cost_ratio=cost_ratio,
             name=type(decider).__name__ if name is None else name,
             ax=ax,
             **kwargs,
@@ -187,6 +224,7 @@ class CostCurveDisplay:
         *,
         pos_label: Label = None,
         sample_weight: Data = None,
+        cost_ratio: float | None = None,
         name: str | None = None,
         ax: Axes = None,
         **kwargs: Any,
@@ -197,6 +235,8 @@ class CostCurveDisplay:
         ----------
         y_true, y_score, pos_label, sample_weight
             As for :func:`~adacost.metrics.threshold_curve`.
+        cost_ratio : float, default=None
+            Your cost of a miss over that of a false alarm, to mark.
         name : str, default=None
             The model's name, for the legend.
         ax, **kwargs
@@ -211,9 +251,12 @@ class CostCurveDisplay:
             y_true, y_score, pos_label=pos_label, sample_weight=sample_weight
         )
         classes, y = np.unique(check_labels(y_true), return_inverse=True)
-        totals = np.bincount(y, check_weights(sample_weight, len(y)))
+        totals = np.bincount(
+            y, check_weights(sample_weight, len(y), reports_totals=False)
+        )
         share = float(totals[find_positive(pos_label, classes)] / totals.sum())
-        return cls(curve, positive_share=share, name=name).plot(ax, **kwargs)
+        display = cls(curve, positive_share=share, name=name, cost_ratio=cost_ratio)
+        return display.plot(ax, **kwargs)
 
 
 def _draw_baseline(ax: Axes) -> Any:
@@ -221,12 +264,25 @@ def _draw_baseline(ax: Axes) -> Any:
     return ax.plot([0, 0.5, 1], [0, 0.5, 0], gid=_BASELINE, **style)[0]
 
 
+def _probability_cost(share: float, ratio: float) -> float:
+    return share * ratio / (share * ratio + 1 - share)
+
+
+def _mark_ratio(ax: Axes, share: float, ratio: float) -> Any:
+    x = _probability_cost(share, ratio)
+    gid = f"adacost-own-ratio-{x:.4g}"
+    label = f"Cost ratio: {float(f'{ratio:.3g}'):,g}"
+    return find_artist(ax.lines, gid) or ax.axvline(
+        x, color="black", linestyle="--", linewidth=1, label=label, gid=gid
+    )
+
+
 def _draw_ratio_axis(ax: Axes, share: float) -> Axes:
     """Mark round cost ratios above the plot: powers of ten first, then 3 times them."""
     ticks: dict[float, float] = {}
     powers = sorted(range(-9, 10), key=abs)
     for ratio in [factor * 10.0**power for factor in (1, 3) for power in powers]:
-        x = share * ratio / (share * ratio + 1 - share)
+        x = _probability_cost(share, ratio)
         if 0.01 < x < 0.99 and all(abs(x - other) >= _TICK_GAP for other in ticks):
             ticks[x] = ratio
     # The default functions are lambdas, which would keep the figure from pickling.

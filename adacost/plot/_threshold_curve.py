@@ -2,55 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from adacost._decision.sweep import ScoredRows, sweep
 from adacost._decision.sweep_inputs import (
-    agreed_pos_label,
     check_thresholds,
     pos_label_of,
 )
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
-from adacost._fit.threshold.limits import LIMIT_NAMES
 from adacost._fit.threshold.search import Constraints, find_best_cut
+from adacost._utils.classifiers import unwrap
 from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Label
-from adacost.metrics import CostScorer
+from adacost._utils.validation import check_weights
 from adacost.metrics._scored_rows import read_scored_rows
 from adacost.plot._drawing import Axes, find_artist, get_axes, line_style, literal
 from adacost.plot._models import (
+    DEFAULT_THRESHOLDS,
     as_received,
     costs_to_show,
     deciding_model,
+    own_flags,
     own_pos_label,
+    own_threshold,
     positive_scores,
 )
+from adacost.plot._threshold_metrics import (
+    TITLES,
+    Metrics,
+    limited_metric,
+    objective_name,
+    read_metrics,
+    tuners_limits,
+    tuners_method,
+    tuners_metrics,
+)
 
-Metrics: TypeAlias = str | Sequence[str] | None
-
-_TITLES = {
-    "f1": "F1",
-    "precision": "Precision",
-    "recall": "Recall",
-    "fpr": "False-positive rate",
-    "alert_rate": "Alert rate",
-    "savings": "Savings",
-    "cost": "Mean cost",
-}
 # The metrics that peak somewhere between the extremes, with their objectives.
 _OBJECTIVES = {"savings": "savings", "cost": "neg_cost", "f1": "f1"}
-_DEFAULT_THRESHOLDS = {"predict_proba": 0.5, "decision_function": 0.0}
 
 
 @exported_from("adacost.plot")
 class ThresholdCurveDisplay:
-    """Metrics or money against the cut-off, with the default and the best one marked.
+    """Metrics or money against the cut-off, with the model's rule and the best marked.
 
     For a :class:`~adacost.ThresholdTunedClassifier` it also shades the interval of the
-    tuned cut-off, and hatches the cut-offs that break a limit.
+    tuned cut-off, draws its limits, and hatches the cut-offs that break one. A model
+    that has no single cut-off, as with costs per row, is drawn as a level line.
 
     Create it with :meth:`from_estimator` or :meth:`from_predictions`.
 
@@ -70,6 +71,12 @@ class ThresholdCurveDisplay:
         What the legend calls the ``"objective"``.
     name : str, default=None
         The model's name, for the legend.
+    default_name : str, default="Default cut-off"
+        What the legend calls ``default_threshold``.
+    own_scores : dict of float, default=None
+        Each metric's value for the model's own decisions, to draw as a level line.
+    limits : dict of float, default=None
+        The limits to draw, such as ``{"min_precision": 0.8}``.
 
     Attributes
     ----------
@@ -77,6 +84,8 @@ class ThresholdCurveDisplay:
         Each metric's curve.
     best_line_, default_line_ : matplotlib Line2D or None
         The marks of the two cut-offs.
+    own_lines_, limit_lines_ : dict of matplotlib Line2D
+        The level lines of the drawn metrics, keyed as ``own_scores`` and ``limits``.
     interval_ : matplotlib Patch or None
         The shaded interval.
     ax_ : matplotlib Axes
@@ -93,6 +102,13 @@ class ThresholdCurveDisplay:
     (['f1', 'precision', 'recall'], 0.25)
     """
 
+    # For displays that were saved without them.
+    default_name = "Default cut-off"
+    own_scores: Mapping[str, float] | None = None
+    limits: Mapping[str, float] | None = None
+    # The distinct scores, where the curve has every cut-off: it steps at each of them.
+    _steps: Array | None = None
+
     def __init__(
         self,
         curve: Mapping[str, Array],
@@ -103,6 +119,9 @@ class ThresholdCurveDisplay:
         threshold_interval: tuple[float, float] | None = None,
         objective_name: str = "Objective",
         name: str | None = None,
+        default_name: str = "Default cut-off",
+        own_scores: Mapping[str, float] | None = None,
+        limits: Mapping[str, float] | None = None,
     ) -> None:
         self.curve = curve
         self.metrics = metrics
@@ -111,6 +130,9 @@ class ThresholdCurveDisplay:
         self.threshold_interval = threshold_interval
         self.objective_name = objective_name
         self.name = name
+        self.default_name = default_name
+        self.own_scores = own_scores
+        self.limits = limits
 
     def plot(self, ax: Axes = None, **kwargs: Any) -> ThresholdCurveDisplay:
         """Draw the curves.
@@ -127,20 +149,22 @@ class ThresholdCurveDisplay:
         ThresholdCurveDisplay
             This display.
         """
-        metrics = _read_metrics(self.metrics, self.curve)
+        metrics = read_metrics(self.metrics, self.curve)
         self.ax_ = ax = get_axes(ax)
         self.figure_ = ax.figure
         self.default_line_ = self._mark_default()
-        titles = _TITLES | {"objective": literal(self.objective_name)}
+        titles = TITLES | {"objective": literal(self.objective_name)}
         prefix = "" if self.name is None else f"{literal(self.name)}: "
+        style = {"drawstyle": "steps-mid" if self._steps is None else "steps-post"}
         self.lines_ = {
             metric: ax.plot(
-                self.curve["threshold"],
+                self._cuts(),
                 self.curve[metric],
-                **line_style({"label": prefix + titles[metric]}, kwargs),
+                **line_style(style | {"label": prefix + titles[metric]}, kwargs),
             )[0]
             for metric in metrics
         }
+        self._mark_levels(titles)
         self._mark_best(self.lines_[metrics[0]].get_color())
         self._hatch_forbidden()
         if metrics[0] == "cost" or "savings" in metrics:
@@ -150,12 +174,48 @@ class ThresholdCurveDisplay:
         ax.legend(loc="best", fontsize="small", framealpha=0.95)
         return self
 
+    def _cuts(self) -> Array:
+        cuts = np.asarray(self.curve["threshold"])
+        return cuts if self._steps is None else np.r_[cuts[0], self._steps]
+
+    def _find_steps(self, rows: ScoredRows) -> None:
+        scores = np.unique(rows.scores)
+        if np.array_equal(
+            np.searchsorted(scores, self.curve["threshold"], side="right"),
+            np.arange(len(scores) + 1),
+        ):
+            self._steps = scores
+
+    def _mark_levels(self, titles: dict[str, str]) -> None:
+        def level(metric: str, value: float, label: str, style: str) -> Any:
+            color = self.lines_[metric].get_color()
+            return self.ax_.axhline(value, color=color, ls=style, lw=1, label=label)
+
+        self.own_lines_ = {
+            metric: level(
+                metric,
+                value,
+                f"{titles[metric]} of its own decisions: {value:.3g}",
+                ":",
+            )
+            for metric, value in (self.own_scores or {}).items()
+            if metric in self.lines_ and np.isfinite(value)
+        }
+        self.limit_lines_ = {
+            name: level(limited_metric(name), limit, f"{name}={limit:g}", "-.")
+            for name, limit in (self.limits or {}).items()
+            if limited_metric(name) in self.lines_
+        }
+
     def _mark_default(self) -> Any:
         if (cut := self.default_threshold) is None:
             return None
-        gid = f"adacost-default-{cut}"
+        gid, label = (
+            f"adacost-default-{cut}",
+            f"{literal(self.default_name)}: {cut:.3g}",
+        )
         return find_artist(self.ax_.lines, gid) or self.ax_.axvline(
-            cut, color="gray", linestyle=":", label=f"Default cut-off: {cut:g}", gid=gid
+            cut, color="gray", linestyle=":", label=label, gid=gid
         )
 
     def _mark_best(self, color: Any) -> None:
@@ -194,9 +254,13 @@ class ThresholdCurveDisplay:
 
     def _zoom_on_money(self, metric: str) -> None:
         """Leave out the worse end of the curve, whose scale would flatten the rest."""
-        cuts, money = (np.asarray(self.curve[name]) for name in ("threshold", metric))
-        marks = [self.best_threshold, self.default_threshold]
-        marked = np.interp([cut for cut in marks if cut is not None], cuts, money)
+        money = np.asarray(self.curve[metric])
+        marks = [
+            c for c in (self.best_threshold, self.default_threshold) if c is not None
+        ]
+        places = np.searchsorted(self._cuts(), marks, side="right") - 1
+        levels = [*self.own_lines_.values(), *self.limit_lines_.values()]
+        marked = np.r_[money[places.clip(0)], [line.get_ydata()[0] for line in levels]]
         better_end = (min if metric == "cost" else max)(money[0], money[-1])
         # Curves drawn earlier on these axes must stay in view too.
         earlier = [] if self.ax_.get_autoscaley_on() else self.ax_.get_ylim()
@@ -259,17 +323,19 @@ class ThresholdCurveDisplay:
         if pos_label is None:
             pos_label = own_pos_label(decider)
         if is_tuner:
-            response_method = _tuners_method(decider, pos_label, response_method)
+            response_method = tuners_method(decider, pos_label, response_method)
             estimator, X = decider.estimator_, as_received(estimator, X)
 
         of_rows = (X, y, cost_matrix, sample_cost, sample_weight)
         if is_tuner and all(part is None for part in of_rows):
             display = cls(
                 decider.curve_,
-                metrics=_tuners_metrics(decider) if metrics is None else metrics,
-                objective_name=_objective_name(decider),
+                metrics=tuners_metrics(decider) if metrics is None else metrics,
+                objective_name=objective_name(decider),
                 name=name,
             )
+            if decider.thresholds is None:
+                display._find_steps(decider._tuning_.rows)
         elif X is None or y is None:
             raise ValueError(
                 f"Drawing this {type(decider).__name__} needs both X and y. Only a "
@@ -278,18 +344,39 @@ class ThresholdCurveDisplay:
             )
         else:
             scores, response_method = positive_scores(
-                estimator, X, y, pos_label, response_method
+                estimator, X, y, pos_label, response_method, sample_weight
             )
             rows = read_scored_rows(
                 y, scores, pos_label, sample_weight, costs, priced_X, sample_cost
             )
             display = cls._from_rows(rows, None, metrics, name)
 
-        display.default_threshold = _DEFAULT_THRESHOLDS[response_method]
+        cut = own_threshold(unwrap(estimator)[0], pos_label, response_method)
+        if not is_tuner:
+            flags = own_flags(estimator, X, pos_label, sample_cost)
+            if flags is not None:
+                weights = check_weights(sample_weight, len(flags), reports_totals=False)
+                cut = display._compare_rule(rows, flags[weights > 0], cut)
+        display.default_threshold = cut
+        if cut != DEFAULT_THRESHOLDS[response_method]:
+            display.default_name = "Model's own cut-off"
         if is_tuner:
             display.best_threshold = decider.best_threshold_
             display.threshold_interval = decider.threshold_interval_
+            display.limits = tuners_limits(decider)
         return display.plot(ax, **kwargs)
+
+    def _compare_rule(
+        self, rows: ScoredRows, flags: Array, cut: float | None
+    ) -> float | None:
+        """Return ``cut`` if it gives the model's flags; else keep what those score."""
+        if cut is not None:
+            differs = flags != (rows.scores > cut)
+            if np.allclose(rows.scores[differs], cut, rtol=1e-6):  # Ties go either way.
+                return cut
+        own = sweep(rows._replace(scores=flags.astype(np.float64)), np.array([0.5]))
+        self.own_scores = {name: float(own[name][0]) for name in TITLES if name in own}
+        return None
 
     @classmethod
     def from_predictions(
@@ -334,7 +421,7 @@ sample_weight
         )
         display = cls._from_rows(rows, check_thresholds(thresholds), metrics, name)
         if rows.scores.min() >= 0 and rows.scores.max() <= 1:
-            display.default_threshold = _DEFAULT_THRESHOLDS["predict_proba"]
+            display.default_threshold = DEFAULT_THRESHOLDS["predict_proba"]
         return display.plot(ax, **kwargs)
 
     @classmethod
@@ -342,78 +429,12 @@ sample_weight
         cls, rows: ScoredRows, cuts: Array | None, metrics: Metrics, name: str | None
     ) -> ThresholdCurveDisplay:
         curve = sweep(rows, cuts)
-        wanted = [*_read_metrics(metrics, curve), "cost" if "cost" in curve else "f1"]
+        wanted = [*read_metrics(metrics, curve), "cost" if "cost" in curve else "f1"]
         objective = next(_OBJECTIVES[key] for key in wanted if key in _OBJECTIVES)
         # The tuner's own search, so that both settle ties alike.
         searched, best = find_best_cut(rows, objective, Constraints(cuts, {}, None))
         best_threshold = float(searched["threshold"][best])
-        return cls(curve, metrics=metrics, best_threshold=best_threshold, name=name)
-
-
-def _read_metrics(metrics: Metrics, curve: Mapping[str, Array]) -> list[str]:
-    """Return the columns to draw."""
-    known = [
-        name
-        for name in (*_TITLES, "objective")
-        if name in curve and not np.isnan(curve[name]).all()
-    ]
-    if metrics is None:
-        money = [name for name in known if name in ("savings", "cost")]
-        return money[:1] or [n for n in known if n in ("f1", "precision", "recall")]
-    names: list[Any] = list(metrics) if isinstance(metrics, list | tuple) else [metrics]
-    if not names or not all(isinstance(name, str) and name in known for name in names):
-        raise ValueError(
-            f"metrics must name some of {known}; got {metrics!r}. 'cost' needs "
-            f"cost_matrix or sample_cost, and 'savings' also needs the cheapest "
-            f"constant prediction to cost more than nothing."
-        )
-    if "cost" in names and len(names) > 1:
-        raise ValueError(
-            f"'cost' is in money and cannot share an axis with rates; got "
-            f"metrics={metrics!r}. Use 'savings', or draw it on another ax."
-        )
-    return names
-
-
-def _tuners_method(tuner: Estimator, pos_label: Label, response_method: str) -> str:
-    """Return what scores the tuner's rows; its cut-off fits no other scores."""
-    agreed_pos_label(
-        tuner.classes_, {"the tuner's": tuner.pos_label_, "the one given": pos_label}
-    )
-    if response_method not in ("auto", tuner.response_method_):
-        raise ValueError(
-            f"This tuner's cut-off is on its estimator's {tuner.response_method_}; got "
-            f"response_method={response_method!r}. Leave it as 'auto'."
-        )
-    return str(tuner.response_method_)
-
-
-def _objective_name(tuner: Estimator) -> str:
-    scoring = tuner.scoring
-    if isinstance(scoring, CostScorer):
-        return scoring.metric
-    if scoring == "auto":
-        return "neg_cost" if "cost" in tuner.curve_ else "f1"
-    return (
-        scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "Score")
-    )
-
-
-def _tuners_metrics(tuner: Estimator) -> list[str]:
-    """List what the tuner maximised, and then what it was limited by."""
-    objective = _objective_name(tuner)
-    if objective in ("neg_cost", "savings"):
-        shown = _read_metrics(None, tuner.curve_)
-    else:
-        is_column = isinstance(tuner.scoring, str) and objective in _TITLES
-        shown = [objective if is_column else "objective"]
-    if shown == ["cost"]:
-        return shown
-    shown += [
-        limit.partition("_")[2]
-        for limit in LIMIT_NAMES
-        if getattr(tuner, limit) is not None
-    ]
-    if shown == ["f1"]:
-        shown += ["precision", "recall"]
-    return list(dict.fromkeys(shown))
+        display = cls(curve, metrics=metrics, best_threshold=best_threshold, name=name)
+        if cuts is None:
+            display._find_steps(rows)
+        return display

@@ -41,7 +41,6 @@ tuners = {
 fig, axes = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True, layout="constrained")
 for ax, (name, tuner) in zip(axes, tuners.items(), strict=True):
     ThresholdCurveDisplay.from_estimator(tuner.fit(*draw_rows(4000, seed=1)), ax=ax)
-    ax.axhline(0.8, color="black", linewidth=0.8)
     ax.set_title(name)
 plt.show()
 

@@ -87,13 +87,13 @@ plt.show()
 # %%
 # What if the costs were different?
 # ---------------------------------
-# A cost curve shows what each model's best cut-off costs at every ratio; ours is 5 on
-# the top axis. Lower is better.
+# A cost curve shows what each model's best cut-off costs at every ratio; the dashed
+# line is ours. Lower is better.
 from adacost.plot import CostCurveDisplay
 
 fig, ax = plt.subplots(figsize=(7, 4.6), layout="constrained")
 for name, scores in proba.items():
-    CostCurveDisplay.from_predictions(y, scores, name=name, ax=ax)
+    CostCurveDisplay.from_predictions(y, scores, cost_ratio=5, name=name, ax=ax)
 plt.show()
 
 # %%
