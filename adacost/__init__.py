@@ -1,15 +1,19 @@
-"""Say what mistakes cost, and get the classifier that loses the least."""
+"""Say what mistakes cost, and get the decisions that lose the least."""
 
+from adacost._decision.actions import ActionCosts
 from adacost._decision.costs import BinaryCosts
 from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.minimum_cost import MinimumCostClassifier
+from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ActionCosts",
     "AdaCostClassifier",
     "BinaryCosts",
+    "DecisionPolicy",
     "MinimumCostClassifier",
     "ThresholdTunedClassifier",
 ]

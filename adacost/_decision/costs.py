@@ -1,18 +1,27 @@
 """The one resolver that turns every way of stating costs into numbers."""
 
-import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from adacost._decision.actions import ActionCosts, cells_of, price_actions
+from adacost._decision.cells import (
+    Cell,
+    as_numbers,
+    call_on,
+    check_cell,
+    read_cell,
+    reads_x,
+    warn_of_negative_amounts,
+)
 from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label
 from adacost._utils.validation import (
+    check_labels,
     count_rows,
     describe_labels,
     find_label,
@@ -20,13 +29,13 @@ from adacost._utils.validation import (
     require_two_classes,
 )
 
-Cell: TypeAlias = float | str | Callable[[Any], Any]
 
-_WRAP_THE_PIPELINE = (
-    "Costs are read from the X that the estimator itself receives. If earlier steps of "
-    "a pipeline scale, rename or drop columns, wrap the whole pipeline in "
-    "MinimumCostClassifier and give the costs to that."
-)
+class _Unstated(int):
+    """A default that can be told from the same number stated by the user."""
+
+
+_ONE = _Unstated(1)
+_PLACES = [(0, 0), (0, 1), (1, 0), (1, 1)]
 
 
 @exported_from("adacost")
@@ -35,7 +44,8 @@ class BinaryCosts:
     """The cost of each of the four outcomes of a yes-or-no decision.
 
     Each cell is a number, the name of a column of X, or a function of X that returns
-    one number per row. A negative cost is a gain.
+    one number per row. A negative cost is a gain. Where the cells are amounts of money,
+    state both ``fp`` and ``fn``: one that is left at its default of 1 draws a warning.
 
     Columns are read from the X that the estimator itself receives, so after a scaler
     they would be scaled. To read them from the raw table, wrap the whole pipeline in
@@ -67,21 +77,35 @@ class BinaryCosts:
     25.0
     """
 
-    fp: Cell = 1
-    fn: Cell = 1
+    fp: Cell = _ONE
+    fn: Cell = _ONE
     tp: Cell = 0
     tn: Cell = 0
     pos_label: Label = None
 
     def __post_init__(self) -> None:
-        for name, cell in _cells(self).items():
-            if not (_reads_x(cell) or (isinstance(cell, Real) and math.isfinite(cell))):
-                raise ValueError(
-                    f"BinaryCosts' {name} must be a finite number, a column name or a "
-                    f"function of X; got {cell!r:.60}. An array of costs would not "
-                    f"follow its rows through folds: put it in a column of X, or pass "
-                    f"sample_cost."
-                )
+        cells = _cells(self)
+        for name, cell in cells.items():
+            check_cell(f"BinaryCosts' {name}", cell)
+        unstated = [name for name, cell in cells.items() if cell is _ONE]
+        for name in unstated:
+            object.__setattr__(self, name, 1)
+        if unstated and _states_amounts(cells):
+            warnings.warn(
+                f"BinaryCosts leaves {' and '.join(unstated)} at the default of 1, "
+                f"while its other cells look like amounts of money. Write "
+                f"{unstated[0]}=0 if that mistake costs nothing more, or "
+                f"{unstated[0]}=1 to confirm.",
+                UserWarning,
+                stacklevel=3,
+            )
+
+
+def _states_amounts(cells: dict[str, Any]) -> bool:
+    """Tell money from a plain ratio between the mistakes, such as ``fn=5``."""
+    if any(reads_x(cell) or cell < 0 for cell in cells.values()):
+        return True
+    return bool(max(cells["tp"], cells["tn"]) > 1)
 
 
 def _cells(costs: BinaryCosts) -> dict[str, Any]:
@@ -89,20 +113,35 @@ def _cells(costs: BinaryCosts) -> dict[str, Any]:
     return {"tn": costs.tn, "fp": costs.fp, "fn": costs.fn, "tp": costs.tp}
 
 
-def _reads_x(cell: Any) -> bool:
-    return isinstance(cell, str) or callable(cell)
-
-
 def depends_on_x(cost_matrix: CostSpec) -> bool:
     """Tell whether the costs are read from X, and so differ from row to row."""
     if isinstance(cost_matrix, BinaryCosts):
-        return any(map(_reads_x, _cells(cost_matrix).values()))
+        return any(map(reads_x, _cells(cost_matrix).values()))
+    if isinstance(cost_matrix, ActionCosts):
+        return any(map(reads_x, cells_of(cost_matrix)))
     return callable(cost_matrix)
 
 
 def is_labelled_frame(matrix: Any) -> bool:
     """Tell whether a matrix is a pandas frame, whose index and columns are labels."""
     return nw.dependencies.is_pandas_dataframe(matrix)
+
+
+def stated_actions(cost_matrix: CostSpec) -> Array | None:
+    """Return the actions that costs name, or None where the actions are the classes."""
+    if isinstance(cost_matrix, ActionCosts):
+        return check_labels(list(cost_matrix.costs), "The actions")
+    if not is_labelled_frame(cost_matrix):
+        return None
+    header = list(cost_matrix.columns)
+    if set(header) == set(cost_matrix.index):
+        return None
+    if len(set(header)) < max(len(header), 2):
+        raise ValueError(
+            f"The header of cost_matrix must name two actions or more, each once; got "
+            f"{header!r:.200}."
+        )
+    return check_labels(header, "The header of cost_matrix")
 
 
 def resolve_costs(
@@ -113,11 +152,13 @@ def resolve_costs(
     X: Data = None,
     sample_cost: Data = None,
     class_weights: Floats | None = None,
+    allow_actions: bool = False,
 ) -> Floats:
     """Return ``costs[true, predicted]``, or ``costs[row, true, predicted]``.
 
-    ``class_weights`` is each class's total weight, where the labels are known. The
-    result may be the user's own array: never write to it.
+    ``class_weights`` is each class's total weight, where the labels are known. With
+    ``allow_actions``, the last axis is the :func:`stated_actions`, if there are any.
+    The result may be the user's own array: never write to it.
     """
     n_classes = len(classes)
     per_row = (n_rows, n_classes, n_classes)
@@ -127,7 +168,7 @@ def resolve_costs(
                 f"Give costs as cost_matrix or as sample_cost, not both; got "
                 f"sample_cost and cost_matrix={cost_matrix!r:.80}. Leave one as None."
             )
-        return _as_numbers(sample_cost, per_row, "sample_cost", classes)
+        return as_numbers(sample_cost, per_row, "sample_cost", classes)
     if depends_on_x(cost_matrix):
         _check_x(X, n_rows)
     if cost_matrix is None:
@@ -136,9 +177,20 @@ def resolve_costs(
         return _balanced_costs(cost_matrix, class_weights)
     if isinstance(cost_matrix, BinaryCosts):
         return _binary_costs(cost_matrix, classes, X, class_weights)
+    if isinstance(cost_matrix, ActionCosts):
+        if not allow_actions:
+            raise ValueError(
+                "ActionCosts price actions, and this needs the costs of predicting "
+                "each class. Give them to DecisionPolicy, or use BinaryCosts here."
+            )
+        return price_actions(cost_matrix, classes, X)
+    if allow_actions and (actions := stated_actions(cost_matrix)) is not None:
+        rows = _frame_order(cost_matrix.index, classes, "The index of cost_matrix")
+        shape = (n_classes, len(actions))
+        return as_numbers(cost_matrix.iloc[rows], shape, "cost_matrix", classes)
     if callable(cost_matrix):
         source = "The result of the cost_matrix function"
-        return _as_numbers(_call(cost_matrix, X), per_row, source, classes)
+        return as_numbers(call_on(cost_matrix, X), per_row, source, classes)
     return labelled_matrix(cost_matrix, classes, 1 - np.eye(n_classes), "cost_matrix")
 
 
@@ -156,7 +208,7 @@ def labelled_matrix(matrix: Any, classes: Array, default: Floats, name: str) -> 
             f"{type(matrix).__module__} frames lack. Use a pandas frame, or a dict "
             f"{{(true, predicted): value}}."
         )
-    return _as_numbers(matrix, default.shape, name, classes)
+    return as_numbers(matrix, default.shape, name, classes)
 
 
 def check_pair(key: Any, name: str) -> tuple[Label, Label]:
@@ -175,7 +227,7 @@ def _fill_from_dict(
     matrix = default.astype(object)
     for key, value in entries.items():
         cell = [find_label(label, classes, name) for label in check_pair(key, name)]
-        matrix[tuple(cell)] = value
+        matrix[tuple(cell)] = np.nan if value is np.ma.masked else value
     return matrix
 
 
@@ -213,55 +265,18 @@ def _binary_costs(
             f"{describe_labels(classes)} that an alert stands for."
         )
     positive = find_positive(costs.pos_label, classes, class_weights)
-    cells = [_read_cell(name, cell, X) for name, cell in _cells(costs).items()]
-    stacked = np.stack(np.broadcast_arrays(*(cells if positive else cells[::-1])), -1)
-    return stacked.reshape(*stacked.shape[:-1], 2, 2)
-
-
-def _read_cell(name: str, cell: Cell, X: Data) -> Floats:
-    if callable(cell):
-        source, values = f"The result of BinaryCosts' {name} function", _call(cell, X)
-    elif isinstance(cell, str):
-        source, values = f"The cost column {cell!r}", _read_column(X, cell)
-    else:
-        return np.array(cell, dtype=np.float64)
-    amounts = _as_numbers(values, (count_rows(X),), source)
-    # Gains are usual for right answers, but a mistake that pays suggests a scaler.
-    if name in ("fp", "fn") and (amounts < 0).any():
-        warnings.warn(
-            f"{source} has negative amounts, down to {amounts.min():.3g}, so some "
-            f"mistakes count as gains. {_WRAP_THE_PIPELINE}",
-            UserWarning,
-            stacklevel=2,
-        )
-    return amounts
-
-
-def _read_column(X: Data, name: str) -> Array:
-    if not nw.dependencies.is_into_dataframe(X):
-        found = f"X ({type(X).__name__}) has no column names"
-    elif name not in (frame := nw.from_native(X, eager_only=True)).columns:
-        found = f"X has only {describe_labels(np.array(frame.columns, dtype=object))}"
-    else:
-        column = frame.get_column(name)
-        values = column.to_numpy()
-        if column.null_count():
-            return np.where(column.is_null().to_numpy(), np.nan, values.astype(object))
-        return values
-    raise ValueError(
-        f"The costs name the column {name!r}, but {found}. Pass a data frame with that "
-        f"column, or state the cost as a function of X. {_WRAP_THE_PIPELINE}"
-    )
-
-
-def _call(function: Callable[[Any], Any], X: Data) -> Any:
-    try:
-        return function(X)
-    except Exception as error:  # each container has its own for a missing column
-        raise ValueError(
-            f"The cost function failed on X ({type(X).__name__}), perhaps as it did "
-            f"not find its column: {error!r:.200}. {_WRAP_THE_PIPELINE}"
-        ) from error
+    shape = (count_rows(X), 2, 2) if depends_on_x(costs) else (2, 2)
+    # Column-major, so that each cell's amounts are contiguous.
+    matrix = np.empty(shape, order="F")
+    for (name, cell), (true, predicted) in zip(
+        _cells(costs).items(), _PLACES[:: 1 if positive else -1], strict=True
+    ):
+        name = f"BinaryCosts' {name}"
+        matrix[..., true, predicted] = amounts = read_cell(name, cell, X)
+        # Gains are usual for right answers, but a mistake that pays suggests a scaler.
+        if true != predicted and reads_x(cell) and (amounts < 0).any():
+            warn_of_negative_amounts(name, cell, amounts)
+    return matrix
 
 
 def _check_x(X: Data, n_rows: int) -> None:
@@ -272,58 +287,6 @@ def _check_x(X: Data, n_rows: int) -> None:
             f"Costs are read from X, which must have one row per label; got "
             f"{count_rows(X)} rows for {n_rows} labels."
         )
-
-
-def _as_numbers(
-    values: Any, shape: tuple[int, ...], source: str, classes: Array | None = None
-) -> Floats:
-    try:
-        numbers = np.asarray(values)
-        # NumPy would read a date or a duration as its count of ticks.
-        if numbers.dtype.kind in "mMc":
-            raise TypeError(f"got {numbers.dtype}")
-        numbers = numbers.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"{source} must hold only numbers, in shape {shape}: {error}. Convert or "
-            f"fill the other values."
-        ) from error
-    if numbers.shape != shape:
-        layout = "one number per row"
-        if classes is not None:
-            axes = ", ".join(["row", "true", "predicted"][-len(shape) :])
-            layout = f"indexed [{axes}] by the classes {describe_labels(classes)}"
-        raise ValueError(
-            f"{source} must have shape {shape}, {layout}; got shape {numbers.shape}."
-            + _shape_remedy(numbers.shape, shape)
-        )
-    if not np.isfinite(numbers).all():
-        place = np.argwhere(~np.isfinite(numbers))[0].tolist()
-        raise ValueError(
-            f"{source} must be finite, with no NaN or missing value; got "
-            f"{numbers[tuple(place)]} at position {place}. Fill in a number there."
-        )
-    return numbers
-
-
-def _shape_remedy(given: tuple[int, ...], wanted: tuple[int, ...]) -> str:
-    if (len(given), len(wanted)) == (3, 2):
-        return " Pass one matrix per row as sample_cost."
-    if len(wanted) == 3 and given[1:] == wanted[1:]:
-        return (
-            " A sampler such as SMOTE changes the rows and leaves their costs behind: "
-            "read the costs from X, or wrap the pipeline in MinimumCostClassifier."
-        )
-    if len(wanted) == 3 and len(given) < 3:
-        return (
-            " Start from zeros of that shape and fill each cell, as in "
-            "costs[:, 1, 0] = amounts, or name columns of X in BinaryCosts."
-        )
-    if len(wanted) == 2 and len(given) < 2:
-        return " A dict {(true, predicted): value} names each cell."
-    if len(given) == len(wanted) > 1 and given[-2] == given[-1] > wanted[-1]:
-        return " If these rows lack a class, give a metric all as labels=[...]."
-    return ""
 
 
 def costs_by_prediction(costs: Floats, y: Indices) -> Floats:

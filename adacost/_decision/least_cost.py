@@ -5,22 +5,36 @@ from typing import NamedTuple
 import numpy as np
 
 from adacost._decision.costs import depends_on_x, resolve_costs
+from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Array, CostSpec, Data, Floats
 
 
+@saved_as("least cost rule")
 class LeastCostRule(NamedTuple):
-    """Turns class probabilities into the action of least expected cost.
+    """Turns a model's class probabilities into the action of least expected cost.
 
-    Costs are indexed ``[class, action]``. A classifier's actions are its classes.
+    Costs are indexed ``[class, action]``. A classifier's actions are its classes. Of
+    equally cheap actions the first is taken, or with ``ties_to_likelier`` the likelier
+    class, so that the order of a classifier's labels plays no part.
     """
 
     classes: Array
     actions: Array
     cost_spec: CostSpec  # as the user stated it
     mean_costs: Floats  # over the training rows
-    needs_sample_cost: bool
+    needs_sample_cost: bool = False
+    ties_to_likelier: bool = False
+    prior_factors: Floats | None = None  # by class; they multiply the probabilities
+    surcharges: Floats | None = None  # by action; they enforce the capacity
 
-    def costs(self, X: Data, n_rows: int, sample_cost: Data) -> Floats:
+    def probabilities(self, proba: Floats) -> Floats:
+        """Correct a model's probabilities to the true class shares, by Bayes' rule."""
+        if self.prior_factors is None:
+            return proba
+        scaled = proba * self.prior_factors
+        return scaled / scaled.sum(axis=1, keepdims=True)
+
+    def costs(self, X: Data, n_rows: int, sample_cost: Data = None) -> Floats:
         """Return one cost matrix, or one for each row."""
         if sample_cost is None and self.needs_sample_cost:
             raise ValueError(
@@ -33,20 +47,46 @@ class LeastCostRule(NamedTuple):
         if sample_cost is None and not depends_on_x(self.cost_spec):
             return self.mean_costs
         return resolve_costs(
-            self.cost_spec, self.classes, n_rows=n_rows, X=X, sample_cost=sample_cost
+            self.cost_spec,
+            self.classes,
+            n_rows=n_rows,
+            X=X,
+            sample_cost=sample_cost,
+            allow_actions=True,
         )
 
-    def expected_costs(self, proba: Floats, X: Data, sample_cost: Data) -> Floats:
+    def expected_costs(
+        self, proba: Floats, X: Data, sample_cost: Data = None
+    ) -> Floats:
         """Return the expected cost of each action, shape ``(n_rows, n_actions)``."""
-        return expected_costs(proba, self.costs(X, len(proba), sample_cost))
+        costs = self.costs(X, len(proba), sample_cost)
+        return expected_costs(self.probabilities(proba), costs)
 
-    def decide(self, proba: Floats, X: Data, sample_cost: Data) -> Array:
-        """Return each row's cheapest action."""
-        expected = self.expected_costs(proba, X, sample_cost)
-        is_cheapest = expected == expected.min(axis=1, keepdims=True)
-        # A tie goes to the likelier class, so that the labels' order plays no part.
-        preference = proba if self.actions is self.classes else 0
-        return self.actions[np.where(is_cheapest, preference, -1).argmax(axis=1)]
+    def expected_regrets(
+        self, proba: Floats, X: Data, sample_cost: Data = None
+    ) -> Floats:
+        """Return the expected costs, less an amount that no action can avoid.
+
+        That amount is taken off before weighing, as a large one would round the
+        differences between the actions away.
+        """
+        costs = self.costs(X, len(proba), sample_cost)
+        return expected_costs(self.probabilities(proba), above_cheapest(costs))
+
+    def decide(self, proba: Floats, X: Data, sample_cost: Data = None) -> Array:
+        """Return each row's cheapest action, surcharges included."""
+        regrets = self.expected_regrets(proba, X, sample_cost)
+        if self.surcharges is not None:
+            regrets = above_cheapest(regrets) + self.surcharges
+        if not self.ties_to_likelier:
+            return self.actions[regrets.argmin(axis=1)]
+        is_cheapest = regrets == regrets.min(axis=1, keepdims=True)
+        return self.actions[np.where(is_cheapest, proba, -1).argmax(axis=1)]
+
+
+def above_cheapest(costs: Floats) -> Floats:
+    """Subtract the cheapest action's cost from every action's."""
+    return costs - costs.min(axis=-1, keepdims=True)
 
 
 def expected_costs(proba: Floats, costs: Floats) -> Floats:

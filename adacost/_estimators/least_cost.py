@@ -13,6 +13,7 @@ from adacost._decision.costs import (
 from adacost._decision.least_cost import LeastCostRule, expected_costs, shift_log_odds
 from adacost._fit.training_data import TrainingData
 from adacost._model.margins import to_probabilities, to_scores, vote_scores
+from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
 
 
@@ -32,6 +33,7 @@ class LeastCostMixin(ClassifierMixin):
     __metadata_request__score = {"sample_cost": True}  # noqa: RUF012
 
     cost_matrix: CostSpec
+    calibration: str | None
 
     def _margins(self, X: Data) -> Floats:
         """Check the model and X; return margins whose softmax is the probability."""
@@ -65,6 +67,7 @@ class LeastCostMixin(ClassifierMixin):
             cost_spec=self._cost_spec_,
             mean_costs=self.cost_matrix_,
             needs_sample_cost=self._used_sample_cost_,
+            ties_to_likelier=True,
         )
 
     def _decide(self, margins: Floats, X: Data, sample_cost: Data) -> Array:
@@ -183,5 +186,6 @@ class LeastCostMixin(ClassifierMixin):
         float
             The share of right answers.
         """
+        warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X, sample_cost)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))

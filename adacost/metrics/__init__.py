@@ -1,6 +1,6 @@
 """Metrics in money, metrics of a ranking, and scorers for searches."""
 
-from adacost.metrics._cost import CostReport, cost_loss, cost_report, savings_score
+from adacost.metrics._cost import cost_loss, cost_report, savings_score
 from adacost.metrics._cost_scorer import CostScorer, make_cost_scorer
 from adacost.metrics._curves import cost_curve, threshold_curve
 from adacost.metrics._ranking import (
@@ -10,6 +10,7 @@ from adacost.metrics._ranking import (
     recall_at_precision,
 )
 from adacost.metrics._ranking_scorer import RankingScorer, make_ranking_scorer
+from adacost.metrics._report import CostReport
 
 __all__ = [
     "CostReport",

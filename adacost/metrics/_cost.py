@@ -1,96 +1,20 @@
 """What a set of predictions costs."""
 
-import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from adacost._decision.costs import costs_by_prediction, resolve_costs
+from adacost._decision.cells import read_column
+from adacost._decision.sweep_inputs import pos_label_of
 from adacost._utils.pickling import exported_from
-from adacost._utils.typing import Array, CostSpec, Data, Floats, Label
-from adacost._utils.validation import check_labels, check_weights
-from adacost.metrics._labels import encode_pair
+from adacost._utils.typing import CostSpec, Data, Indices, Label
+from adacost._utils.validation import check_labels
+from adacost.metrics._priced_rows import PricedRows, encode_groups, read_priced_rows
+from adacost.metrics._report import CostReport, describe_baseline, savings_fault
 
-
-@exported_from("adacost.metrics")
-@dataclass(frozen=True, eq=False, repr=False)
-class CostReport:
-    """Where the money went, as :func:`cost_report` returns it. Print it for a table.
-
-    Attributes
-    ----------
-    labels : ndarray of shape (n_classes,)
-        The classes, in the order of the matrices.
-    counts : ndarray of shape (n_classes, n_classes)
-        The weighted confusion matrix, indexed ``[true, predicted]``.
-    costs : ndarray of shape (n_classes, n_classes)
-        The summed cost of the rows in each cell.
-    baseline_label : int, float, bool or str
-        The cheapest constant prediction.
-    baseline_cost : float
-        Its total cost.
-
-    Examples
-    --------
-    >>> from adacost.metrics import cost_report
-    >>> report = cost_report([0, 0, 1, 1], [0, 1, 1, 0], [[0, 1], [5, 0]])
-    >>> report.total_cost, report.baseline_cost, report.savings
-    (6.0, 2.0, -2.0)
-    """
-
-    labels: Array
-    counts: Floats
-    costs: Floats
-    baseline_label: Label
-    baseline_cost: float
-
-    @property
-    def total_cost(self) -> float:
-        """The cost of all predictions."""
-        return float(self.costs.sum())
-
-    @property
-    def mean_cost(self) -> float:
-        """The cost per row, as :func:`cost_loss` gives it."""
-        return self.total_cost / float(self.counts.sum())
-
-    @property
-    def savings(self) -> float:
-        """The share of the baseline's cost saved; NaN if that is not positive."""
-        if self.baseline_cost <= 0:
-            return math.nan
-        return 1 - self.total_cost / self.baseline_cost
-
-    def __repr__(self) -> str:
-        names = [" ".join(str(label).split()) for label in self.labels.tolist()]
-        table = [("true", "predicted", "rows", "cost")]
-        for cell in np.ndindex(self.counts.shape):
-            amounts = (
-                format_amount(self.counts.item(cell)),
-                format_amount(self.costs.item(cell)),
-            )
-            table.append((names[cell[0]], names[cell[1]], *amounts))
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join(map(str.rjust, row, widths)) for row in table]
-        savings = f"{self.savings:.1%}"
-        if math.isnan(self.savings):
-            savings = "undefined, as the baseline's cost is not positive"
-        return "\n".join(
-            [
-                *lines,
-                f"total cost: {format_amount(self.total_cost)}",
-                f"always predicting {self.baseline_label!r}: "
-                + format_amount(self.baseline_cost),
-                f"savings: {savings}",
-            ]
-        )
-
-
-def format_amount(amount: float) -> str:
-    """Show money or a weighted count without needless digits."""
-    return f"{amount:.3g}" if abs(amount) < 1 else f"{amount:,.2f}".removesuffix(".00")
+MAX_SEGMENTS = 10_000
 
 
 @exported_from("adacost.metrics")
@@ -103,13 +27,21 @@ def cost_report(
     sample_cost: Data = None,
     labels: Data = None,
     sample_weight: Data = None,
+    by: Data = None,
+    baseline: Data = None,
 ) -> CostReport:
-    """Break the cost of predictions down by true and predicted class.
+    """Break the cost of predictions down by true class and by prediction or action.
 
     Parameters
     ----------
     y_true, y_pred, cost_matrix, X, sample_cost, labels, sample_weight
         As for :func:`cost_loss`.
+    by : str or array-like of shape (n_samples,), default=None
+        Each row's month or segment, or the column of X that holds it. The report gains
+        a line for each, of at most 10,000.
+    baseline : label or array-like of shape (n_samples,), default=None
+        The decisions to measure savings against, such as those made today, or one
+        decision for all rows. None means the cheapest constant one.
 
     Returns
     -------
@@ -127,38 +59,79 @@ def cost_report(
     fraud         ok     0     0
        ok      fraud     1     1
        ok         ok     3     0
+    predicted 'fraud': 50.0% of the rows, precision 66.7%, recall 100.0%
     total cost: 1
     always predicting 'fraud': 4
+    money saved: 3
     savings: 75.0%
     """
-    y_true, y_pred = check_labels(y_true, "y_true"), check_labels(y_pred, "y_pred")
-    n_rows = len(y_true)
-    if n_rows != len(y_pred) or n_rows == 0:
-        raise ValueError(
-            f"y_true and y_pred must have the same length, of at least 1; got "
-            f"{n_rows} and {len(y_pred)}."
-        )
-    weights = check_weights(sample_weight, n_rows)
-    stated = cost_matrix if sample_cost is None else sample_cost
-    classes, true, predicted = encode_pair(y_true, y_pred, labels, stated)
-    n_classes = len(classes)
-    costs = resolve_costs(
+    decisions, is_constant = {"y_pred": y_pred}, np.isscalar(baseline)
+    if baseline is not None:
+        n_rows = len(check_labels(y_true, "y_true"))
+        decisions["baseline"] = np.full(n_rows, baseline) if is_constant else baseline
+    rows = read_priced_rows(
+        y_true,
+        decisions,
         cost_matrix,
-        classes,
-        n_rows=n_rows,
         X=X,
         sample_cost=sample_cost,
-        class_weights=np.bincount(true, weights, minlength=n_classes),
+        labels=labels,
+        sample_weight=sample_weight,
+        by=by,
     )
-    options = costs_by_prediction(costs, true) * weights[:, None]
-    cells = true * n_classes + predicted
-    counts, paid = (
-        np.bincount(cells, amounts, n_classes**2).reshape(n_classes, n_classes)
-        for amounts in (weights, options[np.arange(n_rows), predicted])
+    if baseline is None:
+        rows.taken["baseline"] = np.full(len(rows.true), rows.cheapest_constant())
+    label = None
+    if baseline is None or is_constant:
+        label = rows.actions.item(rows.taken["baseline"][0])
+    pos_label = _positive_class(rows, cost_matrix)
+    (report,) = _reports(rows, np.zeros_like(rows.true), label, pos_label)
+    if by is None:
+        return report
+    names, segment = _read_segments(by, X, len(rows.true))
+    parts = zip(names, _reports(rows, segment, label, pos_label), strict=True)
+    return replace(report, segments={n: part for n, part in parts if part.counts.any()})
+
+
+def _positive_class(rows: PricedRows, cost_matrix: CostSpec) -> Label:
+    if len(rows.classes) != 2:
+        return None
+    if (stated := pos_label_of(cost_matrix)) is not None:
+        return stated
+    first, second = np.bincount(rows.true, rows.weights, 2)
+    return rows.classes.item(int(second <= first))
+
+
+def _reports(
+    rows: PricedRows, segment: Indices, baseline_label: Label, pos_label: Label
+) -> list[CostReport]:
+    """Return a report for each segment."""
+    taken = rows.taken["y_pred"]
+    shape = (segment.max() + 1, len(rows.classes), len(rows.actions))
+    cells = np.ravel_multi_index((segment, rows.true, taken), shape)
+    counts, costs = (
+        np.bincount(cells, amounts, np.prod(shape)).reshape(shape)
+        for amounts in (rows.weights, rows.paid(taken))
     )
-    constant_costs = options.sum(axis=0)
-    baseline = classes.tolist()[constant_costs.argmin()]
-    return CostReport(classes, counts, paid, baseline, float(constant_costs.min()))
+    baselines = np.bincount(segment, rows.paid(rows.taken["baseline"])).tolist()
+    return [
+        CostReport(rows.classes, n, paid, baseline_label, cost, rows.actions, pos_label)
+        for n, paid, cost in zip(counts, costs, baselines, strict=True)
+    ]
+
+
+def _read_segments(by: Data, X: Data, n_rows: int) -> tuple[list[Label], Indices]:
+    """Return the sorted values of ``by``, and each row's place among them."""
+    values = read_column(X, by, "by names") if isinstance(by, str) else by
+    names, segment = encode_groups(values, n_rows, "by")
+    if len(names) > MAX_SEGMENTS:
+        raise ValueError(
+            f"by must have at most {MAX_SEGMENTS:,} values; got {len(names):,}. Round "
+            f"dates to days or months, and amounts to bands."
+        )
+    if names.dtype.kind == "M":  # As Python objects, nanoseconds would be integers.
+        names = np.datetime_as_string(names, unit="auto")
+    return names.tolist(), segment
 
 
 @exported_from("adacost.metrics")
@@ -179,9 +152,9 @@ def cost_loss(
     y_true : array-like of shape (n_samples,)
         The true labels.
     y_pred : array-like of shape (n_samples,)
-        The predicted labels.
-    cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
-default=None
+        The predicted labels, or the actions taken where the costs name actions.
+    cost_matrix : array-like, dict, DataFrame, BinaryCosts, ActionCosts, callable or \
+"balanced", default=None
         The costs, indexed ``[true, predicted]``; see :ref:`costs`. None makes every
         mistake cost 1.
     X : array-like or data frame of shape (n_samples, n_features), default=None
@@ -242,6 +215,7 @@ def savings_score(
     -------
     float
         The savings; NaN, with a warning, where the baseline's cost is not positive.
+        It also warns where large gains among the costs make the share meaningless.
 
     Examples
     --------
@@ -258,14 +232,18 @@ def savings_score(
         labels=labels,
         sample_weight=sample_weight,
     )
-    if math.isnan(report.savings):
+    return checked_savings(report, "Use cost_loss, or cost_report's money_saved.")
+
+
+def checked_savings(report: CostReport, remedy: str) -> float:
+    """Return a report's savings, with a warning if they mean nothing."""
+    if fault := savings_fault(report):
         warnings.warn(
-            f"Savings are undefined: they are a share of the cheapest constant "
-            f"prediction's cost, which must be positive, and always predicting "
-            f"{report.baseline_label!r} costs {report.baseline_cost:g}. This happens "
-            f"where the rows have one class, or the costs include gains. Use "
-            f"cost_loss, or make_cost_scorer(metric='neg_cost').",
+            f"Savings are undefined, as {fault}: they are a share of the baseline's "
+            f"cost, and {describe_baseline(report)} costs {report.baseline_cost:g}. "
+            f"This happens where the rows have one class, or the costs include gains. "
+            f"{remedy}",
             UndefinedMetricWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
     return report.savings

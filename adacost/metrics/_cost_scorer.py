@@ -8,9 +8,10 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from adacost._utils.classifiers import unwrap
 from adacost._utils.pickling import exported_from
+from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator
-from adacost._utils.validation import check_choice, check_labels
-from adacost.metrics._cost import cost_loss, savings_score
+from adacost._utils.validation import check_choice, check_labels, check_weights
+from adacost.metrics._cost import checked_savings, cost_report
 from adacost.metrics._scorer import Scorer
 
 
@@ -59,27 +60,33 @@ class CostScorer(Scorer):
         sample_weight: Data = None,
         sample_cost: Data = None,
     ) -> float:
-        """Score a fitted classifier's predictions for X; higher is better."""
+        """Score a fitted model's predictions for X; higher is better."""
         if lacks_sample_cost(estimator, self.cost_matrix, sample_cost):
             raise ValueError(
                 "The model was fitted with sample_cost, but its scorer got no costs. "
                 "Pass sample_cost to the scorer; in a search or in cross-validation, "
                 "switch routing on: sklearn.set_config(enable_metadata_routing=True)."
             )
+        warn_if_misaligned(X=X, y_true=y_true, sample_weight=sample_weight)
         y_true = check_labels(y_true, "y_true")
+        weights = check_weights(sample_weight, len(y_true))
         # The model knows the classes that this fold lacks, and the other way round.
         known = getattr(estimator, "classes_", None)
-        sign, metric = (
-            (1, savings_score) if self.metric == "savings" else (-1, cost_loss)
-        )
-        return sign * metric(
+        report = cost_report(
             y_true,
             predict_with_costs(estimator, X, sample_cost),
             self.cost_matrix,
             X=X,
             sample_cost=sample_cost,
             labels=None if known is None else np.union1d(known, y_true),
-            sample_weight=sample_weight,
+            sample_weight=weights,
+        )
+        if self.metric == "neg_cost":
+            return -report.mean_cost
+        return checked_savings(
+            report,
+            "A search cannot rank models by such scores, and on NaN keeps its first "
+            "candidate. Score with make_cost_scorer(costs, metric='neg_cost').",
         )
 
 
@@ -95,13 +102,14 @@ def make_cost_scorer(
 
     Parameters
     ----------
-    cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
-default=None
+    cost_matrix : array-like, dict, DataFrame, BinaryCosts, ActionCosts, callable or \
+"balanced", default=None
         The costs; see :ref:`costs`. None means ``sample_cost`` where there is one, and
         otherwise that every mistake costs 1. The model's own costs are never used, so
         that all candidates of a search are priced alike.
     metric : {"savings", "neg_cost"}, default="savings"
-        :func:`savings_score`, or the negative of :func:`cost_loss`.
+        :func:`savings_score`, or the negative of :func:`cost_loss`. Use the latter
+        where the costs include gains, of which savings cannot be a share.
 
     Returns
     -------

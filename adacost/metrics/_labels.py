@@ -5,8 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from adacost._decision.costs import BinaryCosts, check_pair, is_labelled_frame
-from adacost._utils.typing import Array, CostSpec, Data, Indices
+from adacost._decision.actions import ActionCosts, find_action, labels_of
+from adacost._decision.costs import (
+    BinaryCosts,
+    check_pair,
+    is_labelled_frame,
+    stated_actions,
+)
+from adacost._utils.typing import Array, CostSpec, Data, Indices, Label
 from adacost._utils.validation import (
     MAX_CLASSES,
     check_labels,
@@ -15,17 +21,21 @@ from adacost._utils.validation import (
 )
 
 
-def encode_pair(
-    y_true: Array, y_pred: Array, labels: Data, costs: CostSpec
-) -> tuple[Array, Indices, Indices]:
-    """Return the classes, and the place among them of each true and predicted label."""
-    if isinstance(y_true[0], str) != isinstance(y_pred[0], str):
-        raise ValueError(
-            f"y_true and y_pred must use the same labels; got "
-            f"{describe_labels(np.unique(y_true))} and "
-            f"{describe_labels(np.unique(y_pred))}. Convert one to the other's type."
-        )
-    seen = np.union1d(y_true, y_pred)
+def encode_decisions(
+    y_true: Array, decisions: dict[str, Array], labels: Data, costs: CostSpec
+) -> tuple[Array, Array, Indices, dict[str, Indices]]:
+    """Return the classes, the actions, and the places of labels and of decisions."""
+    actions = stated_actions(costs)
+    predictions = decisions if actions is None else {}
+    for name, y_pred in predictions.items():
+        if isinstance(y_true[0], str) != isinstance(y_pred[0], str):
+            raise ValueError(
+                f"y_true and {name} must use the same labels; got "
+                f"{describe_labels(np.unique(y_true))} and "
+                f"{describe_labels(np.unique(y_pred))}. Convert one to the other's "
+                f"type, or price actions with ActionCosts."
+            )
+    seen = np.unique(np.concatenate([y_true, *predictions.values()]))
     if len(seen) > MAX_CLASSES:
         raise ValueError(
             f"At most {MAX_CLASSES:,} classes are supported; y_true and y_pred have "
@@ -39,17 +49,25 @@ def encode_pair(
             raise ValueError(
                 f"labels must name each class once; got {describe_labels(classes)}."
             )
-    source = "y_true or y_pred"
-    places = np.array([find_label(label, classes, source) for label in seen.tolist()])
-    true, predicted = (places[np.searchsorted(seen, y)] for y in (y_true, y_pred))
-    return classes, true, predicted
+    actions, find = (classes, find_label) if actions is None else (actions, find_action)
+    taken = {name: _places(y, actions, find, name) for name, y in decisions.items()}
+    return classes, actions, _places(y_true, classes, find_label, "y_true"), taken
+
+
+def _places(values: Array, known: Array, find: Any, source: str) -> Indices:
+    seen = np.unique(values)
+    places = np.array([find(value, known, source) for value in seen.tolist()])
+    return places[np.searchsorted(seen, values)]
 
 
 def _infer_classes(seen: Array, costs: CostSpec) -> Array:
     if is_labelled_frame(costs):
         return np.unique(check_labels(costs.index, "The index of cost_matrix"))
     if isinstance(costs, Mapping):
-        return _classes_of_dict(seen, costs)
+        named = [part for key in costs for part in check_pair(key, "cost_matrix")]
+        return _with_named_labels(seen, named)
+    if isinstance(costs, ActionCosts):
+        return _with_named_labels(seen, labels_of(costs))
     if len(seen) > 1:
         return seen
     label = seen.tolist()[0]
@@ -68,15 +86,14 @@ def _infer_classes(seen: Array, costs: CostSpec) -> Array:
     )
 
 
-def _classes_of_dict(seen: Array, costs: Mapping[Any, Any]) -> Array:
-    named = [part for key in costs for part in check_pair(key, "cost_matrix")]
+def _with_named_labels(seen: Array, named: list[Label]) -> Array:
     present = seen.tolist()
     if len(present) == 1:
         return np.unique(check_labels([*present, *named], "cost_matrix"))
     # Among two labels or more, an unknown one is likelier a typo than an absent class.
     if unknown := [label for label in named if label not in present]:
         raise ValueError(
-            f"cost_matrix names the label {unknown[0]!r}, but y_true and y_pred hold "
+            f"cost_matrix names the label {unknown[0]!r}, but the rows hold "
             f"only {describe_labels(seen)}. Check its spelling and type; if these rows "
             f"lack that class, pass all classes as labels=[...]."
         )

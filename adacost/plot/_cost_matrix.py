@@ -2,26 +2,39 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from adacost._decision.costs import BinaryCosts
+from adacost._estimators.policy import DecisionPolicy
 from adacost._utils.pickling import exported_from
+from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import CostSpec, Data, Estimator
 from adacost._utils.validation import check_labels
-from adacost.metrics._cost import CostReport, cost_report, format_amount
+from adacost.metrics._cost import cost_report
 from adacost.metrics._cost_scorer import lacks_sample_cost, predict_with_costs
+from adacost.metrics._report import (
+    CostReport,
+    format_amount,
+    predicts_classes,
+    savings_fault,
+)
 from adacost.plot._drawing import Axes, get_axes, literal
-from adacost.plot._models import costs_to_show, deciding_model, own_pos_label
+from adacost.plot._models import (
+    as_received,
+    costs_to_show,
+    deciding_model,
+    own_pos_label,
+)
 
 
 @exported_from("adacost.plot")
 class CostMatrixDisplay:
     """The confusion matrix in counts and in money, coloured by the money.
 
+    Its rows are the true classes, and its columns the predicted ones or the actions.
     Create it with :meth:`from_estimator` or :meth:`from_predictions`.
 
     Parameters
@@ -37,7 +50,7 @@ class CostMatrixDisplay:
     ----------
     im_ : matplotlib AxesImage
         The coloured cells.
-    text_ : ndarray of matplotlib Text of shape (n_classes, n_classes), or None
+    text_ : ndarray of matplotlib Text of shape (n_classes, n_actions), or None
         The text in each cell; None without ``include_values``.
     ax_ : matplotlib Axes
         The axes drawn on.
@@ -97,9 +110,14 @@ class CostMatrixDisplay:
         self.text_ = self._write_cells() if include_values else None
         if colorbar:
             self.figure_.colorbar(self.im_, ax=ax, label="Cost")
-        ax.set_xticks(range(len(names)), names)
+        shown = dict(zip(self.report.labels.tolist(), names, strict=True))
+        xlabel = "Predicted label"
+        if not predicts_classes(self.report):
+            shown, xlabel = {}, "Action"
+        actions = [shown.get(a, literal(a)) for a in self.report.actions.tolist()]
+        ax.set_xticks(range(len(actions)), actions)
         ax.set_yticks(range(len(names)), names)
-        ax.set(xlabel="Predicted label", ylabel="True label", title=self._title())
+        ax.set(xlabel=xlabel, ylabel="True label", title=self._title())
         ax.grid(False)
         return self
 
@@ -132,7 +150,7 @@ class CostMatrixDisplay:
                 true,
                 f"{_short(count)} row{'' if count == 1 else 's'}\ncost {_short(cost)}",
                 color="black" if luminance[true, predicted] > 0.5 else "white",
-                fontsize="medium" if len(costs) <= 4 else "x-small",
+                fontsize="medium" if max(costs.shape) <= 4 else "x-small",
                 ha="center",
                 va="center",
             )
@@ -140,8 +158,10 @@ class CostMatrixDisplay:
 
     def _title(self) -> str:
         title = f"Total cost {_short(self.report.total_cost)}"
-        if not math.isnan(self.report.savings):
+        if not savings_fault(self.report):
             title += f", savings {self.report.savings:.1%}"
+        elif self.report.money_saved:
+            title += f", money saved {_short(self.report.money_saved)}"
         return title if self.name is None else f"{literal(self.name)}\n{title}"
 
     @classmethod
@@ -164,13 +184,13 @@ class CostMatrixDisplay:
         Parameters
         ----------
         estimator : classifier
-            A fitted classifier, pipeline or search.
+            A fitted classifier, policy, pipeline or search.
         X : array-like or data frame of shape (n_samples, n_features)
             Held-out rows.
         y : array-like of shape (n_samples,)
             Their true labels.
-        cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or \
-"balanced", default=None
+        cost_matrix : array-like, dict, DataFrame, BinaryCosts, ActionCosts, \
+callable or "balanced", default=None
             The costs; see :ref:`costs`. None means the model's own ``cost_matrix``
             where it has one, and otherwise that every mistake costs 1. ``BinaryCosts``
             without a ``pos_label`` take the model's.
@@ -192,9 +212,13 @@ class CostMatrixDisplay:
                 f"This {type(decider).__name__} was fitted with sample_cost, so its "
                 f"price needs the costs of these rows too; got none. Pass sample_cost."
             )
+        warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
         y_pred = predict_with_costs(estimator, X, sample_cost)
         # The model knows the classes that these rows lack, and the other way round.
-        labels = np.union1d(estimator.classes_, check_labels(y))
+        y = check_labels(y)
+        labels = np.union1d(estimator.classes_, y)
+        if cost_matrix is None and isinstance(decider, DecisionPolicy):
+            cost_matrix, X = decider._rule().cost_spec, as_received(estimator, X)
         cost_matrix, X = costs_to_show(estimator, X, cost_matrix, sample_cost)
         if isinstance(cost_matrix, BinaryCosts) and cost_matrix.pos_label is None:
             cost_matrix = replace(cost_matrix, pos_label=own_pos_label(decider))

@@ -1,0 +1,180 @@
+"""Reading the cells of a cost matrix: numbers, columns of X and functions of X."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from adacost._utils.rows import warn_if_misaligned
+from adacost._utils.typing import Array, Data, Floats
+from adacost._utils.validation import count_rows, describe_labels
+
+Cell: TypeAlias = float | str | Callable[[Any], Any]
+
+_WRAP_THE_PIPELINE = (
+    "Costs are read from the X that the estimator itself receives. If earlier steps of "
+    "a pipeline scale, rename or drop columns, wrap the whole pipeline in "
+    "MinimumCostClassifier or DecisionPolicy and give the costs to that."
+)
+
+
+def reads_x(cell: Any) -> bool:
+    """Tell whether a cell differs from row to row."""
+    return isinstance(cell, str) or callable(cell)
+
+
+def check_cell(name: str, cell: Any) -> None:
+    """Refuse a cell that is no finite number, column name or function."""
+    if not (reads_x(cell) or (isinstance(cell, Real) and math.isfinite(cell))):
+        raise ValueError(
+            f"{name} must be a finite number, a column name or a function of X; got "
+            f"{cell!r:.60}. An array of costs would not follow its rows through folds: "
+            f"put it in a column of X, or pass a classifier sample_cost."
+        )
+
+
+def read_cell(name: str, cell: Cell, X: Data) -> Any:
+    """Return a cell's number, or its number for each row."""
+    if not reads_x(cell):
+        return cell
+    values = read_column(X, cell) if isinstance(cell, str) else call_on(cell, X)
+    return as_numbers(values, (count_rows(X),), _describe_cell(name, cell))
+
+
+def _describe_cell(name: str, cell: Cell) -> str:
+    if isinstance(cell, str):
+        return f"The cost column {cell!r}"
+    return f"The result of {name} function"
+
+
+def warn_of_negative_amounts(name: str, cell: Cell, amounts: Floats) -> None:
+    """Warn that amounts which should be losses look as if they had been scaled."""
+    warnings.warn(
+        f"{_describe_cell(name, cell)} has negative amounts, down to "
+        f"{amounts.min():.3g}, so some mistakes count as gains. {_WRAP_THE_PIPELINE}",
+        UserWarning,
+        stacklevel=2,
+    )
+
+
+class _Records(list[Any]):
+    """A list of dicts that also gives ``X["column"]``, as a data frame does."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return _record_column(self, key)
+        return super().__getitem__(key)
+
+
+def _is_records(X: Data) -> bool:
+    return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], dict)
+
+
+def _record_column(records: Sequence[Any], name: str) -> Array:
+    try:
+        values = [record[name] for record in records]
+    except KeyError:
+        row = next(i for i, record in enumerate(records) if name not in record)
+        raise ValueError(
+            f"Every record must have the key {name!r}; record {row} has only "
+            f"{list(records[row])!r:.200}. Add the key."
+        ) from None
+    return np.array([math.nan if value is None else value for value in values])
+
+
+def read_column(X: Data, name: str, reader: str = "The costs name") -> Array:
+    """Return a column of a data frame or of a list of dicts, with NaN where missing."""
+    if _is_records(X):
+        return _record_column(X, name)
+    if not nw.dependencies.is_into_dataframe(X):
+        found = f"X ({type(X).__name__}) has no column names"
+    elif name not in (frame := nw.from_native(X, eager_only=True)).columns:
+        found = f"X has only {describe_labels(np.array(frame.columns, dtype=object))}"
+    else:
+        column = frame.get_column(name)
+        values = column.to_numpy()
+        if column.null_count():
+            return np.where(column.is_null().to_numpy(), np.nan, values.astype(object))
+        return values
+    raise ValueError(
+        f"{reader} the column {name!r}, but {found}. Pass a data frame with that "
+        f"column, or state a cost as a function of X. {_WRAP_THE_PIPELINE}"
+    )
+
+
+def call_on(function: Any, X: Data) -> Any:
+    """Return what a user's cost function gives for X."""
+    try:
+        costs = function(_Records(X) if _is_records(X) else X)
+    except Exception as error:  # each container has its own for a missing column
+        raise ValueError(
+            f"The cost function failed on X ({type(X).__name__}), perhaps as it did "
+            f"not find its column: {error!r:.200}. {_WRAP_THE_PIPELINE}"
+        ) from error
+    if not isinstance(costs, np.ndarray):
+        warn_if_misaligned(X=X, costs=costs)
+    return costs
+
+
+def as_numbers(
+    values: Any, shape: tuple[int, ...], source: str, classes: Array | None = None
+) -> Floats:
+    """Return costs as finite floats of the given shape. A masked one is missing."""
+    try:
+        numbers = np.asarray(values)
+        # NumPy would read a date or a duration as its count of ticks.
+        if numbers.dtype.kind in "mMc":
+            raise TypeError(f"got {numbers.dtype}")
+        numbers = numbers.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{source} must hold only numbers, in shape {shape}: {error}. Convert or "
+            f"fill the other values."
+        ) from error
+    if numbers.shape != shape:
+        layout = "one number per row"
+        if classes is not None:
+            axes = ", ".join(["row", "true", "predicted"][-len(shape) :])
+            layout = f"indexed [{axes}] by the classes {describe_labels(classes)}"
+        raise ValueError(
+            f"{source} must have shape {shape}, {layout}; got shape {numbers.shape}."
+            + _shape_remedy(numbers.shape, shape)
+        )
+    if _has_mask(values):
+        numbers = np.where(np.ma.getmaskarray(np.ma.array(values)), np.nan, numbers)
+    if not np.isfinite(numbers).all():
+        place = np.argwhere(~np.isfinite(numbers))[0].tolist()
+        raise ValueError(
+            f"{source} must be finite, with no NaN or missing value; got "
+            f"{numbers[tuple(place)]} at position {place}. Fill in a number there."
+        )
+    return numbers
+
+
+def _has_mask(values: Any) -> bool:
+    parts = values if isinstance(values, list | tuple) else [values]
+    return any(isinstance(part, np.ma.MaskedArray) for part in parts)
+
+
+def _shape_remedy(given: tuple[int, ...], wanted: tuple[int, ...]) -> str:
+    if (len(given), len(wanted)) == (3, 2):
+        return " Pass one matrix per row as sample_cost."
+    if len(wanted) == 3 and given[1:] == wanted[1:]:
+        return (
+            " A sampler such as SMOTE changes the rows and leaves their costs behind: "
+            "read the costs from X, or wrap the pipeline in MinimumCostClassifier."
+        )
+    if len(wanted) == 3 and len(given) < 3:
+        return (
+            " Start from zeros of that shape and fill each cell, as in "
+            "costs[:, 1, 0] = amounts, or name columns of X in BinaryCosts."
+        )
+    if len(wanted) == 2 and len(given) < 2:
+        return " A dict {(true, predicted): value} names each cell."
+    if len(given) == len(wanted) > 1 and given[-2] == given[-1] > wanted[-1]:
+        return " If these rows lack a class, give a metric all as labels=[...]."
+    return ""

@@ -1,0 +1,375 @@
+"""Least-cost actions around any classifier, within limits on each action."""
+
+from __future__ import annotations
+
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin
+from sklearn.model_selection import PredefinedSplit
+from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils.metadata_routing import MetadataRouter
+from sklearn.utils.validation import check_is_fitted
+
+from adacost._decision.capacity import (
+    allocate,
+    find_surcharges,
+    read_counts,
+    read_shares,
+)
+from adacost._decision.costs import (
+    check_mistakes_cost_more,
+    mean_costs,
+    resolve_costs,
+    stated_actions,
+)
+from adacost._decision.least_cost import LeastCostRule
+from adacost._decision.priors import prior_factors
+from adacost._estimators.adacost import AdaCostClassifier
+from adacost._estimators.base import BaseCostEstimator
+from adacost._estimators.least_cost import LeastCostMixin
+from adacost._estimators.own_costs import inherited_costs
+from adacost._estimators.wrapping import (
+    is_routing,
+    keep_fitted,
+    make_fitter,
+    make_router,
+    with_wrapped_tags,
+)
+from adacost._fit.calibration_check import warn_if_miscalibrated
+from adacost._fit.training_data import TrainingData
+from adacost._utils.classifiers import class_scores, find_response_method
+from adacost._utils.pickling import exported_from
+from adacost._utils.rows import HeldOut, held_out_weights, take_rows
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
+from adacost._utils.validation import as_row_counts
+from adacost.metrics import CostScorer
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+@exported_from("adacost")
+class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
+    """Take the action of least expected cost on each row, within limits on each.
+
+    The actions need not be the classes: a payment is fraud or not, and is approved,
+    reviewed or declined. A limit becomes a surcharge on its action, so a row gets the
+    same answer alone and in a batch. See :ref:`decisions`.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        Has a calibrated ``predict_proba``; ``fit`` warns where it plainly is not. None
+        means ``AdaCostClassifier(random_state=0)``. A
+        :class:`~sklearn.frozen.FrozenEstimator` is never refitted, so new prices,
+        limits or priors cost one pass of prediction. Put a whole pipeline here, so that
+        costs are read from the raw X.
+    cost_matrix : ActionCosts, DataFrame or any form in :ref:`costs`, default=None
+        A frame has the true labels as its index and the actions as its columns. With
+        the forms that classifiers take, the actions are the classes. None takes the
+        estimator's own costs; if it has none, every mistake costs 1.
+    capacity : dict, default=None
+        The largest share of the rows, from 0 to 1, for each limited action.
+    class_prior : dict, default=None
+        The true share of each class, where the rows given to ``fit``, and those that a
+        frozen model was fitted on, have other shares. Probabilities are corrected by
+        Bayes' rule, and ``capacity`` refers to the true population.
+    cv : int, splitter or list of (train, test) pairs, default=5
+        The splits whose held-out probabilities set the surcharges and are checked for
+        calibration. An integer is stratified, not shuffled, and keeps ``groups``
+        together. A splitter also goes to the default estimator. Without ``capacity``,
+        this package's calibrated classifiers are fitted only once.
+    n_jobs : int, default=None
+        How many fits run at once, through joblib.
+
+    Attributes
+    ----------
+    actions_ : ndarray of shape (n_actions,)
+        The actions, in the order of the costs. A tie goes to the first.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    shadow_prices_ : dict
+        The surcharge on each action in ``capacity``: what one more slot would save. It
+        is 0 where the limit does not bind.
+    estimator_ : classifier
+        The estimator, fitted on all rows.
+    response_method_ : str
+        Always ``"predict_proba"``.
+    n_features_in_ : int
+        The number of columns of X, where the estimator records it.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, where the estimator records them.
+    format_version_ : int
+        The format of the fitted state, checked when a saved model is loaded.
+
+    See Also
+    --------
+    MinimumCostClassifier : Calibrates any classifier, and predicts the cheapest class.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from adacost import ActionCosts, DecisionPolicy
+    >>> X, y = make_classification(2000, weights=[0.9], random_state=0)
+    >>> costs = ActionCosts({"approve": {1: 100}, "review": 4, "decline": {0: 20}})
+    >>> policy = DecisionPolicy(
+    ...     LogisticRegression(), cost_matrix=costs, capacity={"review": 0.05}
+    ... ).fit(X, y)
+    >>> round(float((policy.predict(X) == "review").mean()), 2)
+    0.05
+    >>> int((policy.allocate(X, {"review": 30}) == "review").sum())
+    30
+    """
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    estimator_: Estimator
+    classes_: Array
+
+    def __init__(
+        self,
+        estimator: Estimator = None,
+        *,
+        cost_matrix: CostSpec = None,
+        capacity: dict[Label, float] | None = None,
+        class_prior: dict[Label, float] | None = None,
+        cv: Any = 5,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.cost_matrix = cost_matrix
+        self.capacity = capacity
+        self.class_prior = class_prior
+        self.cv = cv
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        groups: Data = None,
+        **params: Any,
+    ) -> Self:
+        """Fit the estimator, and price the limited actions on held-out rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, in any form that the estimator takes.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many rows each one stands for, in the estimator's fit and in the shares.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, for ``cv``.
+        **params
+            Passed to the estimator's ``fit``; under metadata routing, as it requests.
+
+        Returns
+        -------
+        self
+            The fitted policy.
+        """
+        with self._fitting():
+            if params.get("sample_cost") is not None:
+                raise TypeError(
+                    "DecisionPolicy takes no sample_cost. Put the amounts in columns "
+                    "of X, and name them in cost_matrix."
+                )
+            own = {"sample_weight": sample_weight, "groups": groups}
+            metadata = params | own | {"sample_cost": None}
+            fitter = make_fitter(self._resolved(), X, y, metadata, "predict_proba")
+            find_response_method(fitter.estimator, "predict_proba")
+            rule = self._read_rule(fitter.estimator, fitter.data)
+            capacity = {} if self.capacity is None else self.capacity
+            shares = read_shares(capacity, rule.actions)
+            surcharges = np.zeros(len(shares))
+            if capacity or not _calibrates_itself(fitter.estimator):
+                model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
+                surcharges = _price(rule, shares, model, fitter.data, held_out)
+            else:
+                model = fitter.fit_all_rows()
+            keep_fitted(self, model, fitter)
+            self._rule_ = rule._replace(surcharges=surcharges) if capacity else rule
+            self.actions_ = rule.actions
+            prices = dict(zip(rule.actions.tolist(), surcharges.tolist(), strict=True))
+            self.shadow_prices_ = {action: prices[action] for action in capacity}
+        return self
+
+    def _resolved(self) -> DecisionPolicy:
+        """Return this policy, with the default estimator in place of None."""
+        if self.estimator is not None:
+            return self
+        resolved = copy(self)
+        resolved.estimator = booster = AdaCostClassifier(random_state=0)
+        # Splits by position do not apply to the part of the rows that a fold fits on.
+        is_splitter = hasattr(self.cv, "split")
+        is_positional = isinstance(self.cv, list | tuple | PredefinedSplit)
+        if not self.capacity if is_positional else is_splitter:
+            booster.set_params(cv=self.cv)
+        if is_routing():
+            booster.set_fit_request(sample_weight=True)
+        return resolved
+
+    def _read_rule(self, estimator: Estimator, data: TrainingData) -> LeastCostRule:
+        X, classes, y, weights, _ = data
+        class_weights, factors = np.bincount(y, weights, len(classes)), None
+        if self.class_prior is not None:
+            factors = prior_factors(self.class_prior, classes, class_weights)
+            class_weights = class_weights * factors
+        spec = self.cost_matrix
+        if spec is None:
+            spec = inherited_costs(estimator)
+        costs = resolve_costs(
+            spec,
+            classes,
+            n_rows=len(y),
+            X=X,
+            class_weights=class_weights,
+            allow_actions=True,
+        )
+        means = mean_costs(costs, y, weights)
+        if (actions := stated_actions(spec)) is None:
+            check_mistakes_cost_more(means)
+            actions = classes
+        return LeastCostRule(classes, actions, spec, means, prior_factors=factors)
+
+    def _rule(self) -> LeastCostRule:
+        if not self.__sklearn_is_fitted__():  # check_is_fitted would build the tags.
+            check_is_fitted(self)
+        return self._rule_
+
+    def _model_proba(self, X: Data) -> Floats:
+        """Return the estimator's probabilities, before the rule corrects them."""
+        return class_scores(self.estimator_, X, "predict_proba", self.classes_)
+
+    def predict(self, X: Data) -> Array:
+        """Take the action of least expected cost plus surcharge, row by row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to decide on.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The actions.
+        """
+        return self._rule().decide(self._model_proba(X), X)
+
+    def predict_proba(self, X: Data) -> Floats:
+        """Predict the probability of each class, corrected to ``class_prior``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Probabilities, in the order of ``classes_``.
+        """
+        return self._rule().probabilities(self._model_proba(X))
+
+    def predict_cost(self, X: Data) -> Floats:
+        """Predict what each action would cost on average, without its surcharge.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to price.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_actions)
+            Expected costs, in the order of ``actions_``.
+        """
+        return self._rule().expected_costs(self._model_proba(X), X)
+
+    def allocate(self, X: Data, counts: dict[Label, int]) -> Array:
+        """Assign actions to a batch, at the least expected cost within exact counts.
+
+        Unlike with :meth:`predict`, a row's action depends on the other rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The batch.
+        counts : dict
+            The most rows that each limited action may take. They replace ``capacity``:
+            an action that is left out has no limit.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The actions.
+        """
+        rule = self._rule()
+        costs = rule.expected_regrets(self._model_proba(X), X)
+        limits = read_counts(counts, rule.actions, len(costs))
+        return rule.actions[allocate(costs, limits)]
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return minus the mean cost of the actions that :meth:`predict` takes.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to decide on.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights. ``class_prior`` does not reweight these rows, so weight those
+            of an undersampled extract here.
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
+        scorer = CostScorer(self._rule().cost_spec, metric="neg_cost")
+        return scorer(self, X, y, sample_weight=sample_weight)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return this estimator's own metadata requests, and those of ``estimator``."""
+        return make_router(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # It is no classifier, as it predicts actions, but its target is class labels.
+        tags.target_tags.required, tags.classifier_tags = True, ClassifierTags()
+        return with_wrapped_tags(tags, self._resolved())
+
+
+def _calibrates_itself(estimator: Estimator) -> bool:
+    return (
+        isinstance(estimator, LeastCostMixin)
+        and estimator.calibration is not None
+        and estimator._is_calibrated()
+    )
+
+
+def _price(
+    rule: LeastCostRule,
+    shares: Floats,
+    model: Estimator,
+    data: TrainingData,
+    held_out: HeldOut,
+) -> Floats:
+    """Check the held-out probabilities, and return each action's surcharge."""
+    rows, proba = held_out
+    y, weights = data.y[rows], held_out_weights(as_row_counts(data.weights), rows)
+    warn_if_miscalibrated(type(model).__name__, proba, y, weights, data.classes)
+    if np.isinf(shares).all():
+        return np.zeros(len(shares))
+    if rule.prior_factors is not None:
+        weights = weights * rule.prior_factors[y]
+    costs = rule.expected_regrets(proba, take_rows(data.X, rows))
+    return find_surcharges(costs, weights, shares)
