@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class ActionCosts:
     10.0
     """
 
-    costs: Mapping[Label, Cell | Mapping[Label, Cell]]
+    costs: Mapping[Label, Any]
 
     def __post_init__(self) -> None:
         if not isinstance(self.costs, Mapping) or len(self.costs) < 2:

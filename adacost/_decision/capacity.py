@@ -119,7 +119,8 @@ def _joint_surcharges(
     while planned.sum() >= weights.sum() - tolerance:
         transport.limit(planned, tolerance)
         loads = transport.flows.sum(axis=0)
-        surcharges = _least_prices(transport, loads < planned - tolerance)
+        has_room = loads < planned - tolerance
+        surcharges = _least_prices(transport, has_room, planned <= tolerance)
         overrun = _loads(costs, weights, surcharges) - room
         if not (is_over := overrun > tolerance).any():
             return surcharges
@@ -134,7 +135,7 @@ def _joint_surcharges(
     )
 
 
-def _least_prices(transport: Transport, has_room: Array) -> Floats:
+def _least_prices(transport: Transport, has_room: Array, is_closed: Array) -> Floats:
     """Return the least prices at which no row prefers another action to its own."""
     moving = transport.moving_costs()
     prices, n_actions = np.zeros(len(moving)), len(moving)
@@ -145,8 +146,10 @@ def _least_prices(transport: Transport, has_room: Array) -> Floats:
     is_tied = moving + prices - prices[:, None] <= margin / 100
     # Each price is set by a row of another action that ties. One margin for each link
     # in that chain sends such rows toward the actions that have room.
-    is_free = (prices <= margin / 100) & np.isfinite(moving.diagonal())
+    is_free = (prices <= margin / 100) & ~is_closed
     depth = start = np.where(has_room, 0, np.where(is_free, n_actions, np.inf))
     for _ in range(n_actions):
         depth = np.minimum(depth, np.where(is_tied, depth[:, None] + 1, np.inf).min(0))
-    return prices + margin * np.where(depth < start, depth, 0)
+    # An action that may take no rows must lose every tie.
+    depth = np.where(is_closed, 2 * n_actions, np.where(depth < start, depth, 0))
+    return prices + margin * depth

@@ -61,7 +61,7 @@ def _move_rows(
     from_action, by_row = np.empty(n_actions, np.int64), np.empty(n_actions, np.int64)
     while excess.max() > tolerance:
         # Dijkstra's search, from the fullest action to the nearest one with room.
-        source = a = excess.argmax()
+        source = a = int(excess.argmax())
         for b in range(n_actions):
             distance[b], is_settled[b], by_row[b] = np.inf, False, -1
         distance[a] = 0

@@ -6,7 +6,7 @@ from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metadata_routing import MetadataRouter
@@ -193,7 +193,9 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
                 model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
                 surcharges = _price(rule, shares, model, fitter.data, held_out)
             else:
-                model = fitter.fit_all_rows()
+                # Weightless rows stay in, as the estimator's cv may name positions.
+                labels = rule.classes[fitter.data.y]
+                model = clone(fitter.estimator).fit(X, labels, **fitter.fit_params)
             keep_fitted(self, model, fitter)
             self._rule_ = rule._replace(surcharges=surcharges) if capacity else rule
             self.actions_ = rule.actions

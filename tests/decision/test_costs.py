@@ -169,7 +169,7 @@ def test_bad_fixed_costs(cost_matrix, classes, message):
 )
 def test_bad_costs_in_x(fn, X, message):
     with pytest.raises(ValueError, match=message):
-        resolve(BinaryCosts(fn=fn), X=X)
+        resolve(BinaryCosts(1, fn), X=X)
 
 
 def test_a_function_must_return_a_matrix_per_row():
@@ -202,8 +202,8 @@ def test_binary_costs_refuse_a_bad_cell_at_once(cell):
 def test_scaled_amounts_warn_but_gains_for_right_answers_do_not(cell):
     scaled = pd.DataFrame({"Amount": [-0.6, -0.8, 1.4]})
     with pytest.warns(UserWarning, match="down to -0.8.*MinimumCostClassifier"):
-        resolve(BinaryCosts(fn=cell), X=scaled)
-    assert resolve(BinaryCosts(tp=cell), X=scaled)[1, 1, 1] == -0.8
+        resolve(BinaryCosts(1, cell), X=scaled)
+    assert resolve(BinaryCosts(1, 1, tp=cell), X=scaled)[1, 1, 1] == -0.8
 
 
 def test_a_positive_majority_warns_unless_confirmed():

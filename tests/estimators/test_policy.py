@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ from sklearn.model_selection import (
 )
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from adacost import (
     ActionCosts,
@@ -71,9 +72,15 @@ X, Y = payments(2000)
 FROZEN = FrozenEstimator(logistic().fit(*payments(5000, seed=9)))
 
 
-@parametrize_with_checks([DecisionPolicy(), DecisionPolicy(LogisticRegression())])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
+@pytest.mark.parametrize("estimator", [None, LogisticRegression()])
+def test_scikit_learn_checks_pass_with_nothing_excused(estimator):
+    with warnings.catch_warnings():
+        # The checks fit on a few rows of noise, which draws warnings by design.
+        warnings.simplefilter("ignore")
+        results = check_estimator(DecisionPolicy(estimator), on_skip=None)
+    skipped = {each["check_name"] for each in results if each["status"] != "passed"}
+    assert skipped <= {"check_array_api_input"}
+    assert len(results) > 35
 
 
 def test_without_limits_it_takes_the_argmin_worked_by_hand():

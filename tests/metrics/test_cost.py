@@ -140,8 +140,8 @@ def test_inputs_are_left_alone():
         ("ok", {}, 0),
         ("ok", {"cost_matrix": "balanced"}, 0),
         ("ok", {"cost_matrix": {("fraud", "ok"): 5, ("ok", "ok"): 2}}, 2),
-        ("ok", {"cost_matrix": BinaryCosts(tn=2, tp=3, pos_label="fraud")}, 2),
-        ("fraud", {"cost_matrix": BinaryCosts(tn=2, tp=3, pos_label="fraud")}, 3),
+        ("ok", {"cost_matrix": BinaryCosts(1, 1, tn=2, tp=3, pos_label="fraud")}, 2),
+        ("fraud", {"cost_matrix": BinaryCosts(1, 1, tn=2, tp=3, pos_label="fraud")}, 3),
         ("b", {"cost_matrix": pd.DataFrame(np.diag([3, 2]), [*"ba"], [*"ba"])}, 3),
         ("b", {"cost_matrix": [[2, 1], [5, 3]], "labels": ["a", "b"]}, 3),
     ],
@@ -195,7 +195,7 @@ def test_an_absent_class_among_three_asks_for_labels(options):
         ([0, 1], [0, 1], {"sample_weight": [1]}, "one number per row"),
         ([0, 1], [0, 1], {"sample_weight": [1, -1]}, "not negative; row 1"),
         ([0, 1], [0, 1], {"sample_weight": [0, 0]}, "zero for every row"),
-        ([0, 1], [0, 1], {"cost_matrix": BinaryCosts(fn="Amount")}, "Pass X="),
+        ([0, 1], [0, 1], {"cost_matrix": BinaryCosts(1, "Amount")}, "Pass X="),
     ],
 )
 def test_bad_input(y_true, y_pred, options, message):
@@ -220,4 +220,4 @@ def test_report_prints_large_and_small_amounts():
 @pytest.mark.parametrize(("label", "pos_label"), [(1, "1"), ("ok", 1)])
 def test_a_pos_label_of_another_type_is_not_taken_for_an_absent_class(label, pos_label):
     with pytest.raises(ValueError, match="in spelling and in type"):
-        cost_loss([label], [label], BinaryCosts(tp=10, pos_label=pos_label))
+        cost_loss([label], [label], BinaryCosts(1, 1, tp=10, pos_label=pos_label))

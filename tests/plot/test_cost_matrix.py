@@ -45,7 +45,7 @@ def test_from_estimator_prices_weighted_predictions(model, data):
 
 def test_a_models_own_costs_are_read_from_the_x_that_it_receives(data):
     X, y = data
-    decider = MinimumCostClassifier(cost_matrix=BinaryCosts(fn=lambda X: X[:, 0] ** 2))
+    decider = MinimumCostClassifier(cost_matrix=BinaryCosts(1, lambda X: X[:, 0] ** 2))
     pipeline = make_pipeline(FunctionTransformer(np.fliplr), decider)
     search = GridSearchCV(pipeline, {}, cv=2).fit(X, y)
     missed = (y == 1) & (search.predict(X) == 0)

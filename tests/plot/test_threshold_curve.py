@@ -63,7 +63,7 @@ def test_the_default_cut_off_depends_on_the_scores(model, data):
 def test_the_models_own_costs_and_positive_class_are_the_default(data):
     X, y = data
     labels = np.where(y, "fraud", "ok")
-    costs = BinaryCosts(fn=lambda X: X[:, 0] ** 2, pos_label="fraud")
+    costs = BinaryCosts(1, lambda X: X[:, 0] ** 2, pos_label="fraud")
     model = MinimumCostClassifier(cost_matrix=costs).fit(X, labels)
     display = ThresholdCurveDisplay.from_estimator(model, X, labels)
     flagged = model.predict_proba(X)[:, 0] > display.best_threshold

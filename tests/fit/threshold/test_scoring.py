@@ -210,7 +210,7 @@ def test_a_ranking_metric_is_refused_with_the_reason(scoring):
         ({"scoring": cost_loss}, "scoring='neg_cost'"),
         ({"scoring": metrics.confusion_matrix}, "must return one number"),
         ({"scoring": lambda y, flags: np.nan}, "undefined"),
-        ({"scoring": "savings", "cost_matrix": BinaryCosts(tp=-9)}, "'neg_cost'"),
+        ({"scoring": "savings", "cost_matrix": BinaryCosts(1, 1, tp=-9)}, "'neg_cost'"),
         ({"cost_matrix": [[1, 0], [0, 5]]}, "negate them"),
         (
             {"scoring": make_cost_scorer(MATRIX), "cost_matrix": "balanced"},
