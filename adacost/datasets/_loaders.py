@@ -185,8 +185,6 @@ def _read_payments(path: str | os.PathLike[str]) -> Floats:
             f"{path} cannot be read as comma-separated UTF-8 text: "
             f"{str(error).strip()}. {remedy}"
         ) from error
-    if len(first) and not isinstance(first.index, pd.RangeIndex):
-        cells = _without_extra_fields(cells, path, remedy)
     cells = _with_published_names(cells, path, remedy)
     label = "Class" if "Class" in cells else "target"
     columns = [*_PAYMENT_FEATURES, label]
@@ -197,6 +195,8 @@ def _read_payments(path: str | os.PathLike[str]) -> Floats:
             f"and Class or target, between commas. It lacks {describe_labels(missing)} "
             f"and starts with {cells.columns[0]!r:.40}. {remedy}"
         )
+    if len(first) and not isinstance(first.index, pd.RangeIndex):
+        cells = _without_extra_fields(cells, path, remedy)
     cells = cells[columns].dropna(how="all")
     if cells.empty:
         raise ValueError(f"{path} must hold payments; got only a header. {remedy}")
@@ -224,7 +224,7 @@ def _without_extra_fields(cells: Any, path: Any, remedy: str) -> Any:
     numbers = cells.index.tolist()
     is_numbered = any(numbers == list(range(n, n + len(cells))) for n in (0, 1))
     # Were the extra field the last, the labels would be in the column before it.
-    if is_numbered and n_named > 1 and not cells.iloc[:, -2].isin((0, 1)).all():
+    if is_numbered and not cells.iloc[:, -2].isin((0, 1)).all():
         return cells
     raise ValueError(
         f"Each row of {path} must have as many fields as its header, {n_named}; the "

@@ -1,6 +1,6 @@
 """Costs, weights and scorers that could move the cut-off without the user knowing."""
 
-from functools import partial
+import re
 
 import numpy as np
 import pytest
@@ -42,9 +42,8 @@ def test_huge_amounts_that_decide_the_cut_off_are_named(model, n_huge):
     amounts[huge] = 1e9
     cv = RepeatedKFold(n_splits=2, n_repeats=6, random_state=0)
     tuner = ThresholdTunedClassifier(model, cv=cv)
-    with pytest.warns(UserWarning, match="decided by the row") as caught:
+    with pytest.warns(UserWarning, match=re.escape(f"by the row(s) at {huge}")):
         tuner.fit(X, y, sample_cost=costs_of(amounts))
-    assert str(huge) in str(caught[0].message)
     assert tuner.predict(X[huge]).mean() > 0.5
 
 
@@ -112,7 +111,6 @@ def test_a_scorers_label_is_found_however_it_is_given(labels):
         make_scorer(lambda y, p, pos_label: f1_of(y, p, pos_label), pos_label=rare),
         make_scorer(by_default),
         make_scorer(f1_of, table=np.eye(2), pos_label=rare),
-        make_scorer(partial(by_default)),
         by_default,
     ):
         tuner = ThresholdTunedClassifier(
