@@ -18,6 +18,7 @@ from adacost._estimators.wrapping import (
     warn_if_costs_ignored,
     with_wrapped_tags,
 )
+from adacost._fit.folds import warn_if_small_validation_set
 from adacost._fit.score_calibration import fit_score_calibration, trust_probabilities
 from adacost._utils.classifiers import class_scores
 from adacost._utils.pickling import exported_from
@@ -163,6 +164,8 @@ default=None
                 keep_fitted(self, fitter.fit_all_rows(), fitter)
                 self._calibration_ = trust_probabilities(len(self.classes_))
             else:
+                if fitter.is_frozen:
+                    warn_if_small_validation_set(fitter.data)
                 model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
                 keep_fitted(self, model, fitter)
                 self._calibration_ = fit_score_calibration(model, fitter.data, held_out)

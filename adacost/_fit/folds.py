@@ -170,6 +170,21 @@ def _warn_if_few_held_out(splits: list[Split], data: TrainingData) -> None:
         )
 
 
+def warn_if_small_validation_set(data: TrainingData) -> None:
+    """Warn if a frozen model is judged on very few rows of a class."""
+    counts = np.bincount(data.y[data.weights > 0])
+    short = np.flatnonzero((counts > 0) & (counts < _FEW_ROWS / 2))
+    if len(short):
+        worst = short[counts[short].argmin()]
+        warnings.warn(
+            f"The frozen model is judged on only {counts[worst]} row(s) of class "
+            f"{data.classes.tolist()[worst]!r}, too few to calibrate or to tune on. "
+            f"Give fit more rows of that class.",
+            UserWarning,
+            stacklevel=4,
+        )
+
+
 def _how_to_hold_out_more(splits: list[Split]) -> str:
     in_time_order = all(
         train.max(initial=-1) < test.min() for train, test in splits if len(test)

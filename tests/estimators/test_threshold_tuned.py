@@ -102,6 +102,7 @@ def test_a_tiny_cut_off_is_found_midway_between_two_scores():
     )
 
 
+@pytest.mark.filterwarnings("ignore:The frozen model is judged on only")
 def test_ties_go_to_the_fewest_mistakes():
     rows, labels = np.arange(8.0)[:, None], [0, 0, 0, 0, 1, 0, 1, 1]
     model = FrozenEstimator(LogisticRegression().fit(rows, labels))

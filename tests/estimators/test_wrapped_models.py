@@ -155,3 +155,11 @@ def test_scikit_learns_tuner_says_why_it_cannot_take_a_cost_scorer():
     scoring = make_cost_scorer(COSTS)
     with pytest.raises(AttributeError, match=r"Use adacost\.ThresholdTunedClassifier"):
         TunedThresholdClassifierCV(LogisticRegression(), scoring=scoring).fit(X, y)
+
+
+@each_wrapper
+def test_a_frozen_model_judged_on_one_rare_row_warns(wrapper):
+    model = FrozenEstimator(LogisticRegression().fit(X, y))
+    rows = np.r_[np.flatnonzero(y == 0), model.decision_function(X).argmax()]
+    with pytest.warns(UserWarning, match=r"only 1 row\(s\) of class 1"):
+        wrapper(model).fit(X[rows], y[rows])

@@ -8,7 +8,7 @@ import numpy as np
 
 from adacost._decision.sweep import Curve, ScoredRows
 from adacost._fit.cross_fitting import CrossFitter
-from adacost._fit.folds import make_splits
+from adacost._fit.folds import make_splits, warn_if_small_validation_set
 from adacost._fit.threshold.bootstrap import Tuning
 from adacost._fit.threshold.influence import warn_if_few_rows_decide
 from adacost._fit.threshold.limits import describe_uneven_weights
@@ -81,6 +81,8 @@ def tune_threshold(
         objective = UserObjective(goal.scoring, labels, rows.is_positive, X, metadata)
     curve, best = find_best_cut(rows, objective, constraints)
     _warn_if_constant(curve["objective"], goal.scoring)
+    if fitter.is_frozen:
+        warn_if_small_validation_set(data)
     if exact:
         cut = float(curve["threshold"][best])
         warn_if_few_rows_decide(rows, held_out, goal.scoring, constraints, cut)

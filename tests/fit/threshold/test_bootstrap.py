@@ -119,6 +119,7 @@ def test_an_interval_that_would_be_wrong_is_nan():
     tuner = tune(X, y, scoring="recall", min_recall=0.5, max_alert_rate=0.5)
     assert np.isfinite(tuner.threshold_interval_).all()
     rare = np.r_[np.zeros(99), 1]
-    tuner = tune(np.sort(X, axis=0), rare, min_precision=1, max_alert_rate=0.01)
+    with pytest.warns(UserWarning, match="judged on only 1 row"):
+        tuner = tune(np.sort(X, axis=0), rare, min_precision=1, max_alert_rate=0.01)
     with pytest.warns(UserWarning, match=r"only \d+ of 200 resamples"):
         assert np.isnan(tuner.threshold_interval_).all()
