@@ -7,7 +7,8 @@ import adacost
 
 PACKAGE = Path(adacost.__file__).parent
 PRIVATE = ["_utils", "_tree", "_features", "_decision", "_model", "_boosting", "_fit"]
-LAYERS = [*PRIVATE, "metrics", "_estimators", "datasets", "plot"]
+PUBLIC = ["datasets", "explain", "export", "dask", "plot"]
+LAYERS = [*PRIVATE, "metrics", "_estimators", *PUBLIC]
 
 
 def layers_imported_by(path):

@@ -1,5 +1,6 @@
 """Telling the user where an algorithm has broken down, and why."""
 
+import math
 import warnings
 
 from adacost._boosting.loop import Ensemble
@@ -17,10 +18,10 @@ _COSTLY_ROWS_WRONG = "The learner is wrong on most of the cost-weighted rows."
 
 def warn_of_breakdowns(
     ensembles: list[Ensemble], n_rounds: int, rule: UpdateRule
-) -> None:
-    """Warn of a learner no better than chance, and of negative votes."""
+) -> bool:
+    """Warn of a learner no better than chance or of negative votes, and tell if so."""
     chance_rounds = [e.chance_round for e in ensembles if e.chance_round]
-    if chance_rounds and min(chance_rounds) <= n_rounds + 1:
+    if is_at_chance := min(chance_rounds, default=math.inf) <= n_rounds + 1:
         outcome = "" if rule.is_real else ", so boosting stopped there"
         warnings.warn(
             f"The learner of round {min(chance_rounds)} is no better than chance on "
@@ -39,6 +40,7 @@ def warn_of_breakdowns(
             UserWarning,
             stacklevel=4,
         )
+    return is_at_chance or n_negative > 0
 
 
 def warn_of_one_answer(algorithm: str, margins: Floats) -> None:
@@ -51,3 +53,14 @@ def warn_of_one_answer(algorithm: str, margins: Floats) -> None:
             UserWarning,
             stacklevel=3,
         )
+
+
+def warn_of_nothing_learnt(evidence: str) -> None:
+    """Warn of a model that knows no more than the classes' shares."""
+    warnings.warn(
+        f"The model has learnt nothing: {evidence}. Check that the rows of y line up "
+        f"with those of X, that the columns vary, and that no row has nearly all of "
+        f"the sample_weight.",
+        UserWarning,
+        stacklevel=5,
+    )

@@ -7,8 +7,10 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from adacost._boosting.loop import Learner, TrainingRows
+from adacost._boosting.recipes import Recipe
 from adacost._boosting.updates import Outcomes, UpdateRule
-from adacost._model.booster import Classifiers, unweighted_votes
+from adacost._features.encoder import ColumnSelector
+from adacost._model.booster import Classifiers
 from adacost._model.margins import EPSILON, to_margins
 from adacost._utils.classifiers import check_classifier
 from adacost._utils.rows import Split, take_rows
@@ -40,7 +42,12 @@ class EstimatorTraining(NamedTuple):
     rows: TrainingRows
     rule: UpdateRule
     classes: Array
-    encoder: None = None  # The estimator takes the table as it is.
+    encoder: ColumnSelector
+
+    @property
+    def recipe(self) -> Recipe:
+        """The automatic learning rate and patience; the tree's settings are unused."""
+        return Recipe(max_depth=1)
 
     def learner(self, split: Split, random: np.random.RandomState) -> Learner:
         """Return a learner for the training rows of ``split``."""
@@ -52,7 +59,10 @@ class EstimatorTraining(NamedTuple):
 
     def pack(self, classifiers: list[Estimator], votes: Floats) -> Classifiers:
         """Return the classifiers as one model."""
-        return Classifiers(classifiers, votes, self.classes, self.rule.is_real)
+        rule = self.rule
+        return Classifiers(
+            classifiers, votes, self.classes, rule.is_real, rule.uniform_share
+        )
 
 
 class EstimatorLearner:
@@ -63,8 +73,10 @@ class EstimatorLearner:
     def __init__(
         self, training: EstimatorTraining, split: Split, random: np.random.RandomState
     ) -> None:
-        self._estimator, X, rows, rule, self._classes, _ = training
-        self._is_real, self._random = rule.is_real, random
+        self._estimator, X, rows, _, self._classes, selector = training
+        X = selector.encode(X)
+        self._random = random
+        self._votes_of = training.pack([], np.empty(0)).unweighted_votes
         self._X = take_rows(X, split.train)
         self._held_out = take_rows(X, split.test) if len(split.test) else None
         self._true, self._cost = rows.classes[split.train], rows.cost[split.train]
@@ -81,7 +93,7 @@ class EstimatorLearner:
         # Weights that sum to 1 would let a learner's regularisation swamp the data.
         weights = self._shares * self._total
         classifier.fit(self._X, self._classes[self._true], sample_weight=weights)
-        scores = unweighted_votes(classifier, self._X, self._classes, self._is_real)
+        scores = self._votes_of(classifier, self._X)
         predicted = scores.argmax(axis=1)
         confidence = scores[np.arange(len(scores)), self._true]
         return Outcomes(self._shares, self._true, predicted, confidence, self._cost)
@@ -89,9 +101,7 @@ class EstimatorLearner:
     def keep(self, vote: float, held_out_margins: Floats) -> Estimator:
         """Return the clone, and add its vote on the held-out rows."""
         if self._held_out is not None:
-            scores = unweighted_votes(
-                self._classifier, self._held_out, self._classes, self._is_real
-            )
+            scores = self._votes_of(self._classifier, self._held_out)
             held_out_margins += vote * to_margins(scores)
         return self._classifier
 

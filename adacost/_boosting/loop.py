@@ -58,8 +58,9 @@ class Ensemble:
 
     def boost(self, n_rounds: int, threads: Threads) -> Ensemble:
         """Add rounds, until there are ``n_rounds`` or no other can help."""
-        learner, rule = self._learner, self._rule
+        learner = self._learner
         while len(self.rounds) < n_rounds and not self.is_done:
+            rule = self._rule.in_round(len(self.rounds))
             outcomes = learner.fit(threads)
             error = outcomes.error
             is_chance = error >= 1 - 1 / rule.n_classes - 1e-12

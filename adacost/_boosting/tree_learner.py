@@ -7,10 +7,11 @@ import numpy as np
 from adacost._boosting.loop import TrainingRows
 from adacost._boosting.updates import Outcomes
 from adacost._model.forest import Tree, likeliest_classes
-from adacost._model.margins import centred_logs, to_margins
+from adacost._model.margins import centred_logs, mix_with_uniform, to_margins
 from adacost._tree import weighting
 from adacost._tree.growing import grow_tree
 from adacost._tree.histograms import build_histogram, lay_out
+from adacost._tree.monotonic import bound_leaves
 from adacost._tree.records import Binned, Sample
 from adacost._tree.splitting import SplitSettings
 from adacost._tree.traversal import find_training_leaves
@@ -29,6 +30,8 @@ class TreePlan(NamedTuple):
     binned: Binned
     rows: TrainingRows
     max_depth: int
+    random_depth: int | None  # of every second tree, which then has random cuts
+    directions: Indices  # by feature: 1 or -1 if class 1's share may only rise or fall
     n_features: int  # drawn for each tree
     smoothing: float
     uniform_share: float  # of a leaf's probability, spread equally over the classes
@@ -46,7 +49,7 @@ class TreeLearner:
         rows = plan.rows
         train = split.train[rows.start_weights[split.train] > 0]
         self.is_done_when_perfect = not plan.is_real
-        self._plan, self._held_out = plan, split.test
+        self._plan, self._held_out, self.binned = plan, split.test, plan.binned
         self._random = np.random.default_rng(seed)
         self._total = rows.weights[split.train].sum()
         weights = rows.start_weights[train]
@@ -55,6 +58,15 @@ class TreeLearner:
         self._leaves = np.empty(len(rows.classes), np.int32)
         self._n_classes = len(plan.class_order)
         self._all_features = np.arange(len(plan.binned.n_bins))
+        self._every_row = Sample(
+            np.arange(len(rows.classes), dtype=np.int32),
+            np.zeros_like(rows.classes),
+            rows.weights,
+        )
+        self._n_trees = 0
+        self._can_split = (
+            np.bincount(plan.binned.indices, minlength=len(self._all_features)) > 0
+        )
         self._class_cost = np.zeros(self._n_classes)
         self._class_cost[self._sample.classes] = rows.cost[train]
         if plan.subsample < 1:
@@ -70,11 +82,16 @@ class TreeLearner:
             nodes, gains = self._grow(self._all_rows(), self._all_features, threads)
         find_training_leaves(plan.binned, nodes, self._leaves)
         cells = self._sum_cells(nodes)
-        proba = self._probabilities(cells)
+        proba = self._probabilities(nodes, cells)
+        self._n_trees += 1
         confidence = centred_logs(proba)
         predicted = likeliest_classes(proba, plan.class_order)
         scores = confidence if plan.is_real else np.eye(self._n_classes)[predicted]
-        self._tree = Tree(nodes, gains / self._total, proba, to_margins(scores))
+        covers = weighting.sum_cells(self._every_row, self._leaves, len(nodes), 1)
+        weighting.sum_subtrees(nodes, covers)
+        self._tree = Tree(
+            nodes, gains / self._total, proba, to_margins(scores), covers[:, 0]
+        )
 
         if plan.is_per_row:
             train, true, weights = self._sample
@@ -90,13 +107,17 @@ class TreeLearner:
         n_nodes, n_classes = len(nodes), self._n_classes
         return weighting.sum_cells(self._sample, self._leaves, n_nodes, n_classes)
 
-    def _probabilities(self, cells: Floats) -> Floats:
+    def _probabilities(self, nodes: Array, cells: Floats) -> Floats:
+        directions = self._plan.directions
+        if is_monotonic := directions.any():
+            cells = cells.copy()
+            weighting.sum_subtrees(nodes, cells)
         smoothed = cells + self._plan.smoothing / self._n_classes
         shares = smoothed / smoothed.sum(axis=1, keepdims=True)
-        # Mix with the uniform distribution: the logarithm of an absent class's tiny
-        # share would dominate the vote.
-        uniform_share = self._plan.uniform_share
-        return (1 - uniform_share) * shares + uniform_share / self._n_classes
+        if is_monotonic:
+            shares[:, 1] = bound_leaves(nodes, shares[:, 1], directions)
+            shares[:, 0] = 1 - shares[:, 1]
+        return mix_with_uniform(shares, self._plan.uniform_share)
 
     def keep(self, vote: float, held_out_margins: Floats) -> Tree:
         """Return the tree, and add its vote on the held-out rows."""
@@ -143,6 +164,12 @@ class TreeLearner:
         self, sample: Sample, features: Indices, threads: Threads
     ) -> tuple[Array, Floats]:
         plan = self._plan
+        depth, cut_seed = plan.max_depth, 0
+        if plan.random_depth and self._n_trees % 2:
+            depth, cut_seed = plan.random_depth, int(self._random.integers(1, 2**31))
+        # Wide sparse data has many empty columns, which are not worth a histogram.
+        if not len(plan.binned.by_feature) and self._can_split[features].any():
+            features = features[self._can_split[features]]
         root, slots = self._root_histogram(sample, features, threads)
         # With two classes, sorting categories by either's share gives the same cuts.
         by_share_of = plan.class_order[: 1 if self._n_classes == 2 else None]
@@ -153,8 +180,10 @@ class TreeLearner:
             plan.smoothing,
             _CATEGORY_SMOOTHING,
             _TOLERANCE * self._total,
+            plan.directions,
+            cut_seed,
         )
-        return grow_tree(plan.binned, sample, root, settings, plan.max_depth)
+        return grow_tree(plan.binned, sample, root, settings, depth)
 
     def _root_histogram(
         self, sample: Sample, features: Indices, threads: Threads

@@ -4,6 +4,7 @@ import math
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from adacost._boosting.recipes import Recipe
 from adacost._tree.records import MAX_BINS, MAX_DEPTH
 from adacost._utils.validation import check_choice, check_number
 
@@ -13,7 +14,7 @@ _RELEASED_DEFAULTS: dict[str, list[Any]] = {
     "max_depth": ["auto"],
     "max_features": [0.7],
     "max_bins": [255],
-    "smoothing": [20.0],
+    "smoothing": [20.0, "auto"],
     "subsample": ["auto"],
 }
 
@@ -42,7 +43,8 @@ class TreeOptions(NamedTuple):
                 "A share as max_features", self.max_features, 0, 1, above_low=True
             )
         check_number("max_bins", self.max_bins, 2, MAX_BINS, integer=True)
-        check_number("smoothing", self.smoothing, 0, above_low=True)
+        if self.smoothing != "auto":
+            check_number("smoothing", self.smoothing, 0, above_low=True)
         if self.subsample != "auto":
             check_number(
                 "subsample, if not 'auto',", self.subsample, 0, 1, above_low=True
@@ -58,7 +60,18 @@ class TreeOptions(NamedTuple):
                     f"estimator=None."
                 )
 
-    def count_features(self, n_features: int) -> int:
+    def override(self, recipe: Recipe) -> Recipe:
+        """Put the options that are not ``"auto"`` into a recipe."""
+        if self.max_depth != "auto":
+            depth = int(self.max_depth or MAX_DEPTH)
+            recipe = recipe._replace(max_depth=depth, random_depth=None)
+        if self.smoothing != "auto":
+            recipe = recipe._replace(smoothing=self.smoothing)
+        if self.subsample != "auto":
+            recipe = recipe._replace(subsample=self.subsample, most_rows=math.inf)
+        return recipe
+
+    def count_features(self, n_features: int, n_columns: int) -> int:
         """Return how many features each tree draws."""
         match self.max_features:
             case None:
@@ -67,13 +80,13 @@ class TreeOptions(NamedTuple):
                 count = math.sqrt(n_features)
             case "log2":
                 count = math.log2(n_features)
-            case Integral() if int(self.max_features) > n_features:
+            case Integral() if int(self.max_features) > n_columns:
                 raise ValueError(
-                    f"max_features must be at most the {n_features} features of X; got "
+                    f"max_features must be at most the {n_columns} features of X; got "
                     f"{self.max_features}. Use None for all of them."
                 )
             case Integral():
-                count = int(self.max_features)
+                count = min(int(self.max_features), n_features)
             case share:
                 count = share * n_features
         return max(math.ceil(count - 1e-9), 1)

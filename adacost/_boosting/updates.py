@@ -1,5 +1,6 @@
 """What one round does: the learner's vote, and the change in the rows' weights."""
 
+import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -54,6 +55,14 @@ class UpdateRule(NamedTuple):
     learning_rate: float
     n_classes: int
     n_rounds: int
+    uniform_share: float  # of a learner's probabilities; see ``mix_with_uniform``
+    rate_growth: float = 0.0  # per round, up to top_rate
+    top_rate: float = math.inf
+
+    def in_round(self, index: int) -> "UpdateRule":
+        """Return the rule with the learning rate of one round, counted from 0."""
+        rate = min(self.learning_rate + index * self.rate_growth, self.top_rate)
+        return self._replace(learning_rate=rate)
 
     @property
     def is_real(self) -> bool:

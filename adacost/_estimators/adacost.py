@@ -23,6 +23,7 @@ from adacost._boosting.updates import (
 )
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.least_cost import LeastCostMixin
+from adacost._features.roles import ColumnRoles, read_roles
 from adacost._features.tables import check_table
 from adacost._fit.booster import BoostingSettings, fit_booster
 from adacost._fit.training_data import read_training_data
@@ -41,12 +42,13 @@ if TYPE_CHECKING:
 class AdaCostClassifier(LeastCostMixin, BaseCostEstimator):
     """Boosting that knows what mistakes cost, and predicts the cheapest class.
 
-    By default it boosts small trees on each of three folds, stops when the held-out
+    By default it boosts small trees on each of several folds, stops when the held-out
     rows gain no more, calibrates on them, and decides row by row by least expected
     cost. With ``calibration=None`` it is the textbook algorithm. It takes arrays,
-    sparse matrices, and pandas or Polars frames with text and missing values.
+    sparse matrices, and pandas, Polars or Arrow tables with text, dates and missing
+    values.
 
-    Read more in :ref:`how_it_works`.
+    Read more in :ref:`how_it_works` and :ref:`tables`.
 
     Parameters
     ----------
@@ -73,29 +75,32 @@ default=None
         and ``"AsymBoost"`` are baselines for two classes.
     n_estimators : int, default=500
         The number of rounds; with calibration, the most that may be kept.
-    learning_rate : float, default=0.1
-        Shrinks each vote and each weight update. The papers use 1.
+    learning_rate : float or "auto", default="auto"
+        Shrinks each vote and each weight update. The papers use 1. ``"auto"`` is from
+        0.04 to 0.3 in the default model, and otherwise 0.1.
     calibration : {"auto", "sigmoid"} or None, default="auto"
         With ``"sigmoid"``, ``predict_proba`` is a true probability and ``predict`` is
         the class of least expected cost. With None, one ensemble is boosted on all
         rows, ``predict`` is its vote, and ``predict_proba`` leans toward the costly
         class. Calibration undoes a beta's lean, so ``"auto"`` calibrates unless you
         give a beta of your own or choose a published variant.
-    cv : int, splitter or list of (train, test) pairs, default=3
+    cv : int, "auto", splitter or list of (train, test) pairs, default="auto"
         With calibration, one ensemble is boosted per split. An integer gives shuffled,
-        stratified folds that keep ``groups`` together.
+        stratified folds that keep ``groups`` together. ``"auto"`` is 5, or 3 on over
+        50,000 rows.
     max_depth : int, "auto" or None, default="auto"
         The depth of the built-in tree, at most 1,000, which None stands for. ``"auto"``
-        is 6 with calibration, or 8 for more than two classes. Without, it is 1, as in
-        AdaBoost: deeper trees soon fit every training row, and then costs and beta have
-        no mistakes to act on.
+        is from 6 to 14 with calibration, where every second tree has random cuts.
+        Without, it is 1, as in AdaBoost: deeper trees soon fit every
+        training row, and then costs and beta have no mistakes to act on.
     max_features : int, float, {"sqrt", "log2"} or None, default=0.7
         How many features, or what share of them, each built-in tree draws. None is all.
     max_bins : int, default=255
         The most bins per numeric feature, from 2 to 255.
-    smoothing : float, default=20.0
+    smoothing : float or "auto", default="auto"
         The weight, counted in rows, that each leaf is given beyond its own. It keeps
-        the vote of a small or pure leaf modest.
+        the vote of a small or pure leaf modest. ``"auto"`` is 30 in the default model,
+        or 5 for more than two classes, and otherwise 20.
     subsample : float or "auto", default="auto"
         The share of rows, at most, from which each built-in tree chooses its splits.
         Rows are drawn by weight, and leaves are weighed on all rows. ``"auto"`` is 1
@@ -107,6 +112,21 @@ default=None
         Above 0, show a progress bar.
     random_state : int, RandomState or None, default=None
         Seeds the folds, the draws of rows and features, and the weak learner.
+    categorical_features : "from_dtype", list, mask or None, default="from_dtype"
+        The columns whose numbers are codes with no order, by name, by position or as a
+        boolean mask. ``"from_dtype"`` takes those with a categorical dtype, and None
+        takes none. Text is always categorical.
+    exclude_features : list, mask or None, default=None
+        Columns that the costs may read and the model does not learn from, by name, by
+        position or as a boolean mask.
+    monotonic_cst : dict, array-like of shape (n_features,) or None, default=None
+        For two classes: 1 if the probability of ``classes_[1]`` may never fall as a
+        column rises, -1 if it may never rise, and 0 for no constraint. The keys of a
+        dict are names or positions. It holds for any input that is not missing.
+    refit : bool or "auto", default="auto"
+        With calibration, whether to boost one final ensemble on all rows, for the
+        rounds that the splits chose. ``"auto"`` does so if some rows are in no training
+        split, as the newest are under ``TimeSeriesSplit``.
 
     Attributes
     ----------
@@ -161,17 +181,21 @@ default=None
         beta: Any = "auto",
         algorithm: str = "SAMME.R",
         n_estimators: int = 500,
-        learning_rate: float = 0.1,
+        learning_rate: float | str = "auto",
         calibration: str | None = "auto",
-        cv: Any = 3,
+        cv: Any = "auto",
         max_depth: int | str | None = "auto",
         max_features: float | str | None = 0.7,
         max_bins: int = 255,
-        smoothing: float = 20.0,
+        smoothing: float | str = "auto",
         subsample: float | str = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
+        categorical_features: Any = "from_dtype",
+        exclude_features: Any = None,
+        monotonic_cst: Any = None,
+        refit: bool | str = "auto",
     ) -> None:
         self.estimator = estimator
         self.cost_matrix = cost_matrix
@@ -189,6 +213,10 @@ default=None
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
+        self.categorical_features = categorical_features
+        self.exclude_features = exclude_features
+        self.monotonic_cst = monotonic_cst
+        self.refit = refit
 
     def fit(
         self,
@@ -236,7 +264,12 @@ default=None
         checks.check_choice("algorithm", self.algorithm, ALGORITHMS)
         checks.check_choice("calibration", self.calibration, ("auto", "sigmoid", None))
         checks.check_number("n_estimators", self.n_estimators, 1, integer=True)
-        checks.check_number("learning_rate", self.learning_rate, 0, above_low=True)
+        if self.learning_rate != "auto":  # A larger one would overflow the margins.
+            checks.check_number(
+                "learning_rate", self.learning_rate, 0, 1e100, above_low=True
+            )
+        if not isinstance(self.refit, bool | np.bool_):
+            checks.check_choice("refit, if not True or False,", self.refit, ("auto",))
         checks.check_n_jobs(self.n_jobs)
         if is_own_beta(self.beta) and self.algorithm not in ALGORITHMS_WITH_BETA:
             raise ValueError(
@@ -253,19 +286,50 @@ default=None
     def _tree_options(self) -> TreeOptions:
         return TreeOptions(*(getattr(self, name) for name in TreeOptions._fields))
 
+    def _roles(self) -> ColumnRoles:
+        roles = read_roles(
+            self.categorical_features,
+            self.exclude_features,
+            self.monotonic_cst,
+            getattr(self, "feature_names_in_", None),
+            self.n_features_in_,
+        )
+        is_monotonic = roles.directions.any()
+        if self.estimator is not None and (is_monotonic or roles.has_categories):
+            raise ValueError(
+                "categorical_features and monotonic_cst are options of the built-in "
+                "tree; got one beside an estimator. Set it on the estimator, or leave "
+                "estimator=None."
+            )
+        if is_monotonic:
+            remedy = "Fit one class against the rest."
+            checks.require_two_classes(self.classes_, "monotonic_cst", remedy)
+            if self.algorithm in VARIANTS:
+                raise ValueError(
+                    f"monotonic_cst needs votes that are never negative; those of "
+                    f"algorithm={self.algorithm!r} can be. Use 'SAMME.R' or 'SAMME'."
+                )
+        return roles
+
     def _settings(self) -> BoostingSettings:
         if self.algorithm in VARIANTS:
             subject = f"algorithm={self.algorithm!r}"
             checks.require_two_classes(self.classes_, subject, "Use 'SAMME.R'.")
         is_fan = self.algorithm == "Fan"
         beta = resolve_beta(self.beta, self.classes_, self.cost_matrix_, is_fan)
-        rate, n_rounds = float(self.learning_rate), int(self.n_estimators)
+        has_auto_rate, n_rounds = self.learning_rate == "auto", int(self.n_estimators)
+        rate = np.nan if has_auto_rate else float(self.learning_rate)
+        n_classes = len(self.classes_)
+        mixed = 1 - 2 / n_classes if self._is_calibrated() else 0.0
         return BoostingSettings(
             learner=self._tree_options() if self.estimator is None else self.estimator,
-            rule=UpdateRule(self.algorithm, beta, rate, len(self.classes_), n_rounds),
+            rule=UpdateRule(self.algorithm, beta, rate, n_classes, n_rounds, mixed),
+            roles=self._roles(),
+            has_auto_rate=has_auto_rate,
             has_beta_function=callable(self.beta),
             is_calibrated=self._is_calibrated(),
             cv=self.cv,
+            refit=self.refit,
             n_jobs=self.n_jobs,
             verbose=self.verbose,
             random=check_random_state(self.random_state),
@@ -303,12 +367,12 @@ default=None
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each feature's share of the gain of all splits, weighed by the votes.
+        """Each column's share of the gain of all splits, weighed by the votes.
 
         With an ``estimator``, it is the weighted mean of the learners' own importances.
         """
         check_is_fitted(self)
-        return self._booster_.learners.importances(self.estimator_weights_)
+        return self._booster_.importances(self.estimator_weights_)
 
     def staged_predict(self, X: Data, sample_cost: Data = None) -> Iterator[Array]:
         """Yield :meth:`predict` after each round, for the same arguments.

@@ -1,6 +1,8 @@
-"""Reading arrays, sparse matrices and data frames as the columns that trees split."""
+"""Checking arrays, sparse matrices and data frames, and taking their columns."""
 
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -8,56 +10,9 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from adacost._features.columns import (
-    Categories,
-    Column,
-    encode_column,
-    learn_column,
-    refuse_infinity,
-)
-from adacost._utils.pickling import saved_as
-from adacost._utils.typing import Data, Estimator, Features, Floats, Indices
+from adacost._features.columns import LARGEST_EXACT_INTEGER, Column
+from adacost._utils.typing import Data, Estimator, Features, Indices
 from adacost._utils.validation import describe_labels
-
-
-@saved_as("encoder")
-class Encoder(NamedTuple):
-    """Turns a table into features, the way that the training table was."""
-
-    n_columns: int
-    categories: dict[int, Categories]  # by position, for the columns that have them
-
-    @property
-    def n_categories(self) -> Indices:
-        """Count each column's categories; 0 for a numeric one."""
-        counts = np.zeros(self.n_columns, np.int64)
-        counts[list(self.categories)] = list(map(len, self.categories.values()))
-        return counts
-
-    def encode(self, X: Data) -> Features:
-        """Return the features of a checked table."""
-        if _is_numeric(X) and not any(self.categories.values()):
-            _check_finite(X)
-            return _by_feature(X)
-        if sparse.issparse(X):
-            raise ValueError(
-                "This model was fitted on a table with categories; got a sparse "
-                "matrix. Pass the same kind of table as in fit."
-            )
-        return [
-            encode_column(column, self.categories.get(position))
-            for position, column in enumerate(_columns(X))
-        ]
-
-
-def fit_encoder(X: Data, weights: Floats) -> tuple[Encoder, Features]:
-    """Find the categories in a checked table, and return its features too."""
-    if _is_numeric(X):
-        encoder = Encoder(X.shape[1], {})
-        return encoder, encoder.encode(X)
-    learned = [learn_column(column, weights) for column in _columns(X)]
-    categories = {f: known for f, (_, known) in enumerate(learned) if known is not None}
-    return Encoder(len(learned), categories), [values for values, _ in learned]
 
 
 def check_table(model: Estimator, X: Data, *, reset: bool = False) -> Data:
@@ -79,7 +34,15 @@ def _as_table(X: Data) -> Data:
             raise ValueError(
                 f"X must have at least 1 sample and 1 feature; got shape {X.shape}."
             )
+        _check_unique_names(X)
         return X
+    if nw.dependencies.is_into_series(X) or type(X).__module__.startswith("pyarrow"):
+        raise ValueError(
+            f"Expected a 2-dimensional table as X; got a {type(X).__name__}. Make it a "
+            f"data frame or an Arrow Table, with a column for each feature."
+        )
+    if np.ma.isMaskedArray(X):
+        X = np.ma.filled(X if X.dtype.kind == "f" else X.astype(object), np.nan)
     if type(X).__name__ == "LazyFrame" or nw.dependencies.is_dask_dataframe(X):
         raise TypeError(
             "X must be in memory; got a lazy frame. Collect it first, or score a Dask "
@@ -94,6 +57,16 @@ def _as_table(X: Data) -> Data:
         ensure_all_finite=False,
         input_name="X",
     )
+
+
+def _check_unique_names(X: Data) -> None:
+    names = X.column_names if hasattr(type(X), "column_names") else list(X.columns)
+    if len(set(names)) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise ValueError(
+            f"Each column of X needs a name of its own; {name!r} stands {count} times. "
+            f"Rename or drop the repeats."
+        )
 
 
 def _check_columns(model: Estimator, X: Data, reset: bool) -> None:
@@ -114,11 +87,13 @@ def _check_columns(model: Estimator, X: Data, reset: bool) -> None:
         )
 
 
-def _is_numeric(X: Data) -> bool:
+def is_numeric(X: Data) -> bool:
+    """Tell whether a checked table is an array or a sparse matrix of numbers."""
     return sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "fiub")
 
 
-def _by_feature(X: Data) -> Any:
+def by_feature(X: Data) -> Features:
+    """Return the columns of a numeric table."""
     if not sparse.issparse(X):
         return X.T
     columns = sparse.csr_array(X.T, dtype=np.float64, copy=True)
@@ -126,33 +101,40 @@ def _by_feature(X: Data) -> Any:
     return columns
 
 
-def _check_finite(X: Data) -> None:
-    values = X.data if sparse.issparse(X) else X
-    if values.dtype.kind == "f" and np.isinf(values).any():
-        if sparse.issparse(X):
-            entries = X.tocoo()
-            first = np.isinf(entries.data).argmax()
-            row, feature = entries.row[first], entries.col[first]
-        else:
-            row, feature = np.argwhere(np.isinf(X))[0]
-        refuse_infinity(f"Column {feature}", row)
-
-
-def _columns(X: Data) -> list[Column]:
+def read_columns(X: Data, skipped: Collection[int] = ()) -> list[Column]:
+    """Return the columns of a checked, dense table; ``skipped`` ones are all zero."""
     if isinstance(X, np.ndarray):
-        return [Column(f"Column {f}", values) for f, values in enumerate(X.T)]
-    frame = nw.from_native(X, eager_only=True)
-    return [_frame_column(series) for series in frame.iter_columns()]
+        return [Column(position, values) for position, values in enumerate(X.T)]
+    zeros = np.zeros(X.shape[0])
+    return [
+        Column(series.name, zeros) if position in skipped else _frame_column(series)
+        for position, series in enumerate(nw.from_native(X).iter_columns())
+    ]
+
+
+def take_columns(X: Data, positions: Indices) -> Data:
+    """Return some columns of a checked table, in the same kind of container."""
+    if nw.dependencies.is_into_dataframe(X):
+        return nw.from_native(X, eager_only=True)[:, positions.tolist()].to_native()
+    return X[:, positions]
 
 
 def _frame_column(series: Any) -> Column:
-    title, dtype = f"Column {series.name!r}", series.dtype
-    if dtype.is_temporal():
-        return Column(title, np.empty(0, "datetime64[s]"))
-    if dtype.is_integer() or dtype.is_float():
+    name, dtype, native = series.name, series.dtype, series.to_native()
+    is_zoned = dtype == nw.Datetime and dtype.time_zone is not None
+    if is_zoned:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    is_number = dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean
+    if (is_number or dtype.is_temporal()) and dtype not in (nw.Int128, nw.UInt128):
         values = series.to_numpy()
-        if values.dtype != object:
-            return Column(title, values, series.name)
+        # Missing values turn integers into floats, which round the largest ones.
+        is_rounded = dtype.is_integer() and values.dtype.kind == "f"
+        is_rounded = is_rounded and (np.abs(values) >= LARGEST_EXACT_INTEGER).any()
+        if values.dtype != object and not is_rounded:
+            return Column(name, values, is_zoned=is_zoned)
+    is_categorical = dtype in (nw.Categorical, nw.Enum)
+    if hasattr(getattr(native, "cat", None), "codes"):  # pandas; to_list would round
+        levels = np.fromiter([*native.cat.categories, None], object)
+        return Column(name, levels[native.cat.codes.to_numpy()], is_categorical)
     values = np.fromiter(series.to_list(), object, len(series))
-    values[series.is_null().to_numpy()] = None
-    return Column(title, values, series.name, dtype in (nw.Categorical, nw.Enum))
+    return Column(name, values, is_categorical, is_zoned)

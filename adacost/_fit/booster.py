@@ -1,16 +1,27 @@
 """Fitting a booster, from checked arguments to the values that prediction needs."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from adacost._boosting.breakdowns import warn_of_breakdowns, warn_of_one_answer
+from adacost._boosting.breakdowns import (
+    warn_of_breakdowns,
+    warn_of_nothing_learnt,
+    warn_of_one_answer,
+)
 from adacost._boosting.estimator_learner import EstimatorTraining
-from adacost._boosting.loop import Ensemble
+from adacost._boosting.loop import Ensemble, TrainingRows
+from adacost._boosting.recipes import count_folds
 from adacost._boosting.start_weights import start_rows
 from adacost._boosting.tree_options import TreeOptions
 from adacost._boosting.tree_training import TreeTraining
 from adacost._boosting.updates import VARIANTS, UpdateRule
+from adacost._features.encoder import ColumnSelector
+from adacost._features.fitting import TrainingFeatures
+from adacost._features.rates import RateCounter, draw_parts
+from adacost._features.roles import ColumnRoles
+from adacost._fit.blending import Blend, blend_with_linear_model
+from adacost._fit.calibration import Calibrator
 from adacost._fit.early_stopping import (
     Stopped,
     boost_all_rounds,
@@ -19,19 +30,25 @@ from adacost._fit.early_stopping import (
 from adacost._fit.folds import make_splits
 from adacost._fit.training_data import TrainingData
 from adacost._model.booster import Booster
-from adacost._utils.rows import Split
-from adacost._utils.threads import start_threads
-from adacost._utils.typing import Estimator, Floats
+from adacost._model.forest import Forest
+from adacost._utils.rows import Split, held_out_weights
+from adacost._utils.threads import Threads, start_threads
+from adacost._utils.typing import Estimator, Floats, Indices
+
+_Training: TypeAlias = TreeTraining | EstimatorTraining
 
 
 class BoostingSettings(NamedTuple):
     """The checked parameters of ``AdaCostClassifier``."""
 
     learner: Estimator | TreeOptions
+    roles: ColumnRoles
     rule: UpdateRule
+    has_auto_rate: bool
     has_beta_function: bool
     is_calibrated: bool
     cv: Any
+    refit: bool | str
     n_jobs: int | None
     verbose: int
     random: np.random.RandomState
@@ -50,47 +67,158 @@ def fit_booster(
     data: TrainingData, costs: Floats, mean_costs: Floats, settings: BoostingSettings
 ) -> BoosterFit:
     """Boost one ensemble on all rows or, with calibration, one on each fold."""
-    learner, rule, has_beta_function, is_calibrated, cv, n_jobs, verbose, random = (
-        settings
-    )
+    rule, is_calibrated = settings.rule, settings.is_calibrated
     rows = start_rows(data.y, data.weights, costs, mean_costs, rule, is_calibrated)
-    if is_calibrated:
-        splits = make_splits(cv, data, seed=random.randint(2**31 - 1))
-    else:
-        train = np.flatnonzero(data.weights).astype(np.int32)
-        splits = [Split(train, train[:0])]
-    is_per_row = has_beta_function or (rule.algorithm in VARIANTS and costs.ndim == 3)
-    with start_threads(n_jobs) as threads:
-        training: TreeTraining | EstimatorTraining
-        if isinstance(learner, TreeOptions):
-            training = TreeTraining(
-                data.X, rows, rule, learner, threads, is_calibrated, is_per_row
-            )
-        else:
-            training = EstimatorTraining(learner, data.X, rows, rule, data.classes)
-        ensembles = [
-            Ensemble(training.learner(split, random), rule, len(split.test))
-            for split in splits
-        ]
+    splits = _draw_splits(data, settings) if is_calibrated else []
+    with start_threads(settings.n_jobs) as threads:
+        training = _prepare(data, rows, splits, costs.ndim == 3, settings, threads)
+        if settings.has_auto_rate:
+            first, growth, top = training.recipe.learning_rates
+            rule = rule._replace(learning_rate=first, rate_growth=growth, top_rate=top)
+            settings = settings._replace(rule=rule)
         if is_calibrated:
-            stopped = boost_while_folds_gain(
-                ensembles, splits, rows, rule.n_rounds, n_jobs, verbose
-            )
-        else:
-            stopped = boost_all_rounds(ensembles[0], rule.n_rounds, threads, verbose)
-    warn_of_breakdowns(stopped.ensembles, stopped.n_rounds, rule)
+            return _fit_calibrated(training, data, splits, settings, threads)
+        return _fit_textbook(training, data, settings, threads)
 
+
+def _draw_splits(data: TrainingData, settings: BoostingSettings) -> list[Split]:
+    cv = settings.cv
+    if isinstance(cv, str) and cv == "auto":
+        # A class with few rows gets fewer folds; under three, make_splits warns.
+        counts = np.bincount(data.y[data.weights > 0])
+        cv = int(np.clip(counts[counts > 0].min(), 3, count_folds(counts.sum())))
+        if data.groups is not None:
+            cv = min(cv, max(len(np.unique(data.groups)), 3))
+    return make_splits(cv, data, seed=settings.random.randint(2**31 - 1))
+
+
+def _prepare(
+    data: TrainingData,
+    rows: TrainingRows,
+    splits: list[Split],
+    has_row_costs: bool,
+    settings: BoostingSettings,
+    threads: Threads,
+) -> _Training:
+    learner, rule, roles = settings.learner, settings.rule, settings.roles
+    if not isinstance(learner, TreeOptions):
+        selector = ColumnSelector(len(roles.excluded), np.flatnonzero(~roles.excluded))
+        return EstimatorTraining(learner, data.X, rows, rule, data.classes, selector)
+    units, counter = _number_units(data), None
+    if splits:
+        is_in_time = all(split.train.max() < split.test.min() for split in splits)
+        seed = settings.random.randint(2**31 - 1)
+        parts = None if is_in_time else draw_parts(units, seed)
+        totals = np.bincount(data.y, data.weights, len(data.classes))
+        ranked = np.argsort(-totals, kind="stable")
+        counter = RateCounter(data.y, data.weights, ranked, parts)
+    table = TrainingFeatures(data.X, roles, data.weights, units, counter)
+    is_per_row = settings.has_beta_function or (
+        rule.algorithm in VARIANTS and has_row_costs
+    )
+    return TreeTraining(table, rows, rule, learner, threads, bool(splits), is_per_row)
+
+
+def _number_units(data: TrainingData) -> Indices:
+    if data.groups is None:
+        return np.arange(len(data.y))
+    return np.unique(data.groups, return_inverse=True)[1]
+
+
+def _fit_textbook(
+    training: _Training,
+    data: TrainingData,
+    settings: BoostingSettings,
+    threads: Threads,
+) -> BoosterFit:
+    rule = settings.rule
+    stopped = _boost_on_all_rows(training, data, rule.n_rounds, settings, threads)
+    has_warned = warn_of_breakdowns(stopped.ensembles, stopped.n_rounds, rule)
     fitted = _pack(stopped, training, rule)
-    # Negative votes have a warning of their own, which names the cause.
-    if rule.algorithm in VARIANTS and not is_calibrated and all(fitted.alphas >= 0):
-        margins = fitted.booster.margins(data.X, n_jobs)
+    if has_warned:
+        return fitted
+    learners = fitted.booster.learners
+    if isinstance(learners, Forest) and not len(learners.features):
+        warn_of_nothing_learnt("no column of X tells the classes apart")
+    elif rule.algorithm in VARIANTS:
+        margins = fitted.booster.margins(data.X, settings.n_jobs)
         warn_of_one_answer(rule.algorithm, margins[0, data.weights > 0])
     return fitted
 
 
-def _pack(
-    stopped: Stopped, training: TreeTraining | EstimatorTraining, rule: UpdateRule
+def _fit_calibrated(
+    training: _Training,
+    data: TrainingData,
+    splits: list[Split],
+    settings: BoostingSettings,
+    threads: Threads,
 ) -> BoosterFit:
+    rule, recipe = settings.rule, training.recipe
+    held_out = np.concatenate([split.test for split in splits])
+    weights = held_out_weights(data.weights, held_out)
+    calibrator = Calibrator(data.y[held_out], weights, rule.n_classes)
+
+    learners: list[Any] = [training.learner(s, settings.random) for s in splits]
+    ensembles = [
+        Ensemble(learner, rule, len(split.test))
+        for learner, split in zip(learners, splits, strict=True)
+    ]
+    stopped = boost_while_folds_gain(
+        ensembles,
+        calibrator,
+        rule.n_rounds,
+        recipe.patience,
+        settings.n_jobs,
+        settings.verbose,
+    )
+    has_warned = warn_of_breakdowns(stopped.ensembles, stopped.n_rounds, rule)
+    blend = Blend(None, stopped.held_out_margins)
+
+    is_refitted = _wants_refit(settings.refit, splits, data.weights)
+    if is_refitted:
+        stopped = _boost_on_all_rows(
+            training, data, stopped.n_rounds, settings, threads
+        )
+    if isinstance(training, TreeTraining) and recipe.has_linear_model:
+        folds = [(s, each.binned) for s, each in zip(splits, learners, strict=True)]
+        blend = blend_with_linear_model(
+            training, data, folds, blend.held_out_margins, calibrator, is_refitted
+        )
+
+    calibration, loss = calibrator.fit(blend.held_out_margins)
+    if not has_warned and calibrator.is_like_chance(loss, len(held_out)):
+        warn_of_nothing_learnt("its held-out predictions are no better than chance")
+    fitted = _pack(stopped, training, rule)
+    if isinstance(training, TreeTraining) and blend.linear:
+        calibration[1:] += calibration[0] * blend.linear.intercepts
+        booster = fitted.booster.with_tables(blend.linear.tables, training.bins)
+        fitted = fitted._replace(booster=booster)
+    return fitted._replace(calibration=calibration)
+
+
+def _wants_refit(refit: bool | str, splits: list[Split], weights: Floats) -> bool:
+    if refit != "auto":
+        return bool(refit)
+    is_left_out = weights > 0
+    for split in splits:
+        is_left_out[split.train] = False
+    return bool(is_left_out.any())
+
+
+def _boost_on_all_rows(
+    training: _Training,
+    data: TrainingData,
+    n_rounds: int,
+    settings: BoostingSettings,
+    threads: Threads,
+) -> Stopped:
+    train = np.flatnonzero(data.weights).astype(np.int32)
+    learner = training.learner(Split(train, train[:0]), settings.random)
+    ensemble = Ensemble(learner, settings.rule, n_held_out=0)
+    return boost_all_rounds(ensemble, n_rounds, threads, settings.verbose)
+
+
+def _pack(stopped: Stopped, training: _Training, rule: UpdateRule) -> BoosterFit:
     rounds = stopped.kept_rounds()
     kept = [member for members in rounds for member in members]
     alphas = np.array([member.alpha for member in kept])
@@ -102,4 +230,4 @@ def _pack(
         round_sizes=np.array(list(map(len, rounds)), dtype=np.int64),
         n_folds=len(stopped.ensembles),
     )
-    return BoosterFit(booster, stopped.calibration, alphas, errors)
+    return BoosterFit(booster, None, alphas, errors)

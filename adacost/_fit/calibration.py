@@ -12,6 +12,8 @@ _MAX_NEWTON_STEPS = 100
 _RIDGE = 1e-6
 # Sums run over blocks of rows, whose working arrays stay small and in the cache.
 _BLOCK_ROWS = 12_000
+# Scores of pure noise lower the summed log loss by this much only rarely.
+_CHANCE_GAIN = 3.0
 
 
 class Calibrated(NamedTuple):
@@ -33,8 +35,8 @@ class Calibrator:
         doubt = 1 / (class_weights + 2)
         targets = np.tile(doubt / (n_classes - 1), (n_classes, 1))
         np.fill_diagonal(targets, 1 - doubt)
-        self._total = weights.sum()
-        self._shares = weights / self._total
+        self.total_weight = weights.sum()
+        self._shares = weights / self.total_weight
         self._weighted_targets = targets[1:].take(y, axis=1) * self._shares
         self._target_totals = self._weighted_targets.sum(axis=1)
         prior = np.log(targets @ class_weights)
@@ -60,6 +62,15 @@ class Calibrator:
                 return Calibrated(np.r_[slope, best[1:] - slope * centre], loss)
         loss = self._expand(standard, self._uninformed, 0.0)[0]
         return Calibrated(self._uninformed, loss)
+
+    def is_like_chance(self, loss: float, n_rows: int) -> bool:
+        """Tell whether noise could have reached this loss, by a likelihood ratio test.
+
+        A large relative gain passes too, as few rows can reach no significance.
+        """
+        blank = np.zeros((len(self._target_totals), len(self._shares)))
+        gain = (unaided := self._expand(blank, self._uninformed, 0.0)[0]) - loss
+        return bool(gain * n_rows < _CHANCE_GAIN and gain < 0.1 * unaided)
 
     def _minimise(
         self, margins: Floats, point: Floats, tolerance: float
@@ -92,7 +103,7 @@ class Calibrator:
         terms = (_log_norm(margins[:, b], self._shares[b], point) for b in blocks)
         log_norm, gradient, hessian = map(sum, zip(*terms, strict=True))
         linear = np.r_[target_margin, self._target_totals]
-        ridge = _RIDGE / self._total
+        ridge = _RIDGE / self.total_weight
         loss = log_norm - point @ linear + ridge * point[0] ** 2 / 2
         linear[0] -= ridge * point[0]
         return float(loss), gradient - linear, hessian + ridge * np.eye(len(point))

@@ -1,14 +1,14 @@
 """The built-in trees of a fitted model, packed into arrays, and their predictions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from adacost._tree.binning import bin_new_rows, select_features
-from adacost._tree.records import NODE, Bins
-from adacost._tree.traversal import add_votes, find_leaves
+from adacost._tree.records import MAX_BINS, NODE, Bins
+from adacost._tree.traversal import add_lookups, add_votes, find_leaves
 from adacost._utils.pickling import saved_as
 from adacost._utils.threads import start_threads
 from adacost._utils.typing import Array, Features, Floats, Indices
@@ -26,6 +26,7 @@ class Tree(NamedTuple):
     gains: Floats
     proba: Floats
     votes: Floats  # margins, with the nodes on the last axis
+    covers: Floats  # the weight of the training rows that reach the node
 
 
 @saved_as("forest")
@@ -33,7 +34,7 @@ class Forest(NamedTuple):
     """Built-in trees, stored end to end. It turns features into votes."""
 
     n_features: int
-    features: Indices  # those that some tree splits on; a node's feature indexes these
+    features: Indices  # those in use; a node's feature indexes these
     edges: Floats
     edge_starts: Indices
     roots: Indices  # tree t owns the nodes from roots[t] up to roots[t + 1]
@@ -41,15 +42,21 @@ class Forest(NamedTuple):
     gains: Floats
     proba: Floats
     votes: Floats
+    covers: Floats | None  # None in a model saved in format 1
     class_order: Indices
+    # A linear model's part of the vote: tables[margin, feature, bin], with mean 0 over
+    # the training rows. It has no features where there is no such model.
+    tables: Floats
 
     def sum_votes(self, features: Features, n_rows: int, n_jobs: int | None) -> Floats:
         """Sum the votes of all trees, as margins."""
-        nodes, roots, votes = map(_writable, (self.nodes, self.roots, self.votes))
+        arrays = self.nodes, self.roots, self.votes, self.tables
+        nodes, roots, votes, tables = map(_writable, arrays)
 
         def score(start: int) -> Floats:
             by_feature = self._bin(features, slice(start, start + _BLOCK_ROWS))
             sums = np.zeros((len(votes), by_feature.shape[1]))
+            add_lookups(tables, by_feature, sums)
             add_votes(nodes, roots, votes, by_feature, sums)
             return sums
 
@@ -61,18 +68,17 @@ class Forest(NamedTuple):
             return np.hstack(threads.map(score, range(0, n_rows, _BLOCK_ROWS)))
 
     def each_vote(self, features: Features) -> Iterator[Floats]:
-        """Yield the vote of each tree in turn."""
-        for leaves in self.each_leaf(features, range(len(self.roots) - 1)):
-            yield self.votes[:, leaves]
-
-    def each_leaf(self, features: Features, trees: Iterable[int]) -> Iterator[Indices]:
-        """Yield, for each of some trees, the node at which each row ends."""
+        """Yield the vote of each tree in turn; the first has the linear part in it."""
         by_feature = self._bin(features, slice(None))
-        leaves = np.empty(by_feature.shape[1], np.int32)
-        for tree in trees:
-            start, stop = self.roots[tree : tree + 2]
-            find_leaves(_writable(self.nodes[start:stop]), by_feature, 0, leaves)
-            yield start + leaves
+        for tree in range(len(self.roots) - 1):
+            votes = np.ascontiguousarray(self.votes[:, self._leaves(by_feature, tree)])
+            if tree == 0:
+                add_lookups(_writable(self.tables), by_feature, votes)
+            yield votes
+
+    def leaf_proba(self, features: Features, tree: int) -> Floats:
+        """Return one tree's class probabilities."""
+        return self.proba[self._leaves(self._bin(features, slice(None)), tree)]
 
     def importances(self, alphas: Floats) -> Floats:
         """Share out the gains of all splits, each weighed by its tree's vote."""
@@ -81,6 +87,25 @@ class Forest(NamedTuple):
         features = self.features[self.nodes["feature"][is_split]]
         totals = np.bincount(features, gains[is_split], minlength=self.n_features)
         return totals / (totals.sum() or 1.0)
+
+    def with_tables(self, tables: Floats, bins: Bins) -> "Forest":
+        """Add a linear part, given for all features with their bins."""
+        nodes = self.nodes.copy()
+        is_split = nodes["left"] > 0
+        nodes["feature"][is_split] = self.features[nodes["feature"][is_split]]
+        return self._replace(
+            features=np.arange(self.n_features),
+            edges=bins.edges,
+            edge_starts=bins.starts,
+            nodes=nodes,
+            tables=tables,
+        )
+
+    def _leaves(self, by_feature: Array, tree: int) -> Indices:
+        start, stop = self.roots[tree : tree + 2]
+        leaves = np.empty(by_feature.shape[1], np.int32)
+        find_leaves(_writable(self.nodes[start:stop]), by_feature, 0, leaves)
+        return start + leaves
 
     def _bin(self, features: Features, rows: slice) -> Array:
         if isinstance(features, list):
@@ -109,7 +134,9 @@ def pack_trees(trees: list[Tree], bins: Bins, order: Indices) -> Forest:
         gains=np.concatenate([np.empty(0), *(tree.gains for tree in trees)]),
         proba=np.vstack([np.empty((0, n_classes)), *(tree.proba for tree in trees)]),
         votes=np.hstack([np.empty((n_classes - 1, 0)), *(t.votes for t in trees)]),
+        covers=np.concatenate([np.empty(0), *(tree.covers for tree in trees)]),
         class_order=order,
+        tables=np.empty((n_classes - 1, 0, MAX_BINS + 1)),
     )
 
 

@@ -16,6 +16,14 @@ from adacost._utils.typing import Floats
 EPSILON = float(np.finfo(np.float64).eps)
 
 
+def mix_with_uniform(proba: Floats, share: float) -> Floats:
+    """Spread a share of each row's probability equally over the classes.
+
+    Among many classes most leaves lack one, and log(0) would dominate the vote.
+    """
+    return (1 - share) * proba + share / proba.shape[1]
+
+
 def centred_logs(proba: Floats) -> Floats:
     """Return SAMME.R's votes, from probabilities with the classes on the last axis."""
     logs = np.log(np.maximum(proba, EPSILON, dtype=np.float64))

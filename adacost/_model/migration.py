@@ -6,6 +6,8 @@ builtins alone, and never changes once its format is released.
 
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from adacost._utils.pickling import tagged
 
 FORMAT_VERSION = 2
@@ -13,7 +15,14 @@ FORMAT_VERSION = 2
 State: TypeAlias = dict[str, Any]
 
 # The parameters added since format 1, with the value that gives the older behaviour.
-ADDED_PARAMETERS: dict[str, State] = {}
+ADDED_PARAMETERS: dict[str, State] = {
+    "AdaCostClassifier": {
+        "categorical_features": "from_dtype",
+        "exclude_features": None,
+        "monotonic_cst": None,
+        "refit": False,
+    },
+}
 
 
 def upgrade(cls: type, state: State, version: int) -> State:
@@ -52,15 +61,27 @@ def _from_format_1(state: State) -> State:
 
 def _booster_from_format_1(state: State) -> State:
     fields = dict(state.pop("_learners_"))
-    encoder, kind = None, "classifiers"
-    if "classifiers" not in fields:
-        n_columns, categories = fields["n_features"], fields.pop("categories")
-        encoder = tagged("encoder", n_columns=n_columns, categories=categories)
-        kind = "forest"
+    n_columns = state["n_features_in_"]
+    if "classifiers" in fields:
+        sources = np.arange(n_columns)
+        encoder = tagged("column selector", n_columns=n_columns, sources=sources)
+        learners = tagged("classifiers", **fields, uniform_share=0.0)
+    else:
+        codecs = {
+            position: tagged("categories", levels=tagged("levels", values=levels))
+            if levels
+            else tagged("unused", n_features=1)
+            for position, levels in fields.pop("categories").items()
+        }
+        encoder = tagged(
+            "encoder", n_columns=n_columns, codecs=codecs, expected_gaps=None
+        )
+        tables = np.empty((len(fields["votes"]), 0, 256))
+        learners = tagged("forest", **fields, covers=None, tables=tables)
     return tagged(
         "booster",
         encoder=encoder,
-        learners=tagged(kind, **fields),
+        learners=learners,
         round_sizes=state.pop("_stage_sizes_"),
         n_folds=state.pop("_n_folds_"),
     )

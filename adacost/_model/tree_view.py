@@ -33,9 +33,8 @@ class HistogramTree:
 
     def predict_proba(self, X: Data) -> Floats:
         """Return the smoothed class shares of each row's leaf."""
-        features = self._model._booster_.features(check_table(self._model, X))
-        (leaves,) = self._forest.each_leaf(features, [self._index])
-        return self._forest.proba[leaves]
+        features = self._model._booster_.encoder.encode(check_table(self._model, X))
+        return self._forest.leaf_proba(features, self._index)
 
     def predict(self, X: Data) -> Array:
         """Return the heaviest class of each row's leaf."""
@@ -46,7 +45,7 @@ class HistogramTree:
     def feature_importances_(self) -> Floats:
         """Return each feature's share of the tree's gain."""
         is_this = np.arange(len(self._forest.roots) - 1) == self._index
-        return self._forest.importances(is_this.astype(np.float64))
+        return self._model._booster_.importances(is_this.astype(np.float64))
 
     def get_n_leaves(self) -> int:
         """Count the leaves."""

@@ -1,5 +1,6 @@
 """Mapping feature values to at most 255 bins, plus one for missing values."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -62,28 +63,82 @@ def bin_training_rows(
     )
 
 
+def rebin(binned: Binned, bins: Bins, features: Mapping[int, Floats]) -> Binned:
+    """Return dense training rows in which some features have other values."""
+    if not features:
+        return binned
+    by_feature = binned.by_feature.copy()
+    for f, values in features.items():
+        edges = bins.edges[bins.starts[f] : bins.starts[f + 1]]
+        _bin_values(np.ascontiguousarray(values), edges, by_feature[f])
+    return binned._replace(by_feature=by_feature)
+
+
+def as_dense(binned: Binned) -> Array:
+    """Return the bins of training rows, with shape ``(n_features, n_rows)``."""
+    if len(binned.by_feature):
+        return binned.by_feature
+    n_rows = len(binned.indptr) - 1
+    table = np.repeat(binned.zero_bins[:, None], n_rows, axis=1)
+    rows = np.repeat(np.arange(n_rows), np.diff(binned.indptr))
+    table[binned.indices, rows] = binned.stored_bins
+    return table
+
+
 def _bin_sparse(columns: Any, weights: Floats, max_bins: int) -> tuple[Bins, Binned]:
-    total = weights.sum()
-    edges = []
-    for start, stop in zip(columns.indptr[:-1], columns.indptr[1:], strict=True):
-        stored = weights[columns.indices[start:stop]]
-        implicit = total - stored.sum()
-        stored = np.append(stored, implicit if implicit > 1e-12 * total else 0)
-        values = np.append(columns.data[start:stop], 0.0)
-        edges.append(find_edges(values, stored, max_bins, columns.shape[0]))
-    bins = _join(edges)
+    bins = _find_sparse_bins(columns, weights, max_bins)
     stored_bins, zero_bins = _bin_entries(columns, bins)
     layout = (stored_bins, columns.indices, columns.indptr)
     by_row = sparse.csr_array(layout, shape=columns.shape).tocsc()
     return bins, Binned(
         n_bins=np.diff(bins.starts) + 2,
-        is_categorical=np.zeros(len(edges), bool),
+        is_categorical=np.zeros(columns.shape[0], bool),
         by_feature=_NO_TABLE,
         indptr=by_row.indptr.astype(np.int64),
         indices=by_row.indices.astype(np.int32),
         stored_bins=by_row.data,
         zero_bins=zero_bins,
     )
+
+
+def _find_sparse_bins(columns: Any, weights: Floats, max_bins: int) -> Bins:
+    """Do what ``find_edges`` does, for all columns of few values at once."""
+    n_features, total = columns.shape[0], weights.sum()
+    owners = np.repeat(np.arange(n_features), np.diff(columns.indptr))
+    stored = weights[columns.indices]
+    zeros = total - np.bincount(owners, stored, n_features)
+    zeros[zeros <= 1e-12 * total] = 0
+
+    is_used = np.r_[(stored > 0) & ~np.isnan(columns.data), zeros > 0]
+    owners = np.r_[owners, np.arange(n_features)][is_used]
+    values = np.r_[columns.data, np.zeros(n_features)][is_used]
+    order = np.lexsort((values, owners))
+    owners, values = owners[order], values[order]
+    cuts = 1 + np.flatnonzero((owners[1:] == owners[:-1]) & (values[1:] != values[:-1]))
+    owners, edges = owners[cuts], _midway(values[cuts - 1], values[cuts])
+
+    n_cuts = np.bincount(owners, minlength=n_features)
+    needs_quantiles = n_cuts >= min(max_bins, _fewest_bins(n_features))
+    parts = [(owners[~needs_quantiles[owners]], edges[~needs_quantiles[owners]])]
+    for f in np.flatnonzero(needs_quantiles):
+        run = slice(*columns.indptr[f : f + 2])
+        column = np.append(columns.data[run], 0.0), np.append(stored[run], zeros[f])
+        found = find_edges(*column, max_bins, n_features)
+        parts.append((np.full(len(found), f), found))
+    owners, edges = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(owners, kind="stable")
+    return Bins(edges[order], owners[order].searchsorted(np.arange(n_features + 1)))
+
+
+def _fewest_bins(n_features: int) -> int:
+    return max(_SHARED_BINS // n_features, _FEWEST_BINS)
+
+
+def _midway(below: Floats, above: Floats) -> Floats:
+    """Return edges between values; ``below`` itself where no number is midway."""
+    with np.errstate(invalid="ignore"):  # between minus and plus infinity
+        middle = below / 2 + above / 2
+    return np.where(middle < above, middle, below)
 
 
 def _join(edges: list[Floats]) -> Bins:
@@ -116,9 +171,7 @@ def find_edges(
         cuts = np.flatnonzero(is_step) + 1
     else:
         cuts = _cuts_around(values, values[cumulative.searchsorted(ranks)])
-    below, above = values[cuts - 1], values[cuts]
-    middle = below / 2 + above / 2
-    return np.where(middle < above, middle, below)
+    return _midway(values[cuts - 1], values[cuts])
 
 
 def _ranks_to_cut_at(
@@ -132,7 +185,7 @@ def _ranks_to_cut_at(
     total = len(values) if weights is None else weights.sum()
     at_zero = weigh(values == 0)
     earned = int(max_bins * (1 - at_zero / total) / _FULL_SHARE + 1e-6)
-    n_bins = min(max_bins, max(earned, _SHARED_BINS // n_features, _FEWEST_BINS))
+    n_bins = min(max_bins, max(earned, _fewest_bins(n_features)))
     if not at_zero or n_bins < _FEWEST_BINS:
         return _quantile_levels(n_bins) * total
     # Take the quantiles of the other values, and put an edge on each side of zero.

@@ -50,7 +50,7 @@ def _grow(
     while waiting:
         index, depth, start, stop = waiting.pop()
         top, node = len(waiting), nodes[index]
-        gains[index] = split_node(binned, histograms[top], settings, node)
+        gains[index] = split_node(binned, histograms[top], settings, depth, node)
         if gains[index] == 0:
             continue
         left = node.left = n_nodes

@@ -21,7 +21,7 @@ def sort_near_ranks(
 
     They include the value at each rank and the distinct value on either side of it.
     They are the whole column, unless they hold more distinct values than ``ranks``.
-    Values must be finite, and weights positive.
+    Values must not be NaN, and weights must be positive.
     """
     rows, skipped = _shortlist(values, weights, ranks)
     values = values[rows]

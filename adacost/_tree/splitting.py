@@ -26,14 +26,16 @@ class SplitSettings(NamedTuple):
     smoothing: float
     category_smoothing: float
     tolerance: float
+    directions: Indices  # by feature: 1 or -1 if class 1's share may only rise or fall
+    cut_seed: int  # above 0, a numeric feature gets one random cut in place of its best
 
 
 @inner_kernel
 def split_node(
-    binned: Binned, histogram: Floats, settings: SplitSettings, node: Any
+    binned: Binned, histogram: Floats, settings: SplitSettings, depth: int, node: Any
 ) -> float:
     """Write the best split into ``node`` and return its gain, or 0 if none gains."""
-    features, slots, _, smoothing, _, tolerance = settings
+    features, slots, _, smoothing, _, tolerance, directions, cut_seed = settings
     n_classes = len(histogram)
     totals = np.zeros(n_classes)
     total = squares = 0.0
@@ -48,6 +50,7 @@ def split_node(
 
     best = unsplit
     work = np.empty((3, MAX_BINS + 1))
+    limits = (smoothing, tolerance)
     for f in features:
         first, stop = slots[f], slots[f] + binned.n_bins[f]
         if binned.is_categorical[f]:
@@ -57,14 +60,21 @@ def split_node(
             if score > best:
                 best, node.feature, node.is_categorical = score, f, True
             continue
-        missing = 0.0
-        for k in range(n_classes):
-            missing += histogram[k, first + MISSING_BIN]
+        missing = _weight_in(histogram, first + MISSING_BIN)
         # Starting at the missing bin sends it left; starting after it, right.
         for low in range(2 if missing > tolerance else 1):
-            score, last, left = _scan(
-                histogram, first + low, stop, totals, smoothing, tolerance, best, work
-            )
+            run, direction = (first + low, stop), np.int64(directions[f])
+            if cut_seed:
+                seed = cut_seed + 1009 * f + depth
+                score, last, left = _try_random_cut(
+                    histogram, run, totals, limits, direction, seed, best
+                )
+            else:
+                # Parting the missing values from the rest breaks no order.
+                n_free = np.int64(low == 0 and missing > tolerance)
+                score, last, left = _scan(
+                    histogram, run, totals, limits, direction, n_free, best, work
+                )
             if score > best:
                 best, node.feature, node.is_categorical = score, f, False
                 node.low, node.high = low, low + last
@@ -76,34 +86,36 @@ def split_node(
 @inner_kernel
 def _scan(
     histogram: Floats,
-    start: int,
-    stop: int,
+    run: tuple[int, int],
     totals: Floats,
-    smoothing: float,
-    tolerance: float,
+    limits: tuple[float, float],
+    direction: int,
+    n_free: int,
     best: float,
     work: Floats,
 ) -> tuple[float, int, float]:
-    """Try each run of bins from ``start`` as the left side, to beat ``best``.
+    """Try each prefix of a run of bins as the left side, to beat ``best``.
 
-    Returns the best score, the run's last bin counted from ``start``, and its weight.
+    All but the first ``n_free`` prefixes must keep to ``direction``. Returns the best
+    score, the prefix's last bin counted from the run's start, and its weight.
     """
-    n_classes, n_runs = len(totals), stop - start - 1
+    (start, stop), (smoothing, tolerance) = run, limits
+    n_classes, n_cuts = len(totals), stop - start - 1
     lefts, scores, right_squares = work[0], work[1], work[2]
-    for b in range(n_runs):
+    for b in range(n_cuts):
         lefts[b] = scores[b] = right_squares[b] = 0.0
     total = 0.0
     for k in range(n_classes):
         weights, of_class, running = histogram[k, start:stop], totals[k], 0.0
         total += of_class
-        for b in range(n_runs):
+        for b in range(n_cuts):
             running += weights[b]
             lefts[b] += running
             scores[b] += running * running
             right_squares[b] += (of_class - running) * (of_class - running)
     share = 1 / n_classes
     n_better = 0
-    for b in range(n_runs):
+    for b in range(n_cuts):
         left, right = lefts[b], total - lefts[b]
         score = (scores[b] - left * left * share) / (left + smoothing)
         score += (right_squares[b] - right * right * share) / (right + smoothing)
@@ -112,15 +124,75 @@ def _scan(
     if n_better == 0:
         return best, 0, 0.0
 
+    if direction:
+        positives = 0.0
+        for b in range(n_cuts):
+            positives += histogram[1, start + b]
+            rise = lefts[b] * totals[1] - positives * total
+            if b >= n_free and direction * rise < 0:
+                scores[b] = 0.0
     first = 0
-    for b in range(n_runs):
+    for b in range(n_cuts):
         if scores[b] > best + tolerance:
             best, first = scores[b], b
     # Where empty bins follow, cut in the middle of the gap.
     last = first
-    while last + 1 < n_runs and lefts[last + 1] - lefts[first] <= tolerance:
+    if direction and first < n_free:
+        return best, first, lefts[first]
+    while last + 1 < n_cuts and lefts[last + 1] - lefts[first] <= tolerance:
         last += 1
     return best, (first + last) // 2, lefts[first]
+
+
+@inner_kernel
+def _try_random_cut(
+    histogram: Floats,
+    run: tuple[int, int],
+    totals: Floats,
+    limits: tuple[float, float],
+    direction: int,
+    seed: int,
+    best: float,
+) -> tuple[float, int, float]:
+    """Like ``_scan``, for one cut drawn between the first and last bins in use."""
+    (start, stop), (smoothing, tolerance) = run, limits
+    low, high = start, stop - 1
+    while low < high and _weight_in(histogram, low) <= tolerance:
+        low += 1
+    while low < high and _weight_in(histogram, high) <= tolerance:
+        high -= 1
+    if low == high:
+        return best, 0, 0.0
+    # A hash, not a random stream: the order of the nodes depends on their row counts.
+    mixed = np.uint64(seed + ((low - start << 40) | (high - start << 48)))
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    draw: Any = np.int64(mixed >> np.uint64(32))
+    cut = low + (draw * (high - low) >> 32)
+
+    left = right = left_squares = right_squares = of_class = 0.0
+    for k in range(len(totals)):
+        of_class = 0.0
+        for b in range(low, cut + 1):
+            of_class += histogram[k, np.uint64(b)]
+        left += of_class
+        right += totals[k] - of_class
+        left_squares += of_class**2
+        right_squares += (totals[k] - of_class) ** 2
+    score = (left_squares - left**2 / len(totals)) / (left + smoothing)
+    score += (right_squares - right**2 / len(totals)) / (right + smoothing)
+    rise = left * totals[1] - of_class * (left + right)
+    if score <= best + tolerance or direction * rise < 0:
+        return best, 0, 0.0
+    return score, cut - start, left
+
+
+@inner_kernel
+def _weight_in(histogram: Floats, place: int) -> float:
+    weight = 0.0
+    for k in range(len(histogram)):
+        weight += histogram[k, np.uint64(place)]
+    return weight
 
 
 @inner_kernel
@@ -139,7 +211,8 @@ def _split_categories(
     Shares are pulled toward the node's own, so a rare category sorts to the middle and
     is not split off for a chance extreme. Missing values are one more category.
     """
-    _, _, class_order, smoothing, pull, tolerance = settings
+    _, _, class_order, smoothing, pull, tolerance, _, _ = settings
+    limits, zero = (smoothing, tolerance), np.int64(0)
     n_classes = len(totals)
     total = 0.0
     for k in range(n_classes):
@@ -149,9 +222,7 @@ def _split_categories(
     for target in class_order:
         n_present = 0
         for b in range(stop - start):
-            weight = 0.0
-            for k in range(n_classes):
-                weight += histogram[k, start + b]
+            weight = _weight_in(histogram, start + b)
             if weight <= tolerance:
                 continue
             share = histogram[target, start + b] + pull * totals[target] / total
@@ -166,7 +237,7 @@ def _split_categories(
             for place in range(n_present):
                 ordered[k, place] = histogram[k, start + order[place]]
         score, last, left = _scan(
-            ordered, np.int64(0), n_present, totals, smoothing, tolerance, best, work
+            ordered, (zero, n_present), totals, limits, zero, zero, best, work
         )
         if score > best:
             best = score

@@ -142,3 +142,13 @@ def add_votes(
                 leaf_votes, out = votes[k, roots[t] :], sums[k, start:]
                 for i in range(len(leaves)):
                     out[i] += leaf_votes[np.uint32(leaves[i])]
+
+
+@kernel
+def add_lookups(tables: Floats, by_feature: Array, sums: Floats) -> None:
+    """Add ``tables[k, f, bin]`` of each feature f to each row's ``sums[k]``."""
+    for k in range(len(tables)):
+        for f in range(tables.shape[1]):
+            table, bins, out = tables[k, f], by_feature[f], sums[k]
+            for i in range(len(out)):
+                out[i] += table[bins[i]]

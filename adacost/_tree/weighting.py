@@ -52,6 +52,16 @@ def add_leaf_votes(votes: Floats, leaves: Indices, rows: Indices, sums: Floats) 
             sums[k, i] += votes[k, np.uint32(leaves[np.uint32(rows[i])])]
 
 
+@kernel
+def sum_subtrees(nodes: Array, sums: Floats) -> None:
+    """Give each split node the sum of its children; ``sums`` has a row per node."""
+    for index in range(len(nodes) - 1, -1, -1):
+        left = nodes[index].left
+        if left > 0:
+            for k in range(sums.shape[1]):
+                sums[index, k] = sums[left, k] + sums[left + 1, k]
+
+
 def take_leaf(sample: Sample, leaves: Indices, leaf: int) -> Sample:
     """Return the rows of one leaf."""
     return _select(_take_leaf, sample, leaves, leaf)

@@ -21,7 +21,7 @@ def exported_from(module: str) -> Callable[[_Object], _Object]:
 
 
 def saved_as(kind: str) -> Callable[[_Object], _Object]:
-    """Register a NamedTuple that fitted models hold; it is saved as a tagged dict.
+    """Register a NamedTuple or dataclass, to be saved as a tagged dict of its fields.
 
     The kind and the field names are part of the saved format.
     """
@@ -42,13 +42,24 @@ def to_builtins(value: Any) -> Any:
     """Turn a registered record, and the records in its fields, into tagged dicts."""
     if type(value) not in _KINDS:
         return value
-    fields = {name: to_builtins(field) for name, field in value._asdict().items()}
-    return tagged(_KINDS[type(value)], **fields)
+    # Both kinds of record list their fields in __match_args__.
+    fields = {name: getattr(value, name) for name in value.__match_args__}
+    return tagged(_KINDS[type(value)], **_convert(fields, to_builtins))
 
 
 def from_builtins(value: Any) -> Any:
     """Undo :func:`to_builtins`."""
     if not (isinstance(value, dict) and _KIND_KEY in value):
         return value
-    fields = {name: from_builtins(field) for name, field in value.items()}
+    fields = _convert(value, from_builtins)
     return _RECORDS[fields.pop(_KIND_KEY)](**fields)
+
+
+def _convert(fields: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    """Convert each field, or the values of a field that is a plain dict."""
+    return {
+        name: {key: convert(item) for key, item in field.items()}
+        if isinstance(field, dict) and _KIND_KEY not in field
+        else convert(field)
+        for name, field in fields.items()
+    }

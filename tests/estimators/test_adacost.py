@@ -57,7 +57,7 @@ def assert_has_learned(model):
     [
         AdaCostClassifier(),
         AdaCostClassifier(algorithm="SAMME"),
-        AdaCostClassifier(calibration=None),
+        AdaCostClassifier(calibration=None, n_estimators=100),
         AdaCostClassifier(calibration=None, cost_matrix="balanced", n_estimators=100),
     ],
 )
@@ -145,13 +145,17 @@ def test_a_textbook_stage_is_the_model_of_fewer_rounds():
 
 @pytest.mark.parametrize("learner", [None, STUMP])
 def test_the_score_is_the_folds_mean_vote_through_the_calibration(learner):
-    model = quick(learner).fit(X, Y)
+    # Past 200 columns there is no linear part.
+    features = np.c_[X, np.zeros((len(X), 200))]
+    model = quick(learner, cv=3).fit(features, Y)
     assert len(model.estimators_) == 3 * model.n_estimators_
     assert len(model.estimator_errors_) == len(model.estimators_)
-    logs = np.log([member.predict_proba(X) for member in model.estimators_])
+    logs = np.log([member.predict_proba(features) for member in model.estimators_])
     vote = model.estimator_weights_ @ (logs[..., 1] - logs[..., 0]) / 3
     slope, intercept = model.calibration_
-    assert_allclose(model.predict_proba(X)[:, 1], expit(slope * vote + intercept))
+    assert_allclose(
+        model.predict_proba(features)[:, 1], expit(slope * vote + intercept)
+    )
 
 
 def test_views_of_the_built_in_trees():
@@ -181,7 +185,8 @@ def test_rounds_stop_early_on_noise_and_go_on_while_they_help():
     noise = rng.random(3000) < 0.2
     model = AdaCostClassifier(max_depth=1, random_state=0)
     assert model.fit(features, (features**2).sum(axis=1) > 4).n_estimators_ > 400
-    assert model.fit(features[:2000], noise[:2000]).n_estimators_ < 100
+    with pytest.warns(UserWarning, match="learnt nothing"):
+        assert model.fit(features[:2000], noise[:2000]).n_estimators_ < 100
     prior_loss = log_loss(noise[2000:], np.full(1000, 0.2))
     assert (
         log_loss(noise[2000:], model.predict_proba(features[2000:])) < prior_loss + 0.01
@@ -199,7 +204,7 @@ def test_rounds_stop_early_on_noise_and_go_on_while_they_help():
 )
 def test_any_splitter(cv, n_folds):
     groups = np.arange(len(Y)) // 9 if n_folds in (2, 5) else None
-    model = quick(cv=cv).fit(X, Y, groups=groups)
+    model = quick(cv=cv, refit=False).fit(X, Y, groups=groups)
     assert len(model.estimators_) == n_folds * model.n_estimators_
     assert_has_learned(model)
 
@@ -210,28 +215,14 @@ def test_groups_keep_copies_of_a_row_from_vouching_for_each_other():
     features, y = rng.normal(size=(150, 5))[groups], (rng.random(150) < 0.3)[groups]
     new = rng.normal(size=(500, 5))
     leaky = quick(n_estimators=100).fit(features, y).predict_proba(new)
-    honest = quick(n_estimators=100).fit(features, y, groups=groups).predict_proba(new)
+    with pytest.warns(UserWarning, match="learnt nothing"):
+        model = quick(n_estimators=100).fit(features, y, groups=groups)
+    honest = model.predict_proba(new)
     assert honest[:, 1].std() < leaky[:, 1].std() / 2
 
 
-@pytest.mark.parametrize(
-    ("n_rare", "learner"),
-    [
-        (1, None),
-        (2, None),
-        (1, STUMP),
-        pytest.param(
-            2,
-            STUMP,
-            marks=pytest.mark.xfail(
-                reason="The scores rank well, but calibration flattens them, so that "
-                "every row gets the commonest class.",
-                raises=AssertionError,
-                strict=True,
-            ),
-        ),
-    ],
-)
+@pytest.mark.parametrize("learner", [None, STUMP])
+@pytest.mark.parametrize("n_rare", [1, 2])
 def test_too_few_rows_of_a_class_degrade_with_a_warning(n_rare, learner):
     y = np.where(np.arange(len(Y)) < n_rare, 2, Y)
     with pytest.warns(UserWarning, match=f"rarest class has {n_rare}"):
@@ -286,6 +277,7 @@ def test_costs_save_money():
     assert aware > blind > 0
 
 
+@pytest.mark.filterwarnings("ignore:The model has learnt nothing")
 def test_costs_set_the_first_weights_within_bounds():
     def first_weights(ratio):
         learner = DummyClassifier()  # Its prior is the classes' shares of the weight.

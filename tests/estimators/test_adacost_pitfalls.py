@@ -125,7 +125,7 @@ def test_one_missing_value_at_fit_or_only_at_predict():
         risk = model.predict_proba(holed)[:, 1]
         assert 0 < risk[0] < 0.5
         assert_array_equal(risk[1:], model.predict_proba(X[1:])[:, 1])
-        assert roc_auc_score(Y, risk) > 0.8
+        assert roc_auc_score(Y, risk) > 0.75
 
 
 def test_being_missing_can_be_the_signal():

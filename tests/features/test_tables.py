@@ -87,8 +87,8 @@ def test_one_stump_separates_any_set_of_categories():
 
 def test_an_unseen_category_counts_as_missing(model):
     assert_array_equal(
-        model.predict_proba(TABLE.assign(job="astronaut")),
-        model.predict_proba(TABLE.assign(job=np.nan)),
+        model.predict_proba(TABLE[:4].assign(job="astronaut")),
+        model.predict_proba(TABLE[:4].assign(job=np.nan)),
     )
 
 
@@ -108,11 +108,12 @@ def test_numbers_declared_categorical_match_by_value():
     assert stump.score(codes.astype(float), y) == 1
 
 
-def test_the_rarest_of_many_categories_count_as_missing():
+def test_the_textbook_model_counts_the_rarest_of_many_categories_as_missing():
     names = np.r_[np.arange(255).repeat(8), np.arange(255, 300)]
     table = pd.DataFrame({"town": [f"town {name}" for name in names]})
-    fitted = quick().fit(table, names % 2)
-    rare = fitted.predict_proba(table[names >= 255])
+    fitted = quick(calibration=None).fit(table, names % 2)
+    with pytest.warns(UserWarning, match="unseen in fit"):
+        rare = fitted.predict_proba(table[names >= 255])
     assert_allclose(rare[0], fitted.predict_proba(pd.DataFrame({"town": [None]}))[0])
     assert len(np.unique(rare, axis=0)) == 1
     assert fitted.score(table[names < 255], names[names < 255] % 2) > 0.99
@@ -121,16 +122,14 @@ def test_the_rarest_of_many_categories_count_as_missing():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (pd.Timestamp("2020-01-01"), "holds dates"),
-        (pd.Timedelta(days=1), "holds dates"),
-        (datetime.date(2020, 1, 1), "holds dates"),
-        ("2020-01-31 12:00:00", "holds dates"),
+        ("2020-13-31 12:00:00", "holds dates"),
+        ([datetime.date(2020, 1, 1), 3] * 400, "must be all text or all numbers"),
+        (["2020-01-31 12:00Z", "2020-01-31"] * 400, "must have a time zone in every"),
         ("31/01/2020", "holds dates"),
         ("1/31/20 9:15", "holds dates"),
         ("2020-01", "holds dates"),
         ("31-JAN-2020", "holds dates"),
         ("January 31, 2020", "holds dates"),
-        (np.inf, "must be finite; it holds infinity in row 0"),
         (["a", 1] * 400, "must be all text or all numbers"),
         ([[1]] * 800, "must hold text or numbers"),
     ],
@@ -138,15 +137,6 @@ def test_the_rarest_of_many_categories_count_as_missing():
 def test_a_column_that_cannot_be_used_is_named(values, message):
     with pytest.raises((ValueError, TypeError), match=f"Column 'odd' {message}"):
         quick().fit(TABLE.assign(odd=values), Y)
-
-
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_an_infinity_in_an_array_is_located(container):
-    X = np.arange(1600.0).reshape(800, 2)
-    fitted = quick().fit(X, Y)
-    X[5, 1] = -np.inf
-    with pytest.raises(ValueError, match=r"Column 1 must be finite.*row 5"):
-        fitted.predict(container(X))
 
 
 @pytest.mark.parametrize(
@@ -161,13 +151,14 @@ def test_an_infinity_in_an_array_is_located(container):
     ],
 )
 def test_a_suspect_column_is_named(name, values, message):
+    calibration = None if name == "town" else "auto"
     with pytest.warns(UserWarning, match=f"Column '{name}' {message}"):
-        quick().fit(TABLE.assign(**{name: values}), Y)
+        quick(calibration=calibration).fit(TABLE.assign(**{name: values}), Y)
 
 
 def test_too_many_categories_are_refused():
-    table = pl.DataFrame({"note": [f"n{i}" for i in range(100_001)]})
-    with pytest.raises(ValueError, match=r"100,000 categories.*'note' has 100,001"):
+    table = pl.DataFrame({"note": [f"n{i}" for i in range(1_000_001)]})
+    with pytest.raises(ValueError, match=r"1,000,000 categories.*'note' has 1,000,001"):
         quick().fit(table, np.arange(len(table)) % 2)
 
 
@@ -200,7 +191,7 @@ def test_wide_sparse_input_is_not_made_dense():
     y = rng.random(n_rows) < 0.02
     rows = np.r_[rng.integers(n_rows, size=n_stored), np.flatnonzero(y)]
     columns = np.r_[rng.integers(1, n_features, n_stored), np.zeros(y.sum(), int)]
-    X = sparse.csr_array((1 + rng.random(len(rows)), (rows, columns)))
+    X = sparse.csr_array((1.0 + rows % 2, (rows, columns)))
     tracemalloc.start()
     try:
         score = quick(n_estimators=5).fit(X, y).score(X, y)

@@ -84,3 +84,17 @@ def test_nearly_empty_columns_of_wide_data_get_few_bins():
     edges = find_edges(mostly_zeros(), None, 255, 50_000)
     assert {-0.5, 0.5} <= set(edges)
     assert len(edges) < 30
+
+
+@pytest.mark.parametrize("n_features", [3, 40_000])
+def test_sparse_columns_get_the_edges_of_dense_ones(n_features):
+    rng = np.random.default_rng(0)
+    dense = np.zeros((n_features, 30))
+    dense[:40] = rng.choice([-np.inf, -2, 1, 2, 3, 4, 5, np.nan], dense[:40].shape)
+    dense[:40][rng.random(dense[:40].shape) < rng.random((len(dense[:40]), 1))] = 0
+    weights = rng.integers(3, size=30).astype(float)
+    columns, kinds = sparse.csr_array(dense), np.zeros(n_features, int)
+    bins, _ = bin_training_rows(columns, kinds, weights, 255, Threads())
+    for f, values in enumerate(dense[:50]):
+        expected = find_edges(values, weights, 255, n_features)
+        assert_array_equal(bins.edges[bins.starts[f] : bins.starts[f + 1]], expected)

@@ -42,7 +42,14 @@ def grow(binned, y, weights, depth, smoothing=1e-300, pull=0.0):
     root = build_histogram(binned, sample, features, n_classes, Threads())
     slots = lay_out(binned, features)[0]
     settings = SplitSettings(
-        features, slots, np.arange(n_classes), smoothing, pull, 1e-9
+        features,
+        slots,
+        np.arange(n_classes),
+        smoothing,
+        pull,
+        1e-9,
+        np.zeros(len(features), np.int8),
+        0,
     )
     nodes, gains = grow_tree(binned, sample, root, settings, depth)
     leaves = np.empty(len(y), np.int32)

@@ -1,0 +1,119 @@
+"""Dates and durations as seconds, and the calendar parts of a date."""
+
+import datetime
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from adacost._features.columns import Column, find_distinct, refuse_new_type
+from adacost._utils.typing import Floats, Indices
+
+SECONDS_PER_DAY = 86_400
+
+_EPOCH = datetime.datetime(1970, 1, 1)
+_MICROSECOND = datetime.timedelta(microseconds=1)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_ANY_DATE = re.compile(
+    rf"""(
+        \d{{4}}[-/]\d\d?[-/]\d\d?                 # 2020-01-31
+        | \d\d?[-/.]\d\d?[-/.]\d{{4}}             # 31.01.2020
+        | (19|20)\d\d-(0[1-9]|1[0-2])             # 2020-01
+        | \d\d?/\d\d?/\d\d                        # 1/31/20
+        | \d\d?[-\ ]{_MONTH}[-\ ]\d\d(\d\d)?      # 31-Jan-2020
+        | {_MONTH}\ \d\d?,?\ \d{{4}}              # Jan 31, 2020
+    )([T\ ].*)?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def is_date_text(column: Column, text: list[str]) -> bool:
+    """Tell whether text spells ISO 8601 dates, and refuse dates in other forms."""
+    if not all(map(_ANY_DATE.fullmatch, text)):
+        return False
+    for value in text:
+        if _parse(value) is None:
+            raise ValueError(
+                f"{column.title} holds dates as text, which must be in the form "
+                f"2020-01-31 or 2020-01-31 12:00:00; got {value!r}. Convert it with "
+                f"its format, as pandas.to_datetime does, or declare it categorical."
+            )
+    return True
+
+
+def read_dates(column: Column) -> tuple[Floats, bool]:
+    """Return seconds since 1970 in UTC, and whether the dates have a time zone."""
+    if column.values.dtype.kind == "M":
+        # Whole microseconds first, so that every unit rounds to the same float.
+        ticks = column.values.astype("datetime64[us]")
+        seconds = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / 1e6)
+        return seconds, column.is_zoned
+    distinct = find_distinct(column._replace(is_categorical=False))
+    moments = [_as_datetime(column, value) for value in distinct.values]
+    zoned = {moment.tzinfo is not None for moment in moments if moment is not None}
+    if len(zoned) > 1:
+        raise ValueError(
+            f"{column.title} must have a time zone in every row or in none; it has "
+            f"both. Convert it, as pandas.to_datetime(..., utc=True) does."
+        )
+    each = [np.nan if moment is None else _seconds(moment) for moment in moments]
+    return np.array(each)[distinct.places], column.is_zoned or any(zoned)
+
+
+def read_durations(column: Column) -> Floats:
+    """Return seconds; a time of day counts from midnight."""
+    if column.values.dtype.kind == "m":
+        return column.values / np.timedelta64(1, "s")
+    distinct, seconds = find_distinct(column._replace(is_categorical=False)), []
+    for value in distinct.values:
+        if isinstance(value, datetime.time):
+            value = datetime.datetime.combine(_EPOCH, value, None) - _EPOCH
+        if not isinstance(value, datetime.timedelta | None):
+            refuse_new_type(column, "durations", value)
+        seconds.append(np.nan if value is None else value / _MICROSECOND / 1e6)
+    return np.array(seconds)[distinct.places]
+
+
+def calendar_parts(seconds: Floats) -> dict[str, Floats]:
+    """Return the parts of dates in UTC. Weekdays, days and months count from 0."""
+    # Adding this back leaves the missing dates missing.
+    missing = 0 * seconds
+    days = day_numbers(seconds)
+    dates = days.astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    return {
+        "time of day": seconds - days * SECONDS_PER_DAY,
+        "weekday": (days + 3) % 7 + missing,  # 1970 began on a Thursday.
+        "day of month": (dates - months).astype(np.int64) + missing,
+        "month": months.astype(np.int64) % 12 + missing,
+    }
+
+
+def day_numbers(seconds: Floats) -> Indices:
+    """Return whole days since 1970, and 0 for a missing date."""
+    days = np.floor(seconds / SECONDS_PER_DAY)
+    return np.where(np.isnan(days), 0, days).astype(np.int64)
+
+
+def _parse(text: str) -> datetime.datetime | None:
+    if _ISO_DATE.fullmatch(text):
+        with suppress(ValueError):  # Python 3.10 does not read a Z.
+            return datetime.datetime.fromisoformat(text.replace("Z", "+00:00"))
+    return None
+
+
+def _as_datetime(column: Column, value: Any) -> datetime.datetime | None:
+    if isinstance(value, datetime.datetime | None):
+        return value
+    if isinstance(value, datetime.date):
+        return datetime.datetime(value.year, value.month, value.day)
+    if not (isinstance(value, str) and (moment := _parse(value))):
+        refuse_new_type(column, "dates, which as text must be ISO 8601,", value)
+    return moment
+
+
+def _seconds(moment: datetime.datetime) -> float:
+    local = moment.replace(tzinfo=None) - _EPOCH
+    return (local - (moment.utcoffset() or datetime.timedelta())) // _MICROSECOND / 1e6

@@ -1,0 +1,86 @@
+"""The fitted way from a table to features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from adacost._features.codecs import Codec, Numbers, Unused
+from adacost._features.gaps import FEWEST_ROWS_TO_WARN, Gaps, gap_shares, warn_of_gaps
+from adacost._features.tables import by_feature, is_numeric, read_columns, take_columns
+from adacost._utils.pickling import saved_as
+from adacost._utils.typing import Array, Data, Features, Indices
+
+
+@saved_as("encoder")
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Turns a table into features, column by column, as in ``fit``."""
+
+    n_columns: int
+    codecs: dict[int, Codec]  # by position; the other columns are plain ``Numbers``
+    expected_gaps: Gaps | None  # unknown for sparse data, and in format 1
+
+    def codec(self, position: int) -> Codec:
+        """Return the codec of one column."""
+        return self.codecs.get(position, Numbers())
+
+    @cached_property
+    def sources(self) -> Indices:
+        """For each feature, the position of the column that it comes from."""
+        widths = np.ones(self.n_columns, np.int64)
+        widths[list(self.codecs)] = [codec.n_features for codec in self.codecs.values()]
+        return np.repeat(np.arange(self.n_columns), widths)
+
+    @cached_property
+    def unused(self) -> set[int]:
+        """The positions of the columns that are never read."""
+        return {p for p, codec in self.codecs.items() if isinstance(codec, Unused)}
+
+    def encode(self, X: Data) -> Features:
+        """Return the features of a checked table, and warn of unexpected gaps."""
+        expected = self.expected_gaps if X.shape[0] >= FEWEST_ROWS_TO_WARN else None
+        if is_numeric(X) and len(self.codecs) == len(self.unused):
+            if expected and not sparse.issparse(X) and np.isnan(X.min()):
+                self._read(X, expected)
+            return by_feature(X)[self.sources] if self.codecs else by_feature(X)
+        return [
+            feature
+            for position, values in enumerate(self._read(X, expected))
+            for feature in self.codec(position).expand(values)
+        ]
+
+    def count_gaps(self, X: Data) -> Gaps:
+        """Return each column's shares of missing and unseen values in a dense table."""
+        values = self._read(X, None)
+        shares = [gap_shares(self.codec(p), each) for p, each in enumerate(values)]
+        return Gaps(*np.array(shares).T)
+
+    def _read(self, X: Data, expected: Gaps | None) -> list[Array]:
+        if sparse.issparse(X):
+            raise ValueError(
+                "This model was fitted on a table with categories or dates; got a "
+                "sparse matrix. Pass the same kind of table as in fit."
+            )
+        values = []
+        for position, column in enumerate(read_columns(X, self.unused)):
+            codec = self.codec(position)
+            values.append(codec.read(column))
+            if expected:
+                warn_of_gaps(column, codec, values[-1], expected.of_column(position))
+        return values
+
+
+@saved_as("column selector")
+class ColumnSelector(NamedTuple):
+    """Drops the excluded columns, for a user's learner that takes the table itself."""
+
+    n_columns: int
+    sources: Indices  # the positions of the others
+
+    def encode(self, X: Data) -> Data:
+        """Return a checked table without the excluded columns."""
+        is_all = len(self.sources) == self.n_columns
+        return X if is_all else take_columns(X, self.sources)

@@ -1,0 +1,295 @@
+"""Choosing each column's codec from the training rows."""
+
+import datetime
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from adacost._features.codecs import (
+    Categories,
+    Codec,
+    Dates,
+    Durations,
+    Numbers,
+    Rates,
+    Unused,
+)
+from adacost._features.columns import (
+    LARGEST_EXACT_INTEGER,
+    Column,
+    Distinct,
+    find_distinct,
+    is_boolean,
+)
+from adacost._features.dates import (
+    calendar_parts,
+    day_numbers,
+    is_date_text,
+    read_dates,
+)
+from adacost._features.encoder import Encoder
+from adacost._features.gaps import Gaps, expected_share
+from adacost._features.levels import MISSING, UNSEEN, Levels
+from adacost._features.rates import RateCounter
+from adacost._features.roles import ColumnRoles
+from adacost._features.suspects import (
+    warn_of_lost_levels,
+    warn_of_serial_numbers,
+    warn_of_text,
+)
+from adacost._features.tables import is_numeric, read_columns
+from adacost._utils.typing import Array, Data, Features, Floats, Indices
+
+MAX_LEVELS = 1_000_000
+# A code must fit in a byte, beside the one for missing values.
+_MAX_CODES = 255
+# A column with more levels than this gets rates, where there are held-out rows.
+_MOST_LEVELS_TO_SPLIT = 12
+# A date's day gets rates where a day has this many rows on average.
+_ROWS_PER_RATED_DAY = 10
+
+
+class _RatedCodes(NamedTuple):
+    """Level codes, and the features that hold their rates."""
+
+    features: range
+    codes: Indices
+    n_levels: int
+
+
+class TrainingFeatures:
+    """The encoder of a training table, and the features of its own rows.
+
+    ``counter`` is None where no rows are held out, and no column then gets rates.
+    ``units`` number each row's group, or the row itself.
+    """
+
+    def __init__(
+        self,
+        X: Data,
+        roles: ColumnRoles,
+        weights: Floats,
+        units: Indices,
+        counter: RateCounter | None,
+    ) -> None:
+        self._weights, self._units, self._counter = weights, units, counter
+        self._rated: list[_RatedCodes] = []
+        self.features: Features = []
+        if sparse.issparse(X) or (_is_plain(X) and not roles.has_categories):
+            self.encoder = self._fit_numeric_table(X, roles)
+        else:
+            self.encoder = self._fit_columns(X, roles)
+        self.directions = roles.directions[self.encoder.sources]
+        self.n_categories = np.zeros(len(self.directions), np.int64)
+        for position, codec in self.encoder.codecs.items():
+            if isinstance(codec, Categories):
+                feature = self.encoder.sources.searchsorted(position)
+                self.n_categories[feature] = len(codec.levels.values)
+
+    def rates_from(self, train: Indices) -> dict[int, Floats]:
+        """Return, by feature, every row's rates as learnt from ``train`` alone."""
+        return {
+            feature: values
+            for features, codes, n_levels in self._rated
+            if self._counter
+            # A date has no feature for the count, which comes last.
+            for feature, values in zip(
+                features, self._counter.cross_fit(codes, n_levels, train), strict=False
+            )
+        }
+
+    def _fit_numeric_table(self, X: Data, roles: ColumnRoles) -> Encoder:
+        if roles.has_categories:
+            raise ValueError(
+                "categorical_features needs dense data; got a sparse matrix. Pass an "
+                "array or a data frame."
+            )
+        codecs: dict[int, Codec] = dict.fromkeys(
+            np.flatnonzero(roles.excluded).tolist(), Unused()
+        )
+        self.features = Encoder(X.shape[1], codecs, None).encode(X)
+        if sparse.issparse(X):
+            return Encoder(X.shape[1], codecs, None)
+        shares = np.zeros((2, X.shape[1]))
+        if np.isnan(X.min()):
+            shares[0] = [self._share(values != values) for values in X.T]
+        return Encoder(X.shape[1], codecs, Gaps(*expected_share(shares, len(X))))
+
+    def _fit_columns(self, X: Data, roles: ColumnRoles) -> Encoder:
+        codecs, gaps = {}, np.zeros((2, X.shape[1]))
+        excluded = set(np.flatnonzero(roles.excluded).tolist())
+        for position, column in enumerate(read_columns(X, excluded)):
+            if roles.categorical is not None:
+                is_text = column.is_categorical and find_distinct(column).of_type(str)
+                is_declared = bool(roles.categorical[position] or is_text)
+                column = column._replace(is_categorical=is_declared)
+            codec: Codec = Unused()
+            if position not in excluded:
+                codec, values = self._fit_column(
+                    column, roles.directions[position] != 0
+                )
+                gaps[:, position] = self._gap_shares(codec, values)
+                self.features += codec.expand(values)
+            if not isinstance(codec, Numbers) or codec.origin:
+                codecs[position] = codec
+        if not self.features:  # Trees need a feature, even one that is always missing.
+            codecs[0], self.features = Unused(1), [np.full(X.shape[0], np.nan)]
+        for feature, rates in self.rates_from(np.flatnonzero(self._weights)).items():
+            self.features[feature] = rates
+        return Encoder(X.shape[1], codecs, Gaps(*expected_share(gaps, X.shape[0])))
+
+    def _fit_column(self, column: Column, is_monotonic: bool) -> tuple[Codec, Array]:
+        """Return a column's codec, and what it reads of the training rows."""
+        kind: str = "O" if column.is_categorical else column.values.dtype.kind
+        if kind not in "fiubmM":
+            distinct = find_distinct(column)
+            kind = _kind_of_objects(column, distinct)
+        if kind == "O":
+            if is_monotonic:
+                raise ValueError(
+                    f"monotonic_cst needs a column with an order; {column.title} is "
+                    f"categorical. Convert it to numbers, or remove its constraint."
+                )
+            return self._fit_levels(column, distinct)
+        if kind == "M":
+            return self._fit_dates(column, is_monotonic)
+        codec = Durations() if kind == "m" else _fit_numbers(column)
+        values = codec.read(column)
+        # An empty column has no type yet, so it may hold anything later.
+        return Unused(1) if np.isnan(values).all() else codec, values
+
+    def _fit_dates(self, column: Column, is_monotonic: bool) -> tuple[Codec, Array]:
+        seconds, is_zoned = read_dates(column)
+        known = seconds[~np.isnan(seconds) & (self._weights > 0)]
+        if not len(known):
+            return Unused(1), seconds
+        codec = Dates(is_zoned, [], np.empty(0, np.int64), np.empty((0, 2)))
+        if is_monotonic:  # Calendar parts and rates rise and fall with time.
+            return codec, seconds
+        parts = calendar_parts(known)
+        codec = codec._replace(parts=[name for name in parts if np.ptp(parts[name])])
+        days = np.unique(day_numbers(known))
+        is_dense = _MOST_LEVELS_TO_SPLIT < len(days) <= len(known) / _ROWS_PER_RATED_DAY
+        # In time order, the days to be predicted have no rates.
+        if is_dense and self._counter and self._counter.parts is not None:
+            codec = codec._replace(days=days)
+            codes = codec.day_codes(seconds)
+            rates = self._rate_table(codes, len(days))[:-1]
+            self._add_rated(codes, len(days), codec.n_features, len(rates))
+            codec = codec._replace(day_rates=rates)
+        return codec, seconds
+
+    def _fit_levels(self, column: Column, distinct: Distinct) -> tuple[Codec, Array]:
+        totals = np.bincount(distinct.places, self._weights).tolist()
+        weight_of = {v: w for v, w in zip(distinct.values, totals, strict=True) if w}
+        weight_of.pop(None, None)
+        if len(weight_of) > MAX_LEVELS:
+            raise ValueError(
+                f"At most {MAX_LEVELS:,} categories are supported. {column.title} has "
+                f"{len(weight_of):,}, like an identifier or free text. Drop it, or "
+                f"name it in exclude_features."
+            )
+        warn_of_text(column, distinct)
+        kept = list(weight_of)
+        if self._counter is None and len(kept) > _MAX_CODES:
+            kept.sort(key=lambda level: (-round(weight_of[level], 6), level))
+            lost = sum(map(weight_of.__getitem__, kept[_MAX_CODES:])) / sum(totals)
+            warn_of_lost_levels(column, len(kept), _MAX_CODES, lost)
+            del kept[_MAX_CODES:]
+        if not kept:
+            return Unused(1), np.zeros(len(distinct.places))
+        levels = Levels(sorted(kept))
+        codes = levels.find(column, distinct)
+        if self._counter is None or len(kept) <= _MOST_LEVELS_TO_SPLIT:
+            return Categories(levels), codes
+        if (codes >= 0).all() and self._lone_share(codes) == 1:
+            return Unused(), codes  # No level recurs, so none can tell of new rows.
+        table = self._rate_table(codes, len(kept))
+        self._add_rated(codes, len(kept), 0, len(table))
+        return Rates(levels, table), codes
+
+    def _rate_table(self, codes: Indices, n_levels: int) -> Floats:
+        if self._counter and self._counter.has_signal(codes, n_levels):
+            return self._counter.table(codes, n_levels)
+        return np.empty((0, n_levels + 2))
+
+    def _add_rated(self, codes: Indices, n_levels: int, skip: int, count: int) -> None:
+        if count:
+            features = range(first := len(self.features) + skip, first + count)
+            self._rated.append(_RatedCodes(features, codes, n_levels))
+
+    def _share(self, is_counted: Array) -> float:
+        return float(self._weights[is_counted].sum() / self._weights.sum())
+
+    def _gap_shares(self, codec: Codec, values: Array) -> tuple[float, float]:
+        if not isinstance(codec, Categories | Rates):
+            return self._share(values != values), 0.0
+        unseen = self._lone_share(values) + self._share(values == UNSEEN)
+        return self._share(values == MISSING), unseen
+
+    def _lone_share(self, codes: Indices) -> float:
+        """Return the share of the rows whose level only one unit has.
+
+        It estimates the share of unseen levels in new rows (Good 1953).
+        """
+        some_unit = np.zeros(codes.max() + 3, np.int64)
+        some_unit[codes] = self._units
+        is_shared = np.zeros(len(some_unit), bool)
+        is_shared[codes[some_unit[codes] != self._units]] = True
+        return self._share((codes >= 0) & ~is_shared[codes])
+
+
+def _is_plain(X: Data) -> bool:
+    """Tell whether X is an array whose numbers are all exact as floats."""
+    if not is_numeric(X):
+        return False
+    return X.dtype.kind in "fb" or _is_exact(int(X.min()), int(X.max()))
+
+
+def _is_exact(low: float, high: float) -> bool:
+    return max(-low, high) <= LARGEST_EXACT_INTEGER
+
+
+def _kind_of_objects(column: Column, distinct: Distinct) -> str:
+    """Return NumPy's letter for what the cells are; "O" stands for levels."""
+    kinds: dict[str, Any] = {"O": str, "f": int | float, "M": datetime.date}
+    kinds["m"] = datetime.timedelta | datetime.time
+    found = {k: cells for k, kind in kinds.items() if (cells := distinct.of_type(kind))}
+    if len(found) > 1:
+        first, second, *_ = (cells[0] for cells in found.values())
+        raise ValueError(
+            f"{column.title} must be all text or all numbers, or all dates; it holds "
+            f"both {first!r} and {second!r}. Convert it to one type, with None or NaN "
+            f"for missing values."
+        )
+    if is_boolean(distinct):
+        return "f"
+    if column.is_categorical:
+        return "O"
+    return (
+        "M" if "O" in found and is_date_text(column, found["O"]) else next(iter(found))
+    )
+
+
+def _fit_numbers(column: Column) -> Numbers:
+    warn_of_serial_numbers(column)
+    values = column.values
+    if values.dtype.kind in "fb" or (
+        values.dtype.kind in "iu" and _is_exact(int(values.min()), int(values.max()))
+    ):
+        return Numbers()
+    integers = find_distinct(column).of_type(int)
+    if len(set(map(float, integers))) == len(integers):
+        return Numbers()
+    origin = min(integers)
+    if len({float(number - origin) for number in integers}) < len(integers):
+        warnings.warn(
+            f"{column.title} holds integers from {origin} to {max(integers)}, some of "
+            f"which are too close to tell apart as floats (past 2**53). If they are "
+            f"codes, name it in categorical_features.",
+            UserWarning,
+            stacklevel=2,
+        )
+    return Numbers(origin)

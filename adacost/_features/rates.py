@@ -1,0 +1,112 @@
+"""Class rates and counts, which stand in for the levels of a wide column."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adacost._utils.typing import Floats, Indices
+
+# A level's rates are pulled toward the classes' shares by this many rows.
+_SMOOTHING = 10.0
+# With more classes than this, the commonest get a rate.
+_MAX_RATES = 20
+_LEAST_Z = 1.0
+_N_PARTS = 5
+_N_PARTS_IN_TIME = 20
+
+
+class RateCounter(NamedTuple):
+    """Turns level codes into rates, so that no row's label enters its own.
+
+    A rate is a logarithm, relative to the class's share: 0 for an unseen level.
+    """
+
+    y: Indices
+    weights: Floats
+    ranked: Indices  # the classes, commonest first, so that labels' order plays no part
+    parts: Indices | None  # each row's, for cross-fitting; None for rows in time order
+
+    @property
+    def n_classes(self) -> int:
+        """Count the classes."""
+        return len(self.ranked)
+
+    def has_signal(self, codes: Indices, n_levels: int) -> bool:
+        """Tell whether the class shares differ among the levels beyond chance.
+
+        A chi-squared test, lenient enough to keep weak columns. Noise that is kept
+        would cost the trees a little accuracy.
+        """
+        slots = codes % (n_levels + 2)
+        counts = np.bincount(slots, self.weights)
+        is_seen, chi_squared = counts > 0, 0.0
+        for k in range(self.n_classes):
+            observed = np.bincount(slots, self.weights * (self.y == k))[is_seen]
+            if observed.any():
+                expected = counts[is_seen] * observed.sum() / counts.sum()
+                chi_squared += ((observed - expected) ** 2 / expected).sum()
+        freedom = (is_seen.sum() - 1) * (self.n_classes - 1)
+        return bool(chi_squared > freedom + _LEAST_Z * np.sqrt(2 * freedom))
+
+    def table(self, codes: Indices, n_levels: int) -> Floats:
+        """Return the rates, then the count, of each code; it is the last axis."""
+        rows = np.flatnonzero(self.weights)
+        every_code = np.arange(n_levels + 2)
+        return self._look_up(codes, n_levels, rows, every_code, self._shares(rows))
+
+    def cross_fit(self, codes: Indices, n_levels: int, train: Indices) -> Floats:
+        """Return the rates, then the count, of every row, from ``train`` only.
+
+        A row of ``train`` gets them from the other parts, or from earlier rows.
+        """
+        shares = self._shares(train)
+        values = self._look_up(codes, n_levels, train, codes, shares)
+        for rows, sources in self._inner_splits(train):
+            found = self._look_up(codes, n_levels, sources, codes[rows], shares)
+            values[:, rows] = found
+        return values
+
+    def _inner_splits(self, train: Indices) -> Iterator[tuple[Indices, Indices]]:
+        if self.parts is None:
+            for rows in np.array_split(np.sort(train), _N_PARTS_IN_TIME):
+                yield rows, train[train < rows.min(initial=len(self.y))]
+        else:
+            parts = self.parts[train]
+            for part in range(_N_PARTS):
+                yield train[parts == part], train[parts != part]
+
+    def _shares(self, rows: Indices) -> Floats:
+        totals = np.bincount(self.y[rows], self.weights[rows], self.n_classes) + 0.5
+        return totals / totals.sum()
+
+    def _look_up(
+        self,
+        codes: Indices,
+        n_levels: int,
+        sources: Indices,
+        wanted: Indices,
+        shares: Floats,
+    ) -> Floats:
+        slots, y = codes[sources] % (n_levels + 2), self.y[sources]
+        weights = self.weights[sources]
+
+        def weigh(is_counted: Any) -> Floats:
+            return np.bincount(slots, weights * is_counted, n_levels + 2)[wanted]
+
+        def log_lift(k: int) -> Floats:
+            return np.log1p(weigh(y == k) / (_SMOOTHING * shares[k]))
+
+        counts = weigh(True)
+        if self.n_classes == 2:
+            rates = [log_lift(self.ranked[1]) - log_lift(self.ranked[0])]
+        else:
+            rated = self.ranked[:_MAX_RATES]
+            rates = [log_lift(k) - np.log1p(counts / _SMOOTHING) for k in rated]
+        # Counts are scaled to all rows, to mean the same in every fold and in predict.
+        return np.array([*rates, counts * self.weights.sum() / (weights.sum() or 1)])
+
+
+def draw_parts(units: Indices, seed: int) -> Indices:
+    """Deal the rows into parts for cross-fitting, keeping each unit together."""
+    return np.random.default_rng(seed).permutation(units.max() + 1)[units] % _N_PARTS

@@ -1,0 +1,103 @@
+"""Reading the parameters that name columns: categorical, excluded and monotonic."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adacost._utils.typing import Array, Indices
+from adacost._utils.validation import describe_labels
+
+
+class ColumnRoles(NamedTuple):
+    """What the user has said about each column."""
+
+    categorical: Array | None  # a mask; None leaves it to the dtypes
+    excluded: Array  # a mask
+    directions: Indices  # 1 or -1 where the probability may only rise or only fall
+
+    @property
+    def has_categories(self) -> bool:
+        """Tell whether any column is named as categorical."""
+        return self.categorical is not None and bool(self.categorical.any())
+
+
+def read_roles(
+    categorical_features: Any,
+    exclude_features: Any,
+    monotonic_cst: Any,
+    names: Array | None,
+    n_columns: int,
+) -> ColumnRoles:
+    """Check the three parameters against the columns of X."""
+    categorical = None
+    if not (
+        isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    ):
+        categorical = _mask(
+            "categorical_features", categorical_features, names, n_columns
+        )
+    excluded = _mask("exclude_features", exclude_features, names, n_columns)
+    if excluded.all():
+        raise ValueError(
+            f"exclude_features must leave a column to learn from; it names all "
+            f"{n_columns}. Name only those that the costs alone may read."
+        )
+    return ColumnRoles(
+        categorical, excluded, _directions(monotonic_cst, names, n_columns)
+    )
+
+
+def _mask(parameter: str, chosen: Any, names: Array | None, n_columns: int) -> Array:
+    mask = np.zeros(n_columns, bool)
+    if chosen is None:
+        return mask
+    if isinstance(chosen, str | Mapping) or not isinstance(chosen, Iterable):
+        raise ValueError(
+            f"{parameter} must list column names or positions, or be a boolean mask; "
+            f"got {chosen!r:.60}. For one column, write [{chosen!r:.60}]."
+        )
+    keys = list(chosen)
+    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+        if len(keys) != n_columns:
+            raise ValueError(
+                f"A mask as {parameter} needs one value for each of the {n_columns} "
+                f"columns; got {len(keys)}. List names or positions instead."
+            )
+        return np.array(keys)
+    mask[[_position(parameter, key, names, n_columns) for key in keys]] = True
+    return mask
+
+
+def _position(parameter: str, key: Any, names: Array | None, n_columns: int) -> int:
+    if isinstance(key, Integral) and 0 <= int(key) < n_columns:
+        return int(key)
+    if isinstance(key, str) and names is not None and key in names:
+        return int(np.flatnonzero(names == key)[0])
+    known = "no names" if names is None else f"the names {describe_labels(names)}"
+    raise ValueError(
+        f"{parameter} names the column {key!r:.60}, which X lacks: its columns have "
+        f"{known}. Use a name, or a position from 0 to {n_columns - 1}."
+    )
+
+
+def _directions(constraints: Any, names: Array | None, n_columns: int) -> Indices:
+    directions = np.zeros(n_columns, np.int8)
+    if constraints is None:
+        return directions
+    if not isinstance(constraints, Mapping):
+        if np.shape(constraints) != (n_columns,):
+            raise ValueError(
+                f"monotonic_cst must be a dict by column, or have one value for each "
+                f"of the {n_columns} columns; got {constraints!r:.60}."
+            )
+        constraints = dict(enumerate(constraints))
+    for key, direction in constraints.items():
+        if not (isinstance(direction, Real) and direction in (-1, 0, 1)):
+            raise ValueError(
+                f"monotonic_cst must be 1 (the second class's probability never "
+                f"falls), -1 (it never rises) or 0; got {direction!r:.60} for {key!r}."
+            )
+        directions[_position("monotonic_cst", key, names, n_columns)] = float(direction)
+    return directions
