@@ -1,12 +1,15 @@
 """The built-in trees of a fitted model, packed into arrays, and their predictions."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from adacost._tree.binning import bin_new_rows, select_features
+from adacost._tree.paths import Paths, add_path_votes, lay_out_paths
 from adacost._tree.records import MAX_BINS, NODE, Bins
 from adacost._tree.traversal import add_lookups, add_votes, find_leaves
 from adacost._utils.pickling import saved_as
@@ -15,8 +18,11 @@ from adacost._utils.typing import Array, Features, Floats, Indices
 
 # Rows are scored in blocks, whose values and bins stay in the cache.
 _BLOCK_ROWS = 4096
+# Under this many rows, following their paths is faster than applying every split.
+_FEW_ROWS = 48
 # Probabilities this close count as equal, so that rounding breaks no tie.
 _TIE = 1e-11
+_ALL_ROWS = slice(None)
 
 
 class Tree(NamedTuple):
@@ -30,7 +36,8 @@ class Tree(NamedTuple):
 
 
 @saved_as("forest")
-class Forest(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Forest:
     """Built-in trees, stored end to end. It turns features into votes."""
 
     n_features: int
@@ -48,28 +55,43 @@ class Forest(NamedTuple):
     # the training rows. It has no features where there is no such model.
     tables: Floats
 
+    @cached_property
+    def _kernel_arrays(self) -> tuple[Array, ...]:
+        return tuple(map(_writable, (self.nodes, self.roots, self.votes, self.tables)))
+
+    @cached_property
+    def _bins(self) -> Bins:
+        return Bins(_writable(self.edges), _writable(self.edge_starts))
+
+    @cached_property
+    def _paths(self) -> Paths:
+        return lay_out_paths(*self._kernel_arrays[:2])
+
     def sum_votes(self, features: Features, n_rows: int, n_jobs: int | None) -> Floats:
         """Sum the votes of all trees, as margins."""
-        arrays = self.nodes, self.roots, self.votes, self.tables
-        nodes, roots, votes, tables = map(_writable, arrays)
-
-        def score(start: int) -> Floats:
-            by_feature = self._bin(features, slice(start, start + _BLOCK_ROWS))
-            sums = np.zeros((len(votes), by_feature.shape[1]))
-            add_lookups(tables, by_feature, sums)
-            add_votes(nodes, roots, votes, by_feature, sums)
-            return sums
-
         if n_rows <= _BLOCK_ROWS:
-            return score(0)
+            return self._score(features, _ALL_ROWS)
         if sparse.issparse(features):
             features = features.tocsc()
+        blocks = [slice(i, i + _BLOCK_ROWS) for i in range(0, n_rows, _BLOCK_ROWS)]
         with start_threads(n_jobs) as threads:
-            return np.hstack(threads.map(score, range(0, n_rows, _BLOCK_ROWS)))
+            return np.hstack(threads.map(partial(self._score, features), blocks))
+
+    def _score(self, features: Features, rows: slice) -> Floats:
+        nodes, roots, votes, tables = self._kernel_arrays
+        by_feature = self._bin(features, rows)
+        sums = np.zeros((len(votes), by_feature.shape[1]))
+        if tables.size:
+            add_lookups(tables, by_feature, sums)
+        if sums.shape[1] < _FEW_ROWS:
+            add_path_votes(self._paths, roots, votes, by_feature, sums)
+        else:
+            add_votes(nodes, roots, votes, by_feature, sums)
+        return sums
 
     def each_vote(self, features: Features) -> Iterator[Floats]:
         """Yield the vote of each tree in turn; the first has the linear part in it."""
-        by_feature = self._bin(features, slice(None))
+        by_feature = self._bin(features, _ALL_ROWS)
         for tree in range(len(self.roots) - 1):
             votes = np.ascontiguousarray(self.votes[:, self._leaves(by_feature, tree)])
             if tree == 0:
@@ -78,7 +100,7 @@ class Forest(NamedTuple):
 
     def leaf_proba(self, features: Features, tree: int) -> Floats:
         """Return one tree's class probabilities."""
-        return self.proba[self._leaves(self._bin(features, slice(None)), tree)]
+        return self.proba[self._leaves(self._bin(features, _ALL_ROWS), tree)]
 
     def importances(self, alphas: Floats) -> Floats:
         """Share out the gains of all splits, each weighed by its tree's vote."""
@@ -93,7 +115,8 @@ class Forest(NamedTuple):
         nodes = self.nodes.copy()
         is_split = nodes["left"] > 0
         nodes["feature"][is_split] = self.features[nodes["feature"][is_split]]
-        return self._replace(
+        return replace(
+            self,
             features=np.arange(self.n_features),
             edges=bins.edges,
             edge_starts=bins.starts,
@@ -104,18 +127,22 @@ class Forest(NamedTuple):
     def _leaves(self, by_feature: Array, tree: int) -> Indices:
         start, stop = self.roots[tree : tree + 2]
         leaves = np.empty(by_feature.shape[1], np.int32)
-        find_leaves(_writable(self.nodes[start:stop]), by_feature, 0, leaves)
+        find_leaves(_writable(self.nodes[start:stop]), by_feature, leaves)
         return start + leaves
 
     def _bin(self, features: Features, rows: slice) -> Array:
-        if isinstance(features, list):
-            block = np.empty((len(self.features), len(features[0][rows])))
-            for place, feature in enumerate(self.features):
-                block[place] = features[feature][rows]
+        if not isinstance(features, list):
+            block = features if rows is _ALL_ROWS else features[:, rows]
+            if len(self.features) < self.n_features:
+                block = block[self.features]
+        elif len(self.features):
+            columns = [features[f] for f in self.features.tolist()]
+            if rows is not _ALL_ROWS:
+                columns = [column[rows] for column in columns]
+            block = np.array(columns, np.float64)
         else:
-            block = features[:, rows][self.features]
-        bins = Bins(_writable(self.edges), _writable(self.edge_starts))
-        return bin_new_rows(block, bins)
+            block = np.empty((0, len(features[0][rows])))
+        return bin_new_rows(block, self._bins)
 
 
 def pack_trees(trees: list[Tree], bins: Bins, order: Indices) -> Forest:

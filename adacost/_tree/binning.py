@@ -1,15 +1,15 @@
 """Mapping feature values to at most 255 bins, plus one for missing values."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from adacost._tree.buckets import bin_runs
 from adacost._tree.quantiles import sort_near_ranks
-from adacost._tree.records import MAX_BINS, MISSING_BIN, Binned, Bins
-from adacost._utils.jit import kernel
+from adacost._tree.records import Binned, Bins, empty_bytes
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats, Indices
 
@@ -214,18 +214,22 @@ def _cuts_around(values: Floats, quantiles: Floats) -> Indices:
 
 def bin_new_rows(columns: Any, bins: Bins) -> Array:
     """Return the bins of a dense or sparse block of shape ``(n_features, n_rows)``."""
-    table = np.empty(columns.shape, np.uint8)
-    if sparse.issparse(columns):
+    table = empty_bytes(*columns.shape)
+    if isinstance(columns, np.ndarray):
+        values = np.ascontiguousarray(columns, dtype=np.float64).ravel()
+        bin_runs(values, _even_runs(*table.shape), bins, table.ravel())
+    else:
         columns = columns.tocsr()
         stored_bins, zero_bins = _bin_entries(columns, bins)
         table[:] = zero_bins[:, None]
         features = np.repeat(np.arange(len(table)), np.diff(columns.indptr))
         table[features, columns.indices] = stored_bins
-    else:
-        values = np.ascontiguousarray(columns, dtype=np.float64).ravel()
-        runs = np.arange(len(table) + 1, dtype=np.int64) * table.shape[1]
-        _bin_runs(values, runs, bins.edges, bins.starts, table.ravel())
     return table
+
+
+@lru_cache(maxsize=16)
+def _even_runs(n_runs: int, length: int) -> Indices:
+    return np.arange(n_runs + 1, dtype=np.int64) * length
 
 
 def _bin_entries(columns: Any, bins: Bins) -> tuple[Array, Array]:
@@ -233,32 +237,13 @@ def _bin_entries(columns: Any, bins: Bins) -> tuple[Array, Array]:
     n_features = columns.shape[0]
     stored_bins = np.empty(len(columns.data), np.uint8)
     values, runs = columns.data.astype(np.float64), columns.indptr.astype(np.int64)
-    _bin_runs(values, runs, bins.edges, bins.starts, stored_bins)
+    bin_runs(values, runs, bins, stored_bins)
     zero_bins = np.empty(n_features, np.uint8)
     runs = np.arange(n_features + 1, dtype=np.int64)
-    _bin_runs(np.zeros(n_features), runs, bins.edges, bins.starts, zero_bins)
+    bin_runs(np.zeros(n_features), runs, bins, zero_bins)
     return stored_bins, zero_bins
 
 
-@kernel
-def _bin_runs(
-    values: Floats, runs: Indices, edges: Floats, starts: Indices, out: Array
-) -> None:
-    """Bin each feature's run of values, ``values[runs[f] : runs[f + 1]]``."""
-    for f in range(len(runs) - 1):
-        run = slice(runs[f], runs[f + 1])
-        _bin_values(values[run], edges[starts[f] : starts[f + 1]], out[run])
-
-
-@kernel
 def _bin_values(values: Floats, edges: Floats, out: Array) -> None:
-    """Binary search in eight fixed steps, with no branch to mispredict."""
-    padded = np.empty(MAX_BINS)
-    for b in range(MAX_BINS):
-        padded[b] = edges[b] if b < len(edges) else np.inf
-    for i in range(len(values)):
-        below = np.uint64(0)
-        for bit in range(7, -1, -1):
-            is_above = padded[below + np.uint64((1 << bit) - 1)] < values[i]
-            below |= np.uint64(is_above) << np.uint64(bit)
-        out[i] = MISSING_BIN if np.isnan(values[i]) else below + np.uint64(1)
+    runs, starts = np.array([[0, len(values)], [0, len(edges)]], np.int64)
+    bin_runs(values, runs, Bins(edges, starts), out)

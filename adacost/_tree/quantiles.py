@@ -6,7 +6,8 @@ are then sorted. A full sort would take over a third of a short fit on some proc
 
 import numpy as np
 
-from adacost._utils.jit import kernel
+from adacost._tree.buckets import put_in_buckets
+from adacost._utils.jit import bare_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
 _N_BUCKETS = 2**15
@@ -58,7 +59,7 @@ def _shortlist(
     return rows, sums.cumsum()[np.sort(buckets[rows])]
 
 
-@kernel
+@bare_kernel
 def _fill_buckets(
     values: Floats,
     weights: Floats | None,
@@ -67,11 +68,6 @@ def _fill_buckets(
     buckets: Array,
     sums: Floats,
 ) -> None:
-    """Map values to buckets by a function that stays monotone under rounding."""
-    half = _N_BUCKETS / 2
-    for i in range(len(values)):
-        offset = values[i] - centre
-        distance = half - half / (1 + abs(offset) / spread)
-        buckets[i] = np.int32(half + np.copysign(distance, offset))
+    put_in_buckets(values, centre, spread, len(sums) - 1, buckets)
     for i in range(len(values)):
         sums[buckets[i]] += 1.0 if weights is None else weights[i]

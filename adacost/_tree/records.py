@@ -52,3 +52,14 @@ class Sample(NamedTuple):
     rows: Indices
     classes: Indices
     weights: Floats
+
+
+def empty_bytes(n_lines: int, length: int) -> Array:
+    """Return a table of bytes that, if its lines are long, starts on a cache line.
+
+    Vector instructions take a third longer on bytes that straddle two cache lines.
+    """
+    if length < 1024:
+        return np.empty((n_lines, length), np.uint8)
+    spare = np.empty(n_lines * length + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][: n_lines * length].reshape(n_lines, length)

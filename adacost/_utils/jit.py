@@ -1,16 +1,20 @@
 """How kernels are compiled."""
 
 import hashlib
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
 from numba.extending import register_jitable
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
-def kernel(function: Callable[..., Any]) -> Any:
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a serial function that releases the GIL, for Python threads to drive.
 
     numba's own ``parallel=True`` aborts the process under concurrent calls with one
@@ -21,16 +25,63 @@ def kernel(function: Callable[..., Any]) -> Any:
     under holds a hash of its whole folder. Call no kernel from another folder.
     """
     function.__qualname__ += "_" + _hash_of(Path(function.__code__.co_filename).parent)
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options |= _OPTIONS | {"nogil": True}
     try:
-        return numba.njit(function, cache=True, **options)
+        compiled = numba.njit(function, cache=True, **options)
     except RuntimeError:  # No folder is writable: compile in each process instead.
-        return numba.njit(function, **options)
+        compiled = numba.njit(function, **options)
+    _NOTICE.kernels.add(compiled)
+    return compiled
 
 
-def inner_kernel(function: Callable[..., Any]) -> Any:
+def inner_kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that only kernels call; it needs no Python wrapper."""
-    return register_jitable(error_model="numpy")(function)
+    return register_jitable(**_OPTIONS, **options)(function)
+
+
+def bare_kernel(function: Callable[..., Any]) -> Any:
+    """Compile a ``kernel`` that neither allocates nor returns an array.
+
+    It then counts no references, which would cost an atomic operation for every slice
+    and every array passed on, and much of the time to compile.
+    """
+    return kernel(function, _nrt=False)
+
+
+def bare_inner_kernel(function: Callable[..., Any]) -> Any:
+    """Compile an ``inner_kernel`` that neither allocates nor returns an array."""
+    return inner_kernel(function, _nrt=False)
+
+
+class _CompileNotice(event.Listener):
+    """Says once why the process waits. A kernel found in the cache fires no event."""
+
+    def __init__(self) -> None:
+        self.kernels: set[Any] = set()
+        self._is_given = False
+
+    def on_start(self, compilation: Any) -> None:
+        dispatcher = compilation.data["dispatcher"]
+        if self._is_given or dispatcher not in self.kernels or sys.stderr is None:
+            return
+        self._is_given = True
+        outlook = (
+            "Later runs load them from a cache."
+            if dispatcher.stats.cache_path
+            else "To keep them, set NUMBA_CACHE_DIR to a writable folder."
+        )
+        print(
+            f"adacost is compiling its kernels, which takes some seconds. {outlook}",
+            file=sys.stderr,
+            flush=True,
+        )
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+_NOTICE = _CompileNotice()
+event.register("numba:compile", _NOTICE)
 
 
 @cache

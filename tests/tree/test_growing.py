@@ -1,6 +1,7 @@
 """Each kernel that grows or walks a tree, against a slow and obvious twin."""
 
 from itertools import combinations
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -12,9 +13,10 @@ from adacost._tree import weighting
 from adacost._tree.binning import bin_training_rows
 from adacost._tree.growing import grow_tree
 from adacost._tree.histograms import build_histogram, lay_out
-from adacost._tree.records import Sample
+from adacost._tree.paths import add_path_votes, lay_out_paths
+from adacost._tree.records import NODE, Sample
 from adacost._tree.splitting import SplitSettings
-from adacost._tree.traversal import add_votes, find_training_leaves
+from adacost._tree.traversal import add_votes, find_leaves, find_training_leaves
 from adacost._utils.threads import Threads, start_threads
 
 
@@ -140,20 +142,42 @@ def test_unsmoothed_tree_groups_rows_as_scikit_learn_does(seed, depth, container
     assert_array_equal(ours[:, None] == ours, theirs[:, None] == theirs)
 
 
-@pytest.mark.parametrize("depth", [2, 5, 1000])
-def test_votes_equal_walking_each_row(depth):
-    X, y, weights = make_problem(0, n_rows=2100, missing=0.1)
+@pytest.mark.parametrize("n_trees", [0, 1, 4, 7, 70])
+def test_votes_equal_walking_each_row(n_trees):
+    X, y, weights = make_problem(0, n_rows=4200, missing=0.1)
     binned = to_bins(X + 3, n_categories=[8, 0, 8, 0])
-    nodes, _, leaves = grow(binned, y, weights, depth)
-    expected = [walk(nodes, bins) for bins in binned.by_feature.T]
-    assert_array_equal(leaves, expected)
+    grown = [grow(binned, y, weights, depth) for depth in (2, 8, 1000)]
+    grown.append(grow(binned, 0 * y + 1, weights, 1))
+    assert [len(each[0]) for each in grown] == [7, ANY, ANY, 1]
+    assert 255 < len(grown[1][0]) <= 511 < len(grown[2][0])
+    for nodes, _, leaves in grown:
+        expected = [walk(nodes, bins) for bins in binned.by_feature.T[::-10]]
+        assert_array_equal(leaves[::-10], expected)
 
-    votes = np.random.default_rng(0).random((2, 2 * len(nodes)))
-    sums = np.zeros((2, len(y)))
-    roots = len(nodes) * np.arange(3)
-    twice = np.concatenate([nodes, nodes], dtype=nodes.dtype)
-    add_votes(twice, roots, votes, binned.by_feature, sums)
-    assert_allclose(sums, votes[:, leaves] + votes[:, len(nodes) + leaves])
+    rng = np.random.default_rng(0)
+    trees = [grown[kind] for kind in rng.choice(4, n_trees)]
+    roots = np.cumsum([0, *(len(tree[0]) for tree in trees)])
+    nodes = np.concatenate([np.empty(0, NODE), *(t[0] for t in trees)], dtype=NODE)
+    votes = rng.random((2, len(nodes)))
+    expected, swept, followed = np.zeros((3, 2, len(y)))
+    for root, (_, _, leaves) in zip(roots, trees, strict=False):
+        expected += votes[:, root + leaves]
+    add_votes(nodes, roots, votes, binned.by_feature, swept)
+    paths = lay_out_paths(nodes, roots)
+    add_path_votes(paths, roots, votes, binned.by_feature, followed)
+    assert_array_equal(swept, expected)
+    assert_array_equal(followed, expected)
+
+
+def test_any_set_of_categories_is_swept_as_it_is_walked():
+    rng = np.random.default_rng(0)
+    nodes, bins = np.zeros(3, NODE), np.arange(256, dtype=np.uint8)[None]
+    nodes["left"][0], nodes["is_categorical"][0] = 1, True
+    for share in (0, 0.02, 0.5, 0.98, 1):
+        is_left, leaves = rng.random(256) < share, np.empty(256, np.int32)
+        nodes["categories"][0] = np.packbits(is_left, bitorder="little")
+        find_leaves(nodes, bins, leaves)
+        assert_array_equal(leaves, np.where(is_left, 1, 2))
 
 
 def test_passes_over_cells_equal_numpy():

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from adacost._tree import quantiles
-from adacost._tree.binning import find_edges
+from adacost._tree.binning import bin_new_rows, find_edges
+from adacost._tree.records import Bins
 
 N = 40_000
 COLUMNS = {
@@ -47,3 +48,15 @@ def test_a_few_values_come_back_with_their_ranks_in_the_whole_column():
     assert_allclose(cumulative, [weights[values <= value].sum() for value in some])
     for rank, value in zip(ranks, some[cumulative.searchsorted(ranks)], strict=True):
         assert weights[values < value].sum() < rank <= weights[values <= value].sum()
+
+
+@pytest.mark.parametrize("n_edges", [0, 1, 2, 5, 254])
+@pytest.mark.parametrize("name", COLUMNS)
+def test_bins_found_through_buckets_equal_searchsorted(name, n_edges):
+    rng = np.random.default_rng(0)
+    values = np.r_[COLUMNS[name](rng)[:5000], np.inf, -np.inf, np.nan]
+    edges = np.unique(rng.choice(values[~np.isnan(values)], n_edges))
+    values = np.r_[values, edges, np.nextafter(edges, -1), np.nextafter(edges, 1)]
+    found = bin_new_rows(values[None], Bins(edges, np.array([0, len(edges)])))
+    expected = np.where(np.isnan(values), 0, 1 + edges.searchsorted(values))
+    assert_array_equal(found[0], expected)

@@ -18,7 +18,12 @@ from jit import kernel
 @kernel
 def outer():
     return inner()
-print(outer(), sum(outer.stats.cache_hits.values()))
+@kernel
+def other():
+    return 0
+import numba
+numba.njit(lambda: 0)()  # The user's own, which is not announced.
+print(outer() + other(), sum(outer.stats.cache_hits.values()))
 """
 
 
@@ -26,11 +31,12 @@ def test_a_changed_callee_is_compiled_again_and_then_cached(tmp_path):
     (tmp_path / "jit.py").write_bytes(Path(jit.__file__).read_bytes())
     (tmp_path / "caller.py").write_text(CALLER)
 
-    def result_and_cache_hits(value):
+    def result_hits_and_notices(value):
         (tmp_path / "callee.py").write_text(CALLEE.format(value))
-        command = [sys.executable, "-c", "import caller"]
-        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
+        command = [sys.executable, "-W", "error", "-c", "import caller"]
+        run = subprocess.run(command, cwd=tmp_path, text=True, capture_output=True)
+        return [*run.stdout.split(), run.stderr.count("adacost is compiling")]
 
-    assert result_and_cache_hits(1) == ["1", "0"]
-    assert result_and_cache_hits(22) == ["22", "0"]
-    assert result_and_cache_hits(22) == ["22", "1"]
+    assert result_hits_and_notices(1) == ["1", "0", 1]
+    assert result_hits_and_notices(22) == ["22", "0", 1]
+    assert result_hits_and_notices(22) == ["22", "1", 0]
