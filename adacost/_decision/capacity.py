@@ -153,3 +153,40 @@ def _least_prices(transport: Transport, has_room: Array, is_closed: Array) -> Fl
     # An action that may take no rows must lose every tie.
     depth = np.where(is_closed, 2 * n_actions, np.where(depth < start, depth, 0))
     return prices + margin * depth
+
+
+def capacity_curve(
+    costs: Floats,
+    paid: Floats,
+    weights: Floats,
+    shares: Floats,
+    action: int,
+    highest: float | None,
+) -> dict[str, Floats]:
+    """Tabulate the money saved per row as one action's share grows from 0.
+
+    ``paid[row, action]`` is the weighted cost under the row's true label.
+    """
+    costs, rows, own = above_cheapest(costs), np.arange(len(costs)), shares[action]
+
+    def point(share: float) -> Floats:
+        limits = np.where(np.arange(len(shares)) == action, share, shares)
+        surcharges = find_surcharges(costs, weights, limits)
+        taken = (costs + surcharges).argmin(axis=1)
+        totals = weights @ costs[rows, taken], paid[rows, taken].sum()
+        used = weights[taken == action].sum()
+        return np.r_[np.r_[totals, used] / weights.sum(), surcharges[action]]
+
+    if highest is None:
+        highest = max(point(np.inf)[2], own if own < np.inf else 0)
+        highest = min(1.1 * highest, 1) or 1
+    # Closer together near 0, where the curve bends most.
+    capacity = highest * np.linspace(0, 1, 41) ** 2
+    capacity = np.union1d(capacity, [own] if own <= highest else [])
+    expected, realised, _, prices = np.array([point(share) for share in capacity]).T
+    return {
+        "capacity": capacity,
+        "expected": expected[0] - expected,
+        "realised": realised[0] - realised,
+        "shadow_price": prices,
+    }

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from adacost._decision.costs import BinaryCosts, depends_on_x
-from adacost._utils.classifiers import unwrap
+from adacost._utils.classifiers import stated_costs, unwrap
 from adacost._utils.typing import CostSpec, Estimator
 
 
@@ -13,9 +13,7 @@ def inherited_costs(estimator: Estimator) -> CostSpec:
     while hasattr(decider, "refit") and hasattr(decider, "error_score"):
         decider, more = unwrap(decider.estimator)  # a search that is not fitted yet
         transformers += more
-    costs = getattr(decider, "cost_matrix", None)
-    if costs is None:  # A tuner can have them from its scorer.
-        costs = getattr(getattr(decider, "scoring", None), "cost_matrix", None)
+    costs = stated_costs(decider)
     if getattr(decider, "_used_sample_cost_", False):
         reason = "were given as sample_cost"
     elif transformers and depends_on_x(costs):

@@ -35,6 +35,7 @@ from adacost._estimators.wrapping import (
     keep_fitted,
     make_fitter,
     make_router,
+    warn_if_costs_ignored,
     with_wrapped_tags,
 )
 from adacost._fit.calibration_check import warn_if_miscalibrated
@@ -197,6 +198,9 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
                 labels = rule.classes[fitter.data.y]
                 model = clone(fitter.estimator).fit(X, labels, **fitter.fit_params)
             keep_fitted(self, model, fitter)
+            if rule.cost_spec is None:
+                unit_costs = f"cost_matrix=1 - np.eye({len(rule.classes)})"
+                warn_if_costs_ignored(self, "every mistake costs 1", unit_costs)
             self._rule_ = rule._replace(surcharges=surcharges) if capacity else rule
             self.actions_ = rule.actions
             prices = dict(zip(rule.actions.tolist(), surcharges.tolist(), strict=True))

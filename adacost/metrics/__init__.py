@@ -1,8 +1,14 @@
 """Metrics in money, metrics of a ranking, and scorers for searches."""
 
+from adacost.metrics._comparison import SavingsComparison, compare_savings
 from adacost.metrics._cost import cost_loss, cost_report, savings_score
 from adacost.metrics._cost_scorer import CostScorer, make_cost_scorer
 from adacost.metrics._curves import cost_curve, threshold_curve
+from adacost.metrics._profit import (
+    ProfitScorer,
+    expected_maximum_profit,
+    make_profit_scorer,
+)
 from adacost.metrics._ranking import (
     best_f_score,
     h_measure,
@@ -15,13 +21,18 @@ from adacost.metrics._report import CostReport
 __all__ = [
     "CostReport",
     "CostScorer",
+    "ProfitScorer",
     "RankingScorer",
+    "SavingsComparison",
     "best_f_score",
+    "compare_savings",
     "cost_curve",
     "cost_loss",
     "cost_report",
+    "expected_maximum_profit",
     "h_measure",
     "make_cost_scorer",
+    "make_profit_scorer",
     "make_ranking_scorer",
     "precision_at_recall",
     "recall_at_precision",

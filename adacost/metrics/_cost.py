@@ -10,7 +10,6 @@ from adacost._decision.cells import read_column
 from adacost._decision.sweep_inputs import pos_label_of
 from adacost._utils.pickling import exported_from
 from adacost._utils.typing import CostSpec, Data, Indices, Label
-from adacost._utils.validation import check_labels
 from adacost.metrics._priced_rows import PricedRows, encode_groups, read_priced_rows
 from adacost.metrics._report import CostReport, describe_baseline, savings_fault
 
@@ -65,25 +64,19 @@ def cost_report(
     money saved: 3
     savings: 75.0%
     """
-    decisions, is_constant = {"y_pred": y_pred}, np.isscalar(baseline)
-    if baseline is not None:
-        n_rows = len(check_labels(y_true, "y_true"))
-        decisions["baseline"] = np.full(n_rows, baseline) if is_constant else baseline
     rows = read_priced_rows(
         y_true,
-        decisions,
+        {"y_pred": y_pred},
         cost_matrix,
         X=X,
         sample_cost=sample_cost,
         labels=labels,
         sample_weight=sample_weight,
+        baseline=baseline,
         by=by,
     )
-    if baseline is None:
-        rows.taken["baseline"] = np.full(len(rows.true), rows.cheapest_constant())
-    label = None
-    if baseline is None or is_constant:
-        label = rows.actions.item(rows.taken["baseline"][0])
+    is_constant = baseline is None or np.isscalar(baseline)
+    label = rows.actions.item(rows.baseline[0]) if is_constant else None
     pos_label = _positive_class(rows, cost_matrix)
     (report,) = _reports(rows, np.zeros_like(rows.true), label, pos_label)
     if by is None:
@@ -113,7 +106,7 @@ def _reports(
         np.bincount(cells, amounts, np.prod(shape)).reshape(shape)
         for amounts in (rows.weights, rows.paid(taken))
     )
-    baselines = np.bincount(segment, rows.paid(rows.taken["baseline"])).tolist()
+    baselines = np.bincount(segment, rows.paid(rows.baseline)).tolist()
     return [
         CostReport(rows.classes, n, paid, baseline_label, cost, rows.actions, pos_label)
         for n, paid, cost in zip(counts, costs, baselines, strict=True)

@@ -69,7 +69,7 @@ class CostScorer(Scorer):
             )
         warn_if_misaligned(X=X, y_true=y_true, sample_weight=sample_weight)
         y_true = check_labels(y_true, "y_true")
-        weights = check_weights(sample_weight, len(y_true))
+        weights = check_weights(sample_weight, len(y_true), reports_totals=False)
         # The model knows the classes that this fold lacks, and the other way round.
         known = getattr(estimator, "classes_", None)
         report = cost_report(

@@ -18,16 +18,13 @@ class PricedRows(NamedTuple):
     actions: Array
     true: Indices
     taken: dict[str, Indices]
+    baseline: Indices
     weights: Floats
     options: Floats  # [row, action]: the cost, times the row's weight
 
-    def paid(self, taken: Indices | int) -> Floats:
+    def paid(self, taken: Indices) -> Floats:
         """Return each row's weighted cost under the given actions."""
         return self.options[np.arange(len(self.true)), taken]
-
-    def cheapest_constant(self) -> int:
-        """Return the action that costs the least when taken on every row."""
-        return int((self.options - self.options[:, :1]).sum(axis=0).argmin())
 
 
 def read_priced_rows(
@@ -39,9 +36,17 @@ def read_priced_rows(
     sample_cost: Data,
     labels: Data,
     sample_weight: Data,
+    baseline: Data = None,
     **other_inputs: Data,
 ) -> PricedRows:
-    """Check and price the rows. ``other_inputs`` are only checked for their order."""
+    """Check and price the rows. ``other_inputs`` are only checked for their order.
+
+    ``baseline`` is one decision, one per row, or None for the cheapest constant one.
+    """
+    if np.isscalar(baseline):
+        baseline = [baseline] * len(check_labels(y_true, "y_true"))
+    if baseline is not None:
+        decisions = decisions | {"baseline": baseline}
     warn_if_misaligned(
         y_true=y_true, **decisions, X=X, sample_weight=sample_weight, **other_inputs
     )
@@ -67,7 +72,10 @@ def read_priced_rows(
         allow_actions=True,
     )
     options = costs_by_prediction(costs, true) * weights[:, None]
-    return PricedRows(classes, actions, true, taken, weights, options)
+    # Differences first, so that a large cost common to all actions is not summed.
+    cheapest = (options - options[:, :1]).sum(axis=0).argmin()
+    baseline = taken.pop("baseline", np.full(n_rows, cheapest))
+    return PricedRows(classes, actions, true, taken, baseline, weights, options)
 
 
 def encode_groups(values: Data, n_rows: int, name: str) -> tuple[Array, Indices]:

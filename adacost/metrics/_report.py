@@ -214,11 +214,15 @@ def describe_baseline(report: CostReport) -> str:
 
 def savings_fault(report: CostReport) -> str | None:
     """Say why the savings mean nothing as a share, or return None if they do."""
-    if report.baseline_cost <= 0:
+    return share_fault(report.baseline_cost, report.costs)
+
+
+def share_fault(baseline_cost: float, costs: Floats) -> str | None:
+    """Do as :func:`savings_fault`, for a rule's costs by cell or by row."""
+    if baseline_cost <= 0:
         return "the baseline's cost is not positive"
     # Gains can cancel the baseline's losses, and leave a tiny number to divide by.
-    gains = -report.costs[report.costs < 0].sum()
-    if report.total_cost < 0 or gains > report.baseline_cost:
+    if costs.sum() < 0 or -costs[costs < 0].sum() > baseline_cost:
         return "the costs include large gains"
     return None
 

@@ -1,7 +1,13 @@
 """Displays in scikit-learn's convention. matplotlib is imported on first drawing."""
 
+from adacost.plot._capacity_curve import CapacityCurveDisplay
 from adacost.plot._cost_curve import CostCurveDisplay
 from adacost.plot._cost_matrix import CostMatrixDisplay
 from adacost.plot._threshold_curve import ThresholdCurveDisplay
 
-__all__ = ["CostCurveDisplay", "CostMatrixDisplay", "ThresholdCurveDisplay"]
+__all__ = [
+    "CapacityCurveDisplay",
+    "CostCurveDisplay",
+    "CostMatrixDisplay",
+    "ThresholdCurveDisplay",
+]

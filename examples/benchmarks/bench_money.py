@@ -22,7 +22,7 @@ def main() -> None:
         "--methods",
         nargs="+",
         choices=["AdaCost", *PEERS],
-        help="default: all but AdaBoost and CSBoost; no CatBoost on several classes",
+        help="default: AdaCost and the gradient boosters, less CatBoost if multiclass",
     )
     parser.add_argument(
         "--cache", type=Path, default=CACHE, help="the folder of the peers' predictions"

@@ -13,8 +13,9 @@ from sklearn.ensemble import AdaBoostClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from adacost import AdaCostClassifier
+from adacost import AdaCostClassifier, MinimumCostClassifier
 
 
 def least_cost(proba: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -28,6 +29,10 @@ def by_least_cost(model: Any, X: pd.DataFrame, costs: np.ndarray) -> np.ndarray:
 
 def by_own_rule(model: Any, X: pd.DataFrame, costs: np.ndarray) -> np.ndarray:
     return model.predict(X)
+
+
+def by_sample_cost(model: Any, X: pd.DataFrame, costs: np.ndarray) -> np.ndarray:
+    return model.predict(X, sample_cost=costs)
 
 
 class Method(NamedTuple):
@@ -51,7 +56,7 @@ def adacost(**parameters: Any) -> Method:
         model = AdaCostClassifier(random_state=seed, **parameters)
         return model.fit(X, y, sample_cost=costs)
 
-    return Method(fit, decide=lambda model, X, c: model.predict(X, sample_cost=c))
+    return Method(fit, decide=by_sample_cost)
 
 
 def numbers_and_categories(X: pd.DataFrame) -> pd.DataFrame:
@@ -119,11 +124,11 @@ def fit_calibrated_lightgbm(X, y, costs, seed):
     return CalibratedClassifierCV(model, cv=folds).fit(X, y)
 
 
-def after_imputation(model):
+def after_imputation(*steps):
     imputer = SimpleImputer(
         strategy="median", add_indicator=True, keep_empty_features=True
     )
-    return make_pipeline(imputer, model)
+    return make_pipeline(imputer, *steps)
 
 
 def fit_weighted_adaboost(X, y, costs, seed):
@@ -135,13 +140,30 @@ def fit_weighted_adaboost(X, y, costs, seed):
         return model.fit(X, y, adaboostclassifier__sample_weight=regrets)
 
 
+def fit_with_cells(pipeline, X, y, costs):
+    """Fit a pipeline that ends in a model of empulse, which takes a vector per cell."""
+    step = pipeline.steps[-1][0]
+    cells = zip(("tn", "fp", "fn", "tp"), costs.reshape(-1, 4).T.copy(), strict=True)
+    return pipeline.fit(X, y, **{f"{step}__{cell}_cost": cost for cell, cost in cells})
+
+
 def fit_csboost(X, y, costs, seed):
     from empulse.models import CSBoostClassifier
 
-    cells = zip(("tn", "fp", "fn", "tp"), costs.reshape(-1, 4).T.copy(), strict=True)
-    return after_imputation(CSBoostClassifier()).fit(
-        X, y, **{f"csboostclassifier__{cell}_cost": cost for cell, cost in cells}
-    )
+    return fit_with_cells(after_imputation(CSBoostClassifier()), X, y, costs)
+
+
+def fit_cslogit(X, y, costs, seed):
+    from empulse.models import CSLogitClassifier
+
+    model = after_imputation(StandardScaler(), CSLogitClassifier())
+    return fit_with_cells(model, X, y, costs)
+
+
+def fit_minimum_cost(X, y, costs, seed):
+    """Fit our linear counterpart of CSLogit, on the same columns."""
+    model = after_imputation(StandardScaler(), MinimumCostClassifier())
+    return model.fit(X, y, minimumcostclassifier__sample_cost=costs)
 
 
 PEERS = {
@@ -151,4 +173,6 @@ PEERS = {
     "Reference": Method(fit_reference, numbers_and_categories),
     "AdaBoost": Method(fit_weighted_adaboost, one_hot, by_own_rule),
     "CSBoost": Method(fit_csboost, one_hot, by_own_rule, binary_only=True),
+    "CSLogit": Method(fit_cslogit, one_hot, by_own_rule, binary_only=True),
+    "MinimumCost": Method(fit_minimum_cost, one_hot, by_sample_cost),
 }

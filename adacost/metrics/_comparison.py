@@ -1,0 +1,212 @@
+"""How sure it is that one rule saves more than another."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import CostSpec, Data, Floats, Label
+from adacost._utils.validation import check_number
+from adacost.metrics._intervals import few_carry_most, ratio_intervals
+from adacost.metrics._priced_rows import encode_groups, read_priced_rows
+from adacost.metrics._report import format_amount, format_table, share_fault
+
+Intervals: TypeAlias = dict[Label, tuple[float, float]]
+
+
+@exported_from("adacost.metrics")
+@dataclass(frozen=True, eq=False, repr=False)
+class SavingsComparison:
+    """What :func:`compare_savings` returns. Print it for a table.
+
+    Each dict is keyed by the rules' names. The savings and their differences are NaN
+    where gains among the costs make a share meaningless; the money always holds.
+
+    Attributes
+    ----------
+    savings : dict of float
+        The share of the baseline's cost that each rule saves.
+    interval : dict of (float, float)
+        Its confidence interval.
+    difference : dict of float
+        Each rule's savings less the first rule's.
+    difference_interval : dict of (float, float)
+        Its confidence interval, from the same rows under both rules.
+    money_difference : dict of float
+        The first rule's total cost less each rule's.
+    money_difference_interval : dict of (float, float)
+        Its confidence interval, for as many rows as these.
+    confidence : float
+        The intervals' level.
+    caveat : str or None
+        Why the intervals cannot be trusted, if they cannot.
+
+    Examples
+    --------
+    >>> from adacost.metrics import compare_savings
+    >>> y = [0, 0, 0, 1] * 50
+    >>> rules = {"nobody": [0] * 200, "most": [0, 0, 1, 1] * 25 + [0, 0, 0, 1] * 25}
+    >>> compare_savings(y, rules, [[0, 1], [2, 0]]).difference
+    {'nobody': 0.0, 'most': 0.75}
+    """
+
+    savings: dict[Label, float]
+    interval: Intervals
+    difference: dict[Label, float]
+    difference_interval: Intervals
+    money_difference: dict[Label, float]
+    money_difference_interval: Intervals
+    confidence: float
+    caveat: str | None
+
+    def __repr__(self) -> str:
+        level = f"{100 * self.confidence:g}% interval"
+        first, *others = self.savings
+        columns: list[Any] = [
+            ("savings", self.savings, self.interval, "{:.1%}".format),
+            ("difference", self.difference, self.difference_interval, "{:+.1%}".format),
+        ]
+        if math.isnan(self.savings[first]):
+            money = self.money_difference, self.money_difference_interval
+            columns = [("money saved", *money, format_amount)]
+        table = {name: [name] for name in self.savings}
+        header = ["rule"]
+        for title, values, intervals, show in columns:
+            header += [title, level]
+            for name in self.savings if title == "savings" else others:
+                bounds = " to ".join(map(show, intervals[name]))
+                table[name] += [show(values[name]), bounds]
+        table[first] += ["-", "-"]
+        lines = format_table([header, *table.values()])
+        return "\n".join([*lines, self.caveat] if self.caveat else lines)
+
+
+@exported_from("adacost.metrics")
+def compare_savings(
+    y_true: Data,
+    predictions: Mapping[Label, Data],
+    cost_matrix: CostSpec = None,
+    *,
+    X: Data = None,
+    sample_cost: Data = None,
+    labels: Data = None,
+    sample_weight: Data = None,
+    baseline: Data = None,
+    groups: Data = None,
+    confidence: float = 0.95,
+    random_state: Any = None,
+) -> SavingsComparison:
+    """Give each rule's savings an interval, and its paired difference from the first.
+
+    The intervals come from a symmetric studentized bootstrap, which keeps its level
+    under a rare class and skewed amounts. They cover the luck of the test rows, not
+    that of training or of a changing world. Where five rows or groups carry most of a
+    cost or a difference, no method can tell how rare such rows are, and it warns.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        The true labels of held-out rows.
+    predictions : dict of array-like of shape (n_samples,)
+        Each rule's predictions or actions, by its name.
+    cost_matrix, X, sample_cost, labels
+        As for :func:`cost_loss`.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many rows each one stands for. A row is one observation whatever its
+        weight, as in a sample, so larger weights do not narrow the intervals.
+    baseline : label or array-like of shape (n_samples,), default=None
+        The decisions that savings are measured against, as for :func:`cost_report`.
+    groups : array-like of shape (n_samples,), default=None
+        Rows that are not independent, such as one customer's, are resampled together.
+    confidence : float, default=0.95
+        The intervals' level, from 0.5 to 0.995.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the resampling.
+
+    Returns
+    -------
+    SavingsComparison
+        The savings and the differences, with their intervals.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from adacost.metrics import compare_savings
+    >>> random = np.random.RandomState(0)
+    >>> y = random.rand(5000) < 0.1
+    >>> old, new = (y ^ (random.rand(5000) < noise) for noise in (0.1, 0.05))
+    >>> result = compare_savings(y, {"old": old, "new": new}, [[0, 1], [5, 0]])
+    >>> low, high = result.difference_interval["new"]
+    >>> low > 0
+    True
+    """
+    check_number("confidence", confidence, 0.5, 0.995)
+    if not (isinstance(predictions, Mapping) and predictions):
+        raise ValueError(
+            f"predictions must be a dict of each rule's decisions by name, as in "
+            f"{{'old': y_old, 'new': y_new}}; got {predictions!r:.60}."
+        )
+    rows = read_priced_rows(
+        y_true,
+        {f"predictions[{name!r}]": taken for name, taken in predictions.items()},
+        cost_matrix,
+        X=X,
+        sample_cost=sample_cost,
+        labels=labels,
+        sample_weight=sample_weight,
+        baseline=baseline,
+        groups=groups,
+    )
+    rules = [rows.baseline, *rows.taken.values()]
+    units = np.array([rows.weights, *map(rows.paid, rules), *rows.options.T])
+    if groups is not None:
+        _, group = encode_groups(groups, len(rows.true), "groups")
+        units = np.array([np.bincount(group, amounts) for amounts in units])
+    (weights, baseline), paid, constants = np.split(
+        units[:, units[0] > 0], [2, len(rules) + 1]
+    )
+
+    # Each figure is a ratio of two sums over the units.
+    saved, gained = baseline - paid, paid[0] - paid
+    has_shares = not any(share_fault(baseline.sum(), costs) for costs in paid)
+    shares = np.broadcast_to(baseline if has_shares else np.nan, paid.shape)
+    per_row = np.broadcast_to(weights / weights.sum(), paid.shape)
+    figures = ratio_intervals(
+        np.vstack([saved, gained, gained]),
+        np.vstack([shares, shares, per_row]),
+        confidence,
+        check_random_state(random_state),
+    )
+    fields: list[Any] = []
+    for part in np.split(figures, 3):
+        by_name = dict(zip(predictions, part.tolist(), strict=True))
+        fields.append({name: value for name, (value, _, _) in by_name.items()})
+        fields.append({name: (low, high) for name, (_, low, high) in by_name.items()})
+    unit = "rows" if groups is None else "groups"
+    if caveat := _caveat(list(predictions), paid, [baseline, *constants], unit):
+        warnings.warn(caveat, UserWarning, stacklevel=2)
+    fields += [confidence, caveat]
+    return SavingsComparison(*fields)
+
+
+def _caveat(
+    names: list[Label], paid: Floats, baselines: list[Floats], unit: str
+) -> str | None:
+    # A few rows can also decide which constant action is the cheapest.
+    amounts = [("a baseline's cost", costs) for costs in baselines if costs.any()]
+    for name, costs in zip(names, paid, strict=True):
+        amounts.append((f"the cost of {name!r}", costs))
+        if (gap := costs - paid[0]).any():
+            amounts.append((f"the gap between {names[0]!r} and {name!r}", gap))
+    for subject, values in amounts:
+        if few_carry_most(values):
+            return (
+                f"The intervals cannot be trusted: five {unit} or fewer carry most of "
+                f"{subject}. Compare on more {unit}."
+            )
+    return None

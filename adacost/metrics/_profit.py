@@ -1,0 +1,241 @@
+"""The profit of a ranking where the costs are uncertain."""
+
+import math
+import warnings
+
+import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
+
+from adacost._decision.costs import depends_on_x
+from adacost._decision.sweep import ScoredRows, sweep
+from adacost._decision.sweep_inputs import (
+    agreed_pos_label,
+    decision_costs,
+    pos_label_of,
+)
+from adacost._utils.classifiers import class_scores, find_response_method
+from adacost._utils.pickling import exported_from
+from adacost._utils.rows import warn_if_misaligned
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
+from adacost._utils.validation import (
+    check_labels,
+    check_weights,
+    find_positive,
+    require_two_classes,
+)
+from adacost.metrics._curves import roc_hull_edges
+from adacost.metrics._scored_rows import OneClassError, read_scored_rows
+from adacost.metrics._scorer import Scorer
+
+
+@exported_from("adacost.metrics")
+def expected_maximum_profit(
+    y_true: Data,
+    y_score: Data,
+    cost_matrices: Data,
+    probabilities: Data = None,
+    *,
+    X: Data = None,
+    pos_label: Label = None,
+    sample_weight: Data = None,
+) -> float:
+    """Return the profit per row of the best cut-off, on average over scenarios.
+
+    Each scenario is one way that the costs may turn out. Its profit is what its own
+    best cut-off saves over flagging nobody. See :ref:`uncertain_costs` for the
+    scenarios of churn (Verbraken, Verbeke and Baesens 2013) and of credit scoring
+    (Verbraken, Bravo, Weber and Baesens 2014).
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        The true labels, of two classes.
+    y_score : array-like of shape (n_samples,)
+        Scores that are higher for the positive class.
+    cost_matrices : list of length n_scenarios
+        Each scenario's costs, in any form in :ref:`costs`.
+    probabilities : array-like of shape (n_scenarios,), default=None
+        The scenarios' probabilities, which sum to 1. None makes them equal.
+    X : array-like or data frame of shape (n_samples, n_features), default=None
+        The rows, where costs are read from them.
+    pos_label : int, float, bool or str, default=None
+        The positive class. None means that of the costs, or else the greater label.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        At least 0, in the costs' unit; NaN, with a warning, for rows of one class.
+
+    Examples
+    --------
+    An alert costs 1, and a miss is as likely to cost 2 as 10:
+
+    >>> from adacost import BinaryCosts
+    >>> from adacost.metrics import expected_maximum_profit
+    >>> scenarios = [BinaryCosts(fp=1, fn=loss, tp=1) for loss in (2, 10)]
+    >>> expected_maximum_profit([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4], scenarios)
+    2.25
+    """
+    scenarios, chances = _read_scenarios(cost_matrices, probabilities)
+    warn_if_misaligned(y_true=y_true, y_score=y_score, X=X, sample_weight=sample_weight)
+    labels = check_labels(y_true, "y_true")
+    classes, y = np.unique(labels, return_inverse=True)
+    weights = check_weights(sample_weight, len(labels), reports_totals=False)
+    if len(classes) == 2:
+        pos_label = _agreed_label(classes, scenarios, pos_label)
+    try:
+        rows = read_scored_rows(labels, np.asanyarray(y_score), pos_label, weights)
+    except OneClassError as error:
+        warnings.warn(str(error), UndefinedMetricWarning, stacklevel=2)
+        return math.nan
+
+    # With the same costs on every row, the best cut-off is a corner of the ROC hull.
+    edges = np.array(roc_hull_edges(rows))[:, ::-1]
+    positive = y[weights > 0][rows.is_positive.argmax()]
+    pair, options = np.array([positive, 1 - positive]), {"pos_label": pos_label, "X": X}
+    profits = []
+    for costs in scenarios:
+        if depends_on_x(costs):
+            by_row = decision_costs(
+                costs, classes, y, weights, sample_cost=None, **options
+            )
+            profits.append(_best_profit(rows, by_row[weights > 0]))
+        else:
+            passed, flagged = decision_costs(
+                costs, classes, pair, edges.sum(axis=1), sample_cost=None, **options
+            ).T
+            best = ((passed - flagged) @ edges).cumsum().max(initial=0)
+            profits.append(best / edges.sum())
+    return float(chances @ profits)
+
+
+def _best_profit(rows: ScoredRows, costs: Floats) -> float:
+    # Counted from the cost of letting a row pass, flagging nobody costs 0.
+    return -float(sweep(rows._replace(costs=costs - costs[:, :1]))["cost"].min())
+
+
+def _read_scenarios(
+    cost_matrices: Data, probabilities: Data
+) -> tuple[list[CostSpec], Floats]:
+    is_listed = isinstance(cost_matrices, list | tuple | np.ndarray)
+    if not (is_listed and len(cost_matrices)) or _is_vector(cost_matrices[0]):
+        raise ValueError(
+            f"cost_matrices must be a list with the costs of each scenario; got "
+            f"{cost_matrices!r:.80}. For one scenario, pass [costs]."
+        )
+    n_scenarios = len(cost_matrices)
+    if probabilities is None:
+        return list(cost_matrices), np.full(n_scenarios, 1 / n_scenarios)
+    chances = np.asarray(probabilities, dtype=np.float64)
+    if not (
+        chances.shape == (n_scenarios,)
+        and (chances >= 0).all()
+        and math.isclose(chances.sum(), 1, abs_tol=1e-6)
+    ):
+        raise ValueError(
+            f"probabilities must give each of the {n_scenarios} scenarios a number of "
+            f"at least 0, and sum to 1; got {probabilities!r:.60}, which sum to "
+            f"{chances.sum():.7g}."
+        )
+    return list(cost_matrices), chances
+
+
+def _is_vector(costs: CostSpec) -> bool:
+    return isinstance(costs, list | tuple | np.ndarray) and np.ndim(costs) == 1
+
+
+def _agreed_label(classes: Array, scenarios: Data, pos_label: Label) -> Label:
+    stated = {
+        f"the pos_label of scenario {place}": pos_label_of(costs)
+        for place, costs in enumerate(scenarios)
+    }
+    first_of_each = {label: source for source, label in reversed(stated.items())}
+    sources = {source: label for label, source in first_of_each.items()}
+    return agreed_pos_label(classes, {"pos_label": pos_label} | sources)
+
+
+@exported_from("adacost.metrics")
+class ProfitScorer(Scorer):
+    """The scorer that :func:`make_profit_scorer` returns.
+
+    Call it as ``scorer(estimator, X, y, sample_weight=None)``.
+
+    Parameters
+    ----------
+    cost_matrices, probabilities, pos_label
+        As for :func:`expected_maximum_profit`.
+
+    Examples
+    --------
+    >>> from adacost.metrics import make_profit_scorer
+    >>> make_profit_scorer([[[0, 1], [5, 0]], [[0, 1], [9, 0]]])
+    make_profit_scorer(<2 scenarios>)
+    """
+
+    def __init__(
+        self,
+        cost_matrices: Data,
+        probabilities: Data = None,
+        *,
+        pos_label: Label = None,
+    ) -> None:
+        # Refuse them now: a search would turn the error into NaN scores.
+        _read_scenarios(cost_matrices, probabilities)
+        super().__init__("sample_weight")
+        self.cost_matrices = cost_matrices
+        self.probabilities = probabilities
+        self.pos_label = pos_label
+
+    def __repr__(self) -> str:
+        return f"make_profit_scorer(<{len(self.cost_matrices)} scenarios>)"
+
+    def __call__(
+        self, estimator: Estimator, X: Data, y_true: Data, *, sample_weight: Data = None
+    ) -> float:
+        """Score a fitted classifier's ranking of X; higher is better."""
+        classes = np.asarray(estimator.classes_)
+        pos_label = _agreed_label(classes, self.cost_matrices, self.pos_label)
+        remedy = "Fit one class against the rest, with y == label."
+        require_two_classes(classes, "expected_maximum_profit", remedy)
+        scores = class_scores(estimator, X, find_response_method(estimator), classes)
+        return expected_maximum_profit(
+            y_true,
+            scores[:, find_positive(pos_label, classes)],
+            self.cost_matrices,
+            self.probabilities,
+            X=X,
+            pos_label=pos_label,
+            sample_weight=sample_weight,
+        )
+
+
+@exported_from("adacost.metrics")
+def make_profit_scorer(
+    cost_matrices: Data, probabilities: Data = None, *, pos_label: Label = None
+) -> ProfitScorer:
+    """Make a scorer of :func:`expected_maximum_profit`, for ``scoring=`` in a search.
+
+    It reads ``predict_proba`` where the model has it, and else ``decision_function``.
+
+    Parameters
+    ----------
+    cost_matrices, probabilities, pos_label
+        As for :func:`expected_maximum_profit`.
+
+    Returns
+    -------
+    ProfitScorer
+        A picklable scorer that requests ``sample_weight``.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from adacost.metrics import make_profit_scorer
+    >>> X, y = [[0], [1], [2], [3]], [0, 1, 0, 1]
+    >>> scorer = make_profit_scorer([[[0, 1], [5, 0]], [[0, 1], [9, 0]]])
+    >>> scorer(LogisticRegression().fit(X, y), X, y)
+    3.25
+    """
+    return ProfitScorer(cost_matrices, probabilities, pos_label=pos_label)
