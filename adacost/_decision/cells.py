@@ -90,6 +90,11 @@ def read_column(X: Data, name: str, reader: str = "The costs name") -> Array:
     """Return a column of a data frame or of a list of dicts, with NaN where missing."""
     if _is_records(X):
         return _record_column(X, name)
+    if nw.dependencies.is_pandas_dataframe(X) and name in X.columns:
+        # narwhals would take longer than scoring one row.
+        values = X[name].to_numpy()
+        if values.ndim == 1 and values.dtype.kind in "fiu":
+            return values
     if not nw.dependencies.is_into_dataframe(X):
         found = f"X ({type(X).__name__}) has no column names"
     elif name not in (frame := nw.from_native(X, eager_only=True)).columns:

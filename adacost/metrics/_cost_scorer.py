@@ -2,7 +2,6 @@
 
 import inspect
 
-import numpy as np
 from sklearn import get_config
 from sklearn.utils.metadata_routing import get_routing_for_object
 
@@ -12,6 +11,7 @@ from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator
 from adacost._utils.validation import check_choice, check_labels, check_weights
 from adacost.metrics._cost import checked_savings, cost_report
+from adacost.metrics._labels import labels_with_model
 from adacost.metrics._scorer import Scorer
 
 
@@ -70,15 +70,15 @@ class CostScorer(Scorer):
         warn_if_misaligned(X=X, y_true=y_true, sample_weight=sample_weight)
         y_true = check_labels(y_true, "y_true")
         weights = check_weights(sample_weight, len(y_true), reports_totals=False)
-        # The model knows the classes that this fold lacks, and the other way round.
-        known = getattr(estimator, "classes_", None)
+        if (labels := getattr(estimator, "classes_", None)) is not None:
+            labels = labels_with_model(y_true, labels, self.cost_matrix)
         report = cost_report(
             y_true,
             predict_with_costs(estimator, X, sample_cost),
             self.cost_matrix,
             X=X,
             sample_cost=sample_cost,
-            labels=None if known is None else np.union1d(known, y_true),
+            labels=labels,
             sample_weight=weights,
         )
         if self.metric == "neg_cost":

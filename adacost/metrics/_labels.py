@@ -102,3 +102,14 @@ def _with_named_labels(seen: Array, named: list[Label]) -> Array:
 
 def _is_blind_to_order(costs: Any) -> bool:
     return costs is None or isinstance(costs, str)
+
+
+def labels_with_model(y_true: Array, classes: Data, costs: CostSpec) -> Array:
+    """Join a model's classes and the rows' labels, as each may lack the other's."""
+    if isinstance(costs, ActionCosts):
+        # A label that is left out costs 0, so a misspelt one would go unnoticed.
+        named = labels_of(costs)
+        for label in np.unique(y_true).tolist():
+            if label not in named:
+                find_label(label, np.asarray(classes), "y_true")
+    return np.union1d(classes, y_true)

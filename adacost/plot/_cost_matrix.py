@@ -15,6 +15,7 @@ from adacost._utils.typing import CostSpec, Data, Estimator
 from adacost._utils.validation import check_labels
 from adacost.metrics._cost import cost_report
 from adacost.metrics._cost_scorer import lacks_sample_cost, predict_with_costs
+from adacost.metrics._labels import labels_with_model
 from adacost.metrics._report import (
     CostReport,
     format_amount,
@@ -214,9 +215,7 @@ callable or "balanced", default=None
             )
         warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
         y_pred = predict_with_costs(estimator, X, sample_cost)
-        # The model knows the classes that these rows lack, and the other way round.
         y = check_labels(y)
-        labels = np.union1d(estimator.classes_, y)
         if cost_matrix is None and isinstance(decider, DecisionPolicy):
             cost_matrix, X = decider._rule().cost_spec, as_received(estimator, X)
         cost_matrix, X = costs_to_show(estimator, X, cost_matrix, sample_cost)
@@ -228,7 +227,7 @@ callable or "balanced", default=None
             cost_matrix,
             X=X,
             sample_cost=sample_cost,
-            labels=labels,
+            labels=labels_with_model(y, estimator.classes_, cost_matrix),
             sample_weight=sample_weight,
             display_labels=display_labels,
             name=name,

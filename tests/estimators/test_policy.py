@@ -316,6 +316,12 @@ def test_bad_parameters(options, message):
         DecisionPolicy(FROZEN, cost_matrix=COSTS).set_params(**options).fit(X, Y)
 
 
+def test_score_refuses_a_misspelt_label_that_would_cost_nothing():
+    policy = DecisionPolicy(FROZEN, cost_matrix=COSTS).fit(X, Y)
+    with pytest.raises(ValueError, match="y_true names the label 'FRAUD'"):
+        policy.score(X, np.char.upper(Y))
+
+
 def test_a_missing_amount_is_refused():
     with pytest.raises(ValueError, match=r"'amount' must be finite.*position \[3\]"):
         DecisionPolicy(cost_matrix=COSTS).fit(X.assign(amount=X["amount"].drop(3)), Y)
