@@ -2,13 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from adacost._utils.records import Records, is_records
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, Data, Floats
 from adacost._utils.validation import count_rows, describe_labels
@@ -61,35 +62,10 @@ def warn_of_negative_amounts(name: str, cell: Cell, amounts: Floats) -> None:
     )
 
 
-class _Records(list[Any]):
-    """A list of dicts that also gives ``X["column"]``, as a data frame does."""
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, str):
-            return _record_column(self, key)
-        return super().__getitem__(key)
-
-
-def _is_records(X: Data) -> bool:
-    return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], dict)
-
-
-def _record_column(records: Sequence[Any], name: str) -> Array:
-    try:
-        values = [record[name] for record in records]
-    except KeyError:
-        row = next(i for i, record in enumerate(records) if name not in record)
-        raise ValueError(
-            f"Every record must have the key {name!r}; record {row} has only "
-            f"{list(records[row])!r:.200}. Add the key."
-        ) from None
-    return np.array([math.nan if value is None else value for value in values])
-
-
 def read_column(X: Data, name: str, reader: str = "The costs name") -> Array:
     """Return a column of a data frame or of a list of dicts, with NaN where missing."""
-    if _is_records(X):
-        return _record_column(X, name)
+    if is_records(X):
+        return Records(X)[name]
     if nw.dependencies.is_pandas_dataframe(X) and name in X.columns:
         # narwhals would take longer than scoring one row.
         values = X[name].to_numpy()
@@ -114,7 +90,7 @@ def read_column(X: Data, name: str, reader: str = "The costs name") -> Array:
 def call_on(function: Any, X: Data) -> Any:
     """Return what a user's cost function gives for X."""
     try:
-        costs = function(_Records(X) if _is_records(X) else X)
+        costs = function(Records(X) if is_records(X) else X)
     except Exception as error:  # each container has its own for a missing column
         raise ValueError(
             f"The cost function failed on X ({type(X).__name__}), perhaps as it did "

@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state, get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from adacost._boosting.beta import is_own_beta, resolve_beta
 from adacost._boosting.estimator_learner import check_learner
@@ -28,7 +27,9 @@ from adacost._features.tables import check_table
 from adacost._fit.booster import BoostingSettings, fit_booster
 from adacost._fit.training_data import read_training_data
 from adacost._model.booster import Classifiers
+from adacost._model.loading import check_loaded_booster
 from adacost._model.margins import calibrate, to_probabilities
+from adacost._model.migration import State
 from adacost._model.tree_view import HistogramTree
 from adacost._utils import validation as checks
 from adacost._utils.pickling import exported_from
@@ -343,12 +344,12 @@ default=None
         return self.calibration is not None
 
     def _margins(self, X: Data) -> Floats:
-        check_is_fitted(self)
+        self._check_is_fitted()
         margins = self._booster_.margins(check_table(self, X), self.n_jobs)
         return calibrate(margins, self.calibration_)
 
     def _staged_margins(self, X: Data) -> Iterator[Floats]:
-        check_is_fitted(self)
+        self._check_is_fitted()
         for margins in self._booster_.staged_margins(check_table(self, X)):
             yield calibrate(margins, self.calibration_)
 
@@ -359,7 +360,7 @@ default=None
         A built-in tree is a view with ``predict``, ``predict_proba``, ``get_depth``,
         ``get_n_leaves`` and ``feature_importances_``.
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         if isinstance(learners := self._booster_.learners, Classifiers):
             return learners.classifiers
         model = copy(self)  # so that a later fit leaves the views as they are
@@ -371,7 +372,7 @@ default=None
 
         With an ``estimator``, it is the weighted mean of the learners' own importances.
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         return self._booster_.importances(self.estimator_weights_)
 
     def staged_predict(self, X: Data, sample_cost: Data = None) -> Iterator[Array]:
@@ -396,6 +397,13 @@ default=None
         """Yield :meth:`score` after each round, for the same arguments."""
         for predicted in self.staged_predict(X, sample_cost):
             yield float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            check_loaded_booster(
+                self._booster_, len(self.classes_), self.n_features_in_
+            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

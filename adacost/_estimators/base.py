@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from adacost._model.migration import FORMAT_VERSION, State, upgrade
 from adacost._utils.pickling import from_builtins, to_builtins
@@ -11,6 +12,9 @@ from adacost._utils.pickling import from_builtins, to_builtins
 
 class BaseCostEstimator(BaseEstimator):
     """An estimator that is fitted wholly or not at all, and loads from any format."""
+
+    # Tells a wrapper that it need not turn a list of dicts into a data frame.
+    _reads_records = True
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -31,8 +35,13 @@ class BaseCostEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "format_version_")
 
+    def _check_is_fitted(self) -> None:
+        # check_is_fitted builds the tags, which takes longer than scoring one row.
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+
     def __getstate__(self) -> State:
-        state = {name: to_builtins(v) for name, v in super().__getstate__().items()}
+        state: State = to_builtins(super().__getstate__())
         # An unfitted estimator has no format_version_, yet needs a format too.
         return state | {"_format": state.get("format_version_", FORMAT_VERSION)}
 
@@ -40,4 +49,4 @@ class BaseCostEstimator(BaseEstimator):
         state = dict(state)
         version = max(state.pop("_format", 1), state.get("format_version_", 1))
         state = upgrade(type(self), state, version)
-        super().__setstate__({name: from_builtins(v) for name, v in state.items()})
+        super().__setstate__(from_builtins(state))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
-from sklearn.utils.validation import check_is_fitted
 
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.least_cost import LeastCostMixin
@@ -175,7 +174,7 @@ default=None
         return self
 
     def _margins(self, X: Data) -> Floats:
-        check_is_fitted(self)
+        self._check_is_fitted()
         scores = class_scores(self.estimator_, X, self.response_method_, self.classes_)
         return self._calibration_.margins(scores)
 

@@ -10,7 +10,6 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metadata_routing import MetadataRouter
-from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.capacity import (
     allocate,
@@ -246,8 +245,7 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
         return LeastCostRule(classes, actions, spec, means, prior_factors=factors)
 
     def _rule(self) -> LeastCostRule:
-        if not self.__sklearn_is_fitted__():  # check_is_fitted would build the tags.
-            check_is_fitted(self)
+        self._check_is_fitted()
         return self._rule_
 
     def _model_proba(self, X: Data) -> Floats:

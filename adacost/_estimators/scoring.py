@@ -16,7 +16,7 @@ from adacost._fit.threshold.user_objective import (
     refuse_ranking,
 )
 from adacost._utils.typing import Array, Data, Label
-from adacost.metrics import CostScorer, RankingScorer, savings_score
+from adacost.metrics import CostScorer, ProfitScorer, RankingScorer, savings_score
 from adacost.metrics._ranking_scorer import RANKING_METRICS
 
 # What scikit-learn's metrics, and ours, call an argument that is not a decision.
@@ -49,7 +49,7 @@ def read_scoring(scoring: Scoring, has_costs: bool) -> Scoring:
 def _is_ranking_metric(scoring: Scoring) -> bool:
     """Spot a ranking metric, also in a scorer that would hand it the decisions."""
     name = _metric_name(scoring)
-    if isinstance(scoring, RankingScorer) or name in RANKING_METRICS:
+    if isinstance(scoring, RankingScorer | ProfitScorer) or name in RANKING_METRICS:
         return True
     metric: Scoring = getattr(sklearn.metrics, name, scoring)
     return bool(_SCORE_ARGUMENTS & {*argument_names(metric)})

@@ -12,7 +12,6 @@ from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
-from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.sweep_inputs import check_thresholds
 from adacost._estimators.base import BaseCostEstimator
@@ -333,7 +332,7 @@ default=None
         variation is not included. A row is drawn whole with its weight, so a weight of
         20 acts as 20 copies in one group: it adds no evidence.
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         if not hasattr(self, "_interval_"):
             self._interval_ = threshold_interval(
                 self._tuning_, self.best_threshold_, self.best_score_
@@ -362,7 +361,7 @@ default=None
             Above zero exactly where ``classes_[1]`` is predicted, whichever class is
             ``pos_label``.
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         positive = self.classes_.tolist().index(self.pos_label_)
         scores = class_scores(self.estimator_, X, self.response_method_, self.classes_)
         excess = scores[:, positive] - self.best_threshold_
@@ -401,7 +400,7 @@ default=None
         ndarray of shape (n_samples, 2)
             Probabilities, in the order of ``classes_``.
         """
-        check_is_fitted(self)
+        self._check_is_fitted()
         return class_scores(self.estimator_, X, "predict_proba", self.classes_)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:

@@ -11,7 +11,10 @@ from adacost._features.codecs import Codec, Numbers, Unused
 from adacost._features.gaps import FEWEST_ROWS_TO_WARN, Gaps, gap_shares, warn_of_gaps
 from adacost._features.tables import by_feature, is_numeric, read_columns, take_columns
 from adacost._utils.pickling import saved_as
+from adacost._utils.records import Records
 from adacost._utils.typing import Array, Data, Features, Indices
+
+_PLAIN = Numbers()
 
 
 @saved_as("encoder")
@@ -25,7 +28,7 @@ class Encoder:
 
     def codec(self, position: int) -> Codec:
         """Return the codec of one column."""
-        return self.codecs.get(position, Numbers())
+        return self.codecs.get(position, _PLAIN)
 
     @cached_property
     def sources(self) -> Indices:
@@ -82,5 +85,7 @@ class ColumnSelector(NamedTuple):
 
     def encode(self, X: Data) -> Data:
         """Return a checked table without the excluded columns."""
+        if isinstance(X, Records):
+            X = X.to_frame()
         is_all = len(self.sources) == self.n_columns
         return X if is_all else take_columns(X, self.sources)

@@ -11,19 +11,35 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from adacost._features.columns import LARGEST_EXACT_INTEGER, Column
-from adacost._utils.typing import Data, Estimator, Features, Indices
+from adacost._utils.records import Records, is_records
+from adacost._utils.typing import Array, Data, Estimator, Features, Indices
 from adacost._utils.validation import describe_labels
 
 
 def check_table(model: Estimator, X: Data, *, reset: bool = False) -> Data:
     """Compare the columns of X with the model's, or with ``reset`` record them.
 
-    A data frame is returned as it is, and anything else as an array or a CSR/CSC
-    matrix. The values are checked later, by the encoder or by the user's own learner.
+    A data frame is returned as it is, a list of dicts as ``Records``, and anything else
+    as an array or a CSR/CSC matrix. The values are checked later, by the encoder or by
+    the user's own learner.
     """
+    if is_records(X):
+        return _as_records(model, X, reset)
     table = _as_table(X)
     _check_columns(model, table, reset)
     return table
+
+
+def _as_records(model: Estimator, X: Data, reset: bool) -> Records:
+    if reset:
+        model.feature_names_in_ = np.array(list(X[0]), dtype=object)
+        model.n_features_in_ = len(X[0])
+    if not len(names := getattr(model, "feature_names_in_", ())):
+        raise ValueError(
+            "A list of dicts is read by column name, and this model has no names. Fit "
+            "it on a data frame, or pass an array."
+        )
+    return Records(X, list(names))
 
 
 def _as_table(X: Data) -> Data:
@@ -40,6 +56,11 @@ def _as_table(X: Data) -> Data:
         raise ValueError(
             f"Expected a 2-dimensional table as X; got a {type(X).__name__}. Make it a "
             f"data frame or an Arrow Table, with a column for each feature."
+        )
+    if isinstance(X, dict):
+        raise ValueError(
+            "X must be a table or a list of dicts; got one dict. For one row, pass "
+            "[record]; for a dict of columns, make a data frame."
         )
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X if X.dtype.kind == "f" else X.astype(object), np.nan)
@@ -70,6 +91,9 @@ def _check_unique_names(X: Data) -> None:
 
 
 def _check_columns(model: Estimator, X: Data, reset: bool) -> None:
+    is_unnamed = type(X) is np.ndarray and not hasattr(model, "feature_names_in_")
+    if is_unnamed and not reset and X.shape[1] == model.n_features_in_:
+        return  # validate_data would find nothing, and take longer than scoring a row.
     is_frame = nw.dependencies.is_into_dataframe(X)
     is_named = reset or hasattr(model, "feature_names_in_")
     if not (is_frame and is_named) or nw.dependencies.is_pandas_dataframe(X):
@@ -89,12 +113,12 @@ def _check_columns(model: Estimator, X: Data, reset: bool) -> None:
 
 def is_numeric(X: Data) -> bool:
     """Tell whether a checked table is an array or a sparse matrix of numbers."""
-    return sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "fiub")
+    return X.dtype.kind in "fiub" if isinstance(X, np.ndarray) else sparse.issparse(X)
 
 
 def by_feature(X: Data) -> Features:
     """Return the columns of a numeric table."""
-    if not sparse.issparse(X):
+    if isinstance(X, np.ndarray):
         return X.T
     columns = sparse.csr_array(X.T, dtype=np.float64, copy=True)
     columns.sum_duplicates()
@@ -105,6 +129,8 @@ def read_columns(X: Data, skipped: Collection[int] = ()) -> list[Column]:
     """Return the columns of a checked, dense table; ``skipped`` ones are all zero."""
     if isinstance(X, np.ndarray):
         return [Column(position, values) for position, values in enumerate(X.T)]
+    if isinstance(X, Records):
+        return [Column(name, _as_array(X.cells(name))) for name in X.names]
     zeros = np.zeros(X.shape[0])
     return [
         Column(series.name, zeros) if position in skipped else _frame_column(series)
@@ -117,6 +143,13 @@ def take_columns(X: Data, positions: Indices) -> Data:
     if nw.dependencies.is_into_dataframe(X):
         return nw.from_native(X, eager_only=True)[:, positions.tolist()].to_native()
     return X[:, positions]
+
+
+def _as_array(cells: list[Any]) -> Array:
+    """Keep cells as objects, unless they are numbers of one type."""
+    is_uniform = set(map(type, cells)) in ({float}, {bool})
+    is_small = all(type(c) is int and abs(c) < LARGEST_EXACT_INTEGER for c in cells)
+    return np.array(cells) if is_uniform or is_small else np.fromiter(cells, object)
 
 
 def _frame_column(series: Any) -> Column:

@@ -42,10 +42,12 @@ def to_scores(margins: Floats) -> Floats:
 
 def to_probabilities(margins: Floats) -> Floats:
     """Return the softmax of margins, shape ``(n_rows, K)``."""
-    scores = to_scores(margins).T
-    scores -= scores.max(axis=0)
+    # Bare ufuncs, as the overhead of each call is most of the time for one row.
+    scores = np.zeros((len(margins) + 1, margins.shape[1]))
+    scores[1:] = margins
+    scores -= np.maximum.reduce(scores)
     np.exp(scores, out=scores)
-    scores /= scores.sum(axis=0)
+    scores /= np.add.reduce(scores)
     return scores.T
 
 

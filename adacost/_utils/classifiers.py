@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from adacost._utils.records import Records, is_records
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
 from adacost._utils.validation import find_label
 
@@ -46,6 +47,10 @@ def find_response_method(estimator: Estimator, wanted: str = "auto") -> str:
 def class_scores(estimator: Estimator, X: Data, method: str, classes: Array) -> Floats:
     """Return what ``method`` gives for X, with a column for each of ``classes``."""
     source = f"{type(estimator).__name__}.{method}"
+    if is_records(X) and not hasattr(estimator, "_reads_records"):
+        # A model without names, such as one behind a DictVectorizer, takes the dicts.
+        names = getattr(estimator, "feature_names_in_", None)
+        X = X if names is None else Records(X, names).to_frame()
     scores = np.asarray(getattr(estimator, method)(X), dtype=np.float64)
     known = np.asarray(estimator.classes_).tolist()
     if method == "decision_function" and scores.shape[1:] in ((), (1,)):

@@ -39,27 +39,36 @@ def tagged(kind: str, /, **fields: Any) -> dict[str, Any]:
 
 
 def to_builtins(value: Any) -> Any:
-    """Turn a registered record, and the records in its fields, into tagged dicts."""
-    if type(value) not in _KINDS:
+    """Turn registered records into tagged dicts, also inside records and dicts."""
+    if type(value) in _KINDS:
+        # Both kinds of record list their fields in __match_args__.
+        fields = {name: getattr(value, name) for name in value.__match_args__}
+        return tagged(_KINDS[type(value)], **to_builtins(fields))
+    if type(value) is not dict:
         return value
-    # Both kinds of record list their fields in __match_args__.
-    fields = {name: getattr(value, name) for name in value.__match_args__}
-    return tagged(_KINDS[type(value)], **_convert(fields, to_builtins))
+    items = {key: to_builtins(item) for key, item in value.items()}
+    if all(isinstance(key, str) for key in items):
+        return items
+    # skops saves keys as JSON text: it refuses a tuple, and reads False back as True.
+    return tagged("dict", keys=list(items), values=list(items.values()))
 
 
 def from_builtins(value: Any) -> Any:
     """Undo :func:`to_builtins`."""
-    if not (isinstance(value, dict) and _KIND_KEY in value):
+    if type(value) is not dict:
         return value
-    fields = _convert(value, from_builtins)
-    return _RECORDS[fields.pop(_KIND_KEY)](**fields)
+    if value.get(_KIND_KEY) == "dict":
+        items = zip(value["keys"], value["values"], strict=True)
+        return {key: from_builtins(item) for key, item in items}
+    fields = {name: from_builtins(field) for name, field in value.items()}
+    return _RECORDS[fields.pop(_KIND_KEY)](**fields) if _KIND_KEY in fields else fields
 
 
-def _convert(fields: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
-    """Convert each field, or the values of a field that is a plain dict."""
-    return {
-        name: {key: convert(item) for key, item in field.items()}
-        if isinstance(field, dict) and _KIND_KEY not in field
-        else convert(field)
-        for name, field in fields.items()
-    }
+class SavedAsBuiltins:
+    """Gives a plain class a state that both pickle and skops keep whole."""
+
+    def __getstate__(self) -> Any:
+        return to_builtins(vars(self))
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(from_builtins(state))

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, NoReturn
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from adacost._utils.pickling import SavedAsBuiltins
+
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class Scorer:
+class Scorer(SavedAsBuiltins):
     """A picklable ``scorer(estimator, X, y, **metadata)``.
 
     It requests all the metadata it can use, so that none is silently left out.

@@ -1,0 +1,55 @@
+"""Rows given as a list of dicts, as a service receives them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adacost._utils.extras import import_extra
+from adacost._utils.typing import Data
+
+
+def is_records(X: Data) -> bool:
+    """Tell whether X is a list of dicts."""
+    return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], dict)
+
+
+class Records(list[Any]):
+    """A list of dicts with named columns; ``X["name"]`` reads one."""
+
+    def __init__(self, rows: Iterable[Any], names: Sequence[str] = ()) -> None:
+        super().__init__(rows)
+        self.names, self.shape = names, (len(self), len(names))
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        return np.array([np.nan if cell is None else cell for cell in self.cells(key)])
+
+    def cells(self, name: str) -> list[Any]:
+        """Return each record's value for one key."""
+        try:
+            return [record[name] for record in self]
+        except (KeyError, TypeError):
+            row, record = next(
+                (row, record)
+                for row, record in enumerate(self)
+                if not isinstance(record, dict) or name not in record
+            )
+        keys = list(record) if isinstance(record, dict) else record
+        raise ValueError(
+            f"Every record must have the key {name!r}; record {row} has only "
+            f"{keys!r:.200}. Add the key, with None for a missing value."
+        )
+
+    def to_frame(self) -> Data:
+        """Return a pandas frame, for an estimator that does not read dicts."""
+        pd = import_extra("pandas", "Passing a list of dicts to another estimator")
+        columns = {name: self.cells(name) for name in self.names}
+        # A column of None alone would stay objects, which estimators refuse.
+        return pd.DataFrame(
+            {
+                name: [np.nan if cell is None else cell for cell in cells]
+                for name, cells in columns.items()
+            }
+        )
