@@ -1,0 +1,220 @@
+"""Reading Dask collections one partition at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.dataframe.dispatch import concat
+from distributed import as_completed, futures_of
+from scipy import sparse
+from tqdm.auto import tqdm
+from tqdm.dask import TqdmCallback
+
+from adacost._utils.typing import Array, Data, Floats, Indices
+from adacost._utils.validation import check_labels, check_weights, find_label
+
+# How many results one task merges.
+_FAN_IN = 8
+_TAKE_FROM_ONE_FRAME = (
+    "Take them from one Dask frame, as in X, y = table.drop(columns='label'), "
+    "table['label'], or give arrays the same chunks of rows."
+)
+
+
+@dataclass(frozen=True)
+class Partition:
+    """The checked rows of one partition; ``y`` holds positions in its ``labels``."""
+
+    number: int
+    X: Data
+    labels: Array
+    y: Indices
+    weights: Floats
+
+    def places_in(self, classes: Array) -> Indices:
+        """Return each row's position in the classes of all partitions."""
+        places = [find_label(label, classes, "y") for label in self.labels.tolist()]
+        return np.array(places, np.int32)[self.y]
+
+
+class Partitions:
+    """The matching partitions of X, y and the weights."""
+
+    def __init__(self, X: Data, y: Data, sample_weight: Data, progress: bool) -> None:
+        inputs = {"X": check_collection(X, "X", 2), "y": check_collection(y, "y", 1)}
+        if sample_weight is not None:
+            inputs["sample_weight"] = check_collection(
+                sample_weight, "sample_weight", 1
+            )
+        for name, collection in inputs.items():
+            if (count := collection.npartitions) != inputs["X"].npartitions:
+                raise ValueError(
+                    f"X and {name} must be partitioned alike; they have "
+                    f"{inputs['X'].npartitions:,} and {count:,} partitions. "
+                    f"{_TAKE_FROM_ONE_FRAME}"
+                )
+        self.has_weights, self._progress = sample_weight is not None, progress
+        self._blocks = _to_blocks(inputs)
+
+    def reduce(
+        self,
+        title: str,
+        visit: Callable[[Partition], Any],
+        merge: Callable[[Sequence[Any]], Any],
+    ) -> Any:
+        """Read the data once: ``visit`` each partition, and ``merge`` on the workers.
+
+        Neighbours are merged in order, so the result does not depend on the workers.
+        """
+        results = visited = self._visit(visit)
+        while len(results) > 1:
+            results = [
+                dask.delayed(_merge)(merge, *results[start : start + _FAN_IN])
+                for start in range(0, len(results), _FAN_IN)
+            ]
+        return self._run(title, visited, results)[0]
+
+    def gather(self, title: str, visit: Callable[[Partition], Any]) -> list[Any]:
+        """Read the data once, and return what ``visit`` makes of each partition."""
+        visited = self._visit(visit)
+        return self._run(title, visited, visited)
+
+    def _visit(self, visit: Callable[[Partition], Any]) -> list[Any]:
+        # As a task of its own, the function and its model go to each worker only once.
+        shared = dask.delayed(_Opaque(visit), traverse=False)
+        return [
+            dask.delayed(_visit)(shared, number, *blocks)
+            for number, blocks in enumerate(self._blocks)
+        ]
+
+    def _run(self, title: str, visited: list[Any], wanted: list[Any]) -> list[Any]:
+        """Compute the results that are not None, with a progress bar."""
+        bar = {"desc": title, "disable": not self._progress}
+        # Waiting on the visits themselves would keep all their results in memory.
+        ticks = [dask.delayed(_discard)(result) for result in visited]
+        with TqdmCallback(**bar):  # A local scheduler works here; a cluster starts.
+            ticks, wanted = dask.persist(ticks, wanted)
+        if futures := futures_of(ticks):
+            finished = as_completed(futures, with_results=True)
+            for _ in tqdm(finished, total=len(futures), unit="partition", **bar):
+                pass
+        if not (results := [r for r in dask.compute(*wanted) if r is not None]):
+            raise ValueError("X and y must have at least 1 row; got only empty parts.")
+        return results
+
+
+@dataclass(frozen=True)
+class _Opaque:
+    """Holds a function that Dask is to pass on, and not to look into."""
+
+    function: Callable[[Partition], Any]
+
+
+def check_collection(values: Data, name: str, ndim: int) -> Data:
+    """Return a Dask frame, series or array whose partitions are whole rows."""
+    kind = "DataFrame" if ndim == 2 else "Series"
+    if not isinstance(values, dd.DataFrame | dd.Series | da.Array):
+        raise TypeError(
+            f"{name} must be a Dask {kind} or array; got {type(values).__name__}. For "
+            f"data in memory, call the estimator's own methods."
+        )
+    if values.ndim != ndim:
+        raise ValueError(
+            f"{name} must be a Dask {kind}, or an array of {ndim} dimension(s); got "
+            f"{values.ndim}. Select columns with a list for X, and one name for others."
+        )
+    is_matrix = isinstance(values, da.Array) and ndim == 2
+    return values.rechunk({1: -1}) if is_matrix else values
+
+
+def check_some_weight(totals: Floats) -> None:
+    """Refuse class totals that are all zero, as a single partition's may be."""
+    check_weights(totals, len(totals), reports_totals=False)
+
+
+def _to_blocks(inputs: dict[str, Data]) -> list[tuple[Any, ...]]:
+    """Return, for each partition, delayed dicts that hold the inputs by name."""
+    arrays = {name: v for name, v in inputs.items() if isinstance(v, da.Array)}
+    # Optimising each array apart would copy the tasks that they share.
+    sources = [
+        [
+            dask.delayed(_by_name)(block, names=[name])
+            for block in array.to_delayed(optimize_graph=False).ravel()
+        ]
+        for name, array in arrays.items()
+    ]
+    if frames := {name: v for name, v in inputs.items() if name not in arrays}:
+        # In one expression, the frames share one read of just the columns they need.
+        # Optimising it further would merge partitions, by their size in the files.
+        together = dd.map_partitions(
+            _by_name,
+            *frames.values(),
+            names=list(frames),
+            meta=pd.Series(dtype=object),
+            enforce_metadata=False,
+        )
+        sources.append(together.simplify().to_delayed(optimize_graph=False))
+    return list(zip(*sources, strict=True))
+
+
+def _by_name(*blocks: Data, names: list[str]) -> dict[str, Data]:
+    return dict(zip(names, blocks, strict=True))
+
+
+def _visit(visit: _Opaque, number: int, *named: dict[str, Data]) -> Any:
+    blocks = {name: block for some in named for name, block in some.items()}
+    _check_alike(blocks, number)
+    if not (n_rows := len(blocks["y"])):
+        return None
+    y, labels = pd.factorize(blocks["y"])
+    if y.min() < 0:
+        raise ValueError(
+            f"y must have no missing value; row {y.argmin()} of partition {number} has "
+            f"one. Drop the rows whose label is missing."
+        )
+    weights = np.ones(n_rows)
+    if "sample_weight" in blocks:  # With one more row, as all of these may be zero.
+        weights = check_weights(np.append(blocks["sample_weight"], 1), n_rows + 1)[:-1]
+    labels = check_labels(labels)
+    return visit.function(Partition(number, blocks["X"], labels, y, weights))
+
+
+def _check_alike(blocks: dict[str, Data], number: int) -> None:
+    X = blocks["X"]
+    for name, block in blocks.items():
+        are_frames = isinstance(X, pd.DataFrame) and isinstance(block, pd.Series)
+        if block.shape[0] != X.shape[0]:
+            problem = f"{X.shape[0]:,} and {block.shape[0]:,} rows"
+        elif are_frames and len(block) and not block.index.equals(X.index):
+            problem = "different indexes"
+        else:
+            continue
+        raise ValueError(
+            f"X and {name} must be partitioned alike; in partition {number} they have "
+            f"{problem}. {_TAKE_FROM_ONE_FRAME}"
+        )
+
+
+def _merge(merge: Callable[[Sequence[Any]], Any], *results: Any) -> Any:
+    present = [result for result in results if result is not None]
+    return merge(present) if present else None
+
+
+def _discard(result: Any) -> None:
+    return None
+
+
+def stack(tables: Sequence[Data]) -> Data:
+    """Put tables one below another; categorical columns get all their levels."""
+    tables = [table for table in tables if table.shape[0]] or tables[:1]
+    if isinstance(tables[0], pd.DataFrame):
+        return concat(list(tables)).reset_index(drop=True)
+    if sparse.issparse(tables[0]):
+        return sparse.vstack(tables, "csr")
+    is_masked = any(map(np.ma.isMaskedArray, tables))
+    return (np.ma if is_masked else np).concatenate(tables)

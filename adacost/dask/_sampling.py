@@ -1,0 +1,98 @@
+"""The second pass: a weighted sample that stands for all rows.
+
+A row's *claim* is its share of its class's weight, times the pilot's interest in it. It
+is kept with the probability ``min(1, scale * claim)``, and weighted by the inverse.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from adacost._utils.rows import take_rows
+from adacost._utils.typing import Floats
+from adacost.dask._census import RESERVE, SAMPLE, Census, Rows, join, uniform
+from adacost.dask._partitions import Partition, Partitions
+from adacost.dask._pilot import CEILING, Pilot
+
+# The scale is an estimate, so the workers draw this much more than is wanted.
+_SURPLUS = 1.1
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    """What one partition sends back."""
+
+    rows: Rows
+    claims: Floats
+    reserve: Rows
+
+
+def draw_samples(
+    data: Partitions,
+    census: Census,
+    pilot: Pilot,
+    examples: Rows,
+    n_rows: int,
+    n_reserved: int,
+    seed: int,
+) -> tuple[Rows, Rows]:
+    """Return at most ``n_rows`` weighted rows, and ``n_reserved`` uniform others."""
+    rate = n_reserved / (census.counts.sum() - census.n_weightless)
+    scale = _find_scale(census, pilot, examples, _SURPLUS * n_rows / (1 - rate))
+    draw = partial(_draw, pilot=pilot, scale=scale, rate=rate, seed=seed)
+    parts = data.gather("Sampling", draw)
+    claims = np.concatenate([part.claims for part in parts])
+    rows, reserve = join([p.rows for p in parts]), join([p.reserve for p in parts])
+    del parts
+
+    # Lowering the scale to the first key left out keeps the weights unbiased: this is
+    # priority sampling (Duffield, Lund and Thorup 2007).
+    scale = min(scale, _first_left_out(rows.keys, n_rows))
+    kept = np.flatnonzero(rows.keys < scale)
+    rows = rows.take(kept)
+    weights = rows.weights / np.minimum(scale * claims[kept], 1)
+    weights *= census.totals[rows.y] / np.bincount(rows.y, weights)[rows.y]
+    is_reserved = reserve.keys < _first_left_out(reserve.keys, n_reserved)
+    return replace(rows, weights=weights), reserve.take(np.flatnonzero(is_reserved))
+
+
+def _first_left_out(keys: Floats, n_kept: int) -> float:
+    return float(np.partition(keys, n_kept)[n_kept]) if len(keys) > n_kept else np.inf
+
+
+def _find_scale(census: Census, pilot: Pilot, examples: Rows, n_rows: float) -> float:
+    """Return the scale that keeps about ``n_rows``, judging by a few of each class."""
+    y, weights = examples.y, examples.weights
+    claims = weights / census.totals[y] * pilot.interest(examples.X, y)
+    stands_for = census.totals[y] / np.bincount(y, weights)[y]
+    # Rows that are sure to be kept leave more room for the others, until none is added.
+    is_sure = np.zeros(len(y), bool)
+    while not is_sure.all():
+        room = n_rows - stands_for[is_sure].sum()
+        scale = room / (stands_for * claims)[~is_sure].sum()
+        if not (is_new := ~is_sure & (scale * claims > 1)).any():
+            return float(scale)
+        is_sure |= is_new
+    return float(np.finfo(np.float32).max)
+
+
+def _draw(
+    partition: Partition, pilot: Pilot, scale: float, rate: float, seed: int
+) -> _Drawn:
+    y, weights = partition.places_in(pilot.classes), partition.weights
+    shares = weights / np.where(pilot.totals > 0, pilot.totals, 1)[y]
+    luck = uniform(seed, SAMPLE, partition)
+    has_chance = luck < scale * CEILING * shares
+
+    keys = uniform(seed, RESERVE, partition) if rate else np.ones(len(y))
+    reserved = np.flatnonzero((keys < rate) & (weights > 0))
+    has_chance[reserved] = False
+    reserve = Rows(partition.X, y, weights, keys).take(reserved)
+
+    places = np.flatnonzero(has_chance)
+    X, y = take_rows(partition.X, places), y[places]
+    claims = shares[places] * pilot.interest(X, y)
+    rows = Rows(X, y, weights[places], luck[places] / claims)
+    kept = np.flatnonzero(rows.keys < scale)
+    return _Drawn(rows.take(kept), claims[kept], reserve)
