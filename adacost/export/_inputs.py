@@ -1,0 +1,171 @@
+"""What the inputs of an exported model hold, and filling them from a table."""
+
+import json
+from collections.abc import Collection
+from typing import NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import onnx
+
+from adacost._estimators.adacost import AdaCostClassifier
+from adacost._estimators.base import BaseCostEstimator
+from adacost._features.codecs import Codec, Dates, Durations, Unused
+from adacost._features.columns import Column, find_distinct, read_numbers
+from adacost._features.dates import read_dates, read_durations
+from adacost._features.encoder import Encoder
+from adacost._features.tables import read_columns
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Array, Data, Estimator
+from adacost.export._decisions import cost_columns
+from adacost.export._features import needs_text, spell
+from adacost.export._third_party import flat_steps
+
+ARRAY_INPUT = "X"
+COLUMNS_KEY = "columns"
+
+# The kinds of column, each with the description that its input carries.
+KINDS = {
+    "number": "A number, or 0 and 1 for false and true. NaN is missing.",
+    "text": "Text, spelled as in training. Empty text is missing.",
+    "date": "Seconds since 1970 in UTC. NaN is missing.",
+    "duration": "Seconds. NaN is missing.",
+    "unused": "Never read: any number will do.",
+}
+
+
+class Schema(NamedTuple):
+    """The kind of each column, and their names if the model was fitted on a frame."""
+
+    names: list[str] | None
+    kinds: list[str]
+
+
+def find_schema(model: Estimator, X: Data) -> Schema:
+    """Describe a model's columns. Only built-in trees know their kinds without X."""
+    reader = _first_reader(model)
+    if not hasattr(reader, "n_features_in_"):
+        raise ValueError(
+            f"An exported model must read a table; {type(reader).__name__} has no "
+            f"n_features_in_. Put it in a ColumnTransformer, and fit on a data frame."
+        )
+    positions = range(reader.n_features_in_)
+    names = list(getattr(reader, "feature_names_in_", [])) or None
+    encoder = (
+        reader._booster_.encoder if isinstance(reader, AdaCostClassifier) else None
+    )
+    if isinstance(encoder, Encoder):
+        kinds = [_kind_of_codec(encoder.codec(position)) for position in positions]
+    elif X is None:
+        kinds = ["number" for _ in positions]
+    else:
+        kinds = list(map(_kind_of_column, _find_columns(X, names, len(positions))))
+    steps = flat_steps(model)
+    if names is None or len(steps) > 1:  # Any costs are read after the transformers.
+        return Schema(names, kinds)
+    by_name = dict(zip(names, kinds, strict=True))
+    for name in cost_columns(steps[0]):
+        if by_name.get(name, "unused") == "unused":
+            by_name[name] = "number"
+    return Schema(list(by_name), list(by_name.values()))
+
+
+def _first_reader(model: Estimator) -> Estimator:
+    """Return the step, inside any wrappers, that gets X as it was given."""
+    first = flat_steps(model)[0]
+    is_wrapper = isinstance(first, BaseCostEstimator) and hasattr(first, "estimator_")
+    return _first_reader(first.estimator_) if is_wrapper else first
+
+
+def _kind_of_codec(codec: Codec) -> str:
+    kinds = {Dates: "date", Durations: "duration", Unused: "unused"}
+    return "text" if needs_text(codec) else kinds.get(type(codec), "number")
+
+
+def _kind_of_column(column: Column) -> str:
+    if column.values.dtype.kind in "OU" and find_distinct(column).of_type(str):
+        return "text"
+    return {"M": "date", "m": "duration"}.get(column.values.dtype.kind, "number")
+
+
+@exported_from("adacost.export")
+def onnx_inputs(onnx_model: onnx.ModelProto, X: Data) -> dict[str, Array]:
+    """Turn a table into the inputs of a model from :func:`to_onnx`.
+
+    Read more in :ref:`onnx`, which says how to do the same in another language.
+
+    Parameters
+    ----------
+    onnx_model : onnx.ModelProto
+        What :func:`to_onnx` returned, or ``onnx.load`` of its file.
+    X : array-like or data frame of shape (n_samples, n_features)
+        The rows. A frame's columns are found by name, and others are ignored.
+
+    Returns
+    -------
+    dict of ndarray
+        The ``input_feed`` of onnxruntime's ``InferenceSession.run``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from adacost import AdaCostClassifier
+    >>> from adacost.export import onnx_inputs, to_onnx
+    >>> X = pd.DataFrame({"channel": ["web", None] * 20, "amount": range(40)})
+    >>> model = AdaCostClassifier(n_estimators=10, cv=2).fit(X, [1, 0] * 20)
+    >>> inputs = onnx_inputs(to_onnx(model), X.head(2))
+    >>> {name: values.tolist() for name, values in inputs.items()}
+    {'channel': [['web'], ['']], 'amount': [[0.0], [1.0]]}
+    """
+    metadata = getattr(onnx_model, "metadata_props", [])
+    stored = [entry.value for entry in metadata if entry.key == COLUMNS_KEY]
+    if not stored:
+        raise ValueError(
+            f"onnx_model must come from adacost.export.to_onnx; this "
+            f"{type(onnx_model).__name__} does not describe its columns. Pass what "
+            f"to_onnx returned, or onnx.load of its file."
+        )
+    names, kinds = Schema(**json.loads(stored[0]))
+    unused = {position for position, kind in enumerate(kinds) if kind == "unused"}
+    columns = _find_columns(X, names, len(kinds), unused)
+    values = [_read(*pair)[:, None] for pair in zip(columns, kinds, strict=True)]
+    if names is not None:
+        return dict(zip(names, values, strict=True))
+    if "text" in kinds:
+        values = [each.astype(str).astype(object) for each in values]
+    return {ARRAY_INPUT: np.hstack(values)}
+
+
+def _find_columns(
+    X: Data, names: list[str] | None, n_columns: int, unused: Collection[int] = ()
+) -> list[Column]:
+    is_frame = nw.dependencies.is_into_dataframe(X)
+    if is_frame and names is not None:
+        frame = nw.from_native(X, eager_only=True)
+        if absent := [name for name in names if name not in frame.columns]:
+            raise ValueError(
+                f"X must have every column that the model takes; it lacks "
+                f"{absent!r:.200}. Add them."
+            )
+        X = frame[:, names].to_native()
+    elif not (is_frame or isinstance(X, np.ndarray)):
+        X = np.array(X, dtype=object)
+    if X.shape[1:] != (n_columns,):
+        raise ValueError(
+            f"X must be a dense array or a data frame with {n_columns} columns; got "
+            f"shape {X.shape}. Pass the same kind of table as in fit, made dense."
+        )
+    return read_columns(X, unused)
+
+
+def _read(column: Column, kind: str) -> Array:
+    if kind == "text":
+        values, places = find_distinct(column._replace(is_categorical=True))
+        return np.array(list(map(spell, values)), object)[places]
+    if kind == "date":
+        return read_dates(column)[0]
+    if kind == "duration":
+        return read_durations(column)
+    if kind == "unused":
+        return np.zeros(len(column.values))
+    return read_numbers(column).astype(np.float64)

@@ -1,0 +1,141 @@
+"""Models and transformers of other libraries, which skl2onnx converts."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import onnx
+import onnxruntime
+from skl2onnx import convert_sklearn
+from skl2onnx.common.data_types import (
+    DoubleTensorType,
+    FloatTensorType,
+    StringTensorType,
+)
+from sklearn.compose import ColumnTransformer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.svm import LinearSVC
+
+from adacost._utils.classifiers import unwrap
+from adacost._utils.typing import Estimator
+from adacost.export._graph import DOUBLE, FLOAT, STRING, Tensor
+from adacost.export._table import Table, split_tensor
+
+_TENSOR_TYPES = {
+    DOUBLE: DoubleTensorType,
+    FLOAT: FloatTensorType,
+    STRING: StringTensorType,
+}
+_FATAL_ONLY = 4
+
+
+def flat_steps(model: Estimator) -> list[Estimator]:
+    """List the transformers in a model's pipelines and searches, then its last step."""
+    last, transformers = unwrap(model)
+    steps = [step for each in transformers for step in flat_steps(each)]
+    return steps if last in (None, "passthrough") else [*steps, last]
+
+
+def through_transformers(model: Estimator, table: Table) -> tuple[Estimator, Table]:
+    """Return the last step of a model, and the table that reaches it."""
+    steps = flat_steps(model)
+    for step, following in pairwise(steps):
+        converted, outputs = _embed(step, table, {})
+        element_type = converted.graph.output[0].type.tensor_type.elem_type
+        width = following.n_features_in_
+        matrix = table.graph.op("Reshape", outputs[0], [-1, width])
+        table = Table(table.graph, split_tensor(matrix, element_type, width))
+        table = table.as_seen_by(following)
+    return steps[-1], table
+
+
+def third_party_scores(classifier: Estimator, table: Table, method: str) -> Tensor:
+    """Return ``predict_proba`` or ``decision_function``, with a column per class."""
+    graph = table.graph
+    # Only LinearSVC's converter lacks this option, and refuses it.
+    options = {} if isinstance(classifier, LinearSVC) else {"zipmap": False}
+    if method == "decision_function":
+        options["raw_scores"] = True
+    elif (
+        isinstance(classifier, LinearDiscriminantAnalysis)
+        and len(classifier.coef_) == 1
+    ):
+        # With two classes, skl2onnx's probabilities have twice the right log-odds.
+        both_signs = third_party_scores(classifier, table, "decision_function")
+        return graph.op("Softmax", graph.op("Mul", both_signs, 0.5))
+    _, (_, scores, *_) = _embed(classifier, table, options)
+    if method == "decision_function":
+        return graph.cast(scores)
+    return graph.op("Max", graph.cast(scores), 0.0)  # 1 - p can be rounded to below 0.
+
+
+def open_session(model: onnx.ModelProto) -> Any:
+    """Load a model into onnxruntime, which reports faults only by raising."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = _FATAL_ONLY, 1
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+
+
+def _embed(
+    step: Estimator, table: Table, options: dict[str, bool]
+) -> tuple[onnx.ModelProto, list[Tensor]]:
+    """Add a step in double precision, or in single where its operators need that."""
+    table = table.as_seen_by(step)
+    parts = _as_inputs(step, table)
+    converted, precision = None, DOUBLE
+    # Neither library has one class for its errors.
+    with suppress(Exception):
+        converted = _convert(step, parts, DOUBLE, options)
+    # scikit-learn's trees round X to single precision, and so must the graph.
+    if converted is None or any(
+        node.op_type.startswith("TreeEnsemble") for node in converted.graph.node
+    ):
+        try:
+            converted, precision = _convert(step, parts, FLOAT, options), FLOAT
+        except Exception as error:
+            raise ValueError(
+                f"A step that is not adacost's own must convert with skl2onnx; "
+                f"{type(step).__name__} did not: {error!s:.300}\nIf it reads text, "
+                f"pass some rows as to_onnx(model, X). Otherwise register a converter "
+                f"for it with skl2onnx, or replace it."
+            ) from error
+    inputs = [part.matrix(_element_type(part, precision)) for part in parts]
+    return converted, table.graph.embed(converted, inputs)
+
+
+def _as_inputs(step: Estimator, table: Table) -> list[Table]:
+    """Keep the columns apart for a step that picks among them, or that mixes types."""
+    nested = [step, *step.get_params().values()]
+    picks = any(isinstance(each, ColumnTransformer) for each in nested)
+    if picks or len({source.element_type == STRING for source in table.sources}) > 1:
+        return [table.select([position]) for position in range(len(table.sources))]
+    return [table]
+
+
+def _element_type(part: Table, precision: int) -> int:
+    return STRING if part.sources[0].element_type == STRING else precision
+
+
+def _convert(
+    step: Estimator, parts: Sequence[Table], precision: int, options: dict[str, bool]
+) -> onnx.ModelProto:
+    types = [
+        (
+            part.sources[0].name or f"x{position}",
+            _TENSOR_TYPES[_element_type(part, precision)]([None, len(part.sources)]),
+        )
+        for position, part in enumerate(parts)
+    ]
+    converted = convert_sklearn(
+        step,
+        initial_types=types,
+        options={id(step): options} if options else None,
+        target_opset=parts[0].graph.opsets[""],
+    )
+    if converted.functions:
+        raise NotImplementedError("its graph defines functions of its own.")
+    open_session(converted)
+    return converted
