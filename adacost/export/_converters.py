@@ -19,7 +19,7 @@ from adacost.export._table import Source, Table, split_tensor
 
 _CLASSIFIERS = (AdaCostClassifier, MinimumCostClassifier, ThresholdTunedClassifier)
 _ALIASES = {each: f"Adacost{each.__name__}" for each in (*_CLASSIFIERS, DecisionPolicy)}
-_TENSOR_TYPES = {
+_TENSOR_TYPES: dict[int, Any] = {
     DOUBLE: data_types.DoubleTensorType,
     INT64: data_types.Int64TensorType,
     STRING: data_types.StringTensorType,

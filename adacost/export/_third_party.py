@@ -22,7 +22,7 @@ from adacost._utils.typing import Estimator
 from adacost.export._graph import DOUBLE, FLOAT, STRING, Tensor
 from adacost.export._table import Table, split_tensor
 
-_TENSOR_TYPES = {
+_TENSOR_TYPES: dict[int, Any] = {
     DOUBLE: DoubleTensorType,
     FLOAT: FloatTensorType,
     STRING: StringTensorType,

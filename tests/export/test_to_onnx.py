@@ -5,6 +5,7 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -144,7 +145,7 @@ def test_a_linear_part(assert_agrees):
     model = small().fit(X, y)
     forest = model._booster_.learners
     tables = np.random.default_rng(0).normal(size=(2, len(forest.features), 256))
-    model._booster_ = model._booster_._replace(learners=forest._replace(tables=tables))
+    model._booster_ = model._booster_._replace(learners=replace(forest, tables=tables))
     X[::50] = np.nan
     assert_agrees(model, X)
 
