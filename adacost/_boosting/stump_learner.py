@@ -4,8 +4,8 @@ import numpy as np
 
 from adacost._boosting.tree_learner import TreeLearner, TreePlan
 from adacost._tree import weighting
-from adacost._tree.histograms import add_rows
-from adacost._tree.records import Sample
+from adacost._tree.histograms import add_rows, build_histogram
+from adacost._tree.records import Binned, Sample
 from adacost._tree.traversal import left_bins
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats, Indices
@@ -25,6 +25,7 @@ class StumpLearner(TreeLearner):
     """
 
     _root: Floats | None = None
+    _user_weights: Floats | None = None  # a histogram of all rows, as one class
 
     @staticmethod
     def suits(plan: TreePlan) -> bool:
@@ -32,23 +33,44 @@ class StumpLearner(TreeLearner):
         return plan.max_depth == 1 and plan.subsample == 1 and not plan.is_per_row
 
     def _root_histogram(
-        self, sample: Sample, features: Indices, threads: Threads
+        self, binned: Binned, sample: Sample, features: Indices, threads: Threads
     ) -> tuple[Floats, Indices]:
         if self._root is None:
             self._root, self._slots = super()._root_histogram(
-                sample, self._all_features, threads
+                binned, sample, self._all_features, threads
             )
             self._drift = np.ones(self._n_classes)
+        if self._user_weights is None:
+            weights = self._plan.rows.weights
+            rows = np.arange(len(weights), dtype=np.int32)
+            every_row = Sample(
+                rows, np.zeros_like(sample.classes, shape=len(rows)), weights
+            )
+            self._user_weights, _ = build_histogram(
+                binned, every_row, self._all_features, 1, threads
+            )
         return self._root, self._slots
+
+    def _sum_sides(self, histogram: Floats, nodes: Array) -> Floats:
+        """Return the sums of a stump's leaves, indexed [node, class]."""
+        feature = nodes["feature"][0]
+        n_bins = self._plan.binned.n_bins[feature]
+        sums = histogram[:, self._slots[feature] :][:, :n_bins]
+        is_left = left_bins(nodes[0])[:n_bins]
+        cells = np.zeros((3, len(histogram)))
+        cells[1:] = sums[:, is_left].sum(axis=1), sums[:, ~is_left].sum(axis=1)
+        return cells
+
+    def _sum_covers(self, nodes: Array) -> Floats:
+        # A sparse histogram gets its zeros by subtraction, so a light leaf is inexact.
+        if len(nodes) == 1 or self._user_weights is None or len(self.binned.indptr):
+            return super()._sum_covers(nodes)
+        _, left, right = self._sum_sides(self._user_weights, nodes)[:, 0]
+        return np.array([left + right, left, right])
 
     def _sum_cells(self, nodes: Array) -> Floats:
         if len(nodes) == 3 and self._root is not None:
-            feature = nodes[0]["feature"]
-            n_bins = self._plan.binned.n_bins[feature]
-            sums = self._root[:, self._slots[feature] :][:, :n_bins]
-            is_left = left_bins(nodes[0])[:n_bins]
-            cells = np.zeros((3, self._n_classes))
-            cells[1:] = sums[:, is_left].sum(axis=1), sums[:, ~is_left].sum(axis=1)
+            cells = self._sum_sides(self._root, nodes)
             if cells[1:].min() > _LEAST_TRUSTED_SHARE * self._total:
                 return cells
         return super()._sum_cells(nodes)

@@ -10,10 +10,10 @@ from adacost._model.forest import Tree, likeliest_classes
 from adacost._model.margins import centred_logs, mix_with_uniform, to_margins
 from adacost._tree import weighting
 from adacost._tree.growing import grow_tree
-from adacost._tree.histograms import build_histogram, lay_out
+from adacost._tree.histograms import build_histogram
 from adacost._tree.monotonic import bound_leaves
 from adacost._tree.records import Binned, Sample
-from adacost._tree.splitting import SplitSettings
+from adacost._tree.splitting import SplitSettings, make_workspace
 from adacost._tree.traversal import find_training_leaves
 from adacost._utils.rows import Split
 from adacost._utils.threads import Threads
@@ -58,11 +58,7 @@ class TreeLearner:
         self._leaves = np.empty(len(rows.classes), np.int32)
         self._n_classes = len(plan.class_order)
         self._all_features = np.arange(len(plan.binned.n_bins))
-        self._every_row = Sample(
-            np.arange(len(rows.classes), dtype=np.int32),
-            np.zeros_like(rows.classes),
-            rows.weights,
-        )
+        self._space = make_workspace(self._n_classes)
         self._n_trees = 0
         self._can_split = (
             np.bincount(plan.binned.indices, minlength=len(self._all_features)) > 0
@@ -87,11 +83,8 @@ class TreeLearner:
         confidence = centred_logs(proba)
         predicted = likeliest_classes(proba, plan.class_order)
         scores = confidence if plan.is_real else np.eye(self._n_classes)[predicted]
-        covers = weighting.sum_cells(self._every_row, self._leaves, len(nodes), 1)
-        weighting.sum_subtrees(nodes, covers)
-        self._tree = Tree(
-            nodes, gains / self._total, proba, to_margins(scores), covers[:, 0]
-        )
+        covers = self._sum_covers(nodes)
+        self._tree = Tree(nodes, gains / self._total, proba, to_margins(scores), covers)
 
         if plan.is_per_row:
             train, true, weights = self._sample
@@ -106,6 +99,9 @@ class TreeLearner:
     def _sum_cells(self, nodes: Array) -> Floats:
         n_nodes, n_classes = len(nodes), self._n_classes
         return weighting.sum_cells(self._sample, self._leaves, n_nodes, n_classes)
+
+    def _sum_covers(self, nodes: Array) -> Floats:
+        return weighting.sum_covers(nodes, self._leaves, self._plan.rows.weights)
 
     def _probabilities(self, nodes: Array, cells: Floats) -> Floats:
         directions = self._plan.directions
@@ -170,7 +166,10 @@ class TreeLearner:
         # Wide sparse data has many empty columns, which are not worth a histogram.
         if not len(plan.binned.by_feature) and self._can_split[features].any():
             features = features[self._can_split[features]]
-        root, slots = self._root_histogram(sample, features, threads)
+        binned = plan.binned
+        if depth > 1:
+            binned, sample = weighting.gather_rows(binned, sample, features)
+        root, slots = self._root_histogram(binned, sample, features, threads)
         # With two classes, sorting categories by either's share gives the same cuts.
         by_share_of = plan.class_order[: 1 if self._n_classes == 2 else None]
         settings = SplitSettings(
@@ -183,11 +182,9 @@ class TreeLearner:
             plan.directions,
             cut_seed,
         )
-        return grow_tree(plan.binned, sample, root, settings, depth)
+        return grow_tree(binned, sample, root, settings, depth, self._space)
 
     def _root_histogram(
-        self, sample: Sample, features: Indices, threads: Threads
+        self, binned: Binned, sample: Sample, features: Indices, threads: Threads
     ) -> tuple[Floats, Indices]:
-        binned = self._plan.binned
-        root = build_histogram(binned, sample, features, self._n_classes, threads)
-        return root, lay_out(binned, features)[0]
+        return build_histogram(binned, sample, features, self._n_classes, threads)

@@ -26,6 +26,7 @@ from adacost._fit.early_stopping import (
     Stopped,
     boost_all_rounds,
     boost_while_folds_gain,
+    choose_runner,
 )
 from adacost._fit.folds import make_splits
 from adacost._fit.training_data import TrainingData
@@ -168,7 +169,7 @@ def _fit_calibrated(
         calibrator,
         rule.n_rounds,
         recipe.patience,
-        settings.n_jobs,
+        choose_runner(isinstance(training, TreeTraining), threads, settings.n_jobs),
         settings.verbose,
     )
     has_warned = warn_of_breakdowns(stopped.ensembles, stopped.n_rounds, rule)

@@ -100,7 +100,8 @@ class Calibrator:
             slice(start, start + _BLOCK_ROWS)
             for start in range(0, len(self._shares), _BLOCK_ROWS)
         ]
-        terms = (_log_norm(margins[:, b], self._shares[b], point) for b in blocks)
+        log_norm_of = _binary_log_norm if len(margins) == 1 else _log_norm
+        terms = (log_norm_of(margins[:, b], self._shares[b], point) for b in blocks)
         log_norm, gradient, hessian = map(sum, zip(*terms, strict=True))
         linear = np.r_[target_margin, self._target_totals]
         ridge = _RIDGE / self.total_weight
@@ -135,3 +136,22 @@ def _log_norm(
     hessian[0, 1:] = hessian[1:, 0] = np.einsum("ki,ki->k", weighted, deviation)
     hessian[1:, 1:] -= np.einsum("ki,li->kl", weighted, proba)
     return np.einsum("i,i->", top, shares), gradient, hessian
+
+
+def _binary_log_norm(
+    margins: Floats, shares: Floats, point: Floats
+) -> tuple[float, Floats, Floats]:
+    """Do what ``_log_norm`` does, for two classes, in half the passes."""
+    (margins,), (slope, intercept) = margins, point
+    scores = slope * margins + intercept
+    odds = np.exp(-np.abs(scores))  # of the less likely class
+    norm = 1 + odds
+    total = np.einsum("i,i->", np.maximum(scores, 0) + np.log(norm), shares)
+    likelier = shares / norm
+    expected = np.where(scores > 0, likelier, likelier * odds)
+    curvature = likelier * odds / norm
+    moment = curvature * margins
+    gradient = [np.einsum("i,i->", expected, margins), expected.sum()]
+    cross = moment.sum()
+    hessian = [[np.einsum("i,i->", moment, margins), cross], [cross, curvature.sum()]]
+    return total, np.array(gradient), np.array(hessian)

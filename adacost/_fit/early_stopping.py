@@ -1,8 +1,11 @@
 """How long to boost: a fixed number of rounds, or as long as held-out rows gain."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
@@ -13,6 +16,8 @@ from adacost._utils.typing import Floats
 
 # A relative gain in loss under this does not count as better.
 _LEAST_GAIN = 1e-3
+# Short turns end the threads together; longer ones keep a fold's rows in the cache.
+_ROUNDS_PER_TURN = 2
 
 
 class Stopped(NamedTuple):
@@ -40,12 +45,45 @@ def boost_all_rounds(
     return Stopped([ensemble], len(ensemble.rounds), ensemble.held_out_margins)
 
 
+# Boosts each ensemble up to a number of rounds, and returns the results.
+FoldRunner = Callable[[list[Ensemble], int], list[Ensemble]]
+
+
+def choose_runner(
+    is_built_in: bool, threads: Threads, n_jobs: int | None
+) -> FoldRunner:
+    """Run the built-in tree's folds on threads, unless joblib is set to processes."""
+    backend, _ = get_active_backend(prefer="threads")
+    if is_built_in and getattr(backend, "uses_threads", False):
+        return partial(_boost_on_threads, threads)
+    return partial(_boost_through_joblib, n_jobs)
+
+
+def _boost_on_threads(
+    threads: Threads, ensembles: list[Ensemble], n_rounds: int
+) -> list[Ensemble]:
+    def take_turn(ensemble: Ensemble) -> bool:
+        stop = min(len(ensemble.rounds) + _ROUNDS_PER_TURN, n_rounds)
+        return not ensemble.boost(stop, Threads()).is_done and stop < n_rounds
+
+    threads.take_turns(take_turn, ensembles)
+    return ensembles
+
+
+def _boost_through_joblib(
+    n_jobs: int | None, ensembles: list[Ensemble], n_rounds: int
+) -> list[Ensemble]:
+    return Parallel(n_jobs, prefer="threads", max_nbytes=None)(
+        delayed(Ensemble.boost)(ensemble, n_rounds, Threads()) for ensemble in ensembles
+    )
+
+
 def boost_while_folds_gain(
     ensembles: list[Ensemble],
     calibrator: Calibrator,
     max_rounds: int,
     patience: int,
-    n_jobs: int | None,
+    run_folds: FoldRunner,
     verbose: int,
 ) -> Stopped:
     """Boost the folds in step, and keep the rounds of least calibrated log loss."""
@@ -54,16 +92,10 @@ def boost_while_folds_gain(
     noise = 1 / calibrator.total_weight
     n_rounds, calibration = 0, None
     best_loss, best_rounds = np.inf, 0
-    with (
-        Parallel(n_jobs, prefer="threads", max_nbytes=None) as parallel,
-        tqdm(total=max_rounds, unit="round", disable=not verbose) as progress,
-    ):
+    with tqdm(total=max_rounds, unit="round", disable=not verbose) as progress:
         while n_rounds < min(max_rounds, best_rounds + patience):
             n_rounds = min(max_rounds, n_rounds + _rounds_between_checks(n_rounds))
-            ensembles = parallel(
-                delayed(Ensemble.boost)(ensemble, n_rounds, Threads())
-                for ensemble in ensembles
-            )
+            ensembles = run_folds(ensembles, n_rounds)
             margins = np.hstack([ensemble.held_out_margins for ensemble in ensembles])
             calibration, loss = calibrator.fit(margins, calibration, _LEAST_GAIN / 50)
             if loss < best_loss * (1 - _LEAST_GAIN) + noise:

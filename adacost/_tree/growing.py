@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from adacost._tree.histograms import add_rows
-from adacost._tree.records import NODE, Binned, Sample
-from adacost._tree.splitting import SplitSettings, split_node
+from adacost._tree.records import NODE, Binned, Sample, empty_like
+from adacost._tree.splitting import SplitSettings, Workspace, split_node
 from adacost._tree.traversal import goes_left, stored_bin
-from adacost._utils.jit import inner_kernel, kernel
-from adacost._utils.typing import Array, Floats
+from adacost._utils.jit import bare_inner_kernel, bare_kernel
+from adacost._utils.typing import Array, Floats, Indices
 
 
 def grow_tree(
@@ -18,39 +18,60 @@ def grow_tree(
     root: Floats,
     settings: SplitSettings,
     max_depth: int,
+    space: Workspace,
 ) -> tuple[Array, Floats]:
     """Return a tree's nodes and the gain of each. The sample is reordered."""
     n_rows = max(len(sample.rows), 2)
     n_nodes = min(2 ** (max_depth + 1), 2 * n_rows) - 1
     nodes, gains = np.zeros(n_nodes, NODE), np.zeros(n_nodes)
-    # The smaller child is grown first, so the stack needs at most log2(n) histograms.
-    histograms = np.empty((min(max_depth, n_rows.bit_length() + 1), *root.shape))
-    histograms[0] = root
-    spare = Sample(*map(np.empty_like, sample))
+    # The smaller child is grown first, so at most log2(n) nodes wait.
+    height = min(max_depth, n_rows.bit_length() + 1)
+    histograms, spare = root[None], sample  # which a stump only reads
+    if max_depth > 1:
+        histograms = np.empty((height, *root.shape))
+        histograms[0] = root
+        spare = empty_like(sample)
+    waiting = np.empty((height, 4), np.int64)
     n_nodes = _grow(
-        binned, sample, spare, histograms, settings, max_depth, nodes, gains
+        binned,
+        sample,
+        spare,
+        histograms,
+        waiting,
+        space,
+        settings,
+        max_depth,
+        nodes,
+        gains,
     )
-    return nodes[:n_nodes].copy(), gains[:n_nodes].copy()
+    # This copies bytes, where ``copy`` would go through the records field by field.
+    kept = np.arange(n_nodes)
+    return nodes.take(kept), gains.take(kept)
 
 
-@kernel
+@bare_kernel
 def _grow(
     binned: Binned,
     sample: Sample,
     spare: Sample,
     histograms: Floats,
+    waiting: Indices,
+    space: Workspace,
     settings: SplitSettings,
     max_depth: int,
     nodes: Array,
     gains: Floats,
 ) -> int:
     # A stack of (node, depth, start, stop); entry i has its sums in histograms[i].
-    waiting = [(0, 0, 0, len(sample.rows))]
-    n_nodes = 1
-    while waiting:
-        index, depth, start, stop = waiting.pop()
-        top, node = len(waiting), nodes[index]
-        gains[index] = split_node(binned, histograms[top], settings, depth, node)
+    waiting[0, 0] = waiting[0, 1] = waiting[0, 2] = 0
+    waiting[0, 3] = len(sample.rows)
+    top = n_nodes = 1
+    while top:
+        top -= 1
+        entry = waiting[top]
+        index, depth, start, stop = entry[0], entry[1], entry[2], entry[3]
+        node = nodes[index]
+        gains[index] = split_node(binned, histograms[top], settings, depth, space, node)
         if gains[index] == 0:
             continue
         left = node.left = n_nodes
@@ -65,10 +86,11 @@ def _grow(
         )
         if middle - start > stop - middle:
             small, large = large, small
-        waiting.append(large)
-        waiting.append(small)
+        for i in range(4):
+            waiting[top, i], waiting[top + 1, i] = large[i], small[i]
         # Only the smaller child's rows are read: the larger's sums are a difference.
         parent, child = histograms[top], histograms[top + 1]
+        top += 2
         for k in range(len(child)):
             for b in range(child.shape[1]):
                 child[k, b] = 0.0
@@ -81,7 +103,7 @@ def _grow(
     return n_nodes
 
 
-@inner_kernel
+@bare_inner_kernel
 def _partition(
     binned: Binned, sample: Sample, spare: Sample, start: int, stop: int, node: Any
 ) -> int:

@@ -7,7 +7,7 @@ A histogram has shape ``(n_classes, width)``. The bins of feature f start at col
 import numpy as np
 
 from adacost._tree.records import Binned, Sample
-from adacost._utils.jit import kernel
+from adacost._utils.jit import bare_kernel
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Floats, Indices
 
@@ -26,8 +26,11 @@ def lay_out(binned: Binned, features: Indices) -> tuple[Indices, int]:
 
 def build_histogram(
     binned: Binned, sample: Sample, features: Indices, n_classes: int, threads: Threads
-) -> Floats:
-    """Sum the sample. Threads share out features, so no sum depends on their number."""
+) -> tuple[Floats, Indices]:
+    """Return the sample's histogram and its slots.
+
+    Threads share out the features, so no sum depends on their number.
+    """
     slots, width = lay_out(binned, features)
     histogram = np.zeros((n_classes, width))
     n_rows = len(sample.rows)
@@ -42,10 +45,10 @@ def build_histogram(
         lambda share: add_rows(binned, sample, 0, n_rows, share, slots, histogram),
         shares,
     )
-    return histogram
+    return histogram, slots
 
 
-@kernel
+@bare_kernel
 def add_rows(
     binned: Binned,
     sample: Sample,
@@ -57,9 +60,25 @@ def add_rows(
 ) -> None:
     """Add a stretch of the sample to a histogram that is zero."""
     rows, classes, weights = sample
-    if len(binned.by_feature):
-        for f in features:  # One feature's sums at a time fit the fastest cache.
-            bins, first = binned.by_feature[f], np.uint64(slots[f])
+    table = binned.by_feature
+    if len(table):
+        # Four features at a time: their sums fit the fastest cache, and their reads
+        # from memory overlap.
+        n_grouped = len(features) & -4
+        for j in range(0, n_grouped, 4):
+            e, f, g, h = features[j], features[j + 1], features[j + 2], features[j + 3]
+            first_e, first_f, first_g, first_h = slots[e], slots[f], slots[g], slots[h]
+            for i in range(start, stop):
+                at = np.uint64(i)
+                row, weight = np.uint32(rows[at]), weights[at]
+                sums = histogram[np.uint32(classes[at])]
+                a, b, c, d = table[e, row], table[f, row], table[g, row], table[h, row]
+                sums[np.uint64(first_e + a)] += weight
+                sums[np.uint64(first_f + b)] += weight
+                sums[np.uint64(first_g + c)] += weight
+                sums[np.uint64(first_h + d)] += weight
+        for j in range(n_grouped, len(features)):
+            bins, first = table[features[j]], np.uint64(slots[features[j]])
             for i in range(start, stop):
                 at = np.uint64(i)
                 place = first + bins[np.uint32(rows[at])]
@@ -67,15 +86,16 @@ def add_rows(
         return
 
     # Sparse rows: every row counts as zero, until a stored entry moves it.
-    totals = np.zeros(len(histogram))
     for i in range(start, stop):
         k, weight = classes[i], weights[i]
-        totals[k] += weight
         for entry in range(binned.indptr[rows[i]], binned.indptr[rows[i] + 1]):
             f = binned.indices[entry]
             if slots[f] >= 0:
                 histogram[k, slots[f] + binned.stored_bins[entry]] += weight
                 histogram[k, slots[f] + binned.zero_bins[f]] -= weight
-    for k in range(len(totals)):
-        for f in features:
-            histogram[k, slots[f] + binned.zero_bins[f]] += totals[k]
+    for k in range(len(histogram)):
+        total = 0.0
+        for i in range(start, stop):
+            total += weights[i] * (classes[i] == k)
+        for j in range(len(features)):
+            histogram[k, slots[features[j]] + binned.zero_bins[features[j]]] += total

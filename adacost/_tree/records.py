@@ -54,6 +54,12 @@ class Sample(NamedTuple):
     weights: Floats
 
 
+def empty_like(sample: Sample) -> Sample:
+    """Return room for as many rows."""
+    rows, classes, weights = sample
+    return Sample(np.empty_like(rows), np.empty_like(classes), np.empty_like(weights))
+
+
 def empty_bytes(n_lines: int, length: int) -> Array:
     """Return a table of bytes that, if its lines are long, starts on a cache line.
 

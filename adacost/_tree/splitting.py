@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adacost._tree.records import MAX_BINS, MISSING_BIN, Binned
-from adacost._utils.jit import inner_kernel
+from adacost._utils.jit import bare_inner_kernel
 from adacost._utils.typing import Floats, Indices
 
 
@@ -30,18 +30,43 @@ class SplitSettings(NamedTuple):
     cut_seed: int  # above 0, a numeric feature gets one random cut in place of its best
 
 
-@inner_kernel
+class Workspace(NamedTuple):
+    """The arrays that a search for a split may overwrite."""
+
+    totals: Floats  # by class
+    by_bin: Floats  # five lines for a scan, and one for the categories' shares
+    order: Indices  # of the categories
+    ordered: Floats  # their histogram, in that order
+
+
+def make_workspace(n_classes: int) -> Workspace:
+    """Return a workspace, for one thread."""
+    width = MAX_BINS + 1
+    return Workspace(
+        np.empty(n_classes),
+        np.empty((6, width)),
+        np.empty(width, np.int64),
+        np.empty((n_classes, width)),
+    )
+
+
+@bare_inner_kernel
 def split_node(
-    binned: Binned, histogram: Floats, settings: SplitSettings, depth: int, node: Any
+    binned: Binned,
+    histogram: Floats,
+    settings: SplitSettings,
+    depth: int,
+    space: Workspace,
+    node: Any,
 ) -> float:
     """Write the best split into ``node`` and return its gain, or 0 if none gains."""
     features, slots, _, smoothing, _, tolerance, directions, cut_seed = settings
     n_classes = len(histogram)
-    totals = np.zeros(n_classes)
+    totals, work = space.totals, space.by_bin
     total = squares = 0.0
     for k in range(n_classes):
-        for b in range(binned.n_bins[features[0]]):
-            totals[k] += histogram[k, slots[features[0]] + b]
+        first = slots[features[0]]
+        totals[k] = _sum(histogram[k], first, first + binned.n_bins[features[0]])
         total += totals[k]
         squares += totals[k] ** 2
     unsplit = (squares - total**2 / n_classes) / (total + smoothing)
@@ -49,13 +74,12 @@ def split_node(
         return 0.0
 
     best = unsplit
-    work = np.empty((3, MAX_BINS + 1))
     limits = (smoothing, tolerance)
     for f in features:
         first, stop = slots[f], slots[f] + binned.n_bins[f]
         if binned.is_categorical[f]:
             score = _split_categories(
-                histogram, first, stop, totals, settings, best, work, node
+                histogram, first, stop, settings, best, space, node
             )
             if score > best:
                 best, node.feature, node.is_categorical = score, f, True
@@ -83,7 +107,7 @@ def split_node(
     return best - unsplit
 
 
-@inner_kernel
+@bare_inner_kernel
 def _scan(
     histogram: Floats,
     run: tuple[int, int],
@@ -102,17 +126,27 @@ def _scan(
     (start, stop), (smoothing, tolerance) = run, limits
     n_classes, n_cuts = len(totals), stop - start - 1
     lefts, scores, right_squares = work[0], work[1], work[2]
-    for b in range(n_cuts):
-        lefts[b] = scores[b] = right_squares[b] = 0.0
+    one_sums, other_sums = work[3], work[4]
     total = 0.0
-    for k in range(n_classes):
-        weights, of_class, running = histogram[k, start:stop], totals[k], 0.0
-        total += of_class
+    # Classes go in pairs, whose running sums do not wait on each other.
+    for k in range(0, n_classes, 2):
+        has_pair = k + 1 < n_classes
+        ones, others = histogram[k][start:], histogram[k + has_pair][start:]
+        of_one, of_other = totals[k], totals[k + has_pair] * has_pair
+        total = total + of_one + of_other
+        one = other = 0.0
         for b in range(n_cuts):
-            running += weights[b]
-            lefts[b] += running
-            scores[b] += running * running
-            right_squares[b] += (of_class - running) * (of_class - running)
+            one += ones[b]
+            other += others[b]
+            one_sums[b], other_sums[b] = one, other
+        for b in range(n_cuts):
+            one, other = one_sums[b], other_sums[b] * has_pair
+            lefts[b] = (lefts[b] if k else 0.0) + one + other
+            scores[b] = (scores[b] if k else 0.0) + one * one + other * other
+            one, other = of_one - one, of_other - other
+            right_squares[b] = (
+                (right_squares[b] if k else 0.0) + one * one + other * other
+            )
     share = 1 / n_classes
     n_better = 0
     for b in range(n_cuts):
@@ -144,7 +178,7 @@ def _scan(
     return best, (first + last) // 2, lefts[first]
 
 
-@inner_kernel
+@bare_inner_kernel
 def _try_random_cut(
     histogram: Floats,
     run: tuple[int, int],
@@ -172,9 +206,7 @@ def _try_random_cut(
 
     left = right = left_squares = right_squares = of_class = 0.0
     for k in range(len(totals)):
-        of_class = 0.0
-        for b in range(low, cut + 1):
-            of_class += histogram[k, np.uint64(b)]
+        of_class = _sum(histogram[k], low, cut + 1)
         left += of_class
         right += totals[k] - of_class
         left_squares += of_class**2
@@ -187,7 +219,22 @@ def _try_random_cut(
     return score, cut - start, left
 
 
-@inner_kernel
+@bare_inner_kernel
+def _sum(values: Floats, start: int, stop: int) -> float:
+    # Four accumulators, so that the additions do not wait on each other.
+    a = b = c = d = 0.0
+    values = values[start:stop]
+    for i in range(len(values) >> 2):
+        a += values[4 * i]
+        b += values[4 * i + 1]
+        c += values[4 * i + 2]
+        d += values[4 * i + 3]
+    for i in range(len(values) & -4, len(values)):
+        a += values[i]
+    return a + b + c + d
+
+
+@bare_inner_kernel
 def _weight_in(histogram: Floats, place: int) -> float:
     weight = 0.0
     for k in range(len(histogram)):
@@ -195,15 +242,14 @@ def _weight_in(histogram: Floats, place: int) -> float:
     return weight
 
 
-@inner_kernel
+@bare_inner_kernel
 def _split_categories(
     histogram: Floats,
     start: int,
     stop: int,
-    totals: Floats,
     settings: SplitSettings,
     best: float,
-    work: Floats,
+    space: Workspace,
     node: Any,
 ) -> float:
     """Sort categories by a class's share, and try each prefix of that order.
@@ -213,12 +259,12 @@ def _split_categories(
     """
     _, _, class_order, smoothing, pull, tolerance, _, _ = settings
     limits, zero = (smoothing, tolerance), np.int64(0)
+    totals, work, order, ordered = space
     n_classes = len(totals)
     total = 0.0
     for k in range(n_classes):
         total += totals[k]
-    order, shares = np.empty(stop - start, np.int64), np.empty(stop - start)
-    ordered = np.empty((n_classes, stop - start))
+    shares = work[5]
     for target in class_order:
         n_present = 0
         for b in range(stop - start):

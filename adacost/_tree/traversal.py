@@ -13,10 +13,11 @@ from adacost._tree.records import Binned, empty_bytes
 from adacost._utils.jit import bare_inner_kernel, bare_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
-_BLOCK = 4096
+_BLOCK = 2**16
 # A sweep numbers the leaves with one byte.
 _MOST_LEAVES = 256
 _MOST_NODES = 2 * _MOST_LEAVES - 1
+_WORK = _MOST_LEAVES + _MOST_NODES
 # The votes of this many trees are added in one pass over the sums.
 _GROUP = 4
 
@@ -87,7 +88,7 @@ def _find_sparse_leaves(nodes: Array, binned: Binned, leaves: Indices) -> None:
 
 def find_leaves(nodes: Array, by_feature: Array, leaves: Indices) -> None:
     """Write the leaf of each row into ``leaves``."""
-    work = np.empty(_BLOCK, np.int32)
+    work = np.empty(_WORK, np.int32)
     if len(nodes) <= _MOST_NODES:
         _sweep_rows(nodes, by_feature, np.empty(_BLOCK, np.uint8), work, leaves)
     else:
@@ -177,7 +178,7 @@ def add_votes(
     """
     n_rows, n_trees = sums.shape[1], len(roots) - 1
     places, tables = empty_bytes(_GROUP, n_rows), np.empty((_GROUP, _MOST_LEAVES))
-    leaves, done = np.empty((_GROUP, _BLOCK), np.int32), 0
+    leaves, done = np.empty((_GROUP, _WORK), np.int32), 0
     arguments = nodes, roots, votes, by_feature
     while (
         done := _add_swept_votes(*arguments, done, places, leaves, tables, sums)

@@ -8,14 +8,16 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from adacost._tree.records import Binned, Sample
-from adacost._utils.jit import kernel
+from adacost._tree.records import Binned, Sample, empty_like
+from adacost._utils.jit import bare_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
 # Weights stay above the subnormal range, where arithmetic is a hundred times slower.
 LEAST_WEIGHT = 1e-200
 # Four accumulators per cell, so that consecutive additions do not wait on each other.
 _LANES = 4
+# A sample is thin if it has under one in this many rows.
+_THIN = 6
 
 
 def sum_cells(sample: Sample, leaves: Indices, n_nodes: int, n_classes: int) -> Floats:
@@ -25,7 +27,7 @@ def sum_cells(sample: Sample, leaves: Indices, n_nodes: int, n_classes: int) -> 
     return lanes.sum(axis=2)
 
 
-@kernel
+@bare_kernel
 def _sum_cells(sample: Sample, leaves: Indices, lanes: Floats) -> None:
     rows, classes, weights = sample
     for i in range(len(rows)):
@@ -34,7 +36,21 @@ def _sum_cells(sample: Sample, leaves: Indices, lanes: Floats) -> None:
         lanes[leaf, np.uint32(classes[i]), lane] += weights[i]
 
 
-@kernel
+def sum_covers(nodes: Array, leaves: Indices, weights: Floats) -> Floats:
+    """Return the weight of the rows that reach each node."""
+    lanes = np.zeros((len(nodes), 2 * _LANES))
+    _sum_covers(nodes, leaves, weights, lanes)
+    return lanes.sum(axis=1)
+
+
+@bare_kernel
+def _sum_covers(nodes: Array, leaves: Indices, weights: Floats, lanes: Floats) -> None:
+    for i in range(len(leaves)):
+        lanes[np.uint32(leaves[i]), np.uint64(i) % np.uint64(2 * _LANES)] += weights[i]
+    sum_subtrees(nodes, lanes)
+
+
+@bare_kernel
 def scale_cells(sample: Sample, leaves: Indices, factors: Floats) -> None:
     """Multiply each row's weight by its cell's factor."""
     rows, classes, weights = sample
@@ -44,7 +60,7 @@ def scale_cells(sample: Sample, leaves: Indices, factors: Floats) -> None:
         weights[i] = weight if weight > LEAST_WEIGHT else LEAST_WEIGHT
 
 
-@kernel
+@bare_kernel
 def add_leaf_votes(votes: Floats, leaves: Indices, rows: Indices, sums: Floats) -> None:
     """Add the votes of the leaves that ``rows`` fall in to ``sums``."""
     for k in range(len(sums)):
@@ -52,7 +68,7 @@ def add_leaf_votes(votes: Floats, leaves: Indices, rows: Indices, sums: Floats) 
             sums[k, i] += votes[k, np.uint32(leaves[np.uint32(rows[i])])]
 
 
-@kernel
+@bare_kernel
 def sum_subtrees(nodes: Array, sums: Floats) -> None:
     """Give each split node the sum of its children; ``sums`` has a row per node."""
     for index in range(len(nodes) - 1, -1, -1):
@@ -69,12 +85,12 @@ def take_leaf(sample: Sample, leaves: Indices, leaf: int) -> Sample:
 
 def _select(fill: Callable[..., int], sample: Sample, *arguments: object) -> Sample:
     """Let a kernel fill the front of a new sample, and return that part."""
-    out = Sample(*map(np.empty_like, sample))
+    out = empty_like(sample)
     count = fill(sample, *arguments, out)
-    return Sample(*(field[:count] for field in out))
+    return Sample(out.rows[:count], out.classes[:count], out.weights[:count])
 
 
-@kernel
+@bare_kernel
 def _take_leaf(sample: Sample, leaves: Indices, leaf: int, out: Sample) -> int:
     rows, classes, weights = sample
     places = out.rows
@@ -115,20 +131,47 @@ def draw_sample(
     return _select(_draw_sample, sample, hashes, sure_weights, seed)
 
 
-@kernel
+@bare_kernel
 def _draw_sample(
     sample: Sample, hashes: Array, sure_weights: Floats, seed: int, out: Sample
 ) -> int:
     rows, classes, weights = sample
-    places = out.rows
-    count = 0
-    for i in range(len(rows)):
+    places, is_drawn = out.rows, out.classes
+    for i in range(len(rows)):  # This loop is vectorised, which the next cannot be.
         mixed = np.uint32(np.uint32(hashes[i] ^ seed) * np.uint32(0x9E3779B1))
         mixed = np.uint32(np.uint32(mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B))
+        is_drawn[i] = mixed * sure_weights[i] < weights[i] * 2.0**32
+    count = 0
+    for i in range(len(rows)):
         places[np.uint64(count)] = i
-        count += mixed * sure_weights[i] < weights[i] * 2.0**32
+        count += is_drawn[i]
     for j in range(count):
         at = np.uint32(places[j])
         out.rows[j], out.classes[j] = rows[at], classes[at]
         out.weights[j] = max(weights[at], sure_weights[at])
     return count
+
+
+def gather_rows(
+    binned: Binned, sample: Sample, features: Indices
+) -> tuple[Binned, Sample]:
+    """Copy the bins of a thin sample side by side, and number its rows anew.
+
+    Every level of a tree reads them, and they then come from the cache. Only the
+    lines of ``features`` are filled.
+    """
+    n_rows = len(sample.rows)
+    if _THIN * n_rows > binned.by_feature.shape[1] or not n_rows:
+        return binned, sample
+    table = np.empty((len(binned.by_feature), n_rows), np.uint8)
+    _gather_rows(binned.by_feature, sample.rows, features, table)
+    rows = np.arange(n_rows, dtype=np.int32)
+    return binned._replace(by_feature=table), sample._replace(rows=rows)
+
+
+@bare_kernel
+def _gather_rows(table: Array, rows: Indices, features: Indices, out: Array) -> None:
+    for j in range(len(features)):
+        bins, taken = table[features[j]], out[features[j]]
+        for i in range(len(rows)):
+            taken[i] = bins[np.uint32(rows[i])]

@@ -1,5 +1,6 @@
 """Running kernels side by side."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -35,6 +36,30 @@ class Threads:
         others = self._pool.map(work, range(1, min(self.count, len(items))))
         shares = [work(0), *others]
         return [shares[i % self.count][i // self.count] for i in range(len(items))]
+
+    def take_turns(self, step: Callable[[_Item], bool], items: Sequence[_Item]) -> None:
+        """Call ``step`` on each item until it returns False, never twice at once.
+
+        Items move between the threads, so three of them keep two threads busy.
+        """
+        queue = deque(items)
+        has_failed = False
+
+        def work(_: int) -> None:
+            nonlocal has_failed
+            try:
+                while not has_failed:
+                    try:
+                        item = queue.popleft()
+                    except IndexError:
+                        return
+                    if step(item):
+                        queue.append(item)
+            except BaseException:
+                has_failed = True
+                raise
+
+        self.map(work, range(min(self.count, len(items))))
 
 
 @contextmanager

@@ -87,3 +87,26 @@ def test_a_draw_of_useless_features_is_drawn_again():
     X[20:, 7] = 1
     model = AdaCostClassifier(algorithm="SAMME", max_features=1, random_state=0)
     assert_array_equal(model.fit(X, X[:, 7]).predict(X), X[:, 7])
+
+
+@pytest.mark.parametrize("depth", [1, 4])
+def test_covers_are_the_weight_of_the_rows_that_reach_a_node(depth):
+    X, y = make_data()
+    weights = np.random.default_rng(0).integers(4, size=len(y))
+    model = AdaCostClassifier(max_depth=depth, n_estimators=8, calibration=None)
+    forest = model.fit(X, y, sample_weight=weights)._booster_.learners
+    by_feature = forest._bin(X.T, slice(None))
+    for tree, root in enumerate(forest.roots[:-1]):
+        leaves = forest._leaves(by_feature, tree)
+        assert_allclose(forest.covers[leaves], np.bincount(leaves, weights)[leaves])
+        assert_allclose(forest.covers[root], weights.sum())
+
+
+@pytest.mark.parametrize("n_rows", [1, 47, 48, 5000])
+def test_a_row_gets_the_same_bits_in_any_batch(n_rows):
+    X, y = make_data(3, n_rows=6000)
+    X = pd.DataFrame(X, columns=list("abcdefgh")).assign(kind=np.where(y, "a", "b"))
+    X.loc[::3, "kind"] = "c"
+    model = AdaCostClassifier(n_estimators=5, cv=2, random_state=0).fit(X, y)
+    whole = model.decision_function(X)
+    assert_array_equal(model.decision_function(X[-n_rows:]), whole[-n_rows:])

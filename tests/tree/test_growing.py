@@ -12,10 +12,10 @@ from sklearn.tree import DecisionTreeClassifier
 from adacost._tree import weighting
 from adacost._tree.binning import bin_training_rows
 from adacost._tree.growing import grow_tree
-from adacost._tree.histograms import build_histogram, lay_out
+from adacost._tree.histograms import build_histogram
 from adacost._tree.paths import add_path_votes, lay_out_paths
 from adacost._tree.records import NODE, Sample
-from adacost._tree.splitting import SplitSettings
+from adacost._tree.splitting import SplitSettings, make_workspace
 from adacost._tree.traversal import add_votes, find_leaves, find_training_leaves
 from adacost._utils.threads import Threads, start_threads
 
@@ -41,8 +41,7 @@ def all_rows(y, weights):
 def grow(binned, y, weights, depth, smoothing=1e-300, pull=0.0):
     features, n_classes = np.arange(len(binned.n_bins)), y.max() + 1
     sample = all_rows(y, weights)
-    root = build_histogram(binned, sample, features, n_classes, Threads())
-    slots = lay_out(binned, features)[0]
+    root, slots = build_histogram(binned, sample, features, n_classes, Threads())
     settings = SplitSettings(
         features,
         slots,
@@ -53,7 +52,8 @@ def grow(binned, y, weights, depth, smoothing=1e-300, pull=0.0):
         np.zeros(len(features), np.int8),
         0,
     )
-    nodes, gains = grow_tree(binned, sample, root, settings, depth)
+    space = make_workspace(n_classes)
+    nodes, gains = grow_tree(binned, sample, root, settings, depth, space)
     leaves = np.empty(len(y), np.int32)
     find_training_leaves(binned, nodes, leaves)
     return nodes, gains, leaves
@@ -81,16 +81,17 @@ def walk(nodes, bins):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_histogram_equals_bincount_on_any_number_of_threads(container):
     X, y, weights = make_problem(0, n_rows=120_000, missing=0.1)
-    dense, features = to_bins(X), np.array([1, 3])
+    X = np.hstack([X, -X[::-1]])
+    dense, features = to_bins(X), np.array([1, 2, 3, 4, 6, 7])
     arguments = to_bins(container(X)), all_rows(y, weights), features, 3
-    histogram = build_histogram(*arguments, Threads())
+    histogram, _ = build_histogram(*arguments, Threads())
     expected = [
         [np.bincount(dense.by_feature[f], weights * (y == k)) for f in features]
         for k in range(3)
     ]
     assert_allclose(histogram, np.reshape(expected, (3, -1)))
     with start_threads(2) as threads:
-        assert_array_equal(build_histogram(*arguments, threads), histogram)
+        assert_array_equal(build_histogram(*arguments, threads)[0], histogram)
 
 
 @pytest.mark.parametrize("smoothing", [1e-300, 5.0])
@@ -196,6 +197,18 @@ def test_passes_over_cells_equal_numpy():
 
     weighting.scale_cells(sample, leaves, factors)
     assert_allclose(sample.weights, weights * factors[leaves[::2], y])
+
+
+def test_a_thin_sample_keeps_its_bins_when_gathered():
+    X, y, weights = make_problem(0, missing=0.1)
+    binned, features = to_bins(X), np.array([0, 3])
+    sample = Sample(*(field[5::10].copy() for field in all_rows(y, weights)))
+    near, renumbered = weighting.gather_rows(binned, sample, features)
+    assert near.by_feature.shape == (4, 30)
+    assert_array_equal(
+        near.by_feature[features][:, renumbered.rows],
+        binned.by_feature[features, 5::10],
+    )
 
 
 def test_drawn_weights_are_unbiased():
