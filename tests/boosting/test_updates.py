@@ -62,7 +62,9 @@ def one_round(monkeypatch):
 @pytest.mark.parametrize("miss", [2, lambda X: np.full(len(X), 2)])
 @pytest.mark.parametrize("algorithm", VARIANTS)
 def test_one_round_table(one_round, algorithm, miss, learner):
-    result = one_round(algorithm=algorithm, cost_matrix=BinaryCosts(fn=miss), **learner)
+    result = one_round(
+        algorithm=algorithm, cost_matrix=BinaryCosts(fp=1, fn=miss), **learner
+    )
     assert_allclose(result, ONE_ROUND[algorithm], atol=1e-6)
 
 
