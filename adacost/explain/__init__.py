@@ -1,0 +1,6 @@
+"""Why a row got its score: exact Shapley values, and the reasons that they give."""
+
+from adacost.explain._contributions import Contributions, contributions
+from adacost.explain._reasons import Reason, Reasons, reasons
+
+__all__ = ["Contributions", "Reason", "Reasons", "contributions", "reasons"]

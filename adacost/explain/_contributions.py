@@ -1,0 +1,241 @@
+"""Each column's part in each row's log-odds."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from adacost._features.tables import check_table
+from adacost._utils.nesting import Nesting, take_apart, transform
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Array, Data, Estimator, Features, Floats, Label
+from adacost._utils.validation import describe_labels, find_label
+from adacost.explain._pipelines import trace_columns
+from adacost.explain._shapley import mean_training_votes, shapley_values
+from adacost.explain._wrappers import (
+    check_explainable,
+    find_risky_label,
+    through_wrappers,
+)
+
+# A part of the log-odds that belongs to no column is worth a warning from this size.
+_NOTABLE_REMAINDER = 1e-3
+
+
+@exported_from("adacost.explain")
+@dataclass(frozen=True, eq=False, repr=False)
+class Contributions:
+    """Shapley values, as :func:`contributions` returns them.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_columns) or (n_rows, n_columns, n_classes)
+        What each column adds. With two classes, to the log-odds of ``classes[1]``.
+    base_values : ndarray of shape (n_rows,) or (n_rows, n_classes)
+        What they are added to: the mean over the training or background rows.
+    data : ndarray of shape (n_rows, n_columns)
+        The rows' raw values.
+    feature_names : list of str
+        The columns' names; those of an array are ``"x0"``, ``"x1"`` and so on.
+    classes : ndarray of shape (n_classes,)
+        The sorted labels.
+    risky_label : int, float, bool, str or None
+        The class that :func:`reasons` and plots are about by default; None where
+        nothing singles one out.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from adacost import AdaCostClassifier
+    >>> from adacost.explain import contributions
+    >>> X, y = load_iris(return_X_y=True)
+    >>> contributions(AdaCostClassifier(n_estimators=10, cv=2).fit(X, y), X)
+    <Contributions: 150 rows, 4 columns, 3 classes>
+    """
+
+    values: Floats
+    base_values: Floats
+    data: Array
+    feature_names: list[str]
+    classes: Array
+    risky_label: Label
+
+    def __repr__(self) -> str:
+        n_rows, n_columns = self.data.shape
+        return (
+            f"<Contributions: {n_rows:,} rows, {n_columns:,} columns, "
+            f"{len(self.classes)} classes>"
+        )
+
+
+@exported_from("adacost.explain")
+def contributions(model: Estimator, X: Data, background: Data = None) -> Contributions:
+    """Split each row's log-odds among its columns, by exact Shapley values.
+
+    With two classes, ``base_values + values.sum(axis=1)`` is the log-odds of
+    ``classes_[1]`` under ``predict_proba``. With more, it is the log-probabilities less
+    their mean, so its softmax is ``predict_proba``. Costs and cut-offs play no part.
+    All that the model derives from one column is one player. See :ref:`explaining`.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted :class:`~adacost.AdaCostClassifier` with the built-in trees, alone or
+        inside this package's estimators, a search, a ``FrozenEstimator``, or a pipeline
+        whose steps treat each column on its own.
+    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        The rows to explain.
+    background : array-like, sparse matrix or data frame, default=None
+        Rows to compare with, which gives interventional Shapley values. The time grows
+        with their number; a hundred usually do. None compares with the training rows,
+        through the weights stored in the trees.
+
+    Returns
+    -------
+    Contributions
+        With ``values``, ``base_values``, ``data`` and ``feature_names``.
+
+    See Also
+    --------
+    reasons : The few columns that raised each row's risk the most.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy.special import expit
+    >>> from sklearn.datasets import make_classification
+    >>> from adacost import AdaCostClassifier
+    >>> from adacost.explain import contributions
+    >>> X, y = make_classification(300, n_features=5, random_state=0)
+    >>> model = AdaCostClassifier(n_estimators=10, cv=2).fit(X, y)
+    >>> parts = contributions(model, X)
+    >>> log_odds = parts.base_values + parts.values.sum(axis=1)
+    >>> np.allclose(expit(log_odds), model.predict_proba(X)[:, 1])
+    True
+    """
+    nesting = take_apart(model)
+    check_explainable(nesting.models)
+    core, first = nesting.models[-1], [*nesting.transformers, nesting.models[-1]][0]
+    forest, n_columns = core._booster_.learners, getattr(first, "n_features_in_", 0)
+    if background is None and forest.covers is None:
+        raise ValueError(
+            "This model was saved in format 1, whose trees do not record the training "
+            "rows' weights. Pass about a hundred typical rows as background, or fit it "
+            "again."
+        )
+    columns = trace_columns(nesting.transformers, np.arange(n_columns))
+    owners = columns[core._booster_.encoder.sources]
+    features, n_rows = _encode(nesting, X)
+    if background is None:
+        others, base = None, mean_training_votes(forest)
+    else:
+        try:
+            others, n_others = _encode(nesting, background)
+        except ValueError as error:
+            raise ValueError(f"background must be a table like X. {error}") from error
+        base = forest.sum_votes(others, n_others, core.n_jobs).mean(axis=1)
+
+    values = shapley_values(forest, owners, n_columns, features, others, core.n_jobs)
+    votes = forest.sum_votes(features, n_rows, core.n_jobs)
+    slope, base, remainders = through_wrappers(nesting.models, votes, base)
+    _warn_of_remainders(remainders)
+    values *= slope
+    unnamed = [f"x{position}" for position in range(n_columns)]
+    return Contributions(
+        values=_by_class(values),
+        base_values=_by_class((base + remainders).T),
+        data=_raw_values(first, X),
+        feature_names=list(getattr(first, "feature_names_in_", unnamed)),
+        classes=core.classes_,
+        risky_label=find_risky_label(nesting.models),
+    )
+
+
+def toward_class(
+    parts: Contributions, pos_label: Label
+) -> tuple[Label, Floats, Floats]:
+    """Return the class in question, and the values and base values that favour it."""
+    label = parts.risky_label if pos_label is None else pos_label
+    if label is None:
+        raise ValueError(
+            f"The model's costs do not say which of the classes "
+            f"{describe_labels(parts.classes)} is the risk to explain. Set pos_label."
+        )
+    place = find_label(label, parts.classes, "pos_label")
+    if len(parts.classes) > 2:
+        return label, parts.values[..., place], parts.base_values[:, place]
+    sign = 1 if place else -1
+    return label, sign * parts.values, sign * parts.base_values
+
+
+def plain_value(value: Any) -> Any:
+    """Return a cell of ``data`` as a builtin where it can be, or None if missing."""
+    pandas = nw.dependencies.get_pandas()
+    if (pandas and value is pandas.NA) or value != value:
+        return None
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
+def format_value(value: Any) -> str:
+    """Show a raw value in few characters."""
+    if (value := plain_value(value)) is None:
+        return "missing"
+    if isinstance(value, float):
+        is_large = 100 <= abs(value) < 1e15
+        return f"{value:,.2f}".removesuffix(".00") if is_large else f"{value:.4g}"
+    return str(value).removesuffix(" 00:00:00")
+
+
+def _encode(nesting: Nesting, X: Data) -> tuple[Features, int]:
+    core = nesting.models[-1]
+    table = check_table(core, transform(nesting.transformers, X))
+    return core._booster_.encoder.encode(table), table.shape[0]
+
+
+def _by_class(margins: Floats) -> Floats:
+    """Turn margins on the last axis into log-odds, or into centred class scores."""
+    if margins.shape[-1] == 1:
+        return margins[..., 0]
+    scores = np.insert(margins, 0, 0, axis=-1)
+    return scores - scores.mean(axis=-1, keepdims=True)
+
+
+def _raw_values(first: Estimator, X: Data) -> Array:
+    """Return a copy of the cells of X, in the order of the columns in ``fit``."""
+    if not nw.dependencies.is_into_dataframe(X):
+        table = check_table(first, X)
+        if sparse.issparse(table):
+            return table.toarray()
+        if isinstance(table, np.ndarray):
+            return table.copy()
+        columns = [table.cells(name) for name in table.names]
+    else:
+        frame = nw.from_native(X, eager_only=True)
+        # A ColumnTransformer takes columns in any order, and can do without some.
+        names = getattr(first, "feature_names_in_", frame.columns)
+        if not set(names) & set(frame.columns):
+            names = frame.columns
+        absent = [None] * len(frame)
+        columns = [
+            frame.get_column(name).to_list() if name in frame.columns else absent
+            for name in names
+        ]
+    if all(isinstance(cell, float) for column in columns for cell in column):
+        return np.column_stack(columns)
+    return np.column_stack([np.fromiter(column, object) for column in columns])
+
+
+def _warn_of_remainders(remainders: Floats) -> None:
+    sizes = np.abs(remainders).max(axis=0)
+    if n_rows := np.count_nonzero(sizes > _NOTABLE_REMAINDER):
+        warnings.warn(
+            f"In {n_rows:,} row(s) the estimator's probability is so near 0 that "
+            f"MinimumCostClassifier's floor under it moves the log-odds, by up to "
+            f"{sizes.max():.3g}. That part belongs to no column, and is counted in "
+            f"base_values. To avoid it, calibrate the AdaCostClassifier itself.",
+            UserWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,197 @@
+"""The few columns that raised each row's risk the most."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adacost._utils.extras import import_extra
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Data, Estimator, Label
+from adacost._utils.validation import check_number
+from adacost.explain._contributions import (
+    contributions,
+    format_value,
+    plain_value,
+    toward_class,
+)
+from adacost.metrics._report import format_table
+
+# A contribution under this is rounding, not a reason.
+_LEAST_CONTRIBUTION = 1e-12
+_MOST_ROWS_SHOWN = 20
+
+
+@exported_from("adacost.explain")
+class Reason(NamedTuple):
+    """A column that raised one row's risk.
+
+    Attributes
+    ----------
+    column : str
+        The column's name.
+    value : object
+        The row's raw value in it; None if that is missing.
+    contribution : float
+        What it adds to the log-odds of the risky class.
+    share : float
+        Its part of all that raised this row's risk, from 0 to 1.
+
+    Examples
+    --------
+    >>> from adacost.explain import Reason
+    >>> reason = Reason("late payments", 3, contribution=1.2, share=0.6)
+    >>> f"{reason.column}: {reason.value}"
+    'late payments: 3'
+    """
+
+    column: str
+    value: Any
+    contribution: float
+    share: float
+
+
+@exported_from("adacost.explain")
+@dataclass(frozen=True, repr=False)
+class Reasons:
+    """What :func:`reasons` returns. Print it for a table, or index it by row.
+
+    Attributes
+    ----------
+    rows : list of list of Reason
+        For each row of X, its reasons from the strongest down.
+    pos_label : int, float, bool or str
+        The class whose risk they raise.
+    index : list
+        The rows' names: the index of a pandas frame, or else their positions.
+
+    Examples
+    --------
+    >>> from adacost.explain import Reason, Reasons
+    >>> Reasons([[Reason("late payments", 3, 1.2, 0.6)]], "default", ["A-17"])
+    What raised the risk of 'default':
+     row  rank         column  value  share
+    A-17     1  late payments      3    60%
+    """
+
+    rows: list[list[Reason]]
+    pos_label: Label
+    index: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[list[Reason]]:
+        return iter(self.rows)
+
+    def __getitem__(self, position: int) -> list[Reason]:
+        return self.rows[position]
+
+    def to_frame(self) -> Any:
+        """Return a pandas frame with a line for each reason.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its columns are ``row`` (from ``index``), ``rank`` (from 1), ``column``,
+            ``value``, ``contribution`` and ``share``.
+        """
+        names = ["row", "rank", *Reason._fields]
+        lines = [(row, rank, *reason) for row, rank, reason in self._lines(len(self))]
+        pandas = import_extra("pandas", "to_frame")
+        frame = pandas.DataFrame(lines, columns=names)
+        # As objects, so that whole numbers do not turn into floats beside others.
+        return frame.assign(value=pandas.Series([x[3] for x in lines], dtype=object))
+
+    def _lines(self, n_rows: int) -> Iterator[tuple[Any, int, Reason]]:
+        for name, found in zip(self.index[:n_rows], self.rows, strict=False):
+            for rank, reason in enumerate(found, 1):
+                yield name, rank, reason
+
+    def __repr__(self) -> str:
+        table = [
+            [
+                row,
+                rank,
+                reason.column,
+                format_value(reason.value),
+                f"{reason.share:.0%}",
+            ]
+            for row, rank, reason in self._lines(_MOST_ROWS_SHOWN)
+        ]
+        lines = format_table([["row", "rank", "column", "value", "share"], *table])
+        if len(self) > _MOST_ROWS_SHOWN:
+            lines.append(f"and {len(self) - _MOST_ROWS_SHOWN:,} more row(s)")
+        return "\n".join([f"What raised the risk of {self.pos_label!r}:", *lines])
+
+
+@exported_from("adacost.explain")
+def reasons(
+    model: Estimator,
+    X: Data,
+    n: int = 4,
+    *,
+    background: Data = None,
+    pos_label: Label = None,
+) -> Reasons:
+    """List, for each row, the columns that raised its risk the most.
+
+    A column that lowered the risk is never a reason, so a row can have fewer than
+    ``n``. See :ref:`explaining`.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model that :func:`contributions` can explain.
+    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        The rows to explain, such as the refused applications.
+    n : int, default=4
+        The most reasons for one row.
+    background : array-like, sparse matrix or data frame, default=None
+        Rows to compare with, such as approved applications. None means the training
+        rows.
+    pos_label : int, float, bool or str, default=None
+        The class whose risk is explained. None means the model's positive class, or
+        else the one whose mistakes cost the most, or else the clearly rarer of two, or
+        else the greater of two numbers.
+
+    Returns
+    -------
+    Reasons
+        For each row, a list of :class:`Reason`. It prints as a table and has
+        ``to_frame()``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from adacost import AdaCostClassifier
+    >>> from adacost.explain import reasons
+    >>> random = np.random.RandomState(0)
+    >>> X = pd.DataFrame(random.randint(5, size=(400, 2)), columns=["late", "cards"])
+    >>> y = np.where(X["late"] + random.normal(size=400) > 3.5, "default", "repaid")
+    >>> model = AdaCostClassifier(n_estimators=10, cv=2, random_state=0).fit(X, y)
+    >>> strongest = reasons(model, pd.DataFrame({"late": [4], "cards": [1]}))[0][0]
+    >>> strongest.column, strongest.value
+    ('late', 4)
+    """
+    check_number("n", n, 1, integer=True)
+    parts = contributions(model, X, background)
+    label, values, _ = toward_class(parts, pos_label)
+    totals = np.where(values > _LEAST_CONTRIBUTION, values, 0).sum(axis=1).tolist()
+    rows = [
+        [
+            Reason(
+                parts.feature_names[column],
+                plain_value(parts.data[row, column]),
+                values.item(row, column),
+                values.item(row, column) / totals[row],
+            )
+            for column in strongest
+            if values[row, column] > _LEAST_CONTRIBUTION
+        ]
+        for row, strongest in enumerate(np.argsort(-values, kind="stable")[:, :n])
+    ]
+    index = X.index.tolist() if hasattr(X, "iloc") else list(range(len(rows)))
+    return Reasons(rows, label, index)
