@@ -1,9 +1,11 @@
-"""Metrics in money, metrics of a ranking, and scorers for searches."""
+"""Metrics in money, metrics of a ranking, scorers for searches, and the monitor."""
 
 from adacost.metrics._comparison import SavingsComparison, compare_savings
 from adacost.metrics._cost import cost_loss, cost_report, savings_score
 from adacost.metrics._cost_scorer import CostScorer, make_cost_scorer
 from adacost.metrics._curves import cost_curve, threshold_curve
+from adacost.metrics._monitor import monitor
+from adacost.metrics._monitor_report import Alarm, MonitorReport
 from adacost.metrics._profit import (
     ProfitScorer,
     expected_maximum_profit,
@@ -19,8 +21,10 @@ from adacost.metrics._ranking_scorer import RankingScorer, make_ranking_scorer
 from adacost.metrics._report import CostReport
 
 __all__ = [
+    "Alarm",
     "CostReport",
     "CostScorer",
+    "MonitorReport",
     "ProfitScorer",
     "RankingScorer",
     "SavingsComparison",
@@ -34,6 +38,7 @@ __all__ = [
     "make_cost_scorer",
     "make_profit_scorer",
     "make_ranking_scorer",
+    "monitor",
     "precision_at_recall",
     "recall_at_precision",
     "savings_score",

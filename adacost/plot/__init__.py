@@ -1,13 +1,17 @@
 """Displays in scikit-learn's convention. matplotlib is imported on first drawing."""
 
 from adacost.plot._capacity_curve import CapacityCurveDisplay
+from adacost.plot._contributions import ContributionDisplay
 from adacost.plot._cost_curve import CostCurveDisplay
 from adacost.plot._cost_matrix import CostMatrixDisplay
+from adacost.plot._monitor import MonitorDisplay
 from adacost.plot._threshold_curve import ThresholdCurveDisplay
 
 __all__ = [
     "CapacityCurveDisplay",
+    "ContributionDisplay",
     "CostCurveDisplay",
     "CostMatrixDisplay",
+    "MonitorDisplay",
     "ThresholdCurveDisplay",
 ]

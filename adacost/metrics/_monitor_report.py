@@ -1,0 +1,145 @@
+"""What the monitor found, and how it prints."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from adacost._utils.extras import import_extra
+from adacost._utils.pickling import exported_from
+from adacost._utils.typing import Array, Floats
+from adacost.metrics._report import format_amount, format_share, format_table
+
+_MOST_ALARMS_SHOWN = 20
+_HEADINGS = {
+    "rows": "rows",
+    "expected_cost": "expected",
+    "cost_high": "at most",
+    "realised_cost": "realised",
+    "money_saved": "saved",
+}
+_LIMITED_RATES = ("precision", "recall", "fpr")
+
+
+@exported_from("adacost.metrics")
+class Alarm(NamedTuple):
+    """Something in new rows that chance and the tolerance do not account for.
+
+    Attributes
+    ----------
+    period : object
+        The value of ``by``, or None for all rows together.
+    kind : {"cost", "class", "action", "limit", "missing", "unseen"}
+        The check that raised it.
+    subject : object
+        The class, action, rate or column in question; None for the cost.
+    observed : float
+        The cost, count or share in the new rows.
+    expected : float
+        What the model expected, or the limit.
+    message : str
+        The same in a sentence.
+
+    Examples
+    --------
+    >>> from adacost.metrics import Alarm
+    >>> Alarm("May", "missing", "income", 0.4, 0.01, "Income is missing.").subject
+    'income'
+    """
+
+    period: Any
+    kind: str
+    subject: Any
+    observed: float
+    expected: float
+    message: str
+
+
+@exported_from("adacost.metrics")
+@dataclass(frozen=True, eq=False, repr=False)
+class MonitorReport:
+    """New rows against what a model expects, as :func:`monitor` returns them.
+
+    Attributes
+    ----------
+    periods : ndarray of shape (n_periods,)
+        The sorted values of ``by``. Without ``by``, the one period is ``"all"``.
+    figures : dict of ndarray of shape (n_periods,)
+        The columns of :meth:`to_frame`. :ref:`monitoring` lists them.
+    total : dict of float
+        The same figures for all rows together.
+    alarms : list of Alarm
+        Period by period, and then those that only all rows together show.
+    notes : list of str
+        What could not be checked, and why.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from adacost import MinimumCostClassifier
+    >>> from adacost.metrics import monitor
+    >>> X, y = make_classification(2000, flip_y=0.2, random_state=0)
+    >>> model = MinimumCostClassifier().fit(X[:1000], y[:1000])
+    >>> report = monitor(model, X[1000:], y[1000:])
+    >>> report.alarms, report.total["realised_cost"] < report.total["cost_high"]
+    ([], True)
+    """
+
+    periods: Array
+    figures: dict[str, Floats]
+    total: dict[str, float]
+    alarms: list[Alarm]
+    notes: list[str]
+
+    def to_frame(self) -> Any:
+        """Return the figures as a pandas frame, with a row for each period.
+
+        Returns
+        -------
+        pandas.DataFrame
+            :ref:`monitoring` lists its columns.
+        """
+        frame = import_extra("pandas", "to_frame").DataFrame(self.figures, self.periods)
+        return frame.rename_axis("period")
+
+    def __repr__(self) -> str:
+        lines = self._table()
+        if not self.alarms:
+            lines.append("No alarms.")
+        for alarm in self.alarms[:_MOST_ALARMS_SHOWN]:
+            period = "all" if alarm.period is None else _format_period(alarm.period)
+            lines.append(f"Alarm ({period}): {alarm.message}")
+        if len(self.alarms) > _MOST_ALARMS_SHOWN:
+            lines.append(f"{len(self.alarms) - _MOST_ALARMS_SHOWN:,} more in alarms.")
+        return "\n".join([*lines, *self.notes])
+
+    def _table(self) -> list[str]:
+        amounts = [name for name in _HEADINGS if name in self.total]
+        shares = [
+            name
+            for name in self.total
+            if name.startswith("share_") or name in _LIMITED_RATES
+        ]
+
+        def line(period: str, figures: dict[str, float]) -> list[Any]:
+            return [
+                period,
+                *(format_total(figures[name]) for name in amounts),
+                *(format_share(figures[name]) for name in shares),
+                figures["alarms"] or "-",
+            ]
+
+        table = [["period", *map(_HEADINGS.get, amounts), *shares, "alarms"]]
+        for place, period in enumerate(self.periods):
+            figures = {name: each.item(place) for name, each in self.figures.items()}
+            table.append(line(_format_period(period), figures))
+        if len(self.periods) > 1:
+            table.append(line("all", self.total))
+        return format_table(table)
+
+
+def format_total(amount: float) -> str:
+    """Show a sum of money, without the cents of a large one."""
+    return format_amount(round(amount) if abs(amount) >= 100 else amount)
+
+
+def _format_period(period: Any) -> str:
+    return str(period).partition("T00:00:00")[0].removesuffix(" 00:00:00")
