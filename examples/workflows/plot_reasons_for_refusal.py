@@ -61,7 +61,8 @@ print(found)
 # Each reason has the applicant's own value, ready for a letter.
 print(f"Application {found.index[0]} was refused mainly because of:")
 for reason in found[0]:
-    print(f"- {reason.column}: {'not given' if reason.value is None else reason.value}")
+    value = "not given" if reason.value is None else reason.value
+    print(f"- {reason.column}:", f"{value:,.0f}" if isinstance(value, float) else value)
 
 # %%
 # See the whole score
