@@ -58,7 +58,7 @@ class TreeLearner:
         self._leaves = np.empty(len(rows.classes), np.int32)
         self._n_classes = len(plan.class_order)
         self._all_features = np.arange(len(plan.binned.n_bins))
-        self._space = make_workspace(self._n_classes)
+        self._space = make_workspace(plan.binned, self._n_classes)
         self._n_trees = 0
         self._can_split = (
             np.bincount(plan.binned.indices, minlength=len(self._all_features)) > 0

@@ -11,6 +11,9 @@ from adacost._tree.traversal import goes_left, stored_bin
 from adacost._utils.jit import bare_inner_kernel, bare_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
+# Reading a row for a random cut takes as long as keeping this many bins of a histogram.
+_BINS_PER_ROW = 6
+
 
 def grow_tree(
     binned: Binned,
@@ -31,6 +34,9 @@ def grow_tree(
         histograms = np.empty((height, *root.shape))
         histograms[0] = root
         spare = empty_like(sample)
+    few_rows = -1  # A node with no more rows than this does without a histogram.
+    if settings.cut_seed and len(binned.by_feature):
+        few_rows = root.size // (len(settings.features) * _BINS_PER_ROW)
     waiting = np.empty((height, 4), np.int64)
     n_nodes = _grow(
         binned,
@@ -41,6 +47,7 @@ def grow_tree(
         space,
         settings,
         max_depth,
+        few_rows,
         nodes,
         gains,
     )
@@ -59,19 +66,33 @@ def _grow(
     space: Workspace,
     settings: SplitSettings,
     max_depth: int,
+    few_rows: int,
     nodes: Array,
     gains: Floats,
 ) -> int:
     # A stack of (node, depth, start, stop); entry i has its sums in histograms[i].
     waiting[0, 0] = waiting[0, 1] = waiting[0, 2] = 0
     waiting[0, 3] = len(sample.rows)
+    rows, classes, weights = sample
     top = n_nodes = 1
     while top:
         top -= 1
         entry = waiting[top]
         index, depth, start, stop = entry[0], entry[1], entry[2], entry[3]
         node = nodes[index]
-        gains[index] = split_node(binned, histograms[top], settings, depth, space, node)
+        own = Sample(rows[start:stop], classes[start:stop], weights[start:stop])
+        has_histogram = stop - start > few_rows
+        gains[index] = split_node(
+            binned,
+            own,
+            histograms[top],
+            has_histogram,
+            settings,
+            depth,
+            space,
+            space.ordered,
+            node,
+        )
         if gains[index] == 0:
             continue
         left = node.left = n_nodes
@@ -88,9 +109,11 @@ def _grow(
             small, large = large, small
         for i in range(4):
             waiting[top, i], waiting[top + 1, i] = large[i], small[i]
-        # Only the smaller child's rows are read: the larger's sums are a difference.
         parent, child = histograms[top], histograms[top + 1]
         top += 2
+        if large[3] - large[2] <= few_rows:
+            continue
+        # Only the smaller child's rows are read: the larger's sums are a difference.
         for k in range(len(child)):
             for b in range(child.shape[1]):
                 child[k, b] = 0.0

@@ -12,9 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._tree.records import MAX_BINS, MISSING_BIN, Binned
+from adacost._tree.random_cuts import (
+    draw_cut,
+    score_cut,
+    sum_bins,
+    sum_rows,
+    survey_histogram,
+    survey_rows,
+    weight_in,
+)
+from adacost._tree.records import MAX_BINS, MISSING_BIN, Binned, Sample
 from adacost._utils.jit import bare_inner_kernel
-from adacost._utils.typing import Floats, Indices
+from adacost._utils.typing import Array, Floats, Indices
 
 
 class SplitSettings(NamedTuple):
@@ -34,68 +43,102 @@ class Workspace(NamedTuple):
     """The arrays that a search for a split may overwrite."""
 
     totals: Floats  # by class
+    lefts: Floats  # by class
     by_bin: Floats  # five lines for a scan, and one for the categories' shares
     order: Indices  # of the categories
-    ordered: Floats  # their histogram, in that order
+    # Their histogram in that order. None without categories, whose search is then
+    # not compiled.
+    ordered: Floats | None
 
 
-def make_workspace(n_classes: int) -> Workspace:
+def make_workspace(binned: Binned, n_classes: int) -> Workspace:
     """Return a workspace, for one thread."""
     width = MAX_BINS + 1
     return Workspace(
         np.empty(n_classes),
+        np.empty(n_classes),
         np.empty((6, width)),
         np.empty(width, np.int64),
-        np.empty((n_classes, width)),
+        np.empty((n_classes, width)) if binned.is_categorical.any() else None,
     )
 
 
 @bare_inner_kernel
 def split_node(
     binned: Binned,
+    sample: Sample,
     histogram: Floats,
+    has_histogram: bool,
     settings: SplitSettings,
     depth: int,
     space: Workspace,
+    ordered: Floats | None,
     node: Any,
 ) -> float:
-    """Write the best split into ``node`` and return its gain, or 0 if none gains."""
+    """Write the best split into ``node`` and return its gain, or 0 if none gains.
+
+    ``sample`` is the node's own rows. With random cuts of dense features they may stand
+    in for its histogram. ``ordered`` is the workspace's: the compiler drops a branch
+    only for an argument that is None.
+    """
     features, slots, _, smoothing, _, tolerance, directions, cut_seed = settings
-    n_classes = len(histogram)
-    totals, work = space.totals, space.by_bin
-    total = squares = 0.0
-    for k in range(n_classes):
+    totals, lefts, work, _, _ = space
+    if has_histogram:
         first = slots[features[0]]
-        totals[k] = _sum(histogram[k], first, first + binned.n_bins[features[0]])
+        sum_bins(histogram, first, first + binned.n_bins[features[0]], totals)
+    else:
+        every_bin = np.int64(MISSING_BIN), np.int64(MAX_BINS)
+        sum_rows(binned.by_feature[features[0]], sample, *every_bin, totals)
+    total = squares = 0.0
+    for k in range(len(totals)):
         total += totals[k]
-        squares += totals[k] ** 2
-    unsplit = (squares - total**2 / n_classes) / (total + smoothing)
-    if total**2 - squares <= tolerance * total:  # one class only
+        squares += totals[k] * totals[k]
+    unsplit = (squares - total * total / len(totals)) / (total + smoothing)
+    if total * total - squares <= tolerance * total:  # one class only
         return 0.0
 
     best = unsplit
     limits = (smoothing, tolerance)
-    for f in features:
+    for j in range(len(features)):
+        f = features[j]
         first, stop = slots[f], slots[f] + binned.n_bins[f]
-        if binned.is_categorical[f]:
+        if ordered is not None and binned.is_categorical[f]:
+            if not has_histogram:
+                _fill_histogram(binned.by_feature[f], sample, first, stop, histogram)
             score = _split_categories(
-                histogram, first, stop, settings, best, space, node
+                histogram, first, stop, settings, best, space, ordered, node
             )
             if score > best:
                 best, node.feature, node.is_categorical = score, f, True
             continue
-        missing = _weight_in(histogram, first + MISSING_BIN)
+        lowest = highest = 0
+        if not has_histogram:
+            missing, lowest, highest = survey_rows(
+                binned.by_feature[f], sample, tolerance
+            )
+        else:
+            missing = weight_in(histogram, first + MISSING_BIN)
+            if cut_seed:
+                lowest, highest = survey_histogram(histogram, first, stop, tolerance)
         # Starting at the missing bin sends it left; starting after it, right.
         for low in range(2 if missing > tolerance else 1):
-            run, direction = (first + low, stop), np.int64(directions[f])
+            direction = np.int64(directions[f])
+            has_missing = low == 0 and missing > tolerance
             if cut_seed:
-                seed = cut_seed + 1009 * f + depth
-                score, last, left = _try_random_cut(
-                    histogram, run, totals, limits, direction, seed, best
-                )
+                start = MISSING_BIN if has_missing else lowest
+                if start >= highest:
+                    continue
+                last = draw_cut(start - low, highest - low, cut_seed + 1009 * f + depth)
+                if has_histogram:
+                    sum_bins(histogram, first + start, first + low + last + 1, lefts)
+                else:
+                    sum_rows(binned.by_feature[f], sample, start, low + last, lefts)
+                score, left = score_cut(lefts, totals, smoothing, direction)
+                if score <= best + tolerance:
+                    continue
             else:
                 # Parting the missing values from the rest breaks no order.
-                n_free = np.int64(low == 0 and missing > tolerance)
+                run, n_free = (first + low, stop), np.int64(has_missing)
                 score, last, left = _scan(
                     histogram, run, totals, limits, direction, n_free, best, work
                 )
@@ -105,6 +148,18 @@ def split_node(
                 if missing <= tolerance and 2 * left < total - tolerance:
                     node.low = 1  # Unseen missing values go to the heavier side.
     return best - unsplit
+
+
+@bare_inner_kernel
+def _fill_histogram(
+    bins: Array, sample: Sample, start: int, stop: int, histogram: Floats
+) -> None:
+    rows, classes, weights = sample
+    for k in range(len(histogram)):
+        for place in range(start, stop):
+            histogram[k, place] = 0.0
+    for i in range(len(rows)):
+        histogram[classes[i], start + bins[rows[i]]] += weights[i]
 
 
 @bare_inner_kernel
@@ -179,70 +234,6 @@ def _scan(
 
 
 @bare_inner_kernel
-def _try_random_cut(
-    histogram: Floats,
-    run: tuple[int, int],
-    totals: Floats,
-    limits: tuple[float, float],
-    direction: int,
-    seed: int,
-    best: float,
-) -> tuple[float, int, float]:
-    """Like ``_scan``, for one cut drawn between the first and last bins in use."""
-    (start, stop), (smoothing, tolerance) = run, limits
-    low, high = start, stop - 1
-    while low < high and _weight_in(histogram, low) <= tolerance:
-        low += 1
-    while low < high and _weight_in(histogram, high) <= tolerance:
-        high -= 1
-    if low == high:
-        return best, 0, 0.0
-    # A hash, not a random stream: the order of the nodes depends on their row counts.
-    mixed = np.uint64(seed + ((low - start << 40) | (high - start << 48)))
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    draw: Any = np.int64(mixed >> np.uint64(32))
-    cut = low + (draw * (high - low) >> 32)
-
-    left = right = left_squares = right_squares = of_class = 0.0
-    for k in range(len(totals)):
-        of_class = _sum(histogram[k], low, cut + 1)
-        left += of_class
-        right += totals[k] - of_class
-        left_squares += of_class**2
-        right_squares += (totals[k] - of_class) ** 2
-    score = (left_squares - left**2 / len(totals)) / (left + smoothing)
-    score += (right_squares - right**2 / len(totals)) / (right + smoothing)
-    rise = left * totals[1] - of_class * (left + right)
-    if score <= best + tolerance or direction * rise < 0:
-        return best, 0, 0.0
-    return score, cut - start, left
-
-
-@bare_inner_kernel
-def _sum(values: Floats, start: int, stop: int) -> float:
-    # Four accumulators, so that the additions do not wait on each other.
-    a = b = c = d = 0.0
-    values = values[start:stop]
-    for i in range(len(values) >> 2):
-        a += values[4 * i]
-        b += values[4 * i + 1]
-        c += values[4 * i + 2]
-        d += values[4 * i + 3]
-    for i in range(len(values) & -4, len(values)):
-        a += values[i]
-    return a + b + c + d
-
-
-@bare_inner_kernel
-def _weight_in(histogram: Floats, place: int) -> float:
-    weight = 0.0
-    for k in range(len(histogram)):
-        weight += histogram[k, np.uint64(place)]
-    return weight
-
-
-@bare_inner_kernel
 def _split_categories(
     histogram: Floats,
     start: int,
@@ -250,6 +241,7 @@ def _split_categories(
     settings: SplitSettings,
     best: float,
     space: Workspace,
+    ordered: Floats,
     node: Any,
 ) -> float:
     """Sort categories by a class's share, and try each prefix of that order.
@@ -259,7 +251,7 @@ def _split_categories(
     """
     _, _, class_order, smoothing, pull, tolerance, _, _ = settings
     limits, zero = (smoothing, tolerance), np.int64(0)
-    totals, work, order, ordered = space
+    totals, _, work, order, _ = space
     n_classes = len(totals)
     total = 0.0
     for k in range(n_classes):
@@ -268,7 +260,7 @@ def _split_categories(
     for target in class_order:
         n_present = 0
         for b in range(stop - start):
-            weight = _weight_in(histogram, start + b)
+            weight = weight_in(histogram, start + b)
             if weight <= tolerance:
                 continue
             share = histogram[target, start + b] + pull * totals[target] / total

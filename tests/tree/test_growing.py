@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 
-from adacost._tree import weighting
+from adacost._tree import growing, weighting
 from adacost._tree.binning import bin_training_rows
 from adacost._tree.growing import grow_tree
 from adacost._tree.histograms import build_histogram
@@ -38,7 +38,7 @@ def all_rows(y, weights):
     return Sample(np.arange(len(y), dtype=np.int32), y.copy(), weights.copy())
 
 
-def grow(binned, y, weights, depth, smoothing=1e-300, pull=0.0):
+def grow(binned, y, weights, depth, smoothing=1e-300, pull=0.0, cut_seed=0):
     features, n_classes = np.arange(len(binned.n_bins)), y.max() + 1
     sample = all_rows(y, weights)
     root, slots = build_histogram(binned, sample, features, n_classes, Threads())
@@ -50,9 +50,9 @@ def grow(binned, y, weights, depth, smoothing=1e-300, pull=0.0):
         pull,
         1e-9,
         np.zeros(len(features), np.int8),
-        0,
+        cut_seed,
     )
-    space = make_workspace(n_classes)
+    space = make_workspace(binned, n_classes)
     nodes, gains = grow_tree(binned, sample, root, settings, depth, space)
     leaves = np.empty(len(y), np.int32)
     find_training_leaves(binned, nodes, leaves)
@@ -141,6 +141,27 @@ def test_unsmoothed_tree_groups_rows_as_scikit_learn_does(seed, depth, container
     tree = DecisionTreeClassifier(max_depth=depth).fit(X, y, sample_weight=weights)
     theirs = tree.apply(X)
     assert_array_equal(ours[:, None] == ours, theirs[:, None] == theirs)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_random_cuts_from_rows_equal_those_from_histograms(
+    seed, n_classes, monkeypatch
+):
+    X, y, weights = make_problem(seed, n_classes=n_classes, missing=0.15)
+    X[:, 1] += np.random.default_rng(seed).normal(size=len(y))
+    binned = to_bins(X + 3, n_categories=[8, 0, 0, 0])
+    trees = []
+    for bins_per_row in (10**9, 6, 1):
+        monkeypatch.setattr(growing, "_BINS_PER_ROW", bins_per_row)
+        trees.append(grow(binned, y, weights, 9, 0.1, cut_seed=seed))
+    (nodes, gains, leaves), *others = trees
+    assert len(nodes) > 50
+    for other_nodes, other_gains, _ in others:
+        assert_array_equal(other_nodes, nodes)
+        assert_allclose(other_gains, gains, atol=1e-9)
+    _, gains, leaves = grow(binned, y, weights, 1, 0.1, cut_seed=seed)
+    assert_allclose(gains[0], gain_of(leaves == 1, y, weights, 0.1))
 
 
 @pytest.mark.parametrize("n_trees", [0, 1, 4, 7, 70])
