@@ -21,7 +21,7 @@ def survey_rows(
     rows, _, weights = sample
     missing, lowest, highest = 0.0, MAX_BINS + 1, 0
     for i in range(len(rows)):
-        bin_ = np.int64(bins[np.uint32(rows[i])])
+        bin_: Any = np.int64(bins[np.uint32(rows[i])])
         missing += weights[i] if bin_ == MISSING_BIN else 0.0
         is_used = (bin_ != MISSING_BIN) & (weights[i] > tolerance)
         lowest = bin_ if is_used & (bin_ < lowest) else lowest

@@ -9,19 +9,18 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
-from common import THREADS, median_seconds, print_versions
+from common import THREADS, median_seconds, print_versions, timed
 
 from adacost import AdaCostClassifier
 
 FIRST_FIT = """
-from time import perf_counter
 from sklearn.datasets import make_classification
+from {} as Model
 X, y = make_classification(1000, random_state=0)
-begin = perf_counter()
-from adacost import AdaCostClassifier
-AdaCostClassifier(random_state=0).fit(X, y).predict(X)
-print(perf_counter() - begin)
+Model(random_state=0).fit(X, y).predict(X)
 """
+OURS = "adacost import AdaCostClassifier"
+PEER = "sklearn.ensemble import HistGradientBoostingClassifier"
 MODELS = {
     "default": {},
     "100 stumps": {"calibration": None, "max_features": None, "n_estimators": 100},
@@ -51,13 +50,21 @@ def measure(model, X, y):
 
 
 def time_first_fits():
+    """Time whole processes that import, fit and predict."""
     with tempfile.TemporaryDirectory() as cache:
-        for state in ("an empty", "a warm"):
-            output = subprocess.check_output(
-                [sys.executable, "-c", FIRST_FIT],
-                env=os.environ | {"NUMBA_CACHE_DIR": cache},
-            )
-            print(f"import, fit and predict with {state} cache: {float(output):.2f} s")
+        settings = {"NUMBA_CACHE_DIR": cache, "OMP_NUM_THREADS": str(THREADS)}
+        run = partial(subprocess.run, env=os.environ | settings, check=True)
+        jobs = [
+            partial(run, [sys.executable, "-c", FIRST_FIT.format(model)])
+            for model in (OURS, PEER)
+        ]
+        _, cold = timed(jobs[0])
+        warm, peer = median_seconds(jobs, repeats=5)
+    print(f"a new process with an empty cache: {cold:.2f} s")
+    print(
+        f"with a warm cache: {warm:.2f} s, which is {warm - peer:.2f} s over "
+        f"HistGradientBoostingClassifier's {peer:.2f} s"
+    )
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def time_default(X, new, y, new_y):
     for job, method, arguments, repeats in [
         ("default fit", "fit", (X, y), 7),
         ("predict", "predict", (new,), 21),
-        ("one row", "predict", (new[:1],), 1001),
+        ("one row", "predict_proba", (new[:1],), 1001),
     ]:
         mine, peer = seconds([ours, theirs], method, *arguments, repeats=repeats)
         show(job, mine, "reference", peer)
