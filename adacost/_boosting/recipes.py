@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from adacost._boosting.linear import MAX_LINEAR_CLASSES
 
-# Past this many distinct rows a model gains little from more work, and gets less.
+# Past this many distinct rows, use fewer folds and smaller samples: more gains little.
 LARGE_DATA = 50_000
 
 

@@ -33,6 +33,7 @@ from adacost._model.migration import State
 from adacost._model.tree_view import HistogramTree
 from adacost._utils import validation as checks
 from adacost._utils.pickling import exported_from
+from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
 
 if TYPE_CHECKING:
@@ -44,10 +45,10 @@ class AdaCostClassifier(LeastCostMixin, BaseCostEstimator):
     """Boosting that knows what mistakes cost, and predicts the cheapest class.
 
     By default it boosts small trees on each of several folds, stops when the held-out
-    rows gain no more, calibrates on them, and decides row by row by least expected
-    cost. With ``calibration=None`` it is the textbook algorithm. It takes arrays,
-    sparse matrices, and pandas, Polars or Arrow tables with text, dates and missing
-    values.
+    rows gain no more, blends in a linear model, calibrates, and decides row by row by
+    least expected cost. With ``calibration=None`` it is the textbook algorithm. It
+    takes arrays, sparse matrices, and pandas, Polars or Arrow tables with text, dates
+    and missing values.
 
     Read more in :ref:`how_it_works` and :ref:`tables`.
 
@@ -321,10 +322,12 @@ default=None
         has_auto_rate, n_rounds = self.learning_rate == "auto", int(self.n_estimators)
         rate = np.nan if has_auto_rate else float(self.learning_rate)
         n_classes = len(self.classes_)
-        mixed = 1 - 2 / n_classes if self._is_calibrated() else 0.0
+        uniform_share = 1 - 2 / n_classes if self._is_calibrated() else 0.0
         return BoostingSettings(
             learner=self._tree_options() if self.estimator is None else self.estimator,
-            rule=UpdateRule(self.algorithm, beta, rate, n_classes, n_rounds, mixed),
+            rule=UpdateRule(
+                self.algorithm, beta, rate, n_classes, n_rounds, uniform_share
+            ),
             roles=self._roles(),
             has_auto_rate=has_auto_rate,
             has_beta_function=callable(self.beta),
@@ -358,7 +361,7 @@ default=None
         """The fitted learners; with folds, all folds' learners, round by round.
 
         A built-in tree is a view with ``predict``, ``predict_proba``, ``get_depth``,
-        ``get_n_leaves`` and ``feature_importances_``.
+        ``get_n_leaves`` and ``feature_importances_``. The linear model is not listed.
         """
         self._check_is_fitted()
         if isinstance(learners := self._booster_.learners, Classifiers):
@@ -395,6 +398,7 @@ default=None
         self, X: Data, y: Data, sample_weight: Data = None, sample_cost: Data = None
     ) -> Iterator[float]:
         """Yield :meth:`score` after each round, for the same arguments."""
+        warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
         for predicted in self.staged_predict(X, sample_cost):
             yield float(accuracy_score(y, predicted, sample_weight=sample_weight))
 

@@ -4,6 +4,7 @@ import warnings
 from copy import copy
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
@@ -16,6 +17,7 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
+from adacost._features.tables import check_unique_names
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.fit_params import unrouted_fit_params
 from adacost._fit.folds import split_requests
@@ -27,6 +29,7 @@ from adacost._utils.classifiers import (
     nested_models,
     stated_costs,
 )
+from adacost._utils.rows import unmask
 from adacost._utils.typing import Data, Estimator, Floats
 from adacost._utils.validation import (
     as_row_counts,
@@ -52,7 +55,9 @@ def make_fitter(
     estimator = wrapped_estimator(wrapper)
     check_n_jobs(wrapper.n_jobs)
     check_classifier(estimator)
-    data = read_training_data(X, y, **metadata)
+    if nw.dependencies.is_into_dataframe(X):
+        check_unique_names(X)
+    data = read_training_data(unmask(X), y, **metadata)
     if isinstance(estimator, FrozenEstimator):
         # A validation set may lack a class that the model knows.
         check_is_fitted(estimator)

@@ -16,6 +16,7 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_COMPACT_DATE = re.compile(rf"\d\d?{_MONTH}\d{{4}}(:.*)?", re.IGNORECASE)
 _ANY_DATE = re.compile(
     rf"""(
         \d{{4}}[-/]\d\d?[-/]\d\d?                 # 2020-01-31
@@ -41,6 +42,17 @@ def is_date_text(column: Column, text: list[str]) -> bool:
                 f"its format, as pandas.to_datetime does, or declare it categorical."
             )
     return True
+
+
+def looks_like_date(text: str) -> bool:
+    """Tell whether text seems to be a date in any form, 31Jan2020 included."""
+    return bool(_ANY_DATE.fullmatch(text) or _COMPACT_DATE.fullmatch(text))
+
+
+def parse_seconds(text: str) -> float | None:
+    """Return the seconds since 1970 of ISO 8601 text, or None for other text."""
+    moment = _parse(text)
+    return None if moment is None else _seconds(moment)
 
 
 def read_dates(column: Column) -> tuple[Floats, bool]:

@@ -36,6 +36,7 @@ from adacost._features.rates import RateCounter
 from adacost._features.roles import ColumnRoles
 from adacost._features.suspects import (
     warn_of_lost_levels,
+    warn_of_repeated_cases,
     warn_of_serial_numbers,
     warn_of_text,
 )
@@ -46,7 +47,7 @@ MAX_LEVELS = 1_000_000
 # A code must fit in a byte, beside the one for missing values.
 _MAX_CODES = 255
 # A column with more levels than this gets rates, where there are held-out rows.
-_MOST_LEVELS_TO_SPLIT = 12
+_MAX_LEVELS_WITHOUT_RATES = 12
 # A date's day gets rates where a day has this many rows on average.
 _ROWS_PER_RATED_DAY = 10
 
@@ -63,7 +64,7 @@ class TrainingFeatures:
     """The encoder of a training table, and the features of its own rows.
 
     ``counter`` is None where no rows are held out, and no column then gets rates.
-    ``units`` number each row's group, or the row itself.
+    ``group_ids`` number each row's group, or the row itself.
     """
 
     def __init__(
@@ -71,10 +72,12 @@ class TrainingFeatures:
         X: Data,
         roles: ColumnRoles,
         weights: Floats,
-        units: Indices,
+        group_ids: Indices,
         counter: RateCounter | None,
     ) -> None:
-        self._weights, self._units, self._counter = weights, units, counter
+        if counter and counter.is_time_ordered:  # A group's past may inform its future.
+            group_ids = np.arange(len(group_ids))
+        self._weights, self._group_ids, self._counter = weights, group_ids, counter
         self._rated: list[_RatedCodes] = []
         self.features: Features = []
         if sparse.issparse(X) or (_is_plain(X) and not roles.has_categories):
@@ -171,9 +174,11 @@ class TrainingFeatures:
         parts = calendar_parts(known)
         codec = codec._replace(parts=[name for name in parts if np.ptp(parts[name])])
         days = np.unique(day_numbers(known))
-        is_dense = _MOST_LEVELS_TO_SPLIT < len(days) <= len(known) / _ROWS_PER_RATED_DAY
+        is_dense = (
+            _MAX_LEVELS_WITHOUT_RATES < len(days) <= len(known) / _ROWS_PER_RATED_DAY
+        )
         # In time order, the days to be predicted have no rates.
-        if is_dense and self._counter and self._counter.parts is not None:
+        if is_dense and self._counter and not self._counter.is_time_ordered:
             codec = codec._replace(days=days)
             codes = codec.day_codes(seconds)
             rates = self._rate_table(codes, len(days))[:-1]
@@ -202,10 +207,13 @@ class TrainingFeatures:
             return Unused(1), np.zeros(len(distinct.places))
         levels = Levels(sorted(kept))
         codes = levels.find(column, distinct)
-        if self._counter is None or len(kept) <= _MOST_LEVELS_TO_SPLIT:
+        if self._counter is None or len(kept) <= _MAX_LEVELS_WITHOUT_RATES:
             return Categories(levels), codes
-        if (codes >= 0).all() and self._lone_share(codes) == 1:
+        recurs = (codes >= 0) & ~self._has_singleton_level(codes)
+        if (codes >= 0).all() and not recurs.any():
             return Unused(), codes  # No level recurs, so none can tell of new rows.
+        if 3 * len(kept) > len(codes) and not self._counter.is_time_ordered:
+            warn_of_repeated_cases(column, codes[recurs], self._counter.y[recurs])
         table = self._rate_table(codes, len(kept))
         self._add_rated(codes, len(kept), 0, len(table))
         return Rates(levels, table), codes
@@ -221,24 +229,24 @@ class TrainingFeatures:
             self._rated.append(_RatedCodes(features, codes, n_levels))
 
     def _share(self, is_counted: Array) -> float:
-        return float(self._weights[is_counted].sum() / self._weights.sum())
+        """Return the larger of the weighted and the plain share, as batches vary."""
+        weighted = self._weights[is_counted].sum() / self._weights.sum()
+        return float(max(weighted, is_counted[self._weights > 0].mean()))
 
     def _gap_shares(self, codec: Codec, values: Array) -> tuple[float, float]:
         if not isinstance(codec, Categories | Rates):
             return self._share(values != values), 0.0
-        unseen = self._lone_share(values) + self._share(values == UNSEEN)
+        # The share of singletons estimates that of unseen levels (Good 1953).
+        unseen = self._share(self._has_singleton_level(values) | (values == UNSEEN))
         return self._share(values == MISSING), unseen
 
-    def _lone_share(self, codes: Indices) -> float:
-        """Return the share of the rows whose level only one unit has.
-
-        It estimates the share of unseen levels in new rows (Good 1953).
-        """
-        some_unit = np.zeros(codes.max() + 3, np.int64)
-        some_unit[codes] = self._units
-        is_shared = np.zeros(len(some_unit), bool)
-        is_shared[codes[some_unit[codes] != self._units]] = True
-        return self._share((codes >= 0) & ~is_shared[codes])
+    def _has_singleton_level(self, codes: Indices) -> Array:
+        """Mark the rows whose level occurs in one group only."""
+        some_group = np.zeros(codes.max() + 3, np.int64)
+        some_group[codes] = self._group_ids
+        is_shared = np.zeros(len(some_group), bool)
+        is_shared[codes[some_group[codes] != self._group_ids]] = True
+        return (codes >= 0) & ~is_shared[codes]
 
 
 def _is_plain(X: Data) -> bool:

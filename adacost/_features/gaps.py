@@ -1,4 +1,4 @@
-"""Noticing a batch with far more missing or unseen values than training had."""
+"""Warning of far more *gaps*, missing values or unseen levels, than fit."""
 
 import warnings
 from collections import Counter

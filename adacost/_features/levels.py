@@ -14,6 +14,7 @@ from adacost._features.columns import (
     parse_number,
     refuse_new_type,
 )
+from adacost._features.dates import parse_seconds
 from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Indices
 
@@ -28,8 +29,9 @@ _INTERVAL = re.compile(r"([\[(])([^,]+),([^,]+)([\])])")
 class Levels:
     """A column's levels in sorted order: all text, or all numbers.
 
-    Levels match by value. The number 5411 is the text "5411", and the interval (0, 3]
-    is (0.0, 3.0]. Other text must be equal, as "007" and "7" can be different codes.
+    Levels match by value. The number 5411 is the text "5411", the interval (0, 3] is
+    (0.0, 3.0], and a date is the same in any zone. Other text must be equal, as "007"
+    and "7" can be different codes.
     """
 
     values: list[Any]
@@ -49,8 +51,8 @@ class Levels:
                 refuse_new_type(column, "only numbers, or true and false,", value)
             return self._codes.get(number, UNSEEN) if number == number else MISSING
         if isinstance(value, str):
-            interval = _parse_interval(value)
-            return self._by_value.get(interval, UNSEEN) if interval else UNSEEN
+            key = _interval_or_date(value)
+            return self._by_value.get(key, UNSEEN) if key else UNSEEN
         if not self._by_value:
             refuse_new_type(column, "text", value)
         return self._by_value.get(value, UNSEEN)
@@ -61,17 +63,19 @@ class Levels:
 
     @cached_property
     def _by_value(self) -> dict[Any, int]:
-        """Map the numbers and intervals that text levels spell; the shortest wins."""
+        """Map the numbers, intervals and dates that levels spell; the shortest wins."""
         longest_first = sorted(self.values, key=len, reverse=True)
         codes = {
-            _parse_interval(text) or parse_number(text): self._codes[text]
+            _interval_or_date(text) or parse_number(text): self._codes[text]
             for text in longest_first
         }
         codes.pop(None, None)
         return codes
 
 
-def _parse_interval(text: str) -> tuple[Any, ...] | None:
+def _interval_or_date(text: str) -> tuple[Any, ...] | None:
+    if (seconds := parse_seconds(text)) is not None:
+        return ("date", seconds)
     if not (parts := _INTERVAL.fullmatch(text)):
         return None
     low, high = parse_number(parts[2]), parse_number(parts[3])

@@ -1,4 +1,4 @@
-"""Class rates and counts, which stand in for the levels of a wide column."""
+"""Target encoding: class rates and counts stand in for a wide column's levels."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,9 +11,10 @@ from adacost._utils.typing import Floats, Indices
 _SMOOTHING = 10.0
 # With more classes than this, the commonest get a rate.
 _MAX_RATES = 20
+# A column is kept if its chi-squared lies this many standard deviations above chance.
 _LEAST_Z = 1.0
-_N_PARTS = 5
-_N_PARTS_IN_TIME = 20
+_N_INNER_FOLDS = 5
+_N_TIME_BLOCKS = 20
 
 
 class RateCounter(NamedTuple):
@@ -25,12 +26,17 @@ class RateCounter(NamedTuple):
     y: Indices
     weights: Floats
     ranked: Indices  # the classes, commonest first, so that labels' order plays no part
-    parts: Indices | None  # each row's, for cross-fitting; None for rows in time order
+    inner_folds: Indices | None  # each row's; None for rows in time order
 
     @property
     def n_classes(self) -> int:
         """Count the classes."""
         return len(self.ranked)
+
+    @property
+    def is_time_ordered(self) -> bool:
+        """Tell whether a row's rates may come from earlier rows only."""
+        return self.inner_folds is None
 
     def has_signal(self, codes: Indices, n_levels: int) -> bool:
         """Tell whether the class shares differ among the levels beyond chance.
@@ -58,7 +64,7 @@ class RateCounter(NamedTuple):
     def cross_fit(self, codes: Indices, n_levels: int, train: Indices) -> Floats:
         """Return the rates, then the count, of every row, from ``train`` only.
 
-        A row of ``train`` gets them from the other parts, or from earlier rows.
+        A row of ``train`` gets them from the other inner folds, or from earlier rows.
         """
         shares = self._shares(train)
         values = self._look_up(codes, n_levels, train, codes, shares)
@@ -68,13 +74,13 @@ class RateCounter(NamedTuple):
         return values
 
     def _inner_splits(self, train: Indices) -> Iterator[tuple[Indices, Indices]]:
-        if self.parts is None:
-            for rows in np.array_split(np.sort(train), _N_PARTS_IN_TIME):
+        if self.inner_folds is None:
+            for rows in np.array_split(np.sort(train), _N_TIME_BLOCKS):
                 yield rows, train[train < rows.min(initial=len(self.y))]
         else:
-            parts = self.parts[train]
-            for part in range(_N_PARTS):
-                yield train[parts == part], train[parts != part]
+            folds = self.inner_folds[train]
+            for fold in range(_N_INNER_FOLDS):
+                yield train[folds == fold], train[folds != fold]
 
     def _shares(self, rows: Indices) -> Floats:
         totals = np.bincount(self.y[rows], self.weights[rows], self.n_classes) + 0.5
@@ -107,6 +113,9 @@ class RateCounter(NamedTuple):
         return np.array([*rates, counts * self.weights.sum() / (weights.sum() or 1)])
 
 
-def draw_parts(units: Indices, seed: int) -> Indices:
-    """Deal the rows into parts for cross-fitting, keeping each unit together."""
-    return np.random.default_rng(seed).permutation(units.max() + 1)[units] % _N_PARTS
+def draw_parts(group_ids: Indices, seed: int) -> Indices:
+    """Deal the rows into inner folds for cross-fitting, keeping groups together."""
+    return (
+        np.random.default_rng(seed).permutation(group_ids.max() + 1)[group_ids]
+        % _N_INNER_FOLDS
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from adacost._utils.typing import Array, Indices
@@ -53,6 +54,8 @@ def _mask(parameter: str, chosen: Any, names: Array | None, n_columns: int) -> A
     mask = np.zeros(n_columns, bool)
     if chosen is None:
         return mask
+    if _is_named_series(chosen) and chosen.dtype == bool:
+        chosen = chosen.index[chosen]
     if isinstance(chosen, str | Mapping) or not isinstance(chosen, Iterable):
         raise ValueError(
             f"{parameter} must list column names or positions, or be a boolean mask; "
@@ -68,6 +71,11 @@ def _mask(parameter: str, chosen: Any, names: Array | None, n_columns: int) -> A
         return np.array(keys)
     mask[[_position(parameter, key, names, n_columns) for key in keys]] = True
     return mask
+
+
+def _is_named_series(value: Any) -> bool:
+    is_series = nw.dependencies.is_pandas_series(value)
+    return is_series and all(isinstance(key, str) for key in value.index)
 
 
 def _position(parameter: str, key: Any, names: Array | None, n_columns: int) -> int:
@@ -86,7 +94,7 @@ def _directions(constraints: Any, names: Array | None, n_columns: int) -> Indice
     directions = np.zeros(n_columns, np.int8)
     if constraints is None:
         return directions
-    if not isinstance(constraints, Mapping):
+    if not (isinstance(constraints, Mapping) or _is_named_series(constraints)):
         if np.shape(constraints) != (n_columns,):
             raise ValueError(
                 f"monotonic_cst must be a dict by column, or have one value for each "

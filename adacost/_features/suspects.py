@@ -2,11 +2,15 @@
 
 import re
 import warnings
+from collections.abc import Callable
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from adacost._features.columns import Column, Distinct
+from adacost._features.dates import looks_like_date
+from adacost._utils.typing import Indices
 
 _NUMBER = re.compile(r"\s*[-+$€£]?\d[\d,. ]*(e[-+]?\d+)?%?\s*", re.IGNORECASE)
 _ID_NAME = re.compile(r"(^|[_ .-])(?i:id)$|[a-z]I[Dd]$")
@@ -14,28 +18,62 @@ _ID_NAME = re.compile(r"(^|[_ .-])(?i:id)$|[a-z]I[Dd]$")
 _ENOUGH_TO_JUDGE = 50
 # Numbers stored as text get a warning from this many distinct values on.
 _ENOUGH_TO_ORDER = 8
+_NAME_THE_MARKS = (
+    "name its marks for missing values to the file reader (na_values, null_values)."
+)
 
 
 def warn_of_text(column: Column, distinct: Distinct) -> None:
     """Warn of numbers that are stored as text, and of an identifier."""
     is_known = np.array([value is not None for value in distinct.values])
     text, count = distinct.of_type(str), int(is_known.sum())
-    if not column.is_categorical and count >= _ENOUGH_TO_ORDER:
-        tolerated = max(count // 10, 1)
-        strays = (value for value in text if not _NUMBER.fullmatch(value))
-        others = list(islice(strays, tolerated + 1))
-        if len(others) <= tolerated:
-            warnings.warn(
-                f"{column.title} holds numbers as text, such as {(others or text)[0]!r}"
-                f", so they count as categories with no order. Convert it to numbers, "
-                f"or name its marks for missing values to the file reader (na_values, "
-                f"null_values). If they are codes, name it in categorical_features.",
-                UserWarning,
-                stacklevel=2,
-            )
-            return
-    if count >= _ENOUGH_TO_JUDGE and count > 0.9 * is_known[distinct.places].sum():
+    is_guessed = not column.is_categorical and count >= _ENOUGH_TO_ORDER
+    if is_guessed and (example := _example_if_nearly_all(text, _NUMBER.fullmatch)):
+        warnings.warn(
+            f"{column.title} holds numbers as text, such as {example!r}, so they count "
+            f"as categories with no order. Convert it to numbers, or {_NAME_THE_MARKS} "
+            f"If they are codes, name it in categorical_features.",
+            UserWarning,
+            stacklevel=2,
+        )
+    elif is_guessed and (example := _example_if_nearly_all(text, looks_like_date)):
+        warnings.warn(
+            f"{column.title} holds dates as text, but {example!r} is no ISO 8601 date, "
+            f"so they count as categories with no order. Convert it to dates, or "
+            f"{_NAME_THE_MARKS}",
+            UserWarning,
+            stacklevel=2,
+        )
+    elif count >= _ENOUGH_TO_JUDGE and count > 0.9 * is_known[distinct.places].sum():
         _warn_of_identifier(column, count)
+
+
+def _example_if_nearly_all(text: list[str], matches: Callable[[str], Any]) -> str:
+    """Return an exception, or else any value, if nine in ten match; otherwise ""."""
+    tolerated = max(len(text) // 10, 1)
+    strays = list(
+        islice((value for value in text if not matches(value)), tolerated + 1)
+    )
+    return (strays or text)[0] if len(strays) <= tolerated else ""
+
+
+def warn_of_repeated_cases(column: Column, codes: Indices, y: Indices) -> None:
+    """Warn of small levels that each hold one class, as copies of a row do.
+
+    ``codes`` and ``y`` are those of the rows whose level is in several groups.
+    """
+    levels, inverse = np.unique(codes, return_inverse=True)
+    label_of_level = np.zeros(len(levels), y.dtype)
+    label_of_level[inverse] = y
+    if len(levels) >= _ENOUGH_TO_JUDGE and (label_of_level[inverse] == y).all():
+        warnings.warn(
+            f"{column.title} has {len(levels):,} small levels that recur, each with "
+            f"one label in all its rows. If those "
+            f"are copies, or rows of one case, the model will learn them by heart. "
+            f"Pass the column as groups, or drop the copies and use sample_weight.",
+            UserWarning,
+            stacklevel=2,
+        )
 
 
 def warn_of_lost_levels(

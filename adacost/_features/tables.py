@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from adacost._features.columns import LARGEST_EXACT_INTEGER, Column
 from adacost._utils.records import Records, is_records
+from adacost._utils.rows import unmask
 from adacost._utils.typing import Array, Data, Estimator, Features, Indices
 from adacost._utils.validation import describe_labels
 
@@ -32,8 +33,11 @@ def check_table(model: Estimator, X: Data, *, reset: bool = False) -> Data:
 
 def _as_records(model: Estimator, X: Data, reset: bool) -> Records:
     if reset:
-        model.feature_names_in_ = np.array(list(X[0]), dtype=object)
-        model.n_features_in_ = len(X[0])
+        keys = list(dict.fromkeys(key for record in X for key in record))
+        model.feature_names_in_, model.n_features_in_ = (
+            np.array(keys, object),
+            len(keys),
+        )
     if not len(names := getattr(model, "feature_names_in_", ())):
         raise ValueError(
             "A list of dicts is read by column name, and this model has no names. Fit "
@@ -50,7 +54,7 @@ def _as_table(X: Data) -> Data:
             raise ValueError(
                 f"X must have at least 1 sample and 1 feature; got shape {X.shape}."
             )
-        _check_unique_names(X)
+        check_unique_names(X)
         return X
     if nw.dependencies.is_into_series(X) or type(X).__module__.startswith("pyarrow"):
         raise ValueError(
@@ -62,8 +66,7 @@ def _as_table(X: Data) -> Data:
             "X must be a table or a list of dicts; got one dict. For one row, pass "
             "[record]; for a dict of columns, make a data frame."
         )
-    if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X if X.dtype.kind == "f" else X.astype(object), np.nan)
+    X = unmask(X)
     if type(X).__name__ == "LazyFrame" or nw.dependencies.is_dask_dataframe(X):
         raise TypeError(
             "X must be in memory; got a lazy frame. Collect it first, or score a Dask "
@@ -80,7 +83,8 @@ def _as_table(X: Data) -> Data:
     )
 
 
-def _check_unique_names(X: Data) -> None:
+def check_unique_names(X: Data) -> None:
+    """Refuse a data frame in which two columns have one name."""
     names = X.column_names if hasattr(type(X), "column_names") else list(X.columns)
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]

@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from adacost._utils.records import Records, is_records
+from adacost._utils.rows import unmask
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
 from adacost._utils.validation import find_label
 
@@ -51,7 +52,7 @@ def class_scores(estimator: Estimator, X: Data, method: str, classes: Array) -> 
         # A model without names, such as one behind a DictVectorizer, takes the dicts.
         names = getattr(estimator, "feature_names_in_", None)
         X = X if names is None else Records(X, names).to_frame()
-    scores = np.asarray(getattr(estimator, method)(X), dtype=np.float64)
+    scores = np.asarray(getattr(estimator, method)(unmask(X)), dtype=np.float64)
     known = np.asarray(estimator.classes_).tolist()
     if method == "decision_function" and scores.shape[1:] in ((), (1,)):
         scores = np.column_stack([-scores, scores])

@@ -103,3 +103,10 @@ def _is_reordering(index: Any, other: Any) -> bool:
     return not np.array_equal(ours, theirs) and np.array_equal(
         np.sort(ours), np.sort(theirs)
     )
+
+
+def unmask(X: Data) -> Data:
+    """Put NaN in place of masked values, which scikit-learn would read as they are."""
+    if not isinstance(X, np.ma.MaskedArray):
+        return X
+    return np.ma.filled(X if X.dtype.kind == "f" else X.astype(object), np.nan)

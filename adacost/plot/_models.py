@@ -14,6 +14,7 @@ from adacost._utils.classifiers import (
     stated_costs,
     unwrap,
 )
+from adacost._utils.nesting import transform
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
 from adacost._utils.validation import (
@@ -36,10 +37,7 @@ def deciding_model(estimator: Estimator) -> Estimator:
 
 def as_received(estimator: Estimator, X: Data) -> Data:
     """Return X as it arrives at the deciding model."""
-    if X is not None:
-        for transformer in unwrap(estimator)[1]:
-            X = transformer.transform(X)
-    return X
+    return None if X is None else transform(unwrap(estimator)[1], X)
 
 
 def costs_to_show(

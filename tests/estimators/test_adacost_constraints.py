@@ -154,3 +154,16 @@ def test_a_model_that_has_learnt_nothing_says_so(X, y, weights, calibration):
     with pytest.warns(UserWarning) as caught:  # noqa: PT030
         quick(calibration=calibration).fit(X, y, sample_weight=weights)
     assert any("learnt nothing" in str(each.message) for each in caught)
+
+
+def test_a_series_names_its_columns():
+    backwards = TABLE.columns[::-1]
+    by_series = quick(
+        monotonic_cst=pd.Series([0, 0, 0, 1], backwards),
+        exclude_features=pd.Series([True, False, False, False], backwards),
+    )
+    by_name = quick(monotonic_cst={"up": 1}, exclude_features=["loss"])
+    found, expected = (
+        m.fit(TABLE, Y).predict_proba(TABLE) for m in (by_series, by_name)
+    )
+    assert_array_equal(found, expected)

@@ -108,3 +108,22 @@ def test_rates_do_not_depend_on_which_label_sorts_first():
     cv = [(np.arange(1000) % 2 == fold, np.arange(1000) % 2 != fold) for fold in (0, 1)]
     one, other = (quick(cv=cv).fit(table, t).predict_proba(table) for t in (y, ~y))
     assert_allclose(one, other[:, ::-1], atol=1e-8)
+
+
+def test_copies_that_share_an_id_are_named():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"id": named(np.arange(600)), "x": rng.normal(size=600)})
+    y = (table["x"] + rng.normal(size=600) > 1).to_numpy()
+    rows = np.r_[np.arange(600), np.flatnonzero(y)]
+    with pytest.warns(UserWarning, match="'id' has .* small levels that recur"):
+        quick(n_estimators=5).fit(table.iloc[rows], y[rows])
+
+
+@pytest.mark.filterwarnings("ignore:.*groups.*ignored")
+def test_in_time_order_a_customer_s_past_informs_their_future():
+    rng = np.random.default_rng(0)
+    customer = rng.integers(100, size=3000)
+    table, y = pd.DataFrame({"c": named(customer)}), rng.random(3000) < customer / 150
+    model = quick(cv=TimeSeriesSplit(2), n_estimators=10)
+    model.fit(table[:2000], y[:2000], groups=customer[:2000])
+    assert roc_auc_score(y[2000:], model.predict_proba(table[2000:])[:, 1]) > 0.68

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.ensemble import HistGradientBoostingClassifier
 
-from adacost import AdaCostClassifier
+from adacost import AdaCostClassifier, MinimumCostClassifier
 
 RNG = np.random.default_rng(0)
 CODES = RNG.integers(6, size=600)
@@ -147,3 +148,33 @@ def test_batches_drawn_like_training_get_no_warning():
     for size in (1, 5, 20, 400):
         for start in range(600, 3000, 400):
             assert len(model.predict(table[start : start + size])) == size
+
+
+@pytest.mark.parametrize(
+    ("form", "stray"), [("%Y-%m-%d", "NA"), ("%d%b%Y", "05Jan2024")]
+)
+def test_dates_that_stay_text_are_named(form, stray):
+    days = pd.date_range("2024-01-01", periods=30).strftime(form)[np.arange(600) % 30]
+    table = frame([stray, *days[1:]]).assign(code=CODES)
+    with pytest.warns(UserWarning, match=f"'x' holds dates as text, but '{stray}'"):
+        quick().fit(table, Y)
+
+
+def test_dates_as_levels_match_in_any_form():
+    days = pd.Series(pd.to_datetime(CODES, unit="D"))
+    model = quick(categorical_features=["x"]).fit(frame(days.dt.date), Y)
+    zoned = days.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    for table in (frame(days), frame(zoned).to_dict("records")):
+        assert_array_equal(model.predict(table), Y)
+
+
+def test_a_wrapper_does_not_read_through_a_mask():
+    masked = np.ma.array(np.ones((600, 1)), mask=Y[:, None])
+    model = MinimumCostClassifier(HistGradientBoostingClassifier(max_iter=5), cv=2)
+    assert_array_equal(model.fit(masked, Y).predict(masked), Y)
+
+
+def test_a_weighted_extract_is_no_broken_feed():
+    table = frame(np.where(Y, np.nan, CODES))
+    model = quick().fit(table, Y, sample_weight=np.where(Y, 1, 100))
+    assert_array_equal(model.predict(table), Y)
