@@ -138,7 +138,8 @@ def fit_xgboost(client, table, depth, n_rounds):
     from xgboost.collective import Config
 
     levels = {"merchant": pd.CategoricalDtype(MERCHANTS)}
-    X, y = table.drop(columns="fraud").astype(levels), table["fraud"]
+    table = table.astype(levels).persist()
+    X, y = table.drop(columns="fraud"), table["fraud"]
     matrix = xgboost.dask.DaskQuantileDMatrix(client, X, y, enable_categorical=True)
     params = {"objective": "binary:logistic", "max_depth": depth, "eta": 0.1}
     loopback = Config(tracker_host_ip="127.0.0.1")

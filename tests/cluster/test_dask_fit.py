@@ -256,12 +256,18 @@ def test_parquet_on_a_cluster_that_loses_a_worker(payments, client, tmp_path, ca
             os._exit(1)
         return X["amount"]
 
+    def set_timeout(wait):
+        dask.config.set({"distributed.comm.timeouts.connect": wait})
+
     model = booster(cost_matrix=BinaryCosts(fp=5, fn=amount, pos_label="fraud"))
     data = table[columns], table["label"]
+    # The surviving worker would try for 30 seconds to reach the dead one.
+    client.run(set_timeout, "2s")
     on_cluster = adacost.dask.fit(model, *data, max_rows=2400)
     assert alarm.exists()
     assert "10/10" in capsys.readouterr().err
     client.wait_for_workers(2)
+    client.run(set_timeout, "30s")
     with dask.config.set(scheduler="synchronous"):
         alone = fit(model, *data)
     X = payments[columns]
