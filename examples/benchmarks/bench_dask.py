@@ -2,7 +2,7 @@
 
 python bench_dask.py savings DATA_FOLDER
 python bench_dask.py scale FOLDER --rows 25 100
-python bench_dask.py xgboost FOLDER --rows 10
+python bench_dask.py xgboost FOLDER --rows 5
 """
 
 import argparse
@@ -209,7 +209,7 @@ def main():
     job.set_defaults(run=savings)
     for name, run, rows, memory in [
         ("scale", scale, [25, 100], "1GB"),
-        ("xgboost", against_xgboost, [10], "4GB"),
+        ("xgboost", against_xgboost, [5], "4GB"),
     ]:
         job = jobs.add_parser(name, help="on generated payments")
         job.add_argument("folder", type=Path, help="for Parquet: 38 MB a million rows")
