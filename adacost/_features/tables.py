@@ -61,7 +61,7 @@ def _as_table(X: Data) -> Data:
             f"Expected a 2-dimensional table as X; got a {type(X).__name__}. Make it a "
             f"data frame or an Arrow Table, with a column for each feature."
         )
-    if isinstance(X, dict):
+    if type(X) is dict:  # A sparse DOK matrix is a subclass.
         raise ValueError(
             "X must be a table or a list of dicts; got one dict. For one row, pass "
             "[record]; for a dict of columns, make a data frame."
