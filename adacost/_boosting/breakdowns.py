@@ -3,6 +3,8 @@
 import math
 import warnings
 
+import numpy as np
+
 from adacost._boosting.loop import Ensemble
 from adacost._boosting.updates import UpdateRule
 from adacost._utils.typing import Floats
@@ -64,3 +66,12 @@ def warn_of_nothing_learnt(evidence: str) -> None:
         UserWarning,
         stacklevel=5,
     )
+
+
+def warn_of_dominant_row(weights: Floats) -> bool:
+    """Warn of one row among many that outweighs all the others, and tell if so."""
+    row = int(weights.argmax())
+    is_dominant = np.count_nonzero(weights) > 20 and weights[row] > 0.99 * weights.sum()
+    if is_dominant:
+        warn_of_nothing_learnt(f"row {row} has over 99% of the sample_weight")
+    return bool(is_dominant)

@@ -43,7 +43,7 @@ class LinearModel(NamedTuple):
 
 
 class Basis(NamedTuple):
-    """One feature's basis functions, and the bounds on their coefficients."""
+    """One feature's basis functions, and the signs that their coefficients need."""
 
     functions: Floats  # shape (n_functions, 256), each with mean 0 over all rows
     signs: Floats  # 1 or -1 for a coefficient that must have that sign
@@ -149,20 +149,23 @@ def _newton_step(
         systems.append((means, centred, hessian + _PENALTY * np.eye(len(means))))
     for f in [*range(len(bases))] * _N_SWEEPS:
         (means, centred, hessian), bins = systems[f], by_feature[f].astype(np.intp)
-        now = coefficients[f] + steps[f]
+        current = coefficients[f] + steps[f]
         by_bin = np.bincount(bins, residuals, MAX_BINS + 1)
-        descent = np.einsum("ab,b->a", centred, by_bin) - _PENALTY * now
-        step = _solve(hessian, descent, now, bases[f].signs)
+        descent = np.einsum("ab,b->a", centred, by_bin) - _PENALTY * current
+        step = _solve(hessian, descent, current, bases[f].signs)
         residuals -= curvature * np.einsum("a,ab->b", step, centred).take(bins)
         steps[f] += step
         shift -= step @ means
     return shift, steps
 
 
-def _solve(hessian: Floats, descent: Floats, now: Floats, signs: Floats) -> Floats:
+def _solve(hessian: Floats, descent: Floats, current: Floats, signs: Floats) -> Floats:
     """Return the Newton step for one feature, keeping its coefficients' signs."""
     if not signs.any():
         return np.linalg.solve(hessian, descent)
     root = np.linalg.cholesky(hessian)
-    bounds = np.where(signs > 0, -now, -np.inf), np.where(signs < 0, -now, np.inf)
+    bounds = (
+        np.where(signs > 0, -current, -np.inf),
+        np.where(signs < 0, -current, np.inf),
+    )
     return lsq_linear(root.T, np.linalg.solve(root, descent), bounds, "bvls").x

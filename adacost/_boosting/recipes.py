@@ -18,7 +18,7 @@ class Recipe(NamedTuple):
     most_rows: float = 15_000  # their number at most
     # Every second tree has this depth, and random cuts. They smooth the model.
     random_depth: int | None = None
-    # The learning rate starts at the first, and grows by the second up to the third.
+    # The first learning rate, its growth per round, and its cap.
     # Small first steps serve noisy tasks, which stop early; large ones, the others.
     learning_rates: tuple[float, float, float] = (0.1, 0.0, 0.1)
     patience: int = 40  # rounds without a better held-out loss

@@ -67,6 +67,7 @@ class TreeLearner:
         self._class_cost[self._sample.classes] = rows.cost[train]
         if plan.subsample < 1:
             self._hashes = plan.hashes[train]
+            # The boosting weight from which a row is drawn for every tree.
             self._sure_weights = rows.weights[train] / plan.subsample
 
     def fit(self, threads: Threads) -> Outcomes:

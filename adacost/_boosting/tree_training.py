@@ -50,6 +50,8 @@ class TreeTraining:
         )
         if len(binned.n_bins) > MAX_LINEAR_FEATURES:
             self.recipe = recipe._replace(has_linear_model=False)
+        # Classes are ordered rarest first, and then dearest first. Single precision
+        # keeps rounding from breaking a tie.
         totals = [
             np.bincount(rows.classes, weights, minlength=rule.n_classes).astype("f4")
             for weights in (-rows.start_weights, rows.weights)

@@ -8,7 +8,6 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -45,6 +44,8 @@ _LEAST_MEAN_WEIGHT = 0.1
 
 def wrapped_estimator(wrapper: Estimator) -> Estimator:
     """Return the wrapper's ``estimator``, or the default that None stands for."""
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
     return LogisticRegression() if wrapper.estimator is None else wrapper.estimator
 
 

@@ -113,7 +113,7 @@ class RateCounter(NamedTuple):
         return np.array([*rates, counts * self.weights.sum() / (weights.sum() or 1)])
 
 
-def draw_parts(group_ids: Indices, seed: int) -> Indices:
+def draw_inner_folds(group_ids: Indices, seed: int) -> Indices:
     """Deal the rows into inner folds for cross-fitting, keeping groups together."""
     return (
         np.random.default_rng(seed).permutation(group_ids.max() + 1)[group_ids]

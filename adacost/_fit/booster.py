@@ -6,6 +6,7 @@ import numpy as np
 
 from adacost._boosting.breakdowns import (
     warn_of_breakdowns,
+    warn_of_dominant_row,
     warn_of_nothing_learnt,
     warn_of_one_answer,
 )
@@ -18,7 +19,7 @@ from adacost._boosting.tree_training import TreeTraining
 from adacost._boosting.updates import VARIANTS, UpdateRule
 from adacost._features.encoder import ColumnSelector
 from adacost._features.fitting import TrainingFeatures
-from adacost._features.rates import RateCounter, draw_parts
+from adacost._features.rates import RateCounter, draw_inner_folds
 from adacost._features.roles import ColumnRoles
 from adacost._fit.blending import Blend, blend_with_linear_model
 from adacost._fit.calibration import Calibrator
@@ -89,7 +90,7 @@ def _draw_splits(data: TrainingData, settings: BoostingSettings) -> list[Split]:
         counts = np.bincount(data.y[data.weights > 0])
         cv = int(np.clip(counts[counts > 0].min(), 3, count_folds(counts.sum())))
         if data.groups is not None:
-            cv = min(cv, max(len(np.unique(data.groups)), 3))
+            cv = min(cv, max(len(np.unique(data.groups)), 2))
     return make_splits(cv, data, seed=settings.random.randint(2**31 - 1))
 
 
@@ -105,22 +106,22 @@ def _prepare(
     if not isinstance(learner, TreeOptions):
         selector = ColumnSelector(len(roles.excluded), np.flatnonzero(~roles.excluded))
         return EstimatorTraining(learner, data.X, rows, rule, data.classes, selector)
-    units, counter = _number_units(data), None
+    group_ids, counter = _number_groups(data), None
     if splits:
         is_in_time = all(split.train.max() < split.test.min() for split in splits)
         seed = settings.random.randint(2**31 - 1)
-        parts = None if is_in_time else draw_parts(units, seed)
+        folds = None if is_in_time else draw_inner_folds(group_ids, seed)
         totals = np.bincount(data.y, data.weights, len(data.classes))
         ranked = np.argsort(-totals, kind="stable")
-        counter = RateCounter(data.y, data.weights, ranked, parts)
-    table = TrainingFeatures(data.X, roles, data.weights, units, counter)
+        counter = RateCounter(data.y, data.weights, ranked, folds)
+    table = TrainingFeatures(data.X, roles, data.weights, group_ids, counter)
     is_per_row = settings.has_beta_function or (
         rule.algorithm in VARIANTS and has_row_costs
     )
     return TreeTraining(table, rows, rule, learner, threads, bool(splits), is_per_row)
 
 
-def _number_units(data: TrainingData) -> Indices:
+def _number_groups(data: TrainingData) -> Indices:
     if data.groups is None:
         return np.arange(len(data.y))
     return np.unique(data.groups, return_inverse=True)[1]
@@ -136,7 +137,7 @@ def _fit_textbook(
     stopped = _boost_on_all_rows(training, data, rule.n_rounds, settings, threads)
     has_warned = warn_of_breakdowns(stopped.ensembles, stopped.n_rounds, rule)
     fitted = _pack(stopped, training, rule)
-    if has_warned:
+    if has_warned or warn_of_dominant_row(data.weights):
         return fitted
     learners = fitted.booster.learners
     if isinstance(learners, Forest) and not len(learners.features):
@@ -187,7 +188,8 @@ def _fit_calibrated(
         )
 
     calibration, loss = calibrator.fit(blend.held_out_margins)
-    if not has_warned and calibrator.is_like_chance(loss, len(held_out)):
+    has_warned = has_warned or warn_of_dominant_row(data.weights)
+    if not has_warned and calibrator.is_like_chance(loss):
         warn_of_nothing_learnt("its held-out predictions are no better than chance")
     fitted = _pack(stopped, training, rule)
     if isinstance(training, TreeTraining) and blend.linear:

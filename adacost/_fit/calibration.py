@@ -32,15 +32,19 @@ class Calibrator:
 
     def __init__(self, y: Indices, weights: Floats, n_classes: int) -> None:
         class_weights = np.bincount(y, weights, minlength=n_classes)
-        doubt = 1 / (class_weights + 2)
-        targets = np.tile(doubt / (n_classes - 1), (n_classes, 1))
-        np.fill_diagonal(targets, 1 - doubt)
+        smoothing = 1 / (class_weights + 2)
+        targets = np.tile(smoothing / (n_classes - 1), (n_classes, 1))
+        np.fill_diagonal(targets, 1 - smoothing)
         self.total_weight = weights.sum()
         self._shares = weights / self.total_weight
         self._weighted_targets = targets[1:].take(y, axis=1) * self._shares
         self._target_totals = self._weighted_targets.sum(axis=1)
+        # In an undersampled extract, the evidence is that of the rows of least weight.
+        counts = np.bincount(y, minlength=n_classes)
+        unit = (class_weights[counts > 0] / counts[counts > 0]).min()
+        self._n_observations = self.total_weight / unit
         prior = np.log(targets @ class_weights)
-        self._uninformed = np.r_[0.0, prior[1:] - prior[0]]
+        self._prior_only = np.r_[0.0, prior[1:] - prior[0]]
 
     def fit(
         self, margins: Floats, start: Floats | None = None, tolerance: float = 1e-14
@@ -52,7 +56,7 @@ class Calibrator:
         spread = np.sqrt(np.einsum("ki,ki,i->", standard, standard, self._shares))
         if spread > 1e-12 * np.abs(centre).max():
             standard /= spread
-            guess = self._uninformed
+            guess = self._prior_only
             if start is not None:
                 guess = np.r_[start[0] * spread, start[1:] + start[0] * centre]
             best, loss = self._minimise(standard, guess, tolerance)
@@ -60,23 +64,27 @@ class Calibrator:
             if best[0] > 0:
                 slope = best[0] / spread
                 return Calibrated(np.r_[slope, best[1:] - slope * centre], loss)
-        loss = self._expand(standard, self._uninformed, 0.0)[0]
-        return Calibrated(self._uninformed, loss)
+        loss = self._loss_and_derivatives(standard, self._prior_only, 0.0)[0]
+        return Calibrated(self._prior_only, loss)
 
-    def is_like_chance(self, loss: float, n_rows: int) -> bool:
+    def is_like_chance(self, loss: float) -> bool:
         """Tell whether noise could have reached this loss, by a likelihood ratio test.
 
         A large relative gain passes too, as few rows can reach no significance.
         """
         blank = np.zeros((len(self._target_totals), len(self._shares)))
-        gain = (unaided := self._expand(blank, self._uninformed, 0.0)[0]) - loss
-        return bool(gain * n_rows < _CHANCE_GAIN and gain < 0.1 * unaided)
+        gain = (
+            unaided := self._loss_and_derivatives(blank, self._prior_only, 0.0)[0]
+        ) - loss
+        return bool(gain * self._n_observations < _CHANCE_GAIN and gain < 0.1 * unaided)
 
     def _minimise(
         self, margins: Floats, point: Floats, tolerance: float
     ) -> tuple[Floats, float]:
         target_margin = float(np.einsum("ki,ki->", self._weighted_targets, margins))
-        loss, gradient, hessian = self._expand(margins, point, target_margin)
+        loss, gradient, hessian = self._loss_and_derivatives(
+            margins, point, target_margin
+        )
         for _ in range(_MAX_NEWTON_STEPS):
             step = np.linalg.solve(hessian, gradient)
             gain = gradient @ step / 2
@@ -84,15 +92,15 @@ class Calibrator:
                 return point - step, float(loss - gain)
             # Far from the optimum the curvature vanishes and the full step overshoots.
             step /= max(1, np.abs(step).max() / 4)
-            trial = self._expand(margins, point - step, target_margin)
+            trial = self._loss_and_derivatives(margins, point - step, target_margin)
             while trial[0] > loss + 1e-12:
                 step /= 2
-                trial = self._expand(margins, point - step, target_margin)
+                trial = self._loss_and_derivatives(margins, point - step, target_margin)
             point = point - step
             loss, gradient, hessian = trial
         return point, loss
 
-    def _expand(
+    def _loss_and_derivatives(
         self, margins: Floats, point: Floats, target_margin: float
     ) -> tuple[float, Floats, Floats]:
         """Return the loss at ``point``, with its gradient and Hessian."""

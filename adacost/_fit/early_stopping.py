@@ -10,6 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from adacost._boosting.loop import Ensemble, Round
+from adacost._boosting.recipes import LARGE_DATA
 from adacost._fit.calibration import Calibrator
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Floats
@@ -89,7 +90,7 @@ def boost_while_folds_gain(
     """Boost the folds in step, and keep the rounds of least calibrated log loss."""
     # Few held-out rows cannot tell close losses apart, and too few rounds do more harm
     # than too many. So later rounds are kept if their summed loss is within 1.
-    noise = 1 / calibrator.total_weight
+    noise = 1 / calibrator.total_weight if calibrator.total_weight <= LARGE_DATA else 0
     n_rounds, calibration = 0, None
     best_loss, best_rounds = np.inf, 0
     with tqdm(total=max_rounds, unit="round", disable=not verbose) as progress:

@@ -4,8 +4,6 @@ import warnings
 from typing import Any
 
 import sklearn
-from sklearn.ensemble import StackingClassifier, VotingClassifier
-from sklearn.feature_selection import RFECV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -44,6 +42,8 @@ def _is_search(estimator: Estimator) -> bool:
 
 def _weight_keyword(estimator: Estimator) -> str | None:
     """Return the argument of ``fit`` that carries weights to the final model."""
+    from sklearn.ensemble import StackingClassifier, VotingClassifier  # slow to import
+
     if isinstance(estimator, Pipeline):
         # A sampler changes the rows, and leaves their metadata behind.
         if any(hasattr(step, "fit_resample") for _, step in estimator.steps):
@@ -82,6 +82,8 @@ def _warn_if_scored_unweighted(estimator: Estimator) -> None:
 
 def _group_keywords(estimator: Estimator) -> list[str]:
     """List the arguments of ``fit`` that carry groups to each part that takes them."""
+    from sklearn.feature_selection import RFECV  # slow to import
+
     if isinstance(estimator, Pipeline):
         keywords: list[str] = []
         for name, step in estimator.steps:

@@ -38,7 +38,7 @@ class Tree(NamedTuple):
 @saved_as("forest")
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Built-in trees, stored end to end. It turns features into votes."""
+    """Built-in trees end to end, with any linear part: features in, votes out."""
 
     n_features: int
     features: Indices  # those in use; a node's feature indexes these

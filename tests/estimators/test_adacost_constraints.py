@@ -148,6 +148,7 @@ def test_one_small_split_never_leaves_a_model_near_the_majority_class():
         (np.ones((1200, 2)), Y, None, "auto"),
         (np.ones((1200, 2)), Y, None, None),
         (TABLE, Y, np.r_[1e12, np.ones(1199)], "auto"),
+        (TABLE, Y, np.r_[1e12, np.ones(1199)], None),
     ],
 )
 def test_a_model_that_has_learnt_nothing_says_so(X, y, weights, calibration):
@@ -167,3 +168,8 @@ def test_a_series_names_its_columns():
         m.fit(TABLE, Y).predict_proba(TABLE) for m in (by_series, by_name)
     )
     assert_array_equal(found, expected)
+
+
+def test_an_undersampled_extract_is_not_taken_for_noise():
+    model = quick().fit(TABLE[["down"]], Y, sample_weight=np.where(Y, 1, 100))
+    assert roc_auc_score(Y, model.predict_proba(TABLE[["down"]])[:, 1]) > 0.6
