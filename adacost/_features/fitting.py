@@ -24,6 +24,7 @@ from adacost._features.columns import (
     is_boolean,
 )
 from adacost._features.dates import (
+    SECONDS_PER_DAY,
     calendar_parts,
     day_numbers,
     is_date_text,
@@ -31,6 +32,7 @@ from adacost._features.dates import (
 )
 from adacost._features.encoder import Encoder
 from adacost._features.gaps import Gaps, expected_share
+from adacost._features.left_out import LevelCounts, left_out_of
 from adacost._features.levels import MISSING, UNSEEN, Levels
 from adacost._features.rates import RateCounter
 from adacost._features.roles import ColumnRoles
@@ -58,6 +60,7 @@ class _RatedCodes(NamedTuple):
     features: range
     codes: Indices
     n_levels: int
+    counter: RateCounter
 
 
 class TrainingFeatures:
@@ -79,6 +82,7 @@ class TrainingFeatures:
             group_ids = np.arange(len(group_ids))
         self._weights, self._group_ids, self._counter = weights, group_ids, counter
         self._rated: list[_RatedCodes] = []
+        self._left_out = left_out_of(X, counter.n_classes) if counter else {}
         self.features: Features = []
         if sparse.issparse(X) or (_is_plain(X) and not roles.has_categories):
             self.encoder = self._fit_numeric_table(X, roles)
@@ -95,11 +99,10 @@ class TrainingFeatures:
         """Return, by feature, every row's rates as learnt from ``train`` alone."""
         return {
             feature: values
-            for features, codes, n_levels in self._rated
-            if self._counter
+            for features, codes, n_levels, counter in self._rated
             # A date has no feature for the count, which comes last.
             for feature, values in zip(
-                features, self._counter.cross_fit(codes, n_levels, train), strict=False
+                features, counter.cross_fit(codes, n_levels, train), strict=False
             )
         }
 
@@ -130,10 +133,11 @@ class TrainingFeatures:
                 column = column._replace(is_categorical=is_declared)
             codec: Codec = Unused()
             if position not in excluded:
+                left_out = self._left_out.get(position)
                 codec, values = self._fit_column(
-                    column, roles.directions[position] != 0
+                    column, roles.directions[position] != 0, left_out
                 )
-                gaps[:, position] = self._gap_shares(codec, values)
+                gaps[:, position] = self._gap_shares(codec, values, left_out)
                 self.features += codec.expand(values)
             if not isinstance(codec, Numbers) or codec.origin:
                 codecs[position] = codec
@@ -143,7 +147,9 @@ class TrainingFeatures:
             self.features[feature] = rates
         return Encoder(X.shape[1], codecs, Gaps(*expected_share(gaps, X.shape[0])))
 
-    def _fit_column(self, column: Column, is_monotonic: bool) -> tuple[Codec, Array]:
+    def _fit_column(
+        self, column: Column, is_monotonic: bool, left_out: LevelCounts | None
+    ) -> tuple[Codec, Array]:
         """Return a column's codec, and what it reads of the training rows."""
         kind: str = "O" if column.is_categorical else column.values.dtype.kind
         if kind not in "fiubmM":
@@ -155,15 +161,17 @@ class TrainingFeatures:
                     f"monotonic_cst needs a column with an order; {column.title} is "
                     f"categorical. Convert it to numbers, or remove its constraint."
                 )
-            return self._fit_levels(column, distinct)
+            return self._fit_levels(column, distinct, left_out)
         if kind == "M":
-            return self._fit_dates(column, is_monotonic)
+            return self._fit_dates(column, is_monotonic, left_out)
         codec = Durations() if kind == "m" else _fit_numbers(column)
         values = codec.read(column)
         # An empty column has no type yet, so it may hold anything later.
         return Unused(1) if np.isnan(values).all() else codec, values
 
-    def _fit_dates(self, column: Column, is_monotonic: bool) -> tuple[Codec, Array]:
+    def _fit_dates(
+        self, column: Column, is_monotonic: bool, left_out: LevelCounts | None
+    ) -> tuple[Codec, Array]:
         seconds, is_zoned = read_dates(column)
         known = seconds[~np.isnan(seconds) & (self._weights > 0)]
         if not len(known):
@@ -173,20 +181,27 @@ class TrainingFeatures:
             return codec, seconds
         parts = calendar_parts(known)
         codec = codec._replace(parts=[name for name in parts if np.ptp(parts[name])])
-        days = np.unique(day_numbers(known))
-        is_dense = (
-            _MAX_LEVELS_WITHOUT_RATES < len(days) <= len(known) / _ROWS_PER_RATED_DAY
-        )
+        days, n_rows = np.unique(day_numbers(known)), float(len(known))
+        if left_out:
+            further = np.array(left_out.values, float)  # None becomes NaN.
+            days = np.union1d(days, further[~np.isnan(further)].astype(np.int64))
+            n_rows *= 1 + left_out.counts.sum()
+        is_dense = _MAX_LEVELS_WITHOUT_RATES < len(days) <= n_rows / _ROWS_PER_RATED_DAY
         # In time order, the days to be predicted have no rates.
         if is_dense and self._counter and not self._counter.is_time_ordered:
             codec = codec._replace(days=days)
-            codes = codec.day_codes(seconds)
-            rates = self._rate_table(codes, len(days))[:-1]
-            self._add_rated(codes, len(days), codec.n_features, len(rates))
+            codes, counter = codec.day_codes(seconds), self._counter
+            if left_out:
+                places = codec.day_codes(further * SECONDS_PER_DAY)
+                counter = counter.with_left_out(left_out.counts, places, len(days))
+            rates = _rate_table(counter, codes, len(days))[:-1]
+            self._add_rated(counter, codes, len(days), codec.n_features, len(rates))
             codec = codec._replace(day_rates=rates)
         return codec, seconds
 
-    def _fit_levels(self, column: Column, distinct: Distinct) -> tuple[Codec, Array]:
+    def _fit_levels(
+        self, column: Column, distinct: Distinct, left_out: LevelCounts | None
+    ) -> tuple[Codec, Array]:
         totals = np.bincount(distinct.places, self._weights).tolist()
         weight_of = {v: w for v, w in zip(distinct.values, totals, strict=True) if w}
         weight_of.pop(None, None)
@@ -197,7 +212,7 @@ class TrainingFeatures:
                 f"name it in exclude_features."
             )
         warn_of_text(column, distinct)
-        kept = list(weight_of)
+        kept = list({*weight_of, *left_out.values} - {None} if left_out else weight_of)
         if self._counter is None and len(kept) > _MAX_CODES:
             kept.sort(key=lambda level: (-round(weight_of[level], 6), level))
             lost = sum(map(weight_of.__getitem__, kept[_MAX_CODES:])) / sum(totals)
@@ -209,44 +224,61 @@ class TrainingFeatures:
         codes = levels.find(column, distinct)
         if self._counter is None or len(kept) <= _MAX_LEVELS_WITHOUT_RATES:
             return Categories(levels), codes
-        recurs = (codes >= 0) & ~self._has_singleton_level(codes)
+        counter, further = self._counter, _codes_of(left_out, levels)
+        recurs = (codes >= 0) & ~self._has_singleton_level(codes, further)
         if (codes >= 0).all() and not recurs.any():
             return Unused(), codes  # No level recurs, so none can tell of new rows.
-        if 3 * len(kept) > len(codes) and not self._counter.is_time_ordered:
-            warn_of_repeated_cases(column, codes[recurs], self._counter.y[recurs])
-        table = self._rate_table(codes, len(kept))
-        self._add_rated(codes, len(kept), 0, len(table))
+        if left_out:
+            counter = counter.with_left_out(left_out.counts, further, len(kept))
+        elif 3 * len(kept) > len(codes) and not counter.is_time_ordered:
+            warn_of_repeated_cases(column, codes[recurs], counter.y[recurs])
+        table = _rate_table(counter, codes, len(kept))
+        self._add_rated(counter, codes, len(kept), 0, len(table))
         return Rates(levels, table), codes
 
-    def _rate_table(self, codes: Indices, n_levels: int) -> Floats:
-        if self._counter and self._counter.has_signal(codes, n_levels):
-            return self._counter.table(codes, n_levels)
-        return np.empty((0, n_levels + 2))
-
-    def _add_rated(self, codes: Indices, n_levels: int, skip: int, count: int) -> None:
+    def _add_rated(
+        self, counter: RateCounter, codes: Indices, n_levels: int, skip: int, count: int
+    ) -> None:
         if count:
             features = range(first := len(self.features) + skip, first + count)
-            self._rated.append(_RatedCodes(features, codes, n_levels))
+            self._rated.append(_RatedCodes(features, codes, n_levels, counter))
 
     def _share(self, is_counted: Array) -> float:
         """Return the larger of the weighted and the plain share, as batches vary."""
         weighted = self._weights[is_counted].sum() / self._weights.sum()
         return float(max(weighted, is_counted[self._weights > 0].mean()))
 
-    def _gap_shares(self, codec: Codec, values: Array) -> tuple[float, float]:
+    def _gap_shares(
+        self, codec: Codec, values: Array, left_out: LevelCounts | None
+    ) -> tuple[float, float]:
         if not isinstance(codec, Categories | Rates):
             return self._share(values != values), 0.0
         # The share of singletons estimates that of unseen levels (Good 1953).
-        unseen = self._share(self._has_singleton_level(values) | (values == UNSEEN))
+        is_single = self._has_singleton_level(values, _codes_of(left_out, codec.levels))
+        unseen = self._share(is_single | (values == UNSEEN))
         return self._share(values == MISSING), unseen
 
-    def _has_singleton_level(self, codes: Indices) -> Array:
-        """Mark the rows whose level occurs in one group only."""
-        some_group = np.zeros(codes.max() + 3, np.int64)
+    def _has_singleton_level(self, codes: Indices, further: Indices) -> Array:
+        """Mark the rows whose level is in one group only, and not among ``further``."""
+        some_group = np.zeros(further.max(initial=codes.max()) + 3, np.int64)
         some_group[codes] = self._group_ids
         is_shared = np.zeros(len(some_group), bool)
         is_shared[codes[some_group[codes] != self._group_ids]] = True
+        is_shared[further] = True
         return (codes >= 0) & ~is_shared[codes]
+
+
+def _rate_table(counter: RateCounter, codes: Indices, n_levels: int) -> Floats:
+    if counter.has_signal(codes, n_levels):
+        return counter.table(codes, n_levels)
+    return np.empty((0, n_levels + 2))
+
+
+def _codes_of(left_out: LevelCounts | None, levels: Levels) -> Indices:
+    if left_out is None:
+        return np.empty(0, np.int64)
+    code_of = {value: code for code, value in enumerate(levels.values)}
+    return np.array([code_of.get(v, MISSING) for v in left_out.values], np.int64)
 
 
 def _is_plain(X: Data) -> bool:

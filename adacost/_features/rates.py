@@ -1,7 +1,7 @@
 """Target encoding: class rates and counts stand in for a wide column's levels."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,15 @@ class RateCounter(NamedTuple):
     weights: Floats
     ranked: Indices  # the classes, commonest first, so that labels' order plays no part
     inner_folds: Indices | None  # each row's; None for rows in time order
+    left_out: Floats | None = None  # [class, code]: further rows, for each of these
+
+    def with_left_out(
+        self, counts: Floats, codes: Indices, n_levels: int
+    ) -> "RateCounter":
+        """Count each sampled row once, beside the rows that the sample left out."""
+        slots = codes % (n_levels + 2)
+        left_out = np.array([np.bincount(slots, c, n_levels + 2) for c in counts])
+        return self._replace(weights=np.sign(self.weights), left_out=left_out)
 
     @property
     def n_classes(self) -> int:
@@ -44,11 +53,11 @@ class RateCounter(NamedTuple):
         A chi-squared test, lenient enough to keep weak columns. Noise that is kept
         would cost the trees a little accuracy.
         """
-        slots = codes % (n_levels + 2)
-        counts = np.bincount(slots, self.weights)
+        weigh = self._weigher(codes, n_levels, np.flatnonzero(self.weights))
+        counts = weigh(None)
         is_seen, chi_squared = counts > 0, 0.0
         for k in range(self.n_classes):
-            observed = np.bincount(slots, self.weights * (self.y == k))[is_seen]
+            observed = weigh(k)[is_seen]
             if observed.any():
                 expected = counts[is_seen] * observed.sum() / counts.sum()
                 chi_squared += ((observed - expected) ** 2 / expected).sum()
@@ -84,7 +93,26 @@ class RateCounter(NamedTuple):
 
     def _shares(self, rows: Indices) -> Floats:
         totals = np.bincount(self.y[rows], self.weights[rows], self.n_classes) + 0.5
+        if self.left_out is not None:
+            totals += len(rows) * self.left_out.sum(axis=1)
         return totals / totals.sum()
+
+    def _weigher(
+        self, codes: Indices, n_levels: int, sources: Indices
+    ) -> Callable[[int | None], Floats]:
+        """Return a function that gives each code's weight in one class, or in all."""
+        slots, y = codes[sources] % (n_levels + 2), self.y[sources]
+        weights = self.weights[sources]
+
+        def weigh(k: int | None) -> Floats:
+            own = weights if k is None else weights * (y == k)
+            sums = np.bincount(slots, own, n_levels + 2)
+            if self.left_out is None:
+                return sums
+            further = self.left_out.sum(axis=0) if k is None else self.left_out[k]
+            return sums + len(sources) * further
+
+        return weigh
 
     def _look_up(
         self,
@@ -94,16 +122,13 @@ class RateCounter(NamedTuple):
         wanted: Indices,
         shares: Floats,
     ) -> Floats:
-        slots, y = codes[sources] % (n_levels + 2), self.y[sources]
+        weigh = self._weigher(codes, n_levels, sources)
         weights = self.weights[sources]
 
-        def weigh(is_counted: Any) -> Floats:
-            return np.bincount(slots, weights * is_counted, n_levels + 2)[wanted]
-
         def log_lift(k: int) -> Floats:
-            return np.log1p(weigh(y == k) / (_SMOOTHING * shares[k]))
+            return np.log1p(weigh(k)[wanted] / (_SMOOTHING * shares[k]))
 
-        counts = weigh(True)
+        counts = weigh(None)[wanted]
         if self.n_classes == 2:
             rates = [log_lift(self.ranked[1]) - log_lift(self.ranked[0])]
         else:

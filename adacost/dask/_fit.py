@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import PredefinedSplit
@@ -28,6 +29,7 @@ from adacost.dask._partitions import Partition, Partitions, check_some_weight
 from adacost.dask._pilot import PILOT_ROWS, fit_pilot
 from adacost.dask._sampling import draw_samples
 from adacost.dask._scoring import own_costs
+from adacost.dask._tallies import rated_columns
 
 # With fewer rows than this for each class, a sample could miss one.
 _LEAST_ROWS_PER_CLASS = 100
@@ -131,11 +133,18 @@ def _fit_on_sample(
         if isinstance(model.estimator, FrozenEstimator):
             n_reserved, options = max_rows, None
     pilot, examples = fit_pilot(census, own_costs(model), options, seed)
+    is_countable = isinstance(examples.X, pd.DataFrame) and not data.has_weights
+    is_counted = is_countable and pilot.model is not None and _takes_counts(model)
+    columns = rated_columns(pilot.model) if is_counted else {}
     rows, reserve = draw_samples(
-        data, census, pilot, examples, max_rows - n_reserved, n_reserved, seed
+        data, census, pilot, examples, max_rows - n_reserved, n_reserved, columns, seed
     )
     # A plain fit scales small weights up to a mean of 1 over all rows, not the sample.
     rows = replace(rows, weights=rows.weights / min(census.totals.sum() / n_rows, 1))
+    if columns and not isinstance(model, AdaCostClassifier):
+        # A fold takes an even share of every level's counts, so it must be drawn at
+        # random; a wrapper's integer cv does not shuffle.
+        rows = rows.take(np.random.default_rng(seed).permutation(len(rows.y)))
     if not _certifies(model):
         return model.fit(rows.X, classes[rows.y], sample_weight=rows.weights)
 
@@ -200,6 +209,20 @@ def _pilot_options(model: Estimator) -> dict[str, Any] | None:
         if transformers:
             break
     return {}
+
+
+def _takes_counts(model: Estimator) -> bool:
+    """Tell whether X reaches the built-in tree as it is, through no split in time."""
+    while isinstance(model, BaseCostEstimator):
+        cv = model.cv
+        if not (isinstance(cv, Integral | str | None) or getattr(cv, "shuffle", False)):
+            return False
+        if isinstance(model, AdaCostClassifier):
+            return model.estimator is None and model._is_calibrated()
+        if isinstance(model, DecisionPolicy) and model.estimator is None:
+            return True
+        model = model.estimator
+    return False
 
 
 def _seeds(model: Estimator) -> dict[str, Any]:

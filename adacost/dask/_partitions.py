@@ -71,13 +71,20 @@ class Partitions:
 
         Neighbours are merged in order, so the result does not depend on the workers.
         """
-        results = visited = self._visit(visit)
-        while len(results) > 1:
-            results = [
-                dask.delayed(_merge)(merge, *results[start : start + _FAN_IN])
-                for start in range(0, len(results), _FAN_IN)
-            ]
-        return self._run(title, visited, results)[0]
+        visited = self._visit(visit)
+        return self._run(title, visited, [_merge_all(merge, visited)])[0]
+
+    def gather_and_reduce(
+        self,
+        title: str,
+        visit: Callable[[Partition], tuple[Any, Any]],
+        merge: Callable[[Sequence[Any]], Any],
+    ) -> tuple[list[Any], Any]:
+        """Read the data once; gather the first of each pair, and merge the second."""
+        visited = self._visit(visit)
+        kept, summed = ([dask.delayed(_pick)(v, i) for v in visited] for i in (0, 1))
+        *gathered, total = self._run(title, visited, [*kept, _merge_all(merge, summed)])
+        return gathered, total
 
     def gather(self, title: str, visit: Callable[[Partition], Any]) -> list[Any]:
         """Read the data once, and return what ``visit`` makes of each partition."""
@@ -198,6 +205,19 @@ def _check_alike(blocks: dict[str, Data], number: int) -> None:
             f"X and {name} must be partitioned alike; in partition {number} they have "
             f"{problem}. {_TAKE_FROM_ONE_FRAME}"
         )
+
+
+def _pick(pair: tuple[Any, Any] | None, place: int) -> Any:
+    return None if pair is None else pair[place]
+
+
+def _merge_all(merge: Callable[[Sequence[Any]], Any], results: list[Any]) -> Any:
+    while len(results) > 1:
+        results = [
+            dask.delayed(_merge)(merge, *results[start : start + _FAN_IN])
+            for start in range(0, len(results), _FAN_IN)
+        ]
+    return results[0]
 
 
 def _merge(merge: Callable[[Sequence[Any]], Any], *results: Any) -> Any:

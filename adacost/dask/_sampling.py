@@ -9,11 +9,13 @@ from functools import partial
 
 import numpy as np
 
+from adacost._features.left_out import ATTRIBUTE
 from adacost._utils.rows import take_rows
 from adacost._utils.typing import Floats
 from adacost.dask._census import RESERVE, SAMPLE, Census, Rows, join, uniform
 from adacost.dask._partitions import Partition, Partitions
 from adacost.dask._pilot import CEILING, Pilot
+from adacost.dask._tallies import Tallies, add_tallies, as_left_out, tally
 
 # The scale is an estimate, so the workers draw this much more than is wanted.
 _SURPLUS = 1.1
@@ -35,13 +37,19 @@ def draw_samples(
     examples: Rows,
     n_rows: int,
     n_reserved: int,
+    columns: dict[int, bool],
     seed: int,
 ) -> tuple[Rows, Rows]:
-    """Return at most ``n_rows`` weighted rows, and ``n_reserved`` uniform others."""
+    """Return at most ``n_rows`` weighted rows, and ``n_reserved`` uniform others.
+
+    The weighted rows carry the class counts of the rest, for the given ``columns``.
+    """
     rate = n_reserved / (census.counts.sum() - census.n_weightless)
     scale = _find_scale(census, pilot, examples, _SURPLUS * n_rows / (1 - rate))
-    draw = partial(_draw, pilot=pilot, scale=scale, rate=rate, seed=seed)
-    parts = data.gather("Sampling", draw)
+    draw = partial(
+        _draw, pilot=pilot, scale=scale, rate=rate, columns=columns, seed=seed
+    )
+    parts, tallies = data.gather_and_reduce("Sampling", draw, add_tallies)
     claims = np.concatenate([part.claims for part in parts])
     rows, reserve = join([p.rows for p in parts]), join([p.reserve for p in parts])
     del parts
@@ -50,7 +58,12 @@ def draw_samples(
     # priority sampling (Duffield, Lund and Thorup 2007).
     scale = min(scale, _first_left_out(rows.keys, n_rows))
     kept = np.flatnonzero(rows.keys < scale)
+    surplus = tally(rows.X, rows.y, rows.keys >= scale, columns, len(pilot.classes))
     rows = rows.take(kept)
+    if columns and n_rows:
+        rows.X.attrs[ATTRIBUTE] = as_left_out(
+            add_tallies([tallies, surplus]), len(kept)
+        )
     weights = rows.weights / np.minimum(scale * claims[kept], 1)
     weights *= census.totals[rows.y] / np.bincount(rows.y, weights)[rows.y]
     is_reserved = reserve.keys < _first_left_out(reserve.keys, n_reserved)
@@ -78,8 +91,13 @@ def _find_scale(census: Census, pilot: Pilot, examples: Rows, n_rows: float) -> 
 
 
 def _draw(
-    partition: Partition, pilot: Pilot, scale: float, rate: float, seed: int
-) -> _Drawn:
+    partition: Partition,
+    pilot: Pilot,
+    scale: float,
+    rate: float,
+    columns: dict[int, bool],
+    seed: int,
+) -> tuple[_Drawn, Tallies]:
     y, weights = partition.places_in(pilot.classes), partition.weights
     shares = weights / np.where(pilot.totals > 0, pilot.totals, 1)[y]
     luck = uniform(seed, SAMPLE, partition)
@@ -91,8 +109,12 @@ def _draw(
     reserve = Rows(partition.X, y, weights, keys).take(reserved)
 
     places = np.flatnonzero(has_chance)
-    X, y = take_rows(partition.X, places), y[places]
-    claims = shares[places] * pilot.interest(X, y)
-    rows = Rows(X, y, weights[places], luck[places] / claims)
+    X = take_rows(partition.X, places)
+    claims = shares[places] * pilot.interest(X, y[places])
+    rows = Rows(X, y[places], weights[places], luck[places] / claims)
     kept = np.flatnonzero(rows.keys < scale)
-    return _Drawn(rows.take(kept), claims[kept], reserve)
+
+    is_left_out = np.ones(len(y), bool)
+    is_left_out[reserved] = is_left_out[places[kept]] = False
+    tallies = tally(partition.X, y, is_left_out, columns, len(pilot.classes))
+    return _Drawn(rows.take(kept), claims[kept], reserve), tallies

@@ -16,7 +16,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import PredefinedSplit, StratifiedKFold
+from sklearn.model_selection import PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
 
 import adacost.dask
@@ -39,11 +39,9 @@ def booster(**params):
     return AdaCostClassifier(**quick | params)
 
 
-# Unshuffled, each fold would be calibrated on days beyond those that it has seen.
-SHUFFLED = StratifiedKFold(2, shuffle=True, random_state=0)
 ESTIMATORS = [
     booster(cost_matrix=COSTS),
-    MinimumCostClassifier(booster(), cost_matrix=COSTS, cv=SHUFFLED),
+    MinimumCostClassifier(booster(), cost_matrix=COSTS, cv=2),
     ThresholdTunedClassifier(booster(), cost_matrix=COSTS, cv=2),
     DecisionPolicy(booster(), cost_matrix=ACTIONS, capacity={"review": 0.05}, cv=2),
 ]
