@@ -37,7 +37,9 @@ def unrouted_fit_params(
 
 
 def _is_search(estimator: Estimator) -> bool:
-    return all(hasattr(estimator, part) for part in ("estimator", "cv", "refit"))
+    return all(
+        hasattr(estimator, part) for part in ("estimator", "cv", "refit", "scoring")
+    )
 
 
 def _weight_keyword(estimator: Estimator) -> str | None:
