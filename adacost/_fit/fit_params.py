@@ -20,7 +20,7 @@ def unrouted_fit_params(
     """Add weights and groups to ``params``, under the names that reach the model."""
     found = {} if groups is None else dict.fromkeys(_group_keywords(estimator), groups)
     if sample_weight is not None:
-        if keyword := _weight_keyword(estimator):
+        if keyword := weight_keyword(estimator):
             found[keyword] = sample_weight
             _warn_if_scored_unweighted(estimator)
         elif not any(name.endswith("__sample_weight") for name in params):
@@ -42,7 +42,7 @@ def _is_search(estimator: Estimator) -> bool:
     )
 
 
-def _weight_keyword(estimator: Estimator) -> str | None:
+def weight_keyword(estimator: Estimator) -> str | None:
     """Return the argument of ``fit`` that carries weights to the final model."""
     from sklearn.ensemble import StackingClassifier, VotingClassifier  # slow to import
 
@@ -51,23 +51,23 @@ def _weight_keyword(estimator: Estimator) -> str | None:
         if any(hasattr(step, "fit_resample") for _, step in estimator.steps):
             return None
         step_name, model = estimator.steps[-1]
-        keyword = _weight_keyword(model)
+        keyword = weight_keyword(model)
         return keyword and f"{step_name}__{keyword}"
     if isinstance(estimator, VotingClassifier | StackingClassifier):
         # They hand weights to all their members, under that very name.
         members = [model for _, model in estimator.estimators]
         members.append(getattr(estimator, "final_estimator", None))
-        keywords = {_weight_keyword(m) for m in members if hasattr(m, "fit")}
+        keywords = {weight_keyword(m) for m in members if hasattr(m, "fit")}
         return "sample_weight" if keywords == {"sample_weight"} else None
     if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"
-    return _weight_keyword(estimator.estimator) if _is_search(estimator) else None
+    return weight_keyword(estimator.estimator) if _is_search(estimator) else None
 
 
 def _warn_if_scored_unweighted(estimator: Estimator) -> None:
     """A search scores with weights only if they are named plain ``sample_weight``."""
     for search in filter(_is_search, nested_models(estimator)):
-        is_plain = _weight_keyword(search) == "sample_weight"
+        is_plain = weight_keyword(search) == "sample_weight"
         if not (is_plain and _SEARCH_SCORES_WITH_WEIGHTS):
             warnings.warn(
                 f"{type(search).__name__} fits its candidates with sample_weight but "

@@ -19,7 +19,7 @@ from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._estimators.wrapping import is_routing, make_fitter, wrapped_estimator
-from adacost._fit.fit_params import _weight_keyword
+from adacost._fit.fit_params import weight_keyword
 from adacost._utils.classifiers import nested_models, unwrap
 from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, Data, Estimator
@@ -203,7 +203,7 @@ def _pilot_options(model: Estimator) -> dict[str, Any] | None:
         inner = wrapped_estimator(model)
         # Without its weights, a sample of surprising rows would teach the opposite.
         is_frozen = isinstance(inner, FrozenEstimator)
-        if not (is_frozen or is_routing() or _weight_keyword(inner)):
+        if not (is_frozen or is_routing() or weight_keyword(inner)):
             return None
         model, transformers = unwrap(inner)
         if transformers:
