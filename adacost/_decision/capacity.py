@@ -144,8 +144,8 @@ def _least_prices(transport: Transport, has_room: Array, is_closed: Array) -> Fl
         prices[has_room] = 0
     margin = _margin(transport.costs, prices)
     is_tied = moving + prices - prices[:, None] <= margin / 100
-    # Each price is set by a row of another action that ties. One margin for each link
-    # in that chain sends such rows toward the actions that have room.
+    # At these prices some rows tie between two actions. Depth counts the ties from an
+    # action to one with room. A margin for each breaks every tie toward that room.
     is_free = (prices <= margin / 100) & ~is_closed
     depth = start = np.where(has_room, 0, np.where(is_free, n_actions, np.inf))
     for _ in range(n_actions):

@@ -71,7 +71,8 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
         the forms that classifiers take, the actions are the classes. None takes the
         estimator's own costs; if it has none, every mistake costs 1.
     capacity : dict, default=None
-        The largest share of the rows, from 0 to 1, for each limited action.
+        The largest share of the rows, from 0 to 1, for each limited action. At 0 the
+        action is never taken.
     class_prior : dict, default=None
         The true share of each class, where the rows given to ``fit``, and those that a
         frozen model was fitted on, have other shares. Probabilities are corrected by
@@ -193,14 +194,16 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
                 model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
                 surcharges = _price(rule, shares, model, fitter.data, held_out)
             else:
-                # Weightless rows stay in, as the estimator's cv may name positions.
+                # Rows of weight 0 stay in, as the estimator's cv may list row numbers.
                 labels = rule.classes[fitter.data.y]
                 model = clone(fitter.estimator).fit(X, labels, **fitter.fit_params)
             keep_fitted(self, model, fitter)
             if rule.cost_spec is None:
                 unit_costs = f"cost_matrix=1 - np.eye({len(rule.classes)})"
                 warn_if_costs_ignored(self, "every mistake costs 1", unit_costs)
-            self._rule_ = rule._replace(surcharges=surcharges) if capacity else rule
+            # At a finite price, a large enough new row would take a closed action.
+            charged = np.where(shares == 0, np.inf, surcharges)
+            self._rule_ = rule._replace(surcharges=charged) if capacity else rule
             self.actions_ = rule.actions
             prices = dict(zip(rule.actions.tolist(), surcharges.tolist(), strict=True))
             self.shadow_prices_ = {action: prices[action] for action in capacity}

@@ -16,6 +16,7 @@ from adacost._features.dates import read_dates, read_durations
 from adacost._features.encoder import Encoder
 from adacost._features.tables import read_columns
 from adacost._utils.pickling import exported_from
+from adacost._utils.records import Records, is_records
 from adacost._utils.typing import Array, Data, Estimator
 from adacost.export._decisions import cost_columns
 from adacost.export._features import needs_text, spell
@@ -98,8 +99,8 @@ def onnx_inputs(onnx_model: onnx.ModelProto, X: Data) -> dict[str, Array]:
     ----------
     onnx_model : onnx.ModelProto
         What :func:`to_onnx` returned, or ``onnx.load`` of its file.
-    X : array-like or data frame of shape (n_samples, n_features)
-        The rows. A frame's columns are found by name, and others are ignored.
+    X : array-like, data frame or list of dicts
+        The rows. Columns and keys are found by name, and others are ignored.
 
     Returns
     -------
@@ -139,6 +140,8 @@ def onnx_inputs(onnx_model: onnx.ModelProto, X: Data) -> dict[str, Array]:
 def _find_columns(
     X: Data, names: list[str] | None, n_columns: int, unused: Collection[int] = ()
 ) -> list[Column]:
+    if is_records(X) and names is not None:
+        return read_columns(Records(X, names))
     is_frame = nw.dependencies.is_into_dataframe(X)
     if is_frame and names is not None:
         frame = nw.from_native(X, eager_only=True)
@@ -153,7 +156,8 @@ def _find_columns(
     if X.shape[1:] != (n_columns,):
         raise ValueError(
             f"X must be a dense array or a data frame with {n_columns} columns; got "
-            f"shape {X.shape}. Pass the same kind of table as in fit, made dense."
+            f"shape {X.shape}. Pass the same kind of table as in fit, made dense. A "
+            f"model that was fitted on a frame also takes [record], a list of dicts."
         )
     return read_columns(X, unused)
 

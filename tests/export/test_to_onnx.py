@@ -244,3 +244,33 @@ def test_other_refusals(payments):
 def test_importing_adacost_loads_no_onnx():
     code = "import sys, adacost; sys.exit(any('onnx' in m for m in sys.modules))"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_dicts_fill_the_inputs_as_a_frame_does(payments):
+    X, y = payments
+    X = X.assign(when=pd.date_range("2025-01-01", periods=len(X), freq="7h"))
+    records = json.loads(X.iloc[:, ::-1].to_json(orient="records", date_format="iso"))
+    exported = to_onnx(small(cost_matrix=COSTS).fit(X, y), records)
+    found = onnx_inputs(exported, [record | {"id": 1} for record in records])
+    for name, values in onnx_inputs(exported, X).items():
+        expected = pd.DataFrame(values)
+        pd.testing.assert_frame_equal(
+            pd.DataFrame(found[name]), expected, rtol=1e-12, atol=1e-9
+        )
+    gaps = onnx_inputs(exported, [records[0] | dict.fromkeys(["channel", "when"])])
+    assert gaps["channel"].item() == ""
+    assert np.isnan(gaps["when"].item())
+    with pytest.raises(ValueError, match="must have the key 'score'"):
+        onnx_inputs(exported, [{"id": 1}])
+
+
+@pytest.mark.parametrize("others", [{}, {"decline": 0.1}])
+def test_a_capacity_of_zero_holds_on_larger_amounts(payments, assert_agrees, others):
+    X, y = payments
+    costs = ActionCosts(ACTIONS.costs | {"decline": {"ok": "amount due"}})
+    capacity = {"review": 0} | others
+    policy = DecisionPolicy(small(), cost_matrix=costs, capacity=capacity, cv=2)
+    policy = pickle.loads(pickle.dumps(policy.fit(X, y)))
+    larger = X.assign(**{"amount due": 100 * X["amount due"]})
+    assert "review" not in assert_agrees(policy, larger)["label"]
+    assert 0 < policy.shadow_prices_["review"] < np.inf
