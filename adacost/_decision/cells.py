@@ -21,6 +21,10 @@ _WRAP_THE_PIPELINE = (
     "a pipeline scale, rename or drop columns, wrap the whole pipeline in "
     "MinimumCostClassifier or DecisionPolicy and give the costs to that."
 )
+_PASS_THE_COLUMN = (
+    f"Pass a data frame with that column, or state a cost as a function of X. "
+    f"{_WRAP_THE_PIPELINE}"
+)
 
 
 def reads_x(cell: Any) -> bool:
@@ -62,29 +66,36 @@ def warn_of_negative_amounts(name: str, cell: Cell, amounts: Floats) -> None:
     )
 
 
-def read_column(X: Data, name: str, reader: str = "The costs name") -> Array:
-    """Return a column of a data frame or of a list of dicts, with NaN where missing."""
-    if is_records(X):
-        return Records(X)[name]
+def read_column(X: Data, name: str) -> Array:
+    """Return a column of costs, with NaN where one is missing."""
     if nw.dependencies.is_pandas_dataframe(X) and name in X.columns:
         # narwhals would take longer than scoring one row.
         values = X[name].to_numpy()
         if values.ndim == 1 and values.dtype.kind in "fiu":
             return values
-    if not nw.dependencies.is_into_dataframe(X):
+    found = find_column(X, name, "The costs name", _PASS_THE_COLUMN)
+    if isinstance(found, np.ndarray):
+        return found
+    column = nw.from_native(found, series_only=True)
+    values = column.to_numpy()
+    if column.null_count():
+        return np.where(column.is_null().to_numpy(), np.nan, values.astype(object))
+    return values
+
+
+def find_column(X: Data, name: str, reader: str, remedy: str) -> Data:
+    """Return a data frame's own series, or an array from a list of dicts."""
+    if is_records(X):
+        return Records(X)[name]
+    if X is None:
+        found = "X is None"
+    elif not nw.dependencies.is_into_dataframe(X):
         found = f"X ({type(X).__name__}) has no column names"
     elif name not in (frame := nw.from_native(X, eager_only=True)).columns:
         found = f"X has only {describe_labels(np.array(frame.columns, dtype=object))}"
     else:
-        column = frame.get_column(name)
-        values = column.to_numpy()
-        if column.null_count():
-            return np.where(column.is_null().to_numpy(), np.nan, values.astype(object))
-        return values
-    raise ValueError(
-        f"{reader} the column {name!r}, but {found}. Pass a data frame with that "
-        f"column, or state a cost as a function of X. {_WRAP_THE_PIPELINE}"
-    )
+        return frame.get_column(name).to_native()
+    raise ValueError(f"{reader} the column {name!r}, but {found}. {remedy}")
 
 
 def call_on(function: Any, X: Data) -> Any:

@@ -216,7 +216,8 @@ def check_pair(key: Any, name: str) -> tuple[Label, Label]:
     if not (isinstance(key, tuple) and len(key) == 2):
         raise ValueError(
             f"The keys of {name} must be (true, predicted) pairs of labels, as in "
-            f"{{('fraud', 'ok'): 5}}; got the key {key!r}."
+            f"{{('fraud', 'ok'): 5}}; got the key {key!r}. Costs by action go in "
+            f"ActionCosts({{...}})."
         )
     return key
 

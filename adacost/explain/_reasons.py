@@ -116,7 +116,7 @@ class Reasons:
                 rank,
                 reason.column,
                 format_value(reason.value),
-                f"{reason.share:.0%}",
+                f"{reason.share:.0%}" if reason.share > 0.005 else "<1%",
             ]
             for row, rank, reason in self._lines(_MOST_ROWS_SHOWN)
         ]

@@ -1,4 +1,4 @@
-"""What the estimators around a forest do to its margins, and the class they fear."""
+"""What the estimators around a forest do to its margins, and which class is risky."""
 
 from itertools import pairwise
 from typing import NoReturn

@@ -12,8 +12,9 @@ from sklearn.utils import check_random_state
 from adacost._utils.pickling import exported_from
 from adacost._utils.typing import CostSpec, Data, Floats, Label
 from adacost._utils.validation import check_number
+from adacost.metrics._groups import read_groups
 from adacost.metrics._intervals import few_carry_most, ratio_intervals
-from adacost.metrics._priced_rows import encode_groups, read_priced_rows
+from adacost.metrics._priced_rows import read_priced_rows
 from adacost.metrics._report import format_amount, format_table, share_fault
 
 Intervals: TypeAlias = dict[Label, tuple[float, float]]
@@ -121,8 +122,9 @@ def compare_savings(
         weight, as in a sample, so larger weights do not narrow the intervals.
     baseline : label or array-like of shape (n_samples,), default=None
         The decisions that savings are measured against, as for :func:`cost_report`.
-    groups : array-like of shape (n_samples,), default=None
+    groups : str or array-like of shape (n_samples,), default=None
         Rows that are not independent, such as one customer's, are resampled together.
+        Text names the column of X that holds the groups.
     confidence : float, default=0.95
         The intervals' level, from 0.5 to 0.995.
     random_state : int, RandomState instance or None, default=None
@@ -165,7 +167,7 @@ def compare_savings(
     rules = [rows.baseline, *rows.taken.values()]
     units = np.array([rows.weights, *map(rows.paid, rules), *rows.options.T])
     if groups is not None:
-        _, group = encode_groups(groups, len(rows.true), "groups")
+        _, group = read_groups(groups, X, len(rows.true), "groups")
         units = np.array([np.bincount(group, amounts) for amounts in units])
     (weights, baseline), paid, constants = np.split(
         units[:, units[0] > 0], [2, len(rules) + 1]

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from adacost._decision.cells import read_column
 from adacost._decision.sweep_inputs import pos_label_of
 from adacost._utils.pickling import exported_from
 from adacost._utils.typing import CostSpec, Data, Indices, Label
-from adacost.metrics._priced_rows import PricedRows, encode_groups, read_priced_rows
+from adacost.metrics._groups import read_groups
+from adacost.metrics._priced_rows import PricedRows, read_priced_rows
 from adacost.metrics._report import CostReport, describe_baseline, savings_fault
 
 MAX_SEGMENTS = 10_000
@@ -37,7 +37,8 @@ def cost_report(
         As for :func:`cost_loss`.
     by : str or array-like of shape (n_samples,), default=None
         Each row's month or segment, or the column of X that holds it. The report gains
-        a line for each, of at most 10,000.
+        a line for each, of at most 10,000, sorted or in the order of ordered
+        categories.
     baseline : label or array-like of shape (n_samples,), default=None
         The decisions to measure savings against, such as those made today, or one
         decision for all rows. None means the cheapest constant one.
@@ -114,9 +115,8 @@ def _reports(
 
 
 def _read_segments(by: Data, X: Data, n_rows: int) -> tuple[list[Label], Indices]:
-    """Return the sorted values of ``by``, and each row's place among them."""
-    values = read_column(X, by, "by names") if isinstance(by, str) else by
-    names, segment = encode_groups(values, n_rows, "by")
+    """Return the values of ``by`` in order, and each row's place among them."""
+    names, segment = read_groups(by, X, n_rows, "by")
     if len(names) > MAX_SEGMENTS:
         raise ValueError(
             f"by must have at most {MAX_SEGMENTS:,} values; got {len(names):,}. Round "

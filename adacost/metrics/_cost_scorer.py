@@ -5,11 +5,17 @@ import inspect
 from sklearn import get_config
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from adacost._decision.costs import stated_actions
 from adacost._utils.classifiers import unwrap
 from adacost._utils.pickling import exported_from
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator
-from adacost._utils.validation import check_choice, check_labels, check_weights
+from adacost._utils.validation import (
+    check_choice,
+    check_labels,
+    check_weights,
+    describe_labels,
+)
 from adacost.metrics._cost import checked_savings, cost_report
 from adacost.metrics._labels import labels_with_model
 from adacost.metrics._scorer import Scorer
@@ -67,6 +73,7 @@ class CostScorer(Scorer):
                 "Pass sample_cost to the scorer; in a search or in cross-validation, "
                 "switch routing on: sklearn.set_config(enable_metadata_routing=True)."
             )
+        _check_prices_actions(estimator, self.cost_matrix)
         warn_if_misaligned(X=X, y_true=y_true, sample_weight=sample_weight)
         y_true = check_labels(y_true, "y_true")
         weights = check_weights(sample_weight, len(y_true), reports_totals=False)
@@ -126,6 +133,18 @@ def make_cost_scorer(
     -1.25
     """
     return CostScorer(cost_matrix, metric=metric)
+
+
+def _check_prices_actions(estimator: Estimator, cost_matrix: CostSpec) -> None:
+    decider = unwrap(estimator)[0]
+    if not hasattr(decider, "actions_") or stated_actions(cost_matrix) is not None:
+        return
+    if not set(decider.actions_.tolist()) <= set(decider.classes_.tolist()):
+        raise ValueError(
+            f"This policy takes the actions {describe_labels(decider.actions_)}, which "
+            f"the scorer's cost_matrix={cost_matrix!r:.80} does not price. Give "
+            f"make_cost_scorer the ActionCosts, or use the policy's own score."
+        )
 
 
 def lacks_sample_cost(

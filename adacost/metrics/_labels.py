@@ -1,5 +1,6 @@
 """Working out which classes a cost metric is about, when a batch shows only some."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,6 +44,8 @@ def encode_decisions(
         )
     if labels is None:
         classes = _infer_classes(seen, costs)
+        if costs is None:
+            _warn_if_unrelated(y_true, predictions)
     else:
         classes = check_labels(labels, "labels")
         if len(np.unique(classes)) < len(classes):
@@ -52,6 +55,20 @@ def encode_decisions(
     actions, find = (classes, find_label) if actions is None else (actions, find_action)
     taken = {name: _places(y, actions, find, name) for name, y in decisions.items()}
     return classes, actions, _places(y_true, classes, find_label, "y_true"), taken
+
+
+def _warn_if_unrelated(y_true: Array, predictions: dict[str, Array]) -> None:
+    """Warn of predictions that look like actions, which would all count as mistakes."""
+    true = np.unique(y_true)
+    for name, y_pred in predictions.items():
+        if len(true) > 1 and not np.isin(predicted := np.unique(y_pred), true).any():
+            warnings.warn(
+                f"y_true and {name} have no label in common, {describe_labels(true)} "
+                f"and {describe_labels(predicted)}, so every row counts as a mistake. "
+                f"Price actions with ActionCosts, or pass all classes as labels=[...].",
+                UserWarning,
+                stacklevel=5,
+            )
 
 
 def _places(values: Array, known: Array, find: Any, source: str) -> Indices:

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from adacost._decision.cells import read_column
-from adacost._decision.costs import costs_by_prediction
 from adacost._utils.pickling import exported_from
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
@@ -19,8 +17,10 @@ from adacost._utils.validation import (
     find_label,
 )
 from adacost.metrics import _monitor_checks as checks
+from adacost.metrics._groups import read_groups
 from adacost.metrics._monitor_report import Alarm, MonitorReport
 from adacost.metrics._monitor_rows import (
+    find_baseline,
     find_decider,
     held_out_actions,
     is_tuner,
@@ -28,7 +28,6 @@ from adacost.metrics._monitor_rows import (
     read_limits,
     watch_columns,
 )
-from adacost.metrics._priced_rows import encode_groups
 
 # The chance of any false alarm in a report is split evenly among the kinds of check
 # (cost, class, action, limit, gaps), and then among the periods (Bonferroni).
@@ -132,9 +131,7 @@ def monitor(
     ]
     if len(names) > 1:
         periods.append(checks.Period(None, np.arange(count_rows(X)), risk, factor))
-    baseline = 0
-    if true is not None:
-        baseline = int(costs_by_prediction(decisions.costs, true).sum(axis=0).argmin())
+    baseline = 0 if true is None else find_baseline(decisions, true, limits)
     for period in periods:
         period.figures |= {"rows": len(period.rows), "alarms": 0}
         checks.check_cost(period, decisions, true, baseline)
@@ -173,12 +170,10 @@ def _without_repeats(alarms: list[Alarm]) -> list[Alarm]:
 
 
 def _read_periods(X: Data, by: Data) -> tuple[Array, list[Indices]]:
-    """Return the sorted periods, and the rows of each."""
+    """Return the periods in order, and the rows of each."""
     if by is None:
         return np.array(["all"]), [np.arange(count_rows(X))]
-    if isinstance(by, str):
-        by = read_column(X, by, "by names")
-    names, places = encode_groups(by, count_rows(X), "by")
+    names, places = read_groups(by, X, count_rows(X), "by")
     if len(names) > _MOST_PERIODS:
         raise ValueError(
             f"by must have at most {_MOST_PERIODS:,} different values; got "

@@ -12,9 +12,9 @@ from adacost.metrics._monitor_report import Alarm, format_total
 from adacost.metrics._monitor_rows import Decisions, Limit, WatchedColumn
 from adacost.metrics._report import format_share
 
-# The training rows behind a column's share of gaps, or behind a capacity, are not
-# counted in the model. To allow for their noise these get the tolerance twice, and a
-# column this much more.
+# A model does not record how many rows its shares of gaps and its shadow prices came
+# from, so their sampling error is unknown. To allow for it, their tests apply the
+# tolerance twice, and a column's share of gaps may move by this much more.
 _GAP_ALLOWANCE = 0.02
 
 
@@ -117,7 +117,7 @@ def check_actions(period: Period, decisions: Decisions, usual: Floats | None) ->
 
 def check_limits(period: Period, limits: list[Limit]) -> None:
     """Test whether a rate is on the wrong side of its limit by more than chance."""
-    for name, figure, bound, n_known, counted, hits in limits:
+    for name, figure, bound, n_known, counted, hits, _ in limits:
         n_rows, count = int(counted[period.rows].sum()), int(hits[period.rows].sum())
         period.figures[figure] = rate = count / n_rows if n_rows else np.nan
         events, allowed = list(_both_sides(count, n_rows, bound))[name[:3] == "min"]

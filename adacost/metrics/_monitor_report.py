@@ -61,7 +61,7 @@ class MonitorReport:
     Attributes
     ----------
     periods : ndarray of shape (n_periods,)
-        The sorted values of ``by``. Without ``by``, the one period is ``"all"``.
+        The values of ``by``, in order. Without ``by``, the one period is ``"all"``.
     figures : dict of ndarray of shape (n_periods,)
         The columns of :meth:`to_frame`. :ref:`monitoring` lists them.
     total : dict of float

@@ -1,6 +1,7 @@
 """What the monitor reads from a model: its decisions, beliefs, costs and limits.
 
-The estimators lie in a higher layer, so they are told apart by their attributes.
+The estimators import the metrics, so this module cannot import them in turn. It tells
+them apart by their attributes.
 """
 
 from dataclasses import replace
@@ -10,14 +11,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
-from adacost._decision.costs import BinaryCosts, resolve_costs
+from adacost._decision.costs import BinaryCosts, costs_by_prediction, resolve_costs
 from adacost._features.codecs import Unused
 from adacost._features.gaps import gap_shares
 from adacost._features.tables import check_table, read_columns
 from adacost._fit.calibration import Calibrator
 from adacost._model.margins import EPSILON, calibrate, to_probabilities
 from adacost._utils.classifiers import class_scores, stated_costs, unwrap
-from adacost._utils.nesting import take_apart, transform
+from adacost._utils.nesting import take_apart
+from adacost._utils.steps import transform_table
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices, Label
 from adacost._utils.validation import count_rows
 from adacost.metrics._cost_scorer import predict_with_costs
@@ -32,6 +34,7 @@ class Limit(NamedTuple):
     n_known: float  # the rows that it was met on; infinite where that is not recorded
     counted: Array  # masks of the new rows: the rate's denominator, and its numerator
     hits: Array
+    action: Label = None  # the one whose share of all rows it bounds, if any
 
 
 class Decisions(NamedTuple):
@@ -84,7 +87,7 @@ def places_of(values: Array, known: Array) -> Indices:
 def read_decisions(model: Estimator, X: Data, sample_cost: Data) -> Decisions:
     """Run a model on new rows."""
     decider, transformers = unwrap(model)
-    X = transform(transformers, X)
+    X = transform_table(transformers, X)
     classes = decider.classes_
     actions = getattr(decider, "actions_", classes)
     taken = places_of(predict_with_costs(decider, X, sample_cost), actions)
@@ -106,7 +109,8 @@ def _tuner_proba(tuner: Estimator, X: Data) -> Floats:
     positive, known = classes.tolist().index(tuner.pos_label_), tuner._tuning_.rows
     old, new = known.scores, class_scores(model, X, method, classes)[:, positive]
     if method == "predict_proba":
-        # A forest's 0 means "under one vote": keep it half of one step from certainty.
+        # A random forest can score 0 or 1, whose logit is infinite. Clip those to half
+        # the distance of the nearest other score.
         steps = np.minimum(old, 1 - old)
         least = max(steps[steps > 0].min(initial=0.5) / 2, EPSILON)
         old, new = (logit(scores.clip(least, 1 - least)) for scores in (old, new))
@@ -154,11 +158,13 @@ def read_limits(
 
     if not is_tuner(decider):
         return [
-            Limit("capacity", f"share_{a}", share, np.inf, everyone, takes(a))
+            Limit("capacity", f"share_{a}", share, np.inf, everyone, takes(a), a)
             for a, share in (getattr(decider, "capacity", None) or {}).items()
         ]
     known, flagged = decider._tuning_.rows, takes(decider.pos_label_)
-    rates = {"max_alert_rate": (len(known.scores), everyone, flagged)}
+    rates: dict[str, tuple[Any, ...]] = {
+        "max_alert_rate": (len(known.scores), everyone, flagged, decider.pos_label_)
+    }
     if true is not None:
         positive = true == actions.index(decider.pos_label_)
         n_flagged = int(np.count_nonzero(known.scores > decider.best_threshold_))
@@ -172,13 +178,21 @@ def read_limits(
     ]
 
 
+def find_baseline(decisions: Decisions, true: Indices, limits: list[Limit]) -> int:
+    """Return the cheapest action of those that the limits would allow on every row."""
+    totals = costs_by_prediction(decisions.costs, true).sum(axis=0)
+    limited = [limit.action for limit in limits if limit.bound < 1]
+    is_limited = [action in limited for action in decisions.actions.tolist()]
+    return int(np.lexsort([totals, is_limited])[0])
+
+
 def watch_columns(model: Estimator, X: Data) -> list[WatchedColumn] | None:
     """Read the columns in use; None if the model has no record of their gaps."""
     (*_, core), transformers = take_apart(model)
     encoder = getattr(getattr(core, "_booster_", None), "encoder", None)
     if encoder is None or getattr(encoder, "expected_gaps", None) is None:
         return None
-    if sparse.issparse(table := check_table(core, transform(transformers, X))):
+    if sparse.issparse(table := check_table(core, transform_table(transformers, X))):
         return None
     usual = encoder.expected_gaps.of_column
     return [

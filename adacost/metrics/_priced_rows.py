@@ -7,7 +7,7 @@ import numpy as np
 from adacost._decision.costs import costs_by_prediction, resolve_costs
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices
-from adacost._utils.validation import check_groups, check_labels, check_weights
+from adacost._utils.validation import check_labels, check_weights
 from adacost.metrics._labels import encode_decisions
 
 
@@ -76,12 +76,3 @@ def read_priced_rows(
     cheapest = (options - options[:, :1]).sum(axis=0).argmin()
     baseline = taken.pop("baseline", np.full(n_rows, cheapest))
     return PricedRows(classes, actions, true, taken, baseline, weights, options)
-
-
-def encode_groups(values: Data, n_rows: int, name: str) -> tuple[Array, Indices]:
-    """Return the sorted values of a grouping, and each row's place among them."""
-    try:
-        groups = np.asarray(check_groups(values, n_rows))
-    except ValueError as error:
-        raise ValueError(str(error).replace("groups", name, 1)) from None
-    return np.unique(groups, return_inverse=True)

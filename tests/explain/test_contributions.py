@@ -35,7 +35,7 @@ from adacost import (
     ThresholdTunedClassifier,
 )
 from adacost._tree.traversal import left_bins
-from adacost.explain import contributions, reasons
+from adacost.explain import Reason, Reasons, contributions, reasons
 
 EXACT = {"atol": 1e-9, "rtol": 0}
 MATRIX = {("bad", "good"): 5}
@@ -355,3 +355,18 @@ def test_shap_takes_the_result():
     )
     assert_array_equal(explanation[:, "late"].values, parts.values[:, 1])
     assert explanation[2].base_values == parts.base_values[2]
+
+
+def test_dicts_pass_through_a_pipeline():
+    X = pd.DataFrame(np.random.RandomState(0).normal(size=(200, 2)), columns=[*"ab"])
+    booster = AdaCostClassifier(n_estimators=10, cv=2, random_state=0)
+    model = make_pipeline(StandardScaler(), booster).fit(X, X["a"] > X["b"])
+    records = X[["b", "a"]].assign(id=1).to_dict("records")
+    found = contributions(model, records, records[:5])
+    expected = contributions(model, X, X[:5])
+    assert_allclose(found.values, expected.values, **EXACT)
+    assert_array_equal(found.data, expected.data)
+
+
+def test_a_tiny_reason_does_not_print_as_nothing():
+    assert repr(Reasons([[Reason("age", 30, 0.001, 0.002)]], 1, [0])).endswith(" <1%")

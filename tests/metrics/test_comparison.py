@@ -107,3 +107,14 @@ def test_gains_are_compared_in_money():
 def test_bad_input(rules, options, message):
     with pytest.raises(ValueError, match=message):
         compare_savings([0, 1], rules, **options)
+
+
+def test_groups_may_name_a_column():
+    y, rules, _ = draw(np.random.default_rng(0), 2000, size=2)
+    cards = np.arange(4000) // 2
+    X = [{"card": card} for card in cards.tolist()]
+    by_name, by_value = (
+        compare_savings(y, rules, X=X, groups=groups, random_state=0)
+        for groups in ("card", cards)
+    )
+    assert by_name.difference_interval == by_value.difference_interval

@@ -158,7 +158,12 @@ def test_figures_equal_hand_sums(name):
         }
     )
     assert_allclose(report.to_frame()[by_hand.columns], by_hand.groupby(half).sum())
-    saved = cost_report(y, taken, costs, X=X).money_saved
+    limited = {"tuner": "fraud", "policy": "review"}.get(name)
+    saved = min(
+        cost_report(y, taken, costs, X=X, baseline=action).money_saved
+        for action in getattr(model, "actions_", model.classes_)
+        if action != limited
+    )
     assert report.total["money_saved"] == pytest.approx(saved)
     assert repr(pickle.loads(pickle.dumps(report))) == repr(report)
 
@@ -246,3 +251,25 @@ def test_two_shares_are_compared_as_by_fishers_exact_test():
     p_value = fisher_exact([[30, 170], [20, 380]], alternative="greater").pvalue
     assert is_too_many(30, 200, 0.05, 1.01 * p_value, n_known=400)
     assert not is_too_many(30, 200, 0.05, 0.99 * p_value, n_known=400)
+
+
+@pytest.mark.parametrize("name", ["policy", "tuner"])
+def test_money_is_saved_against_an_action_that_the_limits_allow(name):
+    X, y = payments(2000, 10, odds=6)
+    model = fitted(name)
+    costs, allowed = (ACTIONS, "pass") if name == "policy" else (COSTS, "ok")
+    taken = model.predict(X)
+    assert cost_report(y, taken, costs, X=X).baseline_label in ("review", "fraud")
+    saved = cost_report(y, taken, costs, X=X, baseline=allowed).money_saved
+    assert monitor(model, X, y).total["money_saved"] == pytest.approx(saved)
+
+
+def test_dicts_pass_through_a_wrapped_pipeline():
+    X, y = payments(600, 0)
+    X = X.drop(columns="channel")
+    pipeline = make_pipeline(StandardScaler(), booster())
+    model = MinimumCostClassifier(pipeline, cost_matrix=COSTS, cv=2).fit(X, y)
+    records = X.iloc[:, ::-1].assign(id=1).to_dict("records")
+    pd.testing.assert_frame_equal(
+        monitor(model, records, y).to_frame(), monitor(model, X, y).to_frame()
+    )

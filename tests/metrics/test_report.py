@@ -9,7 +9,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import precision_score, recall_score
 
-from adacost import ActionCosts, BinaryCosts
+from adacost import ActionCosts, BinaryCosts, DecisionPolicy
 from adacost.metrics import cost_loss, cost_report, make_cost_scorer, savings_score
 
 COSTS = ActionCosts({"approve": {"fraud": "amount"}, "review": 4, "decline": {"ok": 9}})
@@ -124,3 +124,37 @@ def test_pandas_inputs_in_another_order_warn():
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         cost_report(**{"y_true": Y, "y_pred": TAKEN} | options, cost_matrix=COSTS, X=X)
+
+
+def test_ordered_categories_keep_their_order():
+    order, months = ["Jan", "Feb", "Mar", "Apr"], ["Feb", "Apr", "Jan", "Jan", "Apr"]
+    column = pd.Series(pd.Categorical(months, order, ordered=True), index=[*"vwxyz"])
+    for by in ("month", column, pl.Series(months, dtype=pl.Enum(order))):
+        report = cost_report(Y, TAKEN, COSTS, X=X.assign(month=column.array), by=by)
+        totals = [(name, part.total_cost) for name, part in report.segments.items()]
+        assert totals == [("Jan", 13), ("Feb", 20), ("Apr", 4)]
+
+
+def test_months_with_a_time_zone_are_named_in_local_time():
+    months = pd.to_datetime(["2025-02-01", "2025-01-01"]).tz_localize("Europe/Paris")
+    frame = pd.DataFrame({"month": months})
+    for table in (frame, pl.from_pandas(frame)):
+        for by in ("month", table["month"]):
+            report = cost_report([0, 1], [0, 1], X=table, by=by)
+            assert list(report.segments) == ["2025-01-01", "2025-02-01"]
+
+
+@pytest.mark.parametrize("table", [None, X, X.to_numpy()])
+def test_an_absent_by_column_is_not_blamed_on_the_costs(table):
+    with pytest.raises(ValueError, match=r"give by as one value per row\.$"):
+        cost_report(Y, Y, X=table, by="month")
+
+
+def test_actions_without_their_costs_are_named_as_the_cause():
+    with pytest.warns(UserWarning, match="no label in common.*ActionCosts"):
+        cost_report(Y, TAKEN)
+    with pytest.raises(ValueError, match="go in ActionCosts"):
+        cost_report(Y, TAKEN, COSTS.costs, X=X)
+    policy = DecisionPolicy(DummyClassifier(), cost_matrix=COSTS, cv=2).fit(X, Y)
+    with pytest.raises(ValueError, match="Give make_cost_scorer the ActionCosts"):
+        make_cost_scorer()(policy, X, Y)

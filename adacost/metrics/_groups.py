@@ -1,0 +1,34 @@
+"""Reading what groups the rows: a report's periods or segments, or their clusters."""
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from adacost._decision.cells import find_column
+from adacost._utils.typing import Array, Data, Indices
+from adacost._utils.validation import check_groups
+
+
+def read_groups(values: Data, X: Data, n_rows: int, name: str) -> tuple[Array, Indices]:
+    """Return the groups in order, and each row's place among them.
+
+    ``values`` is a vector or names a column of X. Ordered categories keep their own
+    order, and other values are sorted.
+    """
+    if isinstance(values, str):
+        remedy = f"Pass X with that column, or give {name} as one value per row."
+        values = find_column(X, values, f"{name} names", remedy)
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    dtype = series.dtype if isinstance(series, nw.Series) else None
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
+        # Local time: in UTC, a month that starts in Paris is named after the last one.
+        values = series.dt.replace_time_zone(None).to_native()
+    try:
+        groups = np.asarray(check_groups(values, n_rows))
+    except ValueError as error:
+        raise ValueError(str(error).replace("groups", name, 1)) from None
+    names, first_rows, places = np.unique(groups, True, True)
+    if not isinstance(dtype, nw.Enum):
+        return names, places
+    rank = {level: place for place, level in enumerate(dtype.categories)}
+    order = np.argsort([rank[level] for level in series[first_rows].to_list()])
+    return names[order], np.argsort(order)[places]
