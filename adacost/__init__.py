@@ -7,7 +7,7 @@ from adacost._estimators.minimum_cost import MinimumCostClassifier
 from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ActionCosts",

@@ -91,8 +91,7 @@ plt.show()
 # %%
 # Conclusion
 # ----------
-# Both tuned cut-offs catch more frauds than the default one, and leave part of the
-# budget unspent where more alerts found no more frauds. But a limit holds only for the
-# rows and the model that it was tuned on: here the rate is about twice as high at
-# night as by day, and a refit can move it too. Where the budget is strict, ship the
-# model that was tuned, leave a margin, and watch the rate.
+# Both tuned cut-offs catch more frauds than the default one. But a limit holds only for
+# the rows and the model that it was tuned on: the refit moves the scores, and so the
+# alert rate, and here that rate is higher at night than by day. Where the budget is
+# strict, ship the model that was tuned, leave a margin, and watch the rate.

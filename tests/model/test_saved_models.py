@@ -33,8 +33,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from adacost import (
+    ActionCosts,
     AdaCostClassifier,
     BinaryCosts,
+    DecisionPolicy,
     MinimumCostClassifier,
     ThresholdTunedClassifier,
     datasets,
@@ -68,9 +70,15 @@ NUMBERS = X[["score", "amount"]].fillna(0)
 RISK = NUMBERS["score"].to_numpy()
 GRADES = np.digitize(RISK + np.sin(np.arange(200)), [-0.5, 0.5])
 ROW_COSTS = np.array([[[0, amount], [2, 0]] for amount in X["amount"]])
+RAW = X.assign(
+    merchant=[f"m{row % 10}{label}" for row, label in enumerate(Y)],
+    when=(np.arange(200) * 6000).astype("datetime64[s]"),
+    wait=np.arange(200).astype("timedelta64[s]") % np.timedelta64(7, "s"),
+)
 # The arguments of ``fit``, by a name that a fixture can hold.
 TASKS = {
     "table": {"X": X, "y": Y},
+    "raw": {"X": RAW, "y": Y},
     "numbers": {"X": NUMBERS, "y": Y},
     "array": {"X": NUMBERS.to_numpy(), "y": (Y == "bad").astype(int)},
     "grades": {"X": NUMBERS, "y": GRADES},
@@ -119,6 +127,20 @@ def make_estimators():
     return variants | {
         "textbook Fan": (textbook("Fan", beta={("bad", "good"): 1.25}), "table"),
         "defaults": (AdaCostClassifier(random_state=0), "array"),
+        "raw table": (
+            small(exclude_features=["amount"], monotonic_cst={"score": -1}, refit=True),
+            "raw",
+        ),
+        "policy": (
+            DecisionPolicy(
+                small(),
+                cost_matrix=ActionCosts({"pass": {"bad": "amount"}, "ask": 2}),
+                capacity={"ask": 0.2},
+                class_prior={"bad": 0.3, "good": 0.7},
+                cv=2,
+            ),
+            "table",
+        ),
         "costs in a column": (small(cost_matrix=COSTS), "table"),
         "costs by function": (small(cost_matrix=by_function), "table"),
         "costs per row": (small(), "row costs"),
