@@ -45,14 +45,21 @@ def find_response_method(estimator: Estimator, wanted: str = "auto") -> str:
     )
 
 
-def class_scores(estimator: Estimator, X: Data, method: str, classes: Array) -> Floats:
-    """Return what ``method`` gives for X, with a column for each of ``classes``."""
-    source = f"{type(estimator).__name__}.{method}"
+def readable_by(estimator: Estimator, X: Data) -> Data:
+    """Return X without a mask, and dicts as a frame where the estimator needs one."""
     if is_records(X) and not hasattr(estimator, "_reads_records"):
         # A model without names, such as one behind a DictVectorizer, takes the dicts.
         names = getattr(estimator, "feature_names_in_", None)
-        X = X if names is None else Records(X, names).to_frame()
-    scores = np.asarray(getattr(estimator, method)(unmask(X)), dtype=np.float64)
+        return X if names is None else Records(X, names).to_frame()
+    return unmask(X)
+
+
+def class_scores(estimator: Estimator, X: Data, method: str, classes: Array) -> Floats:
+    """Return what ``method`` gives for X, with a column for each of ``classes``."""
+    source = f"{type(estimator).__name__}.{method}"
+    scores = np.asarray(
+        getattr(estimator, method)(readable_by(estimator, X)), np.float64
+    )
     known = np.asarray(estimator.classes_).tolist()
     if method == "decision_function" and scores.shape[1:] in ((), (1,)):
         scores = np.column_stack([-scores, scores])

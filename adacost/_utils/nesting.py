@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sklearn.utils.validation import check_is_fitted
 
-from adacost._utils.classifiers import unwrap
+from adacost._utils.classifiers import readable_by, unwrap
 from adacost._utils.typing import Data, Estimator
 
 
@@ -31,5 +31,5 @@ def take_apart(model: Estimator) -> Nesting:
 def transform(transformers: list[Estimator], X: Data) -> Data:
     """Pass X through fitted transformers in turn."""
     for transformer in transformers:
-        X = transformer.transform(X)
+        X = transformer.transform(readable_by(transformer, X))
     return X

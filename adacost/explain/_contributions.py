@@ -9,9 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from adacost._features.tables import check_table
-from adacost._utils.nesting import Nesting, take_apart
+from adacost._utils.nesting import Nesting, take_apart, transform
 from adacost._utils.pickling import exported_from
-from adacost._utils.steps import transform_table
 from adacost._utils.typing import Array, Data, Estimator, Features, Floats, Label
 from adacost._utils.validation import describe_labels, find_label
 from adacost.explain._pipelines import trace_columns
@@ -192,7 +191,7 @@ def format_value(value: Any) -> str:
 
 def _encode(nesting: Nesting, X: Data) -> tuple[Features, int]:
     core = nesting.models[-1]
-    table = check_table(core, transform_table(nesting.transformers, X))
+    table = check_table(core, transform(nesting.transformers, X))
     return core._booster_.encoder.encode(table), table.shape[0]
 
 

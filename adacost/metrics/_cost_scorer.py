@@ -7,6 +7,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from adacost._decision.costs import stated_actions
 from adacost._utils.classifiers import unwrap
+from adacost._utils.nesting import transform
 from adacost._utils.pickling import exported_from
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator
@@ -160,9 +161,7 @@ def predict_with_costs(estimator: Estimator, X: Data, sample_cost: Data) -> Arra
     decider, transformers = unwrap(estimator)
     if sample_cost is None or not _decides_by_sample_cost(decider):
         return estimator.predict(X)
-    for transformer in transformers:
-        X = transformer.transform(X)
-    return decider.predict(X, sample_cost=sample_cost)
+    return decider.predict(transform(transformers, X), sample_cost=sample_cost)
 
 
 def _decides_by_sample_cost(estimator: Estimator) -> bool:

@@ -18,8 +18,7 @@ from adacost._features.tables import check_table, read_columns
 from adacost._fit.calibration import Calibrator
 from adacost._model.margins import EPSILON, calibrate, to_probabilities
 from adacost._utils.classifiers import class_scores, stated_costs, unwrap
-from adacost._utils.nesting import take_apart
-from adacost._utils.steps import transform_table
+from adacost._utils.nesting import take_apart, transform
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices, Label
 from adacost._utils.validation import count_rows
 from adacost.metrics._cost_scorer import predict_with_costs
@@ -87,7 +86,7 @@ def places_of(values: Array, known: Array) -> Indices:
 def read_decisions(model: Estimator, X: Data, sample_cost: Data) -> Decisions:
     """Run a model on new rows."""
     decider, transformers = unwrap(model)
-    X = transform_table(transformers, X)
+    X = transform(transformers, X)
     classes = decider.classes_
     actions = getattr(decider, "actions_", classes)
     taken = places_of(predict_with_costs(decider, X, sample_cost), actions)
@@ -192,7 +191,7 @@ def watch_columns(model: Estimator, X: Data) -> list[WatchedColumn] | None:
     encoder = getattr(getattr(core, "_booster_", None), "encoder", None)
     if encoder is None or getattr(encoder, "expected_gaps", None) is None:
         return None
-    if sparse.issparse(table := check_table(core, transform_table(transformers, X))):
+    if sparse.issparse(table := check_table(core, transform(transformers, X))):
         return None
     usual = encoder.expected_gaps.of_column
     return [
