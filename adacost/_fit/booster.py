@@ -174,7 +174,7 @@ def _fit_calibrated(
         settings.verbose,
     )
     has_warned = warn_of_breakdowns(stopped.ensembles, stopped.n_rounds, rule)
-    blend = Blend(None, stopped.held_out_margins)
+    blend, rough = Blend(None, stopped.held_out_margins), stopped.calibration
 
     is_refitted = _wants_refit(settings.refit, splits, data.weights)
     if is_refitted:
@@ -187,7 +187,9 @@ def _fit_calibrated(
             training, data, folds, blend.held_out_margins, calibrator, is_refitted
         )
 
-    calibration, loss = calibrator.fit(blend.held_out_margins)
+    calibration, loss = calibrator.fit(
+        blend.held_out_margins, None if blend.linear else rough
+    )
     has_warned = has_warned or warn_of_dominant_row(data.weights)
     if not has_warned and calibrator.is_like_chance(loss):
         warn_of_nothing_learnt("its held-out predictions are no better than chance")

@@ -45,6 +45,8 @@ class Calibrator:
         self._n_observations = self.total_weight / unit
         prior = np.log(targets @ class_weights)
         self._prior_only = np.r_[0.0, prior[1:] - prior[0]]
+        log_shares = prior - np.log(self.total_weight)
+        self._prior_loss = -float(np.exp(log_shares) @ log_shares)
 
     def fit(
         self, margins: Floats, start: Floats | None = None, tolerance: float = 1e-14
@@ -64,19 +66,17 @@ class Calibrator:
             if best[0] > 0:
                 slope = best[0] / spread
                 return Calibrated(np.r_[slope, best[1:] - slope * centre], loss)
-        loss = self._loss_and_derivatives(standard, self._prior_only, 0.0)[0]
-        return Calibrated(self._prior_only, loss)
+        return Calibrated(self._prior_only, self._prior_loss)
 
     def is_like_chance(self, loss: float) -> bool:
         """Tell whether noise could have reached this loss, by a likelihood ratio test.
 
         A large relative gain passes too, as few rows can reach no significance.
         """
-        blank = np.zeros((len(self._target_totals), len(self._shares)))
-        gain = (
-            unaided := self._loss_and_derivatives(blank, self._prior_only, 0.0)[0]
-        ) - loss
-        return bool(gain * self._n_observations < _CHANCE_GAIN and gain < 0.1 * unaided)
+        gain = self._prior_loss - loss
+        return bool(
+            gain * self._n_observations < _CHANCE_GAIN and gain < 0.1 * self._prior_loss
+        )
 
     def _minimise(
         self, margins: Floats, point: Floats, tolerance: float

@@ -27,6 +27,7 @@ class Stopped(NamedTuple):
     ensembles: list[Ensemble]
     n_rounds: int
     held_out_margins: Floats  # after those rounds, one split after another
+    calibration: Floats | None = None  # a rough one, for those margins
 
     def kept_rounds(self) -> list[list[Round]]:
         """List what each kept round added, over the ensembles that reached it."""
@@ -100,7 +101,7 @@ def boost_while_folds_gain(
             margins = np.hstack([ensemble.held_out_margins for ensemble in ensembles])
             calibration, loss = calibrator.fit(margins, calibration, _LEAST_GAIN / 50)
             if loss < best_loss * (1 - _LEAST_GAIN) + noise:
-                kept_rounds, kept_margins = n_rounds, margins
+                kept_rounds, kept = n_rounds, (margins, calibration)
             if loss < best_loss * (1 - _LEAST_GAIN):
                 best_loss, best_rounds = loss, n_rounds
             progress.set_postfix(log_loss=loss, refresh=False)
@@ -108,7 +109,7 @@ def boost_while_folds_gain(
             if all(ensemble.is_done for ensemble in ensembles):
                 break
     most_rounds = max(len(ensemble.rounds) for ensemble in ensembles)
-    return Stopped(ensembles, min(kept_rounds, most_rounds), kept_margins)
+    return Stopped(ensembles, min(kept_rounds, most_rounds), *kept)
 
 
 def _rounds_between_checks(n_rounds: int) -> int:
