@@ -250,6 +250,7 @@ def answers(saved, task):
         found["score"] = saved(FixedModel(), X, Y)
     elif isinstance(saved, metrics.CostReport):
         found = {name: getattr(saved, name) for name in public_names(saved)}
+        found = {name: value for name, value in found.items() if not callable(value)}
     elif hasattr(saved, "plot"):
         ax = pickle.loads(pickle.dumps(saved)).plot(Figure().subplots()).ax_
         found = {f"line {i}": line.get_xydata() for i, line in enumerate(ax.lines)}
