@@ -4,9 +4,11 @@ import numpy as np
 
 from adacost._boosting.tree_learner import TreeLearner, TreePlan
 from adacost._tree import weighting
-from adacost._tree.histograms import add_rows, build_histogram
+from adacost._tree.histograms import build_histogram, lay_out
+from adacost._tree.packing import pack_bins
 from adacost._tree.records import Binned, Sample
 from adacost._tree.traversal import left_bins
+from adacost._utils.rows import Split
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats, Indices
 
@@ -15,6 +17,8 @@ _MAX_DRIFT = 1e3
 # A cell with less than this share of all weight is summed anew, for precision.
 _LEAST_TRUSTED_SHARE = 1e-5
 _BLOCK_ROWS = 50_000
+# The bins of fewer rows stay in the cache, so packing them gains nothing.
+_FEWEST_ROWS_TO_PACK = 20_000
 
 
 class StumpLearner(TreeLearner):
@@ -24,8 +28,15 @@ class StumpLearner(TreeLearner):
     a weighted sum of the two leaves', and the larger leaf's is the root less the other.
     """
 
-    _root: Floats | None = None
-    _user_weights: Floats | None = None  # a histogram of all rows, as one class
+    def __init__(self, plan: TreePlan, split: Split, seed: int) -> None:
+        super().__init__(plan, split, seed)
+        self._root: Floats | None = None
+        self._user_weights: Floats | None = (
+            None  # a histogram of all rows, as one class
+        )
+        self._slots, _ = lay_out(plan.binned, self._all_features)
+        is_long = plan.binned.by_feature.shape[1] >= _FEWEST_ROWS_TO_PACK
+        self._packed = pack_bins(plan.binned) if is_long else None
 
     @staticmethod
     def suits(plan: TreePlan) -> bool:
@@ -36,9 +47,7 @@ class StumpLearner(TreeLearner):
         self, binned: Binned, sample: Sample, features: Indices, threads: Threads
     ) -> tuple[Floats, Indices]:
         if self._root is None:
-            self._root, self._slots = super()._root_histogram(
-                binned, sample, self._all_features, threads
-            )
+            self._root = self._histogram(sample, self._n_classes, threads)
             self._drift = np.ones(self._n_classes)
         if self._user_weights is None:
             weights = self._plan.rows.weights
@@ -46,10 +55,14 @@ class StumpLearner(TreeLearner):
             every_row = Sample(
                 rows, np.zeros_like(sample.classes, shape=len(rows)), weights
             )
-            self._user_weights, _ = build_histogram(
-                binned, every_row, self._all_features, 1, threads
-            )
+            self._user_weights = self._histogram(every_row, 1, threads)
         return self._root, self._slots
+
+    def _histogram(self, sample: Sample, n_classes: int, threads: Threads) -> Floats:
+        if self._packed is not None:
+            return self._packed.histogram(sample, n_classes, threads)
+        features = self._all_features
+        return build_histogram(self.binned, sample, features, n_classes, threads)[0]
 
     def _sum_sides(self, histogram: Floats, nodes: Array) -> Floats:
         """Return the sums of a stump's leaves, indexed [node, class]."""
@@ -84,14 +97,10 @@ class StumpLearner(TreeLearner):
         some = self._leaves[:: len(self._leaves) // 500 + 1]
         small, large = (1, 2) if 2 * some.sum() > 3 * len(some) else (2, 1)
 
-        binned, features, slots = self._plan.binned, self._all_features, self._slots
-
         def sum_small_leaf_and_scale(block: Sample) -> Floats:
             taken = weighting.take_leaf(block, self._leaves, small)
-            part = np.zeros(root.shape)
-            add_rows(binned, taken, 0, len(taken.rows), features, slots, part)
             weighting.scale_cells(block, self._leaves, factors)
-            return part
+            return self._histogram(taken, self._n_classes, Threads())
 
         part = sum(threads.map(sum_small_leaf_and_scale, _blocks(self._sample)))
         self._drift = (self._drift + 1) * factors[large]

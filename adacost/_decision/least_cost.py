@@ -80,6 +80,10 @@ class LeastCostRule(NamedTuple):
             regrets = above_cheapest(regrets) + self.surcharges
         if not self.ties_to_likelier:
             return self.actions[regrets.argmin(axis=1)]
+        if len(self.actions) == 2:  # An argmax along rows this short is slow.
+            first, second = regrets.T
+            wins_tie = (second == first) & (proba[:, 1] > proba[:, 0])
+            return self.actions.take((second < first) | wins_tie)
         is_cheapest = regrets == regrets.min(axis=1, keepdims=True)
         return self.actions[np.where(is_cheapest, proba, -1).argmax(axis=1)]
 

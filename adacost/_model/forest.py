@@ -11,6 +11,7 @@ from scipy import sparse
 from adacost._tree.binning import bin_new_rows, select_features
 from adacost._tree.paths import Paths, add_path_votes, lay_out_paths
 from adacost._tree.records import MAX_BINS, NODE, Bins
+from adacost._tree.sweeping import Sweeps, plan_sweeps
 from adacost._tree.traversal import add_lookups, add_votes, find_leaves
 from adacost._utils.pickling import saved_as
 from adacost._utils.threads import start_threads
@@ -67,6 +68,10 @@ class Forest:
     def _paths(self) -> Paths:
         return lay_out_paths(*self._kernel_arrays[:2])
 
+    @cached_property
+    def _sweeps(self) -> Sweeps:
+        return plan_sweeps(*self._kernel_arrays[:2])
+
     def sum_votes(self, features: Features, n_rows: int, n_jobs: int | None) -> Floats:
         """Sum the votes of all trees, as margins."""
         if n_rows <= _BLOCK_ROWS:
@@ -86,7 +91,7 @@ class Forest:
         if sums.shape[1] < _FEW_ROWS:
             add_path_votes(self._paths, roots, votes, by_feature, sums)
         else:
-            add_votes(nodes, roots, votes, by_feature, sums)
+            add_votes(self._sweeps, nodes, roots, votes, by_feature, sums)
         return sums
 
     def each_vote(self, features: Features) -> Iterator[Floats]:

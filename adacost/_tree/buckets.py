@@ -16,10 +16,10 @@ def put_in_buckets(
     values: Floats, centre: float, spread: float, top: int, buckets: Array
 ) -> None:
     """Map values to 0 ... ``top``, by a function that stays monotone under rounding."""
-    half = top / 2
+    half, scale = top / 2, 1 / max(spread, 1e-300)
     for i in range(len(values)):
         offset = values[i] - centre
-        distance = half - half / (1 + abs(offset) / spread)
+        distance = half - half / (1 + abs(offset) * scale)
         place = half + distance if offset > 0 else half - distance
         buckets[i] = np.int32(place if place > 0 else 0.0)  # NaN goes to 0.
 

@@ -7,7 +7,8 @@ import numpy as np
 from adacost._tree.histograms import add_rows
 from adacost._tree.records import NODE, Binned, Sample, empty_like
 from adacost._tree.splitting import SplitSettings, Workspace, split_node
-from adacost._tree.traversal import goes_left, stored_bin
+from adacost._tree.sweeping import goes_left
+from adacost._tree.traversal import stored_bin
 from adacost._utils.jit import bare_inner_kernel, bare_kernel
 from adacost._utils.typing import Array, Floats, Indices
 

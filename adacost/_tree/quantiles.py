@@ -54,9 +54,10 @@ def _shortlist(
         is_kept[filled.take(at_ranks + step, mode="clip")] = True
     if np.count_nonzero(is_kept) <= len(ranks):
         return everything
-    rows = np.flatnonzero(is_kept.take(buckets))
+    rows = np.empty(len(values), np.int64)
+    rows = rows[: _find_kept_rows(buckets, is_kept, rows)]
     sums[is_kept] = 0
-    return rows, sums.cumsum()[np.sort(buckets[rows])]
+    return rows, sums.cumsum()[np.sort(buckets[rows], kind="stable")]  # a radix sort
 
 
 @bare_kernel
@@ -71,3 +72,12 @@ def _fill_buckets(
     put_in_buckets(values, centre, spread, len(sums) - 1, buckets)
     for i in range(len(values)):
         sums[buckets[i]] += 1.0 if weights is None else weights[i]
+
+
+@bare_kernel
+def _find_kept_rows(buckets: Array, is_kept: Array, rows: Indices) -> int:
+    count = 0
+    for i in range(len(buckets)):
+        rows[np.uint64(count)] = i
+        count += is_kept[buckets[i]]
+    return count

@@ -1,8 +1,8 @@
 """Sending binned rows down trees.
 
-A *sweep* applies every split to every row, in loops over bytes that the compiler
-vectorises. A *walk* follows paths: many at once, a level at a time, so that no step
-waits for the one before it. Sweeps are faster, except for large trees.
+A *sweep* applies every split to every row. A *walk* follows paths: many at once, a
+level at a time, so that no step waits for the one before it. Sweeps are faster, except
+for large trees.
 """
 
 from typing import Any
@@ -10,24 +10,22 @@ from typing import Any
 import numpy as np
 
 from adacost._tree.records import Binned, empty_bytes
+from adacost._tree.sweeping import (
+    MOST_NODES,
+    N_PLACES,
+    Sweeps,
+    count_lines,
+    goes_left,
+    plan_sweeps,
+    sweep,
+)
 from adacost._utils.jit import bare_inner_kernel, bare_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
-_BLOCK = 2**16
-# A sweep numbers the leaves with one byte.
-_MOST_LEAVES = 256
-_MOST_NODES = 2 * _MOST_LEAVES - 1
-_WORK = _MOST_LEAVES + _MOST_NODES
+_SWEPT_ROWS = 8192
+_WALKED_ROWS = 768
 # The votes of this many trees are added in one pass over the sums.
 _GROUP = 4
-
-
-@bare_inner_kernel
-def goes_left(node: Any, bin_: int) -> bool:
-    """Tell which way a split sends a bin."""
-    if node.is_categorical:
-        return (node.categories[bin_ >> 3] >> (bin_ & 7)) & 1 == 1
-    return (node.low <= bin_) & (bin_ <= node.high)
 
 
 def left_bins(node: Any) -> Array:
@@ -88,65 +86,29 @@ def _find_sparse_leaves(nodes: Array, binned: Binned, leaves: Indices) -> None:
 
 def find_leaves(nodes: Array, by_feature: Array, leaves: Indices) -> None:
     """Write the leaf of each row into ``leaves``."""
-    work = np.empty(_WORK, np.int32)
-    if len(nodes) <= _MOST_NODES:
-        _sweep_rows(nodes, by_feature, np.empty(_BLOCK, np.uint8), work, leaves)
-    else:
-        _walk_rows(nodes, by_feature, work, leaves)
+    if len(nodes) > MOST_NODES:
+        _walk_rows(nodes, by_feature, np.empty(_WALKED_ROWS, np.int32), leaves)
+        return
+    sweeps = plan_sweeps(nodes, np.array([0, len(nodes)], np.int64))
+    lines = empty_bytes(count_lines(len(nodes)), min(len(leaves), _SWEPT_ROWS))
+    steps = sweeps.steps[: sweeps.starts[1]]
+    _sweep_rows(steps, sweeps.leaves, by_feature, lines, leaves)
 
 
 @bare_kernel
 def _sweep_rows(
-    nodes: Array, by_feature: Array, buffer: Array, work: Indices, leaves: Indices
+    steps: Array, leaf_at: Indices, by_feature: Array, lines: Array, leaves: Indices
 ) -> None:
-    for start in range(0, len(leaves), _BLOCK):
-        out = leaves[start : start + _BLOCK]
-        _sweep(nodes, by_feature, start, buffer[: len(out)], work)
-        for i in range(len(out)):
-            out[i] = work[buffer[i]]
-
-
-@bare_inner_kernel
-def _sweep(
-    nodes: Array, by_feature: Array, start: int, places: Array, work: Indices
-) -> None:
-    """Find the places of the rows from ``start`` on; ``work[place]`` is then the leaf.
-
-    A left child keeps its parent's place, so only the rows that go right are moved.
-    """
-    node_at, place_of = work[:_MOST_LEAVES], work[_MOST_LEAVES:]
-    node_at[0] = place_of[0] = 0
-    for i in range(len(places)):
-        places[i] = 0
-    for index in range(len(nodes)):
-        node = nodes[index]
-        if not node.left:
-            continue
-        here, there = place_of[index], (node.left + 1) >> 1
-        place_of[node.left], place_of[node.left + 1] = here, there
-        node_at[here], node_at[there] = node.left, node.left + 1
-        bins = by_feature[node.feature][start:]
-        if not node.is_categorical:
-            _move(bins, node.high + 1, node.low - 1, here, there, places)
-            continue
-        first = 0  # of a run of categories that go right
-        for bin_ in range(257):
-            if bin_ == 256 or goes_left(node, bin_):
-                if first < bin_:
-                    _move(bins, first, bin_ - 1, here, there, places)
-                first = bin_ + 1
-
-
-@bare_inner_kernel
-def _move(
-    bins: Array, first: int, last: int, here: int, there: int, places: Array
-) -> None:
-    """Move rows with a bin from ``first`` to ``last``, counting on from 255 to 0."""
-    low, span = np.uint8(first), np.uint8(last - first)
-    old, new = np.uint8(here), np.uint8(there)
-    for i in range(len(places)):
-        is_moved = (places[i] == old) & (np.uint8(bins[i] - low) <= span)
-        places[i] = new if is_moved else places[i]
+    for start in range(0, len(leaves), _SWEPT_ROWS):
+        out = leaves[start : start + _SWEPT_ROWS]
+        sweep(steps, by_feature, start, start + len(out), lines)
+        places = lines[0]
+        if len(leaf_at) <= N_PLACES:
+            for i in range(len(out)):
+                out[i] = places[i]
+        else:
+            for i in range(len(out)):
+                out[i] = leaf_at[places[i]]
 
 
 @bare_kernel
@@ -169,7 +131,12 @@ def _walk_rows(
 
 
 def add_votes(
-    nodes: Array, roots: Indices, votes: Floats, by_feature: Array, sums: Floats
+    sweeps: Sweeps,
+    nodes: Array,
+    roots: Indices,
+    votes: Floats,
+    by_feature: Array,
+    sums: Floats,
 ) -> None:
     """Add each tree's vote for each row to ``sums``, shape ``(n_outputs, n_rows)``.
 
@@ -177,12 +144,10 @@ def add_votes(
     The trees are added in order, so a row gets the same bits in any batch.
     """
     n_rows, n_trees = sums.shape[1], len(roots) - 1
-    places, tables = empty_bytes(_GROUP, n_rows), np.empty((_GROUP, _MOST_LEAVES))
-    leaves, done = np.empty((_GROUP, _WORK), np.int32), 0
-    arguments = nodes, roots, votes, by_feature
-    while (
-        done := _add_swept_votes(*arguments, done, places, leaves, tables, sums)
-    ) < n_trees:
+    lines = empty_bytes(_GROUP + count_lines(MOST_NODES), n_rows)
+    tables, done = np.empty((_GROUP, N_PLACES)), 0
+    arguments = *sweeps, roots, votes, by_feature, lines, tables, sums
+    while (done := _add_swept_votes(*arguments, done)) < n_trees:
         reached = np.empty(n_rows, np.int32)
         find_leaves(nodes[roots[done] : roots[done + 1]], by_feature, reached)
         sums += votes.take(roots[done] + reached, axis=1)
@@ -191,36 +156,37 @@ def add_votes(
 
 @bare_kernel
 def _add_swept_votes(
-    nodes: Array,
+    steps: Array,
+    starts: Indices,
+    leaves: Indices,
     roots: Indices,
     votes: Floats,
     by_feature: Array,
-    tree: int,
-    places: Array,
-    leaves: Indices,
+    lines: Array,
     tables: Floats,
     sums: Floats,
+    tree: int,
 ) -> int:
     """Add the votes from ``tree`` on, up to one too large to sweep, and return that."""
     size = _GROUP
     while size == _GROUP:
         first, size = tree, 0
         while size < _GROUP and tree < len(roots) - 1:
-            some = nodes[roots[tree] : roots[tree + 1]]
-            if len(some) > _MOST_NODES:
+            if roots[tree + 1] - roots[tree] > MOST_NODES:
                 break
-            _sweep(some, by_feature, np.int64(0), places[size], leaves[size])
+            own = steps[starts[tree] : starts[tree + 1]]
+            sweep(own, by_feature, np.int64(0), sums.shape[1], lines[size:])
             tree, size = tree + 1, size + 1
         for k in range(len(sums) if size else 0):
             for g in range(size):
                 root = roots[first + g]
-                for place in range((roots[first + g + 1] - root + 1) >> 1):
-                    tables[g, place] = votes[k, root + leaves[g, place]]
+                for place in range(min(roots[first + g + 1] - root, N_PLACES)):
+                    tables[g, place] = votes[k, root + leaves[root + place]]
             for g in range(size, _GROUP):  # A short group is filled up with zeros.
-                for place in range(_MOST_LEAVES):
+                for place in range(N_PLACES):
                     tables[g, place] = 0.0
             a, b, c, d = tables[0], tables[1], tables[2], tables[3]
-            p, q, r, s, out = places[0], places[1], places[2], places[3], sums[k]
+            p, q, r, s, out = lines[0], lines[1], lines[2], lines[3], sums[k]
             for i in range(len(out)):
                 out[i] = out[i] + a[p[i]] + b[q[i]] + c[r[i]] + d[s[i]]
     return tree

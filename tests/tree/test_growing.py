@@ -13,10 +13,12 @@ from adacost._tree import growing, weighting
 from adacost._tree.binning import bin_training_rows
 from adacost._tree.growing import grow_tree
 from adacost._tree.histograms import build_histogram
+from adacost._tree.packing import pack_bins
 from adacost._tree.paths import add_path_votes, lay_out_paths
 from adacost._tree.records import NODE, Sample
 from adacost._tree.splitting import SplitSettings, make_workspace
-from adacost._tree.traversal import add_votes, find_leaves, find_training_leaves
+from adacost._tree.sweeping import plan_sweeps
+from adacost._tree.traversal import add_votes, find_training_leaves
 from adacost._utils.threads import Threads, start_threads
 
 
@@ -184,22 +186,25 @@ def test_votes_equal_walking_each_row(n_trees):
     expected, swept, followed = np.zeros((3, 2, len(y)))
     for root, (_, _, leaves) in zip(roots, trees, strict=False):
         expected += votes[:, root + leaves]
-    add_votes(nodes, roots, votes, binned.by_feature, swept)
+    add_votes(plan_sweeps(nodes, roots), nodes, roots, votes, binned.by_feature, swept)
     paths = lay_out_paths(nodes, roots)
     add_path_votes(paths, roots, votes, binned.by_feature, followed)
     assert_array_equal(swept, expected)
     assert_array_equal(followed, expected)
 
 
-def test_any_set_of_categories_is_swept_as_it_is_walked():
-    rng = np.random.default_rng(0)
-    nodes, bins = np.zeros(3, NODE), np.arange(256, dtype=np.uint8)[None]
-    nodes["left"][0], nodes["is_categorical"][0] = 1, True
-    for share in (0, 0.02, 0.5, 0.98, 1):
-        is_left, leaves = rng.random(256) < share, np.empty(256, np.int32)
-        nodes["categories"][0] = np.packbits(is_left, bitorder="little")
-        find_leaves(nodes, bins, leaves)
-        assert_array_equal(leaves, np.where(is_left, 1, 2))
+@pytest.mark.parametrize("n_features", [1, 8, 19])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_packed_bins_give_the_same_histogram(n_features, n_jobs):
+    _, y, weights = make_problem(0)
+    X = np.random.default_rng(0).normal(size=(len(y), n_features))
+    X[:, 1::2] = X[:, 1::2].round()
+    X[::50] = np.nan
+    binned = to_bins(X)
+    sample = Sample(*(field[::3].copy() for field in all_rows(y, weights)))
+    expected, _ = build_histogram(binned, sample, np.arange(n_features), 3, Threads())
+    with start_threads(n_jobs) as threads:
+        assert_array_equal(pack_bins(binned).histogram(sample, 3, threads), expected)
 
 
 def test_passes_over_cells_equal_numpy():

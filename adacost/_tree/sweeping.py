@@ -1,0 +1,167 @@
+"""Finding many rows' leaves by applying every split of a tree to every row.
+
+The loops run over bytes, and the compiler vectorises them. A leaf is known by its
+*place*, a number of one byte: its node, in a tree of up to ``N_PLACES`` nodes. Subtrees
+are solved from the leaves up, each in a *line* of one place per row: a split picks, row
+by row, the answer of one of its children.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adacost._utils.jit import bare_inner_kernel, bare_kernel
+from adacost._utils.typing import Array, Indices
+
+N_PLACES = 256
+MOST_NODES = 2 * N_PLACES - 1
+# A step answers ``taken`` for the bins from ``first`` to ``last``, and else ``kept``.
+_STEP = np.dtype(
+    [(name, np.int32) for name in ("feature", "first", "last", "taken", "kept", "line")]
+)
+# As ``kept``, the answer in the step's own line; as ``taken``, that in the next line.
+_IN_A_LINE = -1
+
+
+class Sweeps(NamedTuple):
+    """The steps that sweep some trees. A tree of over ``MOST_NODES`` nodes has none."""
+
+    steps: Array
+    starts: Indices  # tree t owns steps[starts[t] : starts[t + 1]]
+    leaves: Indices  # leaves[roots[t] + place] is that place's node within tree t
+
+
+def count_lines(n_nodes: int) -> int:
+    """Return the most lines that a tree needs: each holds two leaves or more."""
+    return n_nodes // 4 + 1
+
+
+@bare_inner_kernel
+def goes_left(node: Any, bin_: int) -> bool:
+    """Tell which way a split sends a bin."""
+    if node.is_categorical:
+        return (node.categories[bin_ >> 3] >> (bin_ & 7)) & 1 == 1
+    return (node.low <= bin_) & (bin_ <= node.high)
+
+
+def plan_sweeps(nodes: Array, roots: Indices) -> Sweeps:
+    """Return the sweeps of trees; tree t is ``nodes[roots[t] : roots[t + 1]]``."""
+    starts, leaves = np.zeros(len(roots), np.int64), np.zeros(len(nodes), np.int32)
+    work = np.empty((3, MOST_NODES), np.int32)
+    steps = np.empty(len(nodes), _STEP)
+    _plan_sweeps(nodes, roots, work, steps, starts, leaves)
+    if starts[-1] > len(steps):  # A split of categories takes a step for each run.
+        steps = np.empty(starts[-1], _STEP)
+        _plan_sweeps(nodes, roots, work, steps, starts, leaves)
+    return Sweeps(steps, starts, leaves)
+
+
+@bare_kernel
+def _plan_sweeps(
+    all_nodes: Array,
+    roots: Indices,
+    work: Indices,
+    steps: Array,
+    starts: Indices,
+    leaves: Indices,
+) -> None:
+    """Write as many steps as there is room for, and count them all in ``starts``."""
+    splits, line_of, place_of = work[0], work[1], work[2]
+    count = np.int64(0)
+    for tree in range(len(roots) - 1):
+        nodes, n_splits = all_nodes[roots[tree] : roots[tree + 1]], 0
+        if len(nodes) <= MOST_NODES:
+            n_splits = _order(nodes, splits, line_of, place_of, leaves[roots[tree] :])
+        for i in range(n_splits - 1, -1, -1):
+            node, line = nodes[splits[i]], line_of[splits[i]]
+            kept, taken = place_of[node.left], place_of[node.left + 1]
+            first, last = node.high + 1, node.low - 1
+            # A lone subtree's answers are in the line already, so they are kept.
+            takes_left = taken == _IN_A_LINE and kept != _IN_A_LINE
+            if takes_left:
+                kept, taken, first, last = taken, kept, node.low + 0, node.high + 0
+            if not node.is_categorical:
+                count = _add_step(steps, count, node, first, last, taken, kept, line)
+                continue
+            if kept != _IN_A_LINE:
+                count = _add_step(steps, count, node, first, last, kept, kept, line)
+            first, kept = 0, np.int32(_IN_A_LINE)
+            for last in range(-1, 256):
+                if last < 255 and goes_left(node, last + 1) == takes_left:
+                    continue
+                if first <= last:
+                    count = _add_step(
+                        steps, count, node, first, last, taken, kept, line
+                    )
+                first = last + 2
+        starts[tree + 1] = count
+
+
+@bare_inner_kernel
+def _order(
+    nodes: Array, splits: Indices, line_of: Indices, place_of: Indices, leaves: Indices
+) -> int:
+    """List a tree's splits depth first, right before left, and return their number.
+
+    Taken in reverse, a left subtree keeps its line while the right uses those after it.
+    """
+    n_splits = n_leaves = 0
+    top = len(splits) - 1  # The nodes still to visit are stacked from the list's end.
+    splits[top] = line_of[0] = 0
+    while top < len(splits):
+        index = splits[top]
+        left = nodes[index].left
+        if not left:
+            place_of[index] = index if len(nodes) <= N_PLACES else n_leaves
+            leaves[place_of[index]] = index
+            n_leaves, top = n_leaves + 1, top + 1
+            continue
+        place_of[index], line_of[left] = _IN_A_LINE, line_of[index]
+        line_of[left + 1] = line_of[index] + (nodes[left].left > 0)
+        splits[n_splits], splits[top], splits[top - 1] = index, left, left + 1
+        n_splits, top = n_splits + 1, top - 1
+    return n_splits
+
+
+@bare_inner_kernel
+def _add_step(
+    steps: Array,
+    count: int,
+    node: Any,
+    first: int,
+    last: int,
+    taken: int,
+    kept: int,
+    line: int,
+) -> int:
+    if count < len(steps):
+        step = steps[count]
+        step.feature, step.first, step.last = node.feature, first, last
+        step.taken, step.kept, step.line = taken, kept, line
+    return count + 1
+
+
+@bare_inner_kernel
+def sweep(steps: Array, by_feature: Array, start: int, stop: int, lines: Array) -> None:
+    """Write the places that one tree's steps give some rows into ``lines[0]``."""
+    for i in range(0 if len(steps) else stop - start):
+        lines[0, i] = 0
+    for index in range(len(steps)):
+        step = steps[index]
+        bins, out = by_feature[step.feature][start:stop], lines[step.line]
+        # The run of bins, which may count on from 255 to 0, is shifted to start at
+        # -128: processors compare signed bytes in one instruction.
+        shift, limit = np.int8(128 - step.first), np.int8(step.last - step.first - 128)
+        kept, taken = np.uint8(step.kept), np.uint8(step.taken)
+        if step.kept != _IN_A_LINE:
+            for i in range(len(bins)):
+                out[i] = kept if np.int8(bins[i] + shift) > limit else taken
+        elif step.taken != _IN_A_LINE:
+            for i in range(len(bins)):
+                kept = out[i]
+                out[i] = kept if np.int8(bins[i] + shift) > limit else taken
+        else:
+            following = lines[step.line + 1]
+            for i in range(len(bins)):
+                kept, taken = out[i], following[i]
+                out[i] = kept if np.int8(bins[i] + shift) > limit else taken
