@@ -158,7 +158,7 @@ def _fit_calibrated(
     rule, recipe = settings.rule, training.recipe
     held_out = np.concatenate([split.test for split in splits])
     weights = held_out_weights(data.weights, held_out)
-    calibrator = Calibrator(data.y[held_out], weights, rule.n_classes)
+    calibrator = Calibrator(data.y[held_out], weights, rule.n_classes, threads)
 
     learners: list[Any] = [training.learner(s, settings.random) for s in splits]
     ensembles = [

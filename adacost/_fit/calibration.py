@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from adacost._model.margins import calibrate
+from adacost._utils.jit import bare_kernel
+from adacost._utils.threads import Threads
 from adacost._utils.typing import Floats, Indices
 
 _MAX_NEWTON_STEPS = 100
@@ -30,7 +32,14 @@ class Calibrator:
     separable scores get a finite slope.
     """
 
-    def __init__(self, y: Indices, weights: Floats, n_classes: int) -> None:
+    def __init__(
+        self,
+        y: Indices,
+        weights: Floats,
+        n_classes: int,
+        threads: Threads | None = None,
+    ) -> None:
+        self._threads = threads or Threads()
         class_weights = np.bincount(y, weights, minlength=n_classes)
         smoothing = 1 / (class_weights + 2)
         targets = np.tile(smoothing / (n_classes - 1), (n_classes, 1))
@@ -109,7 +118,9 @@ class Calibrator:
             for start in range(0, len(self._shares), _BLOCK_ROWS)
         ]
         log_norm_of = _binary_log_norm if len(margins) == 1 else _log_norm
-        terms = (log_norm_of(margins[:, b], self._shares[b], point) for b in blocks)
+        terms = self._threads.map(
+            lambda b: log_norm_of(margins[:, b], self._shares[b], point), blocks
+        )
         log_norm, gradient, hessian = map(sum, zip(*terms, strict=True))
         linear = np.r_[target_margin, self._target_totals]
         ridge = _RIDGE / self.total_weight
@@ -149,17 +160,30 @@ def _log_norm(
 def _binary_log_norm(
     margins: Floats, shares: Floats, point: Floats
 ) -> tuple[float, Floats, Floats]:
-    """Do what ``_log_norm`` does, for two classes, in half the passes."""
-    (margins,), (slope, intercept) = margins, point
-    scores = slope * margins + intercept
-    odds = np.exp(-np.abs(scores))  # of the less likely class
-    norm = 1 + odds
-    total = np.einsum("i,i->", np.maximum(scores, 0) + np.log(norm), shares)
-    likelier = shares / norm
-    expected = np.where(scores > 0, likelier, likelier * odds)
-    curvature = likelier * odds / norm
-    moment = curvature * margins
-    gradient = [np.einsum("i,i->", expected, margins), expected.sum()]
-    cross = moment.sum()
-    hessian = [[np.einsum("i,i->", moment, margins), cross], [cross, curvature.sum()]]
-    return total, np.array(gradient), np.array(hessian)
+    """Do what ``_log_norm`` does, for two classes, in one pass."""
+    total, *sums = _sum_binary_terms(margins[0], shares, *point)
+    return total, np.array(sums[:2]), np.array([sums[2:4], sums[3:]])
+
+
+@bare_kernel
+def _sum_binary_terms(
+    margins: Floats, shares: Floats, slope: float, intercept: float
+) -> tuple[float, ...]:
+    """Return the total, its gradient, and the upper triangle of its Hessian."""
+    total = by_slope = by_intercept = by_slope_twice = by_both = by_intercept_twice = (
+        0.0
+    )
+    for i in range(len(margins)):
+        margin = margins[i]
+        score = slope * margin + intercept
+        odds = np.exp(-abs(score))  # of the less likely class
+        likelier = 1 / (1 + odds)
+        total += shares[i] * (max(score, 0.0) + np.log(1 + odds))
+        expected = shares[i] * likelier * (1.0 if score > 0 else odds)
+        by_slope += expected * margin
+        by_intercept += expected
+        curvature = shares[i] * likelier * likelier * odds
+        by_slope_twice += curvature * margin * margin
+        by_both += curvature * margin
+        by_intercept_twice += curvature
+    return total, by_slope, by_intercept, by_slope_twice, by_both, by_intercept_twice

@@ -28,24 +28,25 @@ class Threads:
         """Return the function's results, in the order of the items."""
         if self._pool is None or len(items) < 2:
             return [function(item) for item in items]
+        results: dict[int, _Result] = {}
 
-        def work(first: int) -> list[_Result]:
-            return [function(item) for item in items[first :: self.count]]
+        def step(index: int) -> bool:
+            results[index] = function(items[index])
+            return False
 
-        # The calling thread works too, so the pool needs one thread fewer.
-        others = self._pool.map(work, range(1, min(self.count, len(items))))
-        shares = [work(0), *others]
-        return [shares[i % self.count][i // self.count] for i in range(len(items))]
+        self.take_turns(step, range(len(items)))
+        return [results[index] for index in range(len(items))]
 
     def take_turns(self, step: Callable[[_Item], bool], items: Sequence[_Item]) -> None:
         """Call ``step`` on each item until it returns False, never twice at once.
 
-        Items move between the threads, so three of them keep two threads busy.
+        A free thread takes the next item, so three items keep two threads busy, and a
+        thread that the system holds up delays no more than its own item.
         """
         queue = deque(items)
         has_failed = False
 
-        def work(_: int) -> None:
+        def work() -> None:
             nonlocal has_failed
             try:
                 while not has_failed:
@@ -59,7 +60,12 @@ class Threads:
                 has_failed = True
                 raise
 
-        self.map(work, range(min(self.count, len(items))))
+        # The calling thread works too, so the pool needs one thread fewer.
+        pool, n_others = self._pool, min(self.count, len(items)) - 1
+        others = [pool.submit(work) for _ in range(n_others)] if pool else []
+        work()
+        for other in others:
+            other.result()
 
 
 @contextmanager

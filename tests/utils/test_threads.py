@@ -12,6 +12,14 @@ def threads(request):
         yield Threads(pool, request.param)
 
 
+def test_results_keep_the_order_of_the_items(threads):
+    def square(item):
+        sleep(1e-3 * (item % 3))
+        return item**2
+
+    assert threads.map(square, range(9)) == [item**2 for item in range(9)]
+
+
 def test_each_item_gets_all_its_turns_and_one_at_a_time(threads):
     def step(log):
         count = len(log)
