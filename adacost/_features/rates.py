@@ -123,19 +123,23 @@ class RateCounter(NamedTuple):
         shares: Floats,
     ) -> Floats:
         weigh = self._weigher(codes, n_levels, sources)
-        weights = self.weights[sources]
-
-        def log_lift(k: int) -> Floats:
-            return np.log1p(weigh(k)[wanted] / (_SMOOTHING * shares[k]))
-
         counts = weigh(None)[wanted]
+        total, part = self.weights.sum(), self.weights[sources].sum() or 1
+
+        def log_lift(k: int, smoothing: float) -> Floats:
+            return np.log1p(weigh(k)[wanted] / (smoothing * shares[k]))
+
         if self.n_classes == 2:
-            rates = [log_lift(self.ranked[1]) - log_lift(self.ranked[0])]
+            common, rare = self.ranked
+            rates = [log_lift(rare, _SMOOTHING) - log_lift(common, _SMOOTHING)]
         else:
-            rated = self.ranked[:_MAX_RATES]
-            rates = [log_lift(k) - np.log1p(counts / _SMOOTHING) for k in rated]
+            # Most levels lack a very rare class, so its rate shows only their size.
+            # Smoothing in proportion to the sources gives predict the folds' value.
+            smoothing = _SMOOTHING * (1 if self.is_time_ordered else part / total)
+            size = np.log1p(counts / smoothing)
+            rates = [log_lift(k, smoothing) - size for k in self.ranked[:_MAX_RATES]]
         # Counts are scaled to all rows, to mean the same in every fold and in predict.
-        return np.array([*rates, counts * self.weights.sum() / (weights.sum() or 1)])
+        return np.array([*rates, counts * total / part])
 
 
 def draw_inner_folds(group_ids: Indices, seed: int) -> Indices:

@@ -44,6 +44,16 @@ def test_rates_equal_a_loop_over_the_allowed_rows(is_in_time):
         assert counts[row] == pytest.approx(share * weights.sum())
 
 
+def test_a_level_that_lacks_a_class_has_one_rate_for_it_in_folds_and_in_predict():
+    rows = np.arange(300)
+    codes, y = rows // 150, np.where(rows >= 290, 2, rows % 2)
+    counter = RateCounter(y, np.ones(300), np.arange(3), rows % 5)
+    in_folds = counter.cross_fit(codes, 2, train=rows[rows % 3 > 0])
+    smoothed_over_share = 10 / (150 + 10)
+    assert counter.table(codes, 2)[2, 0] == pytest.approx(np.log(smoothed_over_share))
+    assert_allclose(in_folds[2, :150], np.log(smoothed_over_share))
+
+
 @pytest.mark.parametrize("cv", ["auto", TimeSeriesSplit(3)])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_thousand_levels_are_told_apart(n_classes, cv):
