@@ -69,8 +69,8 @@ def _as_table(X: Data) -> Data:
     X = unmask(X)
     if type(X).__name__ == "LazyFrame" or nw.dependencies.is_dask_dataframe(X):
         raise TypeError(
-            "X must be in memory; got a lazy frame. Collect it first, or score a Dask "
-            "frame with its map_partitions method."
+            "X must be in memory; got a lazy frame. Collect it first, or give a Dask "
+            "frame to adacost.dask.fit or adacost.dask.predict."
         )
     # In a list of rows, NumPy would turn the numbers beside any text into text.
     has_text = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"

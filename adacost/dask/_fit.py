@@ -20,6 +20,7 @@ from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._estimators.wrapping import is_routing, make_fitter, wrapped_estimator
 from adacost._fit.fit_params import weight_keyword
+from adacost._fit.folds import split_requests
 from adacost._utils.classifiers import nested_models, unwrap
 from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, Data, Estimator
@@ -102,6 +103,7 @@ DecisionPolicy
     check_number("max_rows", max_rows, 1, integer=True)
     data = Partitions(X, y, sample_weight, progress)
     model = clone(estimator)
+    _check_needs_no_groups(model)
     seed = _draw_seed(model, random_state)
     reserved = _RESERVED_SHARE if _certifies(model) else 0
     census = take_census(data, min(max_rows, PILOT_ROWS), reserved, seed)
@@ -165,6 +167,23 @@ def _certifies(model: Estimator) -> bool:
     return isinstance(model, ThresholdTunedClassifier) and model.confidence is not None
 
 
+def _splitters(model: Estimator) -> Iterator[Any]:
+    """Yield the ``cv`` of each model that is yet to be fitted."""
+    for each in nested_models(model):
+        if isinstance(each, FrozenEstimator):
+            return
+        yield getattr(each, "cv", None)
+
+
+def _check_needs_no_groups(model: Estimator) -> None:
+    for cv in _splitters(model):
+        if "groups" in split_requests(cv):
+            raise ValueError(
+                f"cv must need no groups, as adacost.dask.fit takes none; got "
+                f"{type(cv).__name__}. Give a number of folds, or fit in memory."
+            )
+
+
 def _check_can_sample(model: Estimator, census: Census, max_rows: int) -> None:
     if max_rows < (least := _LEAST_ROWS_PER_CLASS * len(census.classes)):
         raise ValueError(
@@ -181,10 +200,7 @@ def _check_can_sample(model: Estimator, census: Census, max_rows: int) -> None:
             f"Each class needs some weight; sample_weight is zero for all rows of "
             f"{census.classes.item(census.totals.argmin())!r}. Drop those rows."
         )
-    for each in nested_models(model):
-        if isinstance(each, FrozenEstimator):
-            break
-        cv = getattr(each, "cv", None)
+    for cv in _splitters(model):
         if isinstance(cv, Iterable | PredefinedSplit) and not isinstance(cv, str):
             raise ValueError(
                 f"cv must be a number of folds or a splitter, as positions of rows do "

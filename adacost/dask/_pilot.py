@@ -15,7 +15,7 @@ from adacost.dask._census import Census, Rows
 
 PILOT_ROWS = 30_000
 # A row's interest is at least this, so that no weight is far above its class's mean,
-FLOOR = 0.3
+FLOOR = 0.6
 # and at most this, so that most rows can be passed over without being scored.
 CEILING = 8.0
 # A class with fewer rows than this gives them all to the pilot's fit.

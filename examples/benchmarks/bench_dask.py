@@ -205,7 +205,7 @@ def main():
     job = jobs.add_parser("savings", help="a tenth of the rows against all")
     job.add_argument("folder", nargs="?", type=Path, help="holds the data files")
     job.add_argument("--tasks", nargs="+", default=LARGE_TASKS)
-    job.add_argument("--seeds", type=int, default=5)
+    job.add_argument("--seeds", type=int, default=10)
     job.set_defaults(run=savings)
     for name, run, rows, memory in [
         ("scale", scale, [25, 100], "1GB"),

@@ -16,7 +16,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import PredefinedSplit
+from sklearn.model_selection import GroupKFold, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
 
 import adacost.dask
@@ -111,7 +111,7 @@ def test_the_sample_favours_what_teaches_and_its_sums_are_right(payments, spread
     assert_allclose(rows.groupby("label")["weight"].sum(), totals)
     ok, all_ok = (table[table["label"] == "ok"] for table in (rows, payments))
     assert len(rows) - len(ok) > 0.9 * totals["fraud"]
-    assert ok["risk"].mean() > all_ok["risk"].mean() + 0.4
+    assert ok["risk"].mean() > all_ok["risk"].mean() + 0.25
     assert np.average(ok["risk"], weights=ok["weight"]) == pytest.approx(
         all_ok["risk"].mean(), abs=0.1
     )
@@ -304,6 +304,7 @@ def test_bad_input_is_refused(payments, spread):
         ("zero for every row", booster(), X, y, 0 * ones),
         ("zero for all rows of 'fraud'", booster(), X, y, (y == "ok").astype(float)),
         ("positions of rows", booster(cv=PredefinedSplit([0, 1] * 1500)), X, y),
+        ("no groups", DecisionPolicy(booster(cv=GroupKFold())), X, y),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             fit(estimator, *data)

@@ -61,7 +61,7 @@ def test_a_model_scores_a_partitioned_frame_with_an_empty_part():
 
     decisions = parts.map_partitions(decide, meta=(None, int)).compute()
     assert_array_equal(decisions, model.predict(TABLE[1000:]))
-    with pytest.raises(TypeError, match="map_partitions"):
+    with pytest.raises(TypeError, match=r"adacost\.dask\.predict"):
         model.predict(parts)
 
 
