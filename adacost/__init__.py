@@ -6,6 +6,7 @@ from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.minimum_cost import MinimumCostClassifier
 from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
+from adacost._utils.pickling import publish
 
 __version__ = "0.2.0"
 
@@ -17,3 +18,4 @@ __all__ = [
     "MinimumCostClassifier",
     "ThresholdTunedClassifier",
 ]
+publish(globals())

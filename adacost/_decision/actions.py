@@ -13,7 +13,7 @@ from adacost._decision.cells import (
     reads_x,
     warn_of_negative_amounts,
 )
-from adacost._utils.pickling import SavedAsBuiltins, exported_from
+from adacost._utils.pickling import SavedAsBuiltins
 from adacost._utils.typing import Array, Data, Floats, Label
 from adacost._utils.validation import (
     check_labels,
@@ -23,7 +23,6 @@ from adacost._utils.validation import (
 )
 
 
-@exported_from("adacost")
 @dataclass(frozen=True)
 class ActionCosts(SavedAsBuiltins):
     """The cost of each action that can be taken on a row, given its true label.

@@ -1,7 +1,6 @@
 """Reading the cells of a cost matrix: numbers, columns of X and functions of X."""
 
 import math
-import warnings
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, TypeAlias
@@ -9,6 +8,7 @@ from typing import Any, TypeAlias
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from adacost._utils import warn
 from adacost._utils.records import Records, is_records
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, Data, Floats
@@ -58,11 +58,9 @@ def _describe_cell(name: str, cell: Cell) -> str:
 
 def warn_of_negative_amounts(name: str, cell: Cell, amounts: Floats) -> None:
     """Warn that amounts which should be losses look as if they had been scaled."""
-    warnings.warn(
+    warn.of_costs(
         f"{_describe_cell(name, cell)} has negative amounts, down to "
-        f"{amounts.min():.3g}, so some mistakes count as gains. {_WRAP_THE_PIPELINE}",
-        UserWarning,
-        stacklevel=2,
+        f"{amounts.min():.3g}, so some mistakes count as gains. {_WRAP_THE_PIPELINE}"
     )
 
 

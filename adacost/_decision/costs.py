@@ -1,6 +1,5 @@
 """The one resolver that turns every way of stating costs into numbers."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +17,7 @@ from adacost._decision.cells import (
     reads_x,
     warn_of_negative_amounts,
 )
-from adacost._utils.pickling import exported_from
+from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label
 from adacost._utils.validation import (
     check_labels,
@@ -38,7 +37,6 @@ _ONE = _Unstated(1)
 _PLACES = [(0, 0), (0, 1), (1, 0), (1, 1)]
 
 
-@exported_from("adacost")
 @dataclass(frozen=True)
 class BinaryCosts:
     """The cost of each of the four outcomes of a yes-or-no decision.
@@ -91,13 +89,11 @@ class BinaryCosts:
         for name in unstated:
             object.__setattr__(self, name, 1)
         if unstated and _states_amounts(cells):
-            warnings.warn(
+            warn.of_costs(
                 f"BinaryCosts leaves {' and '.join(unstated)} at the default of 1, "
                 f"while its other cells look like amounts of money. Write "
                 f"{unstated[0]}=0 if that mistake costs nothing more, or "
-                f"{unstated[0]}=1 to confirm.",
-                UserWarning,
-                stacklevel=3,
+                f"{unstated[0]}=1 to confirm."
             )
 
 

@@ -1,12 +1,12 @@
 """Checks on what a sweep is given: scores, cut-offs, the positive class and costs."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from adacost._decision.costs import BinaryCosts, costs_by_prediction, resolve_costs
+from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label
 from adacost._utils.validation import as_array, as_floats, find_label
 
@@ -22,11 +22,9 @@ def check_scores(y_score: Data, n_rows: int) -> Floats:
         )
     may_be_rounded = given.dtype.kind in "iuO" and np.abs(scores).max() >= 2**53
     if may_be_rounded and len(np.unique(scores)) < len(set(given.ravel().tolist())):
-        warnings.warn(
+        warn.of_input(
             "y_score has integers above 2**53 that become equal as floats, so their "
-            "rows count as tied. Subtract the smallest score first, or pass ranks.",
-            UserWarning,
-            stacklevel=2,
+            "rows count as tied. Subtract the smallest score first, or pass ranks."
         )
     return scores.ravel()
 

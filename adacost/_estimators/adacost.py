@@ -1,10 +1,8 @@
 """Cost-sensitive boosting as a scikit-learn classifier."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -32,15 +30,10 @@ from adacost._model.margins import calibrate, to_probabilities
 from adacost._model.migration import State
 from adacost._model.tree_view import HistogramTree
 from adacost._utils import validation as checks
-from adacost._utils.pickling import exported_from
 from adacost._utils.rows import warn_if_misaligned
-from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Self
 
 
-@exported_from("adacost")
 class AdaCostClassifier(LeastCostMixin, BaseCostEstimator):
     """Boosting that knows what mistakes cost, and predicts the cheapest class.
 

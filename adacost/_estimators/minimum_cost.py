@@ -1,8 +1,6 @@
 """Least-cost decisions around any classifier."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags
@@ -20,15 +18,10 @@ from adacost._estimators.wrapping import (
 from adacost._fit.folds import warn_if_small_validation_set
 from adacost._fit.score_calibration import fit_score_calibration, trust_probabilities
 from adacost._utils.classifiers import class_scores
-from adacost._utils.pickling import exported_from
-from adacost._utils.typing import CostSpec, Data, Estimator, Floats
+from adacost._utils.typing import CostSpec, Data, Estimator, Floats, Self
 from adacost._utils.validation import check_choice
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
-
-@exported_from("adacost")
 class MinimumCostClassifier(MetaEstimatorMixin, LeastCostMixin, BaseCostEstimator):
     """Make any classifier or pipeline predict the class that costs the least.
 

@@ -1,9 +1,7 @@
 """Least-cost actions around any classifier, within limits on each action."""
 
-from __future__ import annotations
-
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
@@ -40,17 +38,12 @@ from adacost._estimators.wrapping import (
 from adacost._fit.calibration_check import warn_if_miscalibrated
 from adacost._fit.training_data import TrainingData
 from adacost._utils.classifiers import class_scores, find_response_method
-from adacost._utils.pickling import exported_from
 from adacost._utils.rows import HeldOut, held_out_weights, take_rows
-from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label, Self
 from adacost._utils.validation import as_row_counts
 from adacost.metrics import CostScorer
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
-
-@exported_from("adacost")
 class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
     """Take the action of least expected cost on each row, within limits on each.
 
@@ -209,7 +202,7 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
             self.shadow_prices_ = {action: prices[action] for action in capacity}
         return self
 
-    def _resolved(self) -> DecisionPolicy:
+    def _resolved(self) -> Self:
         """Return this policy, with the default estimator in place of None."""
         if self.estimator is not None:
             return self

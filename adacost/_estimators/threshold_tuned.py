@@ -1,11 +1,9 @@
 """A binary classifier whose cut-off is tuned for a metric, for money or to limits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import update_wrapper
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin
@@ -39,7 +37,6 @@ from adacost._fit.threshold.user_objective import (
 )
 from adacost._fit.training_data import TrainingData
 from adacost._utils.classifiers import RESPONSE_METHODS, class_scores
-from adacost._utils.pickling import exported_from
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import (
     Array,
@@ -48,6 +45,7 @@ from adacost._utils.typing import (
     Estimator,
     Floats,
     Label,
+    Self,
 )
 from adacost._utils.validation import (
     check_choice,
@@ -56,9 +54,6 @@ from adacost._utils.validation import (
     require_two_classes,
 )
 from adacost.metrics import CostScorer
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class _IfProbability:
@@ -86,7 +81,6 @@ class _IfProbability:
         return MethodType(self._method, tuner)
 
 
-@exported_from("adacost")
 class ThresholdTunedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseCostEstimator):
     """Give a binary classifier the cut-off that is best for a metric or for money.
 

@@ -1,6 +1,5 @@
 """What the estimators that wrap another share: its parameters, routing and tags."""
 
-import warnings
 from copy import copy
 from typing import Any
 
@@ -21,6 +20,7 @@ from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.fit_params import unrouted_fit_params
 from adacost._fit.folds import split_requests
 from adacost._fit.training_data import read_training_data
+from adacost._utils import warn
 from adacost._utils.classifiers import (
     check_classifier,
     find_response_method,
@@ -122,12 +122,10 @@ def warn_if_costs_ignored(wrapper: Estimator, instead: str, confirm: str) -> Non
             remedy = "Write fit(X, y, sample_cost=...)"
         else:
             continue
-        warnings.warn(
+        warn.of_costs(
             f"{type(wrapper).__name__} has no costs and does not use those of the "
             f"{type(model).__name__} inside it, so {instead}. {remedy} to decide by "
-            f"them, or set {confirm} to confirm.",
-            UserWarning,
-            stacklevel=3,
+            f"them, or set {confirm} to confirm."
         )
         return
 

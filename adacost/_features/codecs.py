@@ -4,7 +4,6 @@ A codec's ``read`` gives one value per row: a number, with NaN for a missing one
 code of a level. Its ``expand`` turns those values into its ``n_features`` features.
 """
 
-import warnings
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +16,7 @@ from adacost._features.dates import (
     read_durations,
 )
 from adacost._features.levels import MISSING, UNSEEN, Levels
+from adacost._utils import warn
 from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Floats, Indices
 
@@ -70,12 +70,10 @@ class Dates(NamedTuple):
         seconds, is_zoned = read_dates(column)
         if is_zoned != self.is_zoned and not np.isnan(seconds).all():
             had, has = ("no", "one") if is_zoned else ("a", "none")
-            warnings.warn(
+            warn.of_drift(
                 f"{column.title} had {had} time zone in fit, and now has {has}. Dates "
                 f"without a zone are read as UTC, so local times would be shifted. "
-                f"Give both tables a zone, or neither.",
-                UserWarning,
-                stacklevel=2,
+                f"Give both tables a zone, or neither."
             )
         return seconds
 

@@ -1,7 +1,6 @@
 """Choosing each column's codec from the training rows."""
 
 import datetime
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +42,7 @@ from adacost._features.suspects import (
     warn_of_text,
 )
 from adacost._features.tables import is_numeric, read_columns
+from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Features, Floats, Indices
 
 MAX_LEVELS = 1_000_000
@@ -325,11 +325,9 @@ def _fit_numbers(column: Column) -> Numbers:
         return Numbers()
     origin = min(integers)
     if len({float(number - origin) for number in integers}) < len(integers):
-        warnings.warn(
+        warn.of_input(
             f"{column.title} holds integers from {origin} to {max(integers)}, some of "
             f"which are too close to tell apart as floats (past 2**53). If they are "
-            f"codes, name it in categorical_features.",
-            UserWarning,
-            stacklevel=2,
+            f"codes, name it in categorical_features."
         )
     return Numbers(origin)

@@ -1,6 +1,5 @@
 """Warning of far more *gaps*, missing values or unseen levels, than fit."""
 
-import warnings
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from scipy.special import bdtrc
 from adacost._features.codecs import Categories, Codec, Rates
 from adacost._features.columns import Column
 from adacost._features.levels import MISSING, UNSEEN
+from adacost._utils import warn
 from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Array, Floats
 
@@ -52,22 +52,18 @@ def warn_of_gaps(
     """Warn of a column that a changed or broken feed has probably filled."""
     missing, unseen = gap_shares(codec, values)
     if _is_far_above(missing, expected[0], len(values)):
-        warnings.warn(
+        warn.of_drift(
             f"{column.title} is missing in {missing:.0%} of these rows, against "
             f"{expected[0]:.0%} in fit. The model reads meaning into a missing value, "
-            f"so its decisions may shift. Check the source of this column.",
-            UserWarning,
-            stacklevel=2,
+            f"so its decisions may shift. Check the source of this column."
         )
     if _is_far_above(unseen, expected[1], len(values)):
         counts = Counter(column.values[values == UNSEEN].tolist())
         shown = ", ".join(f"{value!r:.40}" for value, _ in counts.most_common(3))
-        warnings.warn(
+        warn.of_drift(
             f"{column.title} has levels unseen in fit, such as {shown}, in "
             f"{unseen:.0%} of these rows; about {expected[1]:.0%} were expected. Check "
-            f"their spelling and case, or fit again on newer rows.",
-            UserWarning,
-            stacklevel=2,
+            f"their spelling and case, or fit again on newer rows."
         )
 
 

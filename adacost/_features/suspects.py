@@ -1,7 +1,6 @@
 """Warnings at ``fit`` about columns that make poor features."""
 
 import re
-import warnings
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from adacost._features.columns import Column, Distinct
 from adacost._features.dates import looks_like_date
+from adacost._utils import warn
 from adacost._utils.typing import Indices
 
 _NUMBER = re.compile(r"\s*[-+$€£]?\d[\d,. ]*(e[-+]?\d+)?%?\s*", re.IGNORECASE)
@@ -29,20 +29,16 @@ def warn_of_text(column: Column, distinct: Distinct) -> None:
     text, count = distinct.of_type(str), int(is_known.sum())
     is_guessed = not column.is_categorical and count >= _ENOUGH_TO_ORDER
     if is_guessed and (example := _example_if_nearly_all(text, _NUMBER.fullmatch)):
-        warnings.warn(
+        warn.of_input(
             f"{column.title} holds numbers as text, such as {example!r}, so they count "
             f"as categories with no order. Convert it to numbers, or {_NAME_THE_MARKS} "
-            f"If they are codes, name it in categorical_features.",
-            UserWarning,
-            stacklevel=2,
+            f"If they are codes, name it in categorical_features."
         )
     elif is_guessed and (example := _example_if_nearly_all(text, looks_like_date)):
-        warnings.warn(
+        warn.of_input(
             f"{column.title} holds dates as text, but {example!r} is no ISO 8601 date, "
             f"so they count as categories with no order. Convert it to dates, or "
-            f"{_NAME_THE_MARKS}",
-            UserWarning,
-            stacklevel=2,
+            f"{_NAME_THE_MARKS}"
         )
     elif count >= _ENOUGH_TO_JUDGE and count > 0.9 * is_known[distinct.places].sum():
         _warn_of_identifier(column, count)
@@ -66,13 +62,11 @@ def warn_of_repeated_cases(column: Column, codes: Indices, y: Indices) -> None:
     label_of_level = np.zeros(len(levels), y.dtype)
     label_of_level[inverse] = y
     if len(levels) >= _ENOUGH_TO_JUDGE and (label_of_level[inverse] == y).all():
-        warnings.warn(
+        warn.of_input(
             f"{column.title} has {len(levels):,} small levels that recur, each with "
             f"one label in all its rows. If those "
             f"are copies, or rows of one case, the model will learn them by heart. "
-            f"Pass the column as groups, or drop the copies and use sample_weight.",
-            UserWarning,
-            stacklevel=2,
+            f"Pass the column as groups, or drop the copies and use sample_weight."
         )
 
 
@@ -81,12 +75,10 @@ def warn_of_lost_levels(
 ) -> None:
     """Warn where over a tenth of the weight is in levels that get no code."""
     if lost > 0.1:
-        warnings.warn(
+        warn.of_input(
             f"{column.title} has {n_levels:,} categories, and without calibration only "
             f"the {n_kept} most common are told apart: {lost:.0%} of the rows count as "
-            f"missing. Merge categories, or set calibration='sigmoid'.",
-            UserWarning,
-            stacklevel=2,
+            f"missing. Merge categories, or set calibration='sigmoid'."
         )
 
 
@@ -104,11 +96,9 @@ def warn_of_serial_numbers(column: Column) -> None:
 
 
 def _warn_of_identifier(column: Column, count: int) -> None:
-    warnings.warn(
+    warn.of_input(
         f"{column.title} looks like an identifier: it has {count:,} distinct values in "
         f"{len(column.values):,} rows. What a model learns from one does not hold for "
         f"new rows. Drop it or name it in exclude_features; if it is a measurement, "
-        f"convert it to floats.",
-        UserWarning,
-        stacklevel=2,
+        f"convert it to floats."
     )

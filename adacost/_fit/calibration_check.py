@@ -1,10 +1,9 @@
 """Noticing probabilities that are plainly not calibrated."""
 
-import warnings
-
 import numpy as np
 from scipy.special import expit
 
+from adacost._utils import warn
 from adacost._utils.typing import Array, Floats, Indices
 
 _EDGES = expit(np.arange(-7.0, 8.0))
@@ -23,15 +22,13 @@ def warn_if_miscalibrated(
         for band in (np.zeros(len(y), np.intp), np.searchsorted(_EDGES, column)):
             if (worst := _worst_band(band, column, is_class, weights)) is None:
                 continue
-            warnings.warn(
+            warn.of_fit(
                 f"The probabilities of {name} are not calibrated, so decisions by "
                 f"expected cost will be poor: on held-out rows where it gives "
                 f"{classes.tolist()[code]!r} {worst[0]:.2%} on average, {worst[1]:.2%} "
                 f"have that label. Wrap it as MinimumCostClassifier(estimator), which "
                 f"calibrates it. Resampling, class weights and overfitting are the "
-                f"usual causes.",
-                UserWarning,
-                stacklevel=4,
+                f"usual causes."
             )
             return
 

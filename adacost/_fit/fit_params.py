@@ -1,6 +1,5 @@
 """Getting weights and groups to a wrapped estimator while metadata routing is off."""
 
-import warnings
 from typing import Any
 
 import sklearn
@@ -8,6 +7,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from adacost._fit.folds import split_requests
+from adacost._utils import warn
 from adacost._utils.classifiers import nested_models
 from adacost._utils.typing import Data, Estimator
 
@@ -24,14 +24,12 @@ def unrouted_fit_params(
             found[keyword] = sample_weight
             _warn_if_scored_unweighted(estimator)
         elif not any(name.endswith("__sample_weight") for name in params):
-            warnings.warn(
+            warn.of_input(
                 f"sample_weight cannot reach the fit of {type(estimator).__name__}, "
                 f"which names no such argument, holds a model without one, or "
                 f"resamples its rows. The model is fitted unweighted; the weights "
                 f"still apply to the held-out rows. If a model inside it takes "
-                f"weights, switch metadata routing on and request them there.",
-                UserWarning,
-                stacklevel=2,
+                f"weights, switch metadata routing on and request them there."
             )
     return found | params
 
@@ -69,15 +67,13 @@ def _warn_if_scored_unweighted(estimator: Estimator) -> None:
     for search in filter(_is_search, nested_models(estimator)):
         is_plain = weight_keyword(search) == "sample_weight"
         if not (is_plain and _SEARCH_SCORES_WITH_WEIGHTS):
-            warnings.warn(
+            warn.of_input(
                 f"{type(search).__name__} fits its candidates with sample_weight but "
                 f"scores them without, so it may pick the wrong one. Call "
                 f"sklearn.set_config(enable_metadata_routing=True), then "
                 f"set_fit_request(sample_weight=True) on the model, the same with "
                 f"False on steps that take weights, and "
-                f"set_score_request(sample_weight=True) on the search's scorer.",
-                UserWarning,
-                stacklevel=3,
+                f"set_score_request(sample_weight=True) on the search's scorer."
             )
             return
 

@@ -1,7 +1,6 @@
 """Turning a ``cv`` argument into splits that a model can be fitted and judged on."""
 
 import inspect
-import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
@@ -12,6 +11,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from adacost._fit.training_data import TrainingData
+from adacost._utils import warn
 from adacost._utils.rows import Split
 from adacost._utils.typing import Array, Floats, Indices
 from adacost._utils.validation import check_number
@@ -84,9 +84,7 @@ def _check_groups_alias(cv: Any, groups: Array | None) -> None:
     )
     if groups is None:
         raise ValueError(f"{problem}. {remedy}")
-    warnings.warn(
-        f"{problem}, so it splits by groups. {remedy}", UserWarning, stacklevel=2
-    )
+    warn.of_input(f"{problem}, so it splits by groups. {remedy}")
 
 
 def _stratified_pairs(
@@ -97,12 +95,10 @@ def _stratified_pairs(
     rarest = counts[counts > 0].min()
     if rarest < n_splits:
         fewer = int(min(n_splits, min(counts[counts > 1], default=1)))
-        warnings.warn(
+        warn.of_fit(
             f"cv={n_splits} needs {n_splits} rows of each class, and the rarest class "
             f"has {rarest}. Using {fewer} split(s); the only row of a class is both "
-            f"fitted on and judged. Expect rough estimates, or add rows of that class.",
-            UserWarning,
-            stacklevel=2,
+            f"fitted on and judged. Expect rough estimates, or add rows of that class."
         )
         n_splits = fewer
     if n_splits == 1:
@@ -142,11 +138,9 @@ def _usable_splits(splits: list[Split], y: Indices) -> list[Split]:
             f"{_how_to_hold_out_more(splits)}"
         )
     if len(usable) < len(held_out):
-        warnings.warn(
+        warn.of_fit(
             f"{len(held_out) - len(usable)} of the {len(splits)} splits of cv train on "
-            f"a single class, and are skipped.",
-            UserWarning,
-            stacklevel=2,
+            f"a single class, and are skipped."
         )
     return usable
 
@@ -161,12 +155,10 @@ def _warn_if_few_held_out(splits: list[Split], data: TrainingData) -> None:
     short = np.flatnonzero(held_out < np.minimum(_FEW_ROWS, totals / 2))
     if len(short):
         worst = short[held_out[short].argmin()]
-        warnings.warn(
+        warn.of_fit(
             f"The splits of cv hold out only {held_out[worst]} of the "
             f"{totals[worst]:,} rows of class {data.classes.tolist()[worst]!r}, too "
-            f"few to calibrate or to tune on. {_how_to_hold_out_more(splits)}",
-            UserWarning,
-            stacklevel=3,
+            f"few to calibrate or to tune on. {_how_to_hold_out_more(splits)}"
         )
 
 
@@ -176,12 +168,10 @@ def warn_if_small_validation_set(data: TrainingData) -> None:
     short = np.flatnonzero((counts > 0) & (counts < _FEW_ROWS / 2))
     if len(short):
         worst = short[counts[short].argmin()]
-        warnings.warn(
+        warn.of_fit(
             f"The frozen model is judged on only {counts[worst]} row(s) of class "
             f"{data.classes.tolist()[worst]!r}, too few to calibrate or to tune on. "
-            f"Give fit more rows of that class.",
-            UserWarning,
-            stacklevel=4,
+            f"Give fit more rows of that class."
         )
 
 

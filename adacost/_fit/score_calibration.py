@@ -1,12 +1,11 @@
 """Calibrating the scores of any classifier on held-out rows."""
 
-import warnings
-
 import numpy as np
 
 from adacost._fit.calibration import Calibrator
 from adacost._fit.training_data import TrainingData
 from adacost._model.margins import ScoreCalibration
+from adacost._utils import warn
 from adacost._utils.classifiers import find_response_method, nested_models
 from adacost._utils.rows import HeldOut, held_out_weights
 from adacost._utils.typing import Estimator, Floats, Indices
@@ -36,13 +35,11 @@ def fit_score_calibration(
     raw = ScoreCalibration(offset, sigmoids, _identity(n_classes))
     calibration = Calibrator(y, weights, n_classes).fit(raw.margins(scores)).calibration
     if calibration[0] == 0:
-        warnings.warn(
+        warn.of_fit(
             f"The scores of {type(model).__name__} are no better than chance on the "
             f"held-out rows, so every row gets the classes' shares as its "
             f"probabilities. Check the model and the labels; if the rows are sorted, "
-            f"give cv a splitter that shuffles.",
-            UserWarning,
-            stacklevel=3,
+            f"give cv a splitter that shuffles."
         )
     return raw._replace(calibration=calibration)
 

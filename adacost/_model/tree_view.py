@@ -6,13 +6,13 @@ import numpy as np
 
 from adacost._features.tables import check_table
 from adacost._model.forest import likeliest_classes
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, Data, Estimator, Floats
 
 
-@exported_from("adacost._boosting.forest")
 class HistogramTree:
     """A read-only view of one built-in tree. It takes the same X as its model."""
+
+    __module__ = "adacost._boosting.forest"  # where released pickles look for it
 
     def __init__(self, model: Estimator, index: int) -> None:
         self._model, self._index = model, index

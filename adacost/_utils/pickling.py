@@ -10,14 +10,10 @@ _RECORDS: dict[str, Any] = {}
 _KINDS: dict[Any, str] = {}
 
 
-def exported_from(module: str) -> Callable[[_Object], _Object]:
-    """Make pickles name a public class or function by its public module."""
-
-    def rename(public: _Object) -> _Object:
-        public.__module__ = module
-        return public
-
-    return rename
+def publish(namespace: dict[str, Any]) -> None:
+    """Make pickles name all that a public module exports by that module."""
+    for name in namespace["__all__"]:
+        namespace[name].__module__ = namespace["__name__"]
 
 
 def saved_as(kind: str) -> Callable[[_Object], _Object]:

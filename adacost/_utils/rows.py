@@ -1,6 +1,5 @@
 """Splits of rows, and taking rows from a user's data without changing its container."""
 
-import warnings
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import indexable
 
+from adacost._utils import warn
 from adacost._utils.typing import Data, Floats, Indices
 from adacost._utils.validation import count_rows
 
@@ -83,13 +83,11 @@ def warn_if_misaligned(**named_inputs: Any) -> None:
     ]
     for (first, index), (second, other) in combinations(indexes, 2):
         if _is_reordering(index, other):
-            warnings.warn(
+            warn.of_input(
                 f"{first} and {second} have the same index in a different order, but "
                 f"rows are matched by position. Line them up with "
                 f"{second}.loc[{first}.index], or drop the index with "
-                f"reset_index(drop=True) on both if the positions are right.",
-                UserWarning,
-                stacklevel=3,
+                f"reset_index(drop=True) on both if the positions are right."
             )
             return
 

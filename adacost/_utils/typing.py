@@ -1,8 +1,13 @@
 """Names for the types that cross module borders."""
 
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:  # Python 3.10 lacks it.
+    from typing_extensions import Self as Self
+else:
+    Self = Any
 
 # These name the dtype for the reader only: NumPy's stubs change between its releases,
 # and misjudge common calls such as a weighted ``bincount``.

@@ -1,7 +1,6 @@
 """Checks on parameters, labels and weights, made once at the public boundary."""
 
 import math
-import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -10,6 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import column_or_1d
 
+from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Floats, Indices, Label
 
 MAX_CLASSES = 1000
@@ -160,12 +160,10 @@ def _check_integers_fit(distinct: set[Any], name: str) -> None:
 def _warn_if_blank(labels: Array, name: str) -> None:
     if blank := [label for label in set(labels.tolist()) if not label.strip()]:
         rows = np.flatnonzero(np.isin(labels, blank))
-        warnings.warn(
+        warn.of_input(
             f"{name} has an empty label in {len(rows):,} row(s), first in row "
             f"{rows[0]}, and it counts as a class. Drop those rows if their label is "
-            f"missing, or give the class a name.",
-            UserWarning,
-            stacklevel=3,
+            f"missing, or give the class a name."
         )
 
 
@@ -222,12 +220,10 @@ def check_weights(
     if 1 / _MAX_WEIGHT <= (largest := weights.max()) <= _MAX_WEIGHT:
         return weights
     if reports_totals:
-        warnings.warn(
+        warn.of_input(
             f"sample_weight reaches {largest:g}, so it is rescaled to a mean of 1 to "
             f"keep its sums in range. Rates and means are unchanged, but counts and "
-            f"totals are in that unit. Rescale the weights yourself to choose another.",
-            UserWarning,
-            stacklevel=3,
+            f"totals are in that unit. Rescale the weights yourself to choose another."
         )
     return _with_mean_one(weights)
 
@@ -271,14 +267,12 @@ def _warn_if_quantity(classes: Array, counts: Indices) -> None:
     """Spot a count or an amount: it has many values, and rare ones in its tails."""
     n_rare = np.count_nonzero(counts < 5)
     if classes.dtype.kind in "iuf" and len(classes) > 30 and n_rare > len(classes) / 10:
-        warnings.warn(
+        warn.of_input(
             f"y looks like a regression target: it has {len(classes):,} different "
             f"numbers in {counts.sum():,} rows, {n_rare:,} of them in under 5 rows. "
             f"Each becomes a class, which is slow and ignores their order. Use a "
             f"regressor, or cut y into a few classes; if these are classes, give them "
-            f"as text.",
-            UserWarning,
-            stacklevel=2,
+            f"as text."
         )
 
 
@@ -318,13 +312,11 @@ def find_positive(
         share = class_weights[positive] / class_weights.sum()
         if share > 2 / 3:
             labels = classes.tolist()
-            warnings.warn(
+            warn.of_costs(
                 f"pos_label is not set, so {labels[positive]!r} is the positive class, "
                 f"yet it makes up {share:.0%} of the rows. Set "
                 f"pos_label={labels[1 - positive]!r} if the rare class is the positive "
-                f"one, or pos_label={labels[positive]!r} to confirm.",
-                UserWarning,
-                stacklevel=2,
+                f"one, or pos_label={labels[positive]!r} to confirm."
             )
     return positive
 

@@ -22,7 +22,6 @@ from adacost._estimators.wrapping import is_routing, make_fitter, wrapped_estima
 from adacost._fit.fit_params import weight_keyword
 from adacost._fit.folds import split_requests
 from adacost._utils.classifiers import nested_models, unwrap
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, Data, Estimator
 from adacost._utils.validation import check_number
 from adacost.dask._census import Census, Rows, join, take_census
@@ -38,7 +37,6 @@ _LEAST_ROWS_PER_CLASS = 100
 _RESERVED_SHARE = 0.2
 
 
-@exported_from("adacost.dask")
 def fit(
     estimator: Estimator,
     X: Data,

@@ -16,7 +16,6 @@ from adacost._decision.costs import costs_by_prediction, depends_on_x, resolve_c
 from adacost._decision.sweep_inputs import pos_label_of
 from adacost._estimators.own_costs import inherited_costs
 from adacost._estimators.policy import DecisionPolicy
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
 from adacost._utils.validation import check_choice
 from adacost.dask._partitions import (
@@ -36,7 +35,6 @@ _METHODS = (
 )
 
 
-@exported_from("adacost.dask")
 def predict(model: Estimator, X: Data, method: str = "predict") -> Data:
     """Apply a fitted model to each partition of X, lazily.
 
@@ -109,7 +107,6 @@ def _call_on_frame(
     return pd.Series(values, X.index, dtype, name=method)
 
 
-@exported_from("adacost.dask")
 def cost_report(
     model: Estimator,
     X: Data,

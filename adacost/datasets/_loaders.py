@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from adacost._utils.extras import import_extra
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, Floats
 from adacost._utils.validation import describe_labels
 
@@ -19,7 +18,6 @@ _PAYMENT_FEATURES = ("Time", *(f"V{number}" for number in range(1, 29)), "Amount
 _GENUINE_IN_FULL_FILE = 284_315
 
 
-@exported_from("adacost.datasets")
 def load_nursery(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     """Load applications to a nursery school, 2.5% of which are very recommended.
 
@@ -66,7 +64,6 @@ def load_nursery(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     return (bunch.data, bunch.target) if return_X_y else bunch
 
 
-@exported_from("adacost.datasets")
 def load_creditcard(
     path: str | os.PathLike[str] | None = None,
     *,

@@ -1,6 +1,5 @@
 """Each column's part in each row's log-odds."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from adacost._features.tables import check_table
+from adacost._utils import warn
 from adacost._utils.nesting import Nesting, take_apart, transform
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, Data, Estimator, Features, Floats, Label
 from adacost._utils.validation import describe_labels, find_label
 from adacost.explain._pipelines import trace_columns
@@ -25,7 +24,6 @@ from adacost.explain._wrappers import (
 _NOTABLE_REMAINDER = 1e-3
 
 
-@exported_from("adacost.explain")
 @dataclass(frozen=True, eq=False, repr=False)
 class Contributions:
     """Shapley values, as :func:`contributions` returns them.
@@ -71,7 +69,6 @@ class Contributions:
         )
 
 
-@exported_from("adacost.explain")
 def contributions(model: Estimator, X: Data, background: Data = None) -> Contributions:
     """Split each row's log-odds among its columns, by exact Shapley values.
 
@@ -231,11 +228,9 @@ def _raw_values(first: Estimator, X: Data) -> Array:
 def _warn_of_remainders(remainders: Floats) -> None:
     sizes = np.abs(remainders).max(axis=0)
     if n_rows := np.count_nonzero(sizes > _NOTABLE_REMAINDER):
-        warnings.warn(
+        warn.of_fit(
             f"In {n_rows:,} row(s) the estimator's probability is so near 0 that "
             f"MinimumCostClassifier's floor under it moves the log-odds, by up to "
             f"{sizes.max():.3g}. That part belongs to no column, and is counted in "
-            f"base_values. To avoid it, calibrate the AdaCostClassifier itself.",
-            UserWarning,
-            stacklevel=3,
+            f"base_values. To avoid it, calibrate the AdaCostClassifier itself."
         )

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adacost._utils.extras import import_extra
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Data, Estimator, Label
 from adacost._utils.validation import check_number
 from adacost.explain._contributions import (
@@ -23,7 +22,6 @@ _LEAST_CONTRIBUTION = 1e-12
 _MOST_ROWS_SHOWN = 20
 
 
-@exported_from("adacost.explain")
 class Reason(NamedTuple):
     """A column that raised one row's risk.
 
@@ -52,7 +50,6 @@ class Reason(NamedTuple):
     share: float
 
 
-@exported_from("adacost.explain")
 @dataclass(frozen=True, repr=False)
 class Reasons:
     """What :func:`reasons` returns. Print it for a table, or index it by row.
@@ -126,7 +123,6 @@ class Reasons:
         return "\n".join([f"What raised the risk of {self.pos_label!r}:", *lines])
 
 
-@exported_from("adacost.explain")
 def reasons(
     model: Estimator,
     X: Data,

@@ -1,6 +1,7 @@
 """Export to ONNX. Importing this module registers the estimators with skl2onnx."""
 
 from adacost._utils.extras import import_extra
+from adacost._utils.pickling import publish
 
 for _module in ("onnx", "onnxruntime", "skl2onnx"):
     import_extra(_module, "adacost.export", "onnx")
@@ -12,3 +13,4 @@ from adacost.export._to_onnx import to_onnx  # noqa: E402
 register_converters()
 
 __all__ = ["onnx_inputs", "to_onnx"]
+publish(globals())

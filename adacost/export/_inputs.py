@@ -15,7 +15,6 @@ from adacost._features.columns import Column, find_distinct, read_numbers
 from adacost._features.dates import read_dates, read_durations
 from adacost._features.encoder import Encoder
 from adacost._features.tables import read_columns
-from adacost._utils.pickling import exported_from
 from adacost._utils.records import Records, is_records
 from adacost._utils.typing import Array, Data, Estimator
 from adacost.export._decisions import cost_columns
@@ -89,7 +88,6 @@ def _kind_of_column(column: Column) -> str:
     return {"M": "date", "m": "duration"}.get(column.values.dtype.kind, "number")
 
 
-@exported_from("adacost.export")
 def onnx_inputs(onnx_model: onnx.ModelProto, X: Data) -> dict[str, Array]:
     """Turn a table into the inputs of a model from :func:`to_onnx`.
 

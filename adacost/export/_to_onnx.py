@@ -1,7 +1,6 @@
 """Putting a model's graph together, and checking it against the model."""
 
 import json
-import warnings
 
 import numpy as np
 import onnx
@@ -10,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 import adacost
 from adacost._estimators.base import BaseCostEstimator
+from adacost._utils import warn
 from adacost._utils.classifiers import unwrap
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Data, Estimator
 from adacost.export._decisions import Output, add_outputs, describe_outputs, labels_of
 from adacost.export._graph import DOUBLE, STRING, Graph
@@ -30,7 +29,6 @@ _OPSET, _IR_VERSION = 18, 8
 _TOLERANCE = 1e-6
 
 
-@exported_from("adacost.export")
 def to_onnx(model: Estimator, X: Data = None) -> onnx.ModelProto:
     """Export a fitted model's whole rule, from raw columns to the decision, to ONNX.
 
@@ -140,11 +138,9 @@ def _warn_if_different(
     if "probabilities" in outputs:
         gap = np.abs(results[1] - model.predict_proba(X)).max()
     if n_changed or gap > _TOLERANCE:
-        warnings.warn(
+        warn.of_fit(
             f"The export differs from the model: in {n_changed} of {len(results[0])} "
             f"decisions, and by up to {gap:.1g} in a probability. Exact ties aside, "
             f"the usual cause is a step that skl2onnx converts in single precision. "
-            f"AdaCostClassifier on the raw table needs no such step.",
-            UserWarning,
-            stacklevel=3,
+            f"AdaCostClassifier on the raw table needs no such step."
         )

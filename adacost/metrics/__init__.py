@@ -1,5 +1,6 @@
 """Metrics in money, metrics of a ranking, scorers for searches, and the monitor."""
 
+from adacost._utils.pickling import publish
 from adacost.metrics._comparison import SavingsComparison, compare_savings
 from adacost.metrics._cost import cost_loss, cost_report, savings_score
 from adacost.metrics._cost_scorer import CostScorer, make_cost_scorer
@@ -44,3 +45,4 @@ __all__ = [
     "savings_score",
     "threshold_curve",
 ]
+publish(globals())

@@ -1,7 +1,6 @@
 """How sure it is that one rule saves more than another."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -9,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils import check_random_state
 
-from adacost._utils.pickling import exported_from
+from adacost._utils import warn
 from adacost._utils.typing import CostSpec, Data, Floats, Label
 from adacost._utils.validation import check_number
 from adacost.metrics._groups import read_groups
@@ -20,7 +19,6 @@ from adacost.metrics._report import format_amount, format_table, share_fault
 Intervals: TypeAlias = dict[Label, tuple[float, float]]
 
 
-@exported_from("adacost.metrics")
 @dataclass(frozen=True, eq=False, repr=False)
 class SavingsComparison:
     """What :func:`compare_savings` returns. Print it for a table.
@@ -87,7 +85,6 @@ class SavingsComparison:
         return "\n".join([*lines, self.caveat] if self.caveat else lines)
 
 
-@exported_from("adacost.metrics")
 def compare_savings(
     y_true: Data,
     predictions: Mapping[Label, Data],
@@ -191,7 +188,7 @@ def compare_savings(
         fields.append({name: (low, high) for name, (_, low, high) in by_name.items()})
     unit = "rows" if groups is None else "groups"
     if caveat := _caveat(list(predictions), paid, [baseline, *constants], unit):
-        warnings.warn(caveat, UserWarning, stacklevel=2)
+        warn.of_fit(caveat)
     fields += [confidence, caveat]
     return SavingsComparison(*fields)
 

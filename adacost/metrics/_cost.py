@@ -1,13 +1,11 @@
 """What a set of predictions costs."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
-from sklearn.exceptions import UndefinedMetricWarning
 
 from adacost._decision.sweep_inputs import pos_label_of
-from adacost._utils.pickling import exported_from
+from adacost._utils import warn
 from adacost._utils.typing import CostSpec, Data, Indices, Label
 from adacost.metrics._groups import read_groups
 from adacost.metrics._priced_rows import PricedRows, read_priced_rows
@@ -16,7 +14,6 @@ from adacost.metrics._report import CostReport, describe_baseline, savings_fault
 MAX_SEGMENTS = 10_000
 
 
-@exported_from("adacost.metrics")
 def cost_report(
     y_true: Data,
     y_pred: Data,
@@ -127,7 +124,6 @@ def _read_segments(by: Data, X: Data, n_rows: int) -> tuple[list[Label], Indices
     return names.tolist(), segment
 
 
-@exported_from("adacost.metrics")
 def cost_loss(
     y_true: Data,
     y_pred: Data,
@@ -182,7 +178,6 @@ def cost_loss(
     ).mean_cost
 
 
-@exported_from("adacost.metrics")
 def savings_score(
     y_true: Data,
     y_pred: Data,
@@ -231,12 +226,10 @@ def savings_score(
 def checked_savings(report: CostReport, remedy: str) -> float:
     """Return a report's savings, with a warning if they mean nothing."""
     if fault := savings_fault(report):
-        warnings.warn(
+        warn.of_undefined_metric(
             f"Savings are undefined, as {fault}: they are a share of the baseline's "
             f"cost, and {describe_baseline(report)} costs {report.baseline_cost:g}. "
             f"This happens where the rows have one class, or the costs include gains. "
-            f"{remedy}",
-            UndefinedMetricWarning,
-            stacklevel=3,
+            f"{remedy}"
         )
     return report.savings

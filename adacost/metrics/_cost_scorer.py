@@ -8,7 +8,6 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from adacost._decision.costs import stated_actions
 from adacost._utils.classifiers import unwrap
 from adacost._utils.nesting import transform
-from adacost._utils.pickling import exported_from
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator
 from adacost._utils.validation import (
@@ -22,7 +21,6 @@ from adacost.metrics._labels import labels_with_model
 from adacost.metrics._scorer import Scorer
 
 
-@exported_from("adacost.metrics")
 class CostScorer(Scorer):
     """The scorer that :func:`make_cost_scorer` returns.
 
@@ -98,7 +96,6 @@ class CostScorer(Scorer):
         )
 
 
-@exported_from("adacost.metrics")
 def make_cost_scorer(
     cost_matrix: CostSpec = None, *, metric: str = "savings"
 ) -> CostScorer:

@@ -5,12 +5,10 @@ from sklearn.isotonic import isotonic_regression
 
 from adacost._decision.sweep import ScoredRows, sweep
 from adacost._decision.sweep_inputs import check_thresholds
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Label
 from adacost.metrics._scored_rows import read_scored_rows
 
 
-@exported_from("adacost.metrics")
 def threshold_curve(
     y_true: Data,
     y_score: Data,
@@ -83,7 +81,6 @@ default=None
     return sweep(rows, check_thresholds(thresholds))
 
 
-@exported_from("adacost.metrics")
 def cost_curve(
     y_true: Data, y_score: Data, *, pos_label: Label = None, sample_weight: Data = None
 ) -> dict[str, Array]:

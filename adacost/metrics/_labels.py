@@ -1,6 +1,5 @@
 """Working out which classes a cost metric is about, when a batch shows only some."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from adacost._decision.costs import (
     is_labelled_frame,
     stated_actions,
 )
+from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Indices, Label
 from adacost._utils.validation import (
     MAX_CLASSES,
@@ -62,12 +62,10 @@ def _warn_if_unrelated(y_true: Array, predictions: dict[str, Array]) -> None:
     true = np.unique(y_true)
     for name, y_pred in predictions.items():
         if len(true) > 1 and not np.isin(predicted := np.unique(y_pred), true).any():
-            warnings.warn(
+            warn.of_costs(
                 f"y_true and {name} have no label in common, {describe_labels(true)} "
                 f"and {describe_labels(predicted)}, so every row counts as a mistake. "
-                f"Price actions with ActionCosts, or pass all classes as labels=[...].",
-                UserWarning,
-                stacklevel=5,
+                f"Price actions with ActionCosts, or pass all classes as labels=[...]."
             )
 
 

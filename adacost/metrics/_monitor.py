@@ -7,7 +7,6 @@ from contextlib import contextmanager
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from adacost._utils.pickling import exported_from
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
 from adacost._utils.validation import (
@@ -46,7 +45,6 @@ _NO_GAPS = (
 )
 
 
-@exported_from("adacost.metrics")
 def monitor(
     model: Estimator,
     X: Data,

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from adacost._utils.extras import import_extra
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, Floats
 from adacost.metrics._report import format_amount, format_share, format_table
 
@@ -19,7 +18,6 @@ _HEADINGS = {
 _LIMITED_RATES = ("precision", "recall", "fpr")
 
 
-@exported_from("adacost.metrics")
 class Alarm(NamedTuple):
     """Something in new rows that chance and the tolerance do not account for.
 
@@ -53,7 +51,6 @@ class Alarm(NamedTuple):
     message: str
 
 
-@exported_from("adacost.metrics")
 @dataclass(frozen=True, eq=False, repr=False)
 class MonitorReport:
     """New rows against what a model expects, as :func:`monitor` returns them.

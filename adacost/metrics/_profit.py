@@ -1,10 +1,8 @@
 """The profit of a ranking where the costs are uncertain."""
 
 import math
-import warnings
 
 import numpy as np
-from sklearn.exceptions import UndefinedMetricWarning
 
 from adacost._decision.costs import depends_on_x
 from adacost._decision.sweep import ScoredRows, sweep
@@ -13,8 +11,8 @@ from adacost._decision.sweep_inputs import (
     decision_costs,
     pos_label_of,
 )
+from adacost._utils import warn
 from adacost._utils.classifiers import class_scores, find_response_method
-from adacost._utils.pickling import exported_from
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
 from adacost._utils.validation import (
@@ -28,7 +26,6 @@ from adacost.metrics._scored_rows import OneClassError, read_scored_rows
 from adacost.metrics._scorer import Scorer
 
 
-@exported_from("adacost.metrics")
 def expected_maximum_profit(
     y_true: Data,
     y_score: Data,
@@ -88,7 +85,7 @@ def expected_maximum_profit(
     try:
         rows = read_scored_rows(labels, np.asanyarray(y_score), pos_label, weights)
     except OneClassError as error:
-        warnings.warn(str(error), UndefinedMetricWarning, stacklevel=2)
+        warn.of_undefined_metric(str(error))
         return math.nan
 
     # With the same costs on every row, the best cut-off is a corner of the ROC hull.
@@ -156,7 +153,6 @@ def _agreed_label(classes: Array, scenarios: Data, pos_label: Label) -> Label:
     return agreed_pos_label(classes, {"pos_label": pos_label} | sources)
 
 
-@exported_from("adacost.metrics")
 class ProfitScorer(Scorer):
     """The scorer that :func:`make_profit_scorer` returns.
 
@@ -211,7 +207,6 @@ class ProfitScorer(Scorer):
         )
 
 
-@exported_from("adacost.metrics")
 def make_profit_scorer(
     cost_matrices: Data, probabilities: Data = None, *, pos_label: Label = None
 ) -> ProfitScorer:

@@ -1,21 +1,18 @@
 """Metrics of a ranking: how good its best cut-off would be."""
 
 import math
-import warnings
 
 import numpy as np
 from scipy.special import betainc
-from sklearn.exceptions import UndefinedMetricWarning
 
 from adacost._decision.sweep import ROUNDING, ScoredRows, sweep
-from adacost._utils.pickling import exported_from
+from adacost._utils import warn
 from adacost._utils.typing import Data, Floats, Label
 from adacost._utils.validation import check_number
 from adacost.metrics._curves import roc_hull_edges
 from adacost.metrics._scored_rows import OneClassError, read_scored_rows
 
 
-@exported_from("adacost.metrics")
 def best_f_score(
     y_true: Data,
     y_score: Data,
@@ -61,7 +58,6 @@ def best_f_score(
     return float(np.max(hits / (hits + beta**2 * curve["fn"] + curve["fp"])))
 
 
-@exported_from("adacost.metrics")
 def recall_at_precision(
     y_true: Data,
     y_score: Data,
@@ -101,7 +97,6 @@ def recall_at_precision(
     return float(curve["recall"][allowed].max(initial=0))
 
 
-@exported_from("adacost.metrics")
 def precision_at_recall(
     y_true: Data,
     y_score: Data,
@@ -141,7 +136,6 @@ def precision_at_recall(
     return float(np.nanmax(curve["precision"][allowed]))
 
 
-@exported_from("adacost.metrics")
 def h_measure(
     y_true: Data,
     y_score: Data,
@@ -208,7 +202,5 @@ def _read_or_warn(
     try:
         return read_scored_rows(y_true, y_score, pos_label, sample_weight)
     except OneClassError as error:
-        warnings.warn(
-            f"The metric is undefined. {error}", UndefinedMetricWarning, stacklevel=3
-        )
+        warn.of_undefined_metric(f"The metric is undefined. {error}")
         return None

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from adacost._utils.classifiers import class_scores, find_response_method
-from adacost._utils.pickling import exported_from
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Data, Estimator, Label
 from adacost._utils.validation import (
@@ -32,7 +31,6 @@ RANKING_METRICS: dict[str, Callable[..., float]] = {
 }
 
 
-@exported_from("adacost.metrics")
 class RankingScorer(Scorer):
     """The scorer that :func:`make_ranking_scorer` returns.
 
@@ -86,7 +84,6 @@ class RankingScorer(Scorer):
         )
 
 
-@exported_from("adacost.metrics")
 def make_ranking_scorer(
     metric: str, *, pos_label: Label = None, **options: Any
 ) -> RankingScorer:

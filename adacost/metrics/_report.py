@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from adacost._utils.extras import import_extra
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, Floats, Label
 
 
-@exported_from("adacost.metrics")
 @dataclass(frozen=True, eq=False, repr=False)
 class CostReport:
     """Where the money went, as :func:`cost_report` returns it. Print it for a table.

@@ -1,15 +1,11 @@
 """What every scorer of this package shares: its side of metadata routing."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from adacost._utils.pickling import SavedAsBuiltins
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from adacost._utils.typing import Self
 
 
 class Scorer(SavedAsBuiltins):

@@ -1,5 +1,6 @@
 """Displays in scikit-learn's convention. matplotlib is imported on first drawing."""
 
+from adacost._utils.pickling import publish
 from adacost.plot._capacity_curve import CapacityCurveDisplay
 from adacost.plot._contributions import ContributionDisplay
 from adacost.plot._cost_curve import CostCurveDisplay
@@ -15,3 +16,4 @@ __all__ = [
     "MonitorDisplay",
     "ThresholdCurveDisplay",
 ]
+publish(globals())

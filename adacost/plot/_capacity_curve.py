@@ -9,7 +9,6 @@ import numpy as np
 from adacost._decision.actions import find_action
 from adacost._decision.capacity import capacity_curve, read_shares
 from adacost._estimators.policy import DecisionPolicy
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, Data, Estimator, Label
 from adacost._utils.validation import check_number
 from adacost.metrics._priced_rows import read_priced_rows
@@ -18,7 +17,6 @@ from adacost.plot._drawing import Axes, get_axes, line_style, literal
 from adacost.plot._models import as_received, deciding_model
 
 
-@exported_from("adacost.plot")
 class CapacityCurveDisplay:
     """The money saved against one action's capacity, whose slope is the shadow price.
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
-from adacost._utils.pickling import exported_from
 from adacost._utils.rows import take_rows
 from adacost._utils.typing import Data, Estimator, Label
 from adacost._utils.validation import check_number, count_rows
@@ -23,7 +22,6 @@ from adacost.plot._drawing import Axes, get_axes, literal
 _LONGEST_VALUE = 30
 
 
-@exported_from("adacost.plot")
 class ContributionDisplay:
     """A waterfall of what each column adds to one row's log-odds.
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, Data, Estimator, Label
 from adacost._utils.validation import (
     check_labels,
@@ -30,7 +29,6 @@ _RATIO_AXIS = "adacost-ratios"
 _TICK_GAP = 0.08
 
 
-@exported_from("adacost.plot")
 class CostCurveDisplay:
     """The cost of a model's best cut-off, under every ratio of costs.
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from adacost._decision.costs import BinaryCosts
 from adacost._estimators.policy import DecisionPolicy
-from adacost._utils.pickling import exported_from
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import CostSpec, Data, Estimator
 from adacost._utils.validation import check_labels
@@ -31,7 +30,6 @@ from adacost.plot._models import (
 )
 
 
-@exported_from("adacost.plot")
 class CostMatrixDisplay:
     """The confusion matrix in counts and in money, coloured by the money.
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, Data, Estimator
 from adacost.metrics._monitor import monitor
 from adacost.metrics._monitor_report import MonitorReport
@@ -15,7 +14,6 @@ from adacost.plot._drawing import Axes, get_axes, line_style, literal
 _MOST_TICKS = 8
 
 
-@exported_from("adacost.plot")
 class MonitorDisplay:
     """The cost per row in each period: expected, with its range, and realised.
 

@@ -15,7 +15,6 @@ from adacost._decision.sweep_inputs import (
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._fit.threshold.search import Constraints, find_best_cut
 from adacost._utils.classifiers import unwrap
-from adacost._utils.pickling import exported_from
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Label
 from adacost._utils.validation import check_weights
 from adacost.metrics._scored_rows import read_scored_rows
@@ -45,7 +44,6 @@ from adacost.plot._threshold_metrics import (
 _OBJECTIVES = {"savings": "savings", "cost": "neg_cost", "f1": "f1"}
 
 
-@exported_from("adacost.plot")
 class ThresholdCurveDisplay:
     """Metrics or money against the cut-off, with the model's rule and the best marked.
 

@@ -1,7 +1,6 @@
 """How far the best cut-off would move on another sample of held-out rows."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -22,6 +21,7 @@ from adacost._fit.threshold.user_objective import (
     describe,
     is_exact,
 )
+from adacost._utils import warn
 from adacost._utils.pickling import saved_as
 from adacost._utils.rows import take_metadata
 from adacost._utils.typing import Array, Indices
@@ -82,11 +82,9 @@ def threshold_interval(
             f"cut-off within the limits. Hold out more rows, or loosen the limits."
         )
     if n_units < _FEW_UNITS:
-        warnings.warn(
+        warn.of_fit(
             f"threshold_interval_ resamples only {n_units} groups or rows, so it is "
-            f"probably too narrow. Hold out {_FEW_UNITS} or more.",
-            UserWarning,
-            stacklevel=4,
+            f"probably too narrow. Hold out {_FEW_UNITS} or more."
         )
     low, high = np.quantile(found, [0.025, 0.975])
     return min(float(low), threshold), max(float(high), threshold)
@@ -126,7 +124,5 @@ def _can_resample(tuning: Tuning, threshold: float, score: float) -> bool:
 
 
 def _undefined(reason: str) -> tuple[float, float]:
-    warnings.warn(
-        f"threshold_interval_ is undefined: {reason}", UserWarning, stacklevel=5
-    )
+    warn.of_fit(f"threshold_interval_ is undefined: {reason}")
     return math.nan, math.nan

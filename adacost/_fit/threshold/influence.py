@@ -1,7 +1,5 @@
 """Noticing when a few outsized rows have chosen the cut-off for all the others."""
 
-import warnings
-
 import numpy as np
 
 from adacost._decision.sweep import ScoredRows
@@ -12,6 +10,7 @@ from adacost._fit.threshold.search import (
     UndefinedObjectiveError,
     find_best_cut,
 )
+from adacost._utils import warn
 from adacost._utils.typing import Floats, Indices
 
 _MAX_OUTSIZED = 5
@@ -52,14 +51,12 @@ def warn_if_few_rows_decide(
     without = curve["threshold"][best]
     alerts = [np.count_nonzero(others.scores > cut) for cut in (threshold, without)]
     if max(alerts) > _ALERT_FACTOR * min(alerts):
-        warnings.warn(
+        warn.of_fit(
             f"The cut-off is decided by the row(s) at {sorted(outsized.tolist())}, "
             f"whose {cause} outweigh the rest of their class: it is {threshold:.3g} "
             f"with them and {without:.3g} without, which flags {alerts[1]:,} of the "
             f"other held-out rows in place of {alerts[0]:,}. Check or cap their "
-            f"values. MinimumCostClassifier decides each row by its own costs.",
-            UserWarning,
-            stacklevel=4,
+            f"values. MinimumCostClassifier decides each row by its own costs."
         )
 
 

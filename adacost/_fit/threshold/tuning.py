@@ -1,6 +1,5 @@
 """Fitting an estimator, and choosing its cut-off on held-out rows."""
 
-import warnings
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from adacost._fit.threshold.user_objective import (
     is_exact,
     is_scorer,
 )
+from adacost._utils import warn
 from adacost._utils.rows import Split, take_metadata, take_rows
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
 
@@ -100,13 +100,11 @@ def _ask_for_pos_label(
         all_flagged, none_flagged = (objective(np.full(n_rows, f)) for f in (1, 0))
         if not (none_flagged > 0 and (all_flagged == 0 or np.isnan(all_flagged))):
             return
-    warnings.warn(
+    warn.of_costs(
         f"pos_label is not set and cannot be read from scoring, which may be about "
         f"{negative!r}, while {positive!r} is the positive class for "
         f"{' and '.join(limits)}. Set pos_label={negative!r}, or "
-        f"pos_label={positive!r} to confirm.",
-        UserWarning,
-        stacklevel=4,
+        f"pos_label={positive!r} to confirm."
     )
 
 
@@ -130,11 +128,9 @@ def _check_rows_count_alike(
     ):
         raise ValueError(f"{problem}. {remedy}")
     # The user's own split may set an unweighted sample aside on purpose.
-    warnings.warn(
+    warn.of_fit(
         f"{problem} outside the held-out rows. The guarantee holds only if new rows "
-        f"are like the held-out ones. {remedy}",
-        UserWarning,
-        stacklevel=4,
+        f"are like the held-out ones. {remedy}"
     )
 
 
@@ -162,21 +158,17 @@ def _units(groups: Data, n_rows: int) -> Indices:
 
 def _warn_if_dependent(units: Indices) -> None:
     if (n_units := len(np.unique(units))) < len(units):
-        warnings.warn(
+        warn.of_fit(
             f"confidence treats the {len(units):,} held-out rows as independent, but "
             f"they come from {n_units:,} groups. If the rows of a group are alike, the "
-            f"limits will fail more often than stated; certify on one row per group.",
-            UserWarning,
-            stacklevel=4,
+            f"limits will fail more often than stated; certify on one row per group."
         )
 
 
 def _warn_if_constant(objective: Floats, scoring: Scoring) -> None:
     if len(objective) > 1 and objective.min() == objective.max():
-        warnings.warn(
+        warn.of_fit(
             f"scoring={describe(scoring)} is {objective[0]:g} at every cut-off tried, "
             f"so it cannot choose one. Check that it depends on the predictions, and "
-            f"that the model's scores vary across the thresholds.",
-            UserWarning,
-            stacklevel=4,
+            f"that the model's scores vary across the thresholds."
         )

@@ -1,0 +1,36 @@
+"""The categories of this package's warnings, for ``warnings.filterwarnings``."""
+
+from sklearn import exceptions
+
+__all__ = [
+    "AdaCostWarning",
+    "CostWarning",
+    "DriftWarning",
+    "FitWarning",
+    "InputWarning",
+    "UndefinedMetricWarning",
+]
+
+
+class AdaCostWarning(UserWarning):
+    """The base of all of this package's warnings."""
+
+
+class InputWarning(AdaCostWarning):
+    """A column, the labels, the weights or an argument is probably not as meant."""
+
+
+class CostWarning(AdaCostWarning):
+    """The costs, the positive class or the baseline are probably not as meant."""
+
+
+class FitWarning(AdaCostWarning):
+    """A model, an interval or an export is less reliable than it looks."""
+
+
+class DriftWarning(AdaCostWarning):
+    """New rows are unlike those that the model was fitted on."""
+
+
+class UndefinedMetricWarning(AdaCostWarning, exceptions.UndefinedMetricWarning):
+    """A metric has no value on these rows. Filters for scikit-learn's match it too."""
