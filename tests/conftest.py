@@ -1,7 +1,23 @@
 """What tests of several layers share."""
 
+import subprocess
+import sys
+
 import pytest
 from distributed import Client, LocalCluster
+
+WARM_UP = """
+import numpy as np, adacost
+X = np.random.default_rng(0).normal(size=(300, 3))
+y = X[:, 0] > 1
+adacost.AdaCostClassifier(n_estimators=2, cv=2).fit(X, y).predict(X)
+"""
+
+
+def pytest_configure(config):
+    """Fill numba's cache before pytest-xdist's workers would each compile it all."""
+    if config.getoption("numprocesses", 0) and not hasattr(config, "workerinput"):
+        subprocess.run([sys.executable, "-c", WARM_UP], check=True)
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +37,8 @@ def client(cluster):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep the tests that need the cluster in one pytest-xdist process."""
+    """Keep the tests that need the cluster in one process, among the slow ones."""
     for item in items:
         if "cluster" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.xdist_group("cluster"))
+            item.add_marker(pytest.mark.slow)

@@ -12,6 +12,7 @@ SCRIPT = str(Path(__file__).parents[1] / "examples" / "boosting" / "plot_fraud.p
 
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+@pytest.mark.slow
 def test_the_figures_bear_out_the_conclusion(monkeypatch, capsys):
     matplotlib.use("agg")
     monkeypatch.setattr(sys, "argv", [SCRIPT])

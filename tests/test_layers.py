@@ -1,4 +1,4 @@
-"""Imports point only down the list of layers."""
+"""Imports point only down the layers, and outer layers read only decision records."""
 
 import ast
 from pathlib import Path
@@ -8,7 +8,7 @@ import adacost
 PACKAGE = Path(adacost.__file__).parent
 PRIVATE = ["_utils", "_tree", "_features", "_decision", "_model", "_boosting", "_fit"]
 PUBLIC = ["datasets", "explain", "export", "dask", "plot"]
-LAYERS = [*PRIVATE, "metrics", "_estimators", *PUBLIC]
+LAYERS = ["exceptions", *PRIVATE, "metrics", "_estimators", *PUBLIC]
 
 
 def layers_imported_by(path):
@@ -33,3 +33,41 @@ def test_every_module_is_in_a_layer_and_imports_only_downward():
 def test_features_know_nothing_of_trees():
     for path in (PACKAGE / "_features").glob("*.py"):
         assert "_tree" not in layers_imported_by(path), path
+
+
+# What a decision record holds, under the names that the estimators give it.
+RECORDED = {"actions_", "best_threshold_", "capacity", "pos_label_", "shadow_prices_"}
+OWN_OBJECTS = {"self", "cls", "display", "report"}
+NAMED_TUPLE = {"_asdict", "_fields", "_replace"}
+
+
+def attributes_read_from_others(source):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Attribute):
+            if ast.unparse(node.value) not in OWN_OBJECTS:
+                yield node.attr
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("attr"):
+            yield from (arg.value for arg in node.args[1:2] if hasattr(arg, "value"))
+
+
+def trespasses(source):
+    names = {n for n in attributes_read_from_others(source) if isinstance(n, str)}
+    private = {name for name in names if name[0] == "_" and name[-2:] != "__"}
+    return private - NAMED_TUPLE | names & RECORDED
+
+
+def test_the_guard_sees_attributes_however_they_are_read():
+    source = "a._rule(); hasattr(a, '_tuning_'); a.b.capacity; self._own; a.classes_"
+    assert trespasses(source) == {"_rule", "_tuning_", "capacity"}
+
+
+def test_outer_layers_read_a_model_only_through_its_record():
+    for layer in ["metrics", *PUBLIC]:
+        for path in (PACKAGE / layer).rglob("*.py"):
+            assert not trespasses(path.read_text(encoding="utf-8")), path
+
+
+def test_no_module_swaps_the_filters_of_the_whole_process():
+    for path in PACKAGE.rglob("*.py"):
+        names = set(attributes_read_from_others(path.read_text(encoding="utf-8")))
+        assert not names & {"catch_warnings", "simplefilter"}, path

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any, TypeAlias
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
+from adacost._features.columns import find_distinct
+from adacost._features.tables import as_column, find_column
 from adacost._utils import warn
 from adacost._utils.records import Records, is_records
 from adacost._utils.rows import warn_if_misaligned
@@ -66,34 +67,11 @@ def warn_of_negative_amounts(name: str, cell: Cell, amounts: Floats) -> None:
 
 def read_column(X: Data, name: str) -> Array:
     """Return a column of costs, with NaN where one is missing."""
-    if nw.dependencies.is_pandas_dataframe(X) and name in X.columns:
-        # narwhals would take longer than scoring one row.
-        values = X[name].to_numpy()
-        if values.ndim == 1 and values.dtype.kind in "fiu":
-            return values
-    found = find_column(X, name, "The costs name", _PASS_THE_COLUMN)
-    if isinstance(found, np.ndarray):
-        return found
-    column = nw.from_native(found, series_only=True)
-    values = column.to_numpy()
-    if column.null_count():
-        return np.where(column.is_null().to_numpy(), np.nan, values.astype(object))
-    return values
-
-
-def find_column(X: Data, name: str, reader: str, remedy: str) -> Data:
-    """Return a data frame's own series, or an array from a list of dicts."""
-    if is_records(X):
-        return Records(X)[name]
-    if X is None:
-        found = "X is None"
-    elif not nw.dependencies.is_into_dataframe(X):
-        found = f"X ({type(X).__name__}) has no column names"
-    elif name not in (frame := nw.from_native(X, eager_only=True)).columns:
-        found = f"X has only {describe_labels(np.array(frame.columns, dtype=object))}"
-    else:
-        return frame.get_column(name).to_native()
-    raise ValueError(f"{reader} the column {name!r}, but {found}. {remedy}")
+    column = as_column(name, find_column(X, name, "The costs name", _PASS_THE_COLUMN))
+    if column.values.dtype != object:
+        return column.values
+    values, places = find_distinct(column)
+    return np.array([np.nan if v is None else v for v in values], object)[places]
 
 
 def call_on(function: Any, X: Data) -> Any:
@@ -119,7 +97,10 @@ def as_numbers(
         # NumPy would read a date or a duration as its count of ticks.
         if numbers.dtype.kind in "mMc":
             raise TypeError(f"got {numbers.dtype}")
-        numbers = numbers.astype(np.float64, copy=False)
+        # A column of a matrix is gathered once, and not by each pass over it.
+        numbers = numbers.astype(
+            np.float64, "C" if numbers.ndim == 1 else "K", copy=False
+        )
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{source} must hold only numbers, in shape {shape}: {error}. Convert or "

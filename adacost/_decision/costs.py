@@ -1,7 +1,7 @@
 """The one resolver that turns every way of stating costs into numbers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -107,6 +107,12 @@ def _states_amounts(cells: dict[str, Any]) -> bool:
 def _cells(costs: BinaryCosts) -> dict[str, Any]:
     """List the cells in the reading order of a matrix with the negative class first."""
     return {"tn": costs.tn, "fp": costs.fp, "fn": costs.fn, "tp": costs.tp}
+
+
+def with_pos_label(costs: CostSpec, label: Label) -> CostSpec:
+    """Give ``BinaryCosts`` that name no positive class this one."""
+    is_open = isinstance(costs, BinaryCosts) and costs.pos_label is None
+    return replace(costs, pos_label=label) if is_open else costs
 
 
 def depends_on_x(cost_matrix: CostSpec) -> bool:
@@ -304,6 +310,11 @@ def mean_costs(costs: Floats, y: Indices, weights: Floats) -> Floats:
         shares = of_class if of_class.any() else weights
         lines.append(np.einsum("i,ij->j", shares / shares.sum(), costs[:, true]))
     return np.array(lines)
+
+
+def class_means(options: Floats, y: Indices, weights: Floats) -> Floats:
+    """Return the mean matrix of two classes, from what ``costs_by_prediction`` gave."""
+    return np.array([np.average(options, 0, weights * (y == k)) for k in range(2)])
 
 
 def regrets(matrix: Floats) -> Floats:

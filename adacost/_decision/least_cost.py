@@ -90,6 +90,8 @@ class LeastCostRule(NamedTuple):
 
 def above_cheapest(costs: Floats) -> Floats:
     """Subtract the cheapest action's cost from every action's."""
+    if costs.shape[-1] == 2:  # A minimum along rows this short is slow.
+        return costs - np.minimum(costs[..., :1], costs[..., 1:])
     return costs - costs.min(axis=-1, keepdims=True)
 
 

@@ -166,7 +166,9 @@ default=None
     True
     """
 
-    __metadata_request__fit = {"sample_cost": True, "groups": True}  # noqa: RUF012
+    __metadata_request__fit = dict.fromkeys(
+        ["sample_cost", "groups", "level_counts"], True
+    )
 
     def __init__(
         self,
@@ -220,6 +222,8 @@ default=None
         sample_weight: Data = None,
         sample_cost: Data = None,
         groups: Data = None,
+        *,
+        level_counts: Any = None,
     ) -> Self:
         """Boost an ensemble, or one per fold.
 
@@ -235,11 +239,8 @@ default=None
             Each row's costs, in place of ``cost_matrix``.
         groups : array-like of shape (n_samples,), optional
             Rows of one group, such as one customer, stay in one fold.
-
-        Returns
-        -------
-        self
-            The fitted model.
+        level_counts : dict, optional
+            What :func:`adacost.dask.fit` counted in the rows that its sample left out.
         """
         with self._fitting():
             self._check_parameters()
@@ -247,7 +248,8 @@ default=None
             data = read_training_data(table, y, sample_weight, groups)
             data = data._replace(weights=checks.as_row_counts(data.weights))
             costs = self._fit_costs(X, data, sample_cost)
-            fitted = fit_booster(data, costs, self.cost_matrix_, self._settings())
+            settings = self._settings(level_counts or {})
+            fitted = fit_booster(data, costs, self.cost_matrix_, settings)
             self._booster_, self.calibration_ = fitted.booster, fitted.calibration
             self.estimator_weights_ = fitted.alphas
             self.estimator_errors_ = fitted.errors
@@ -306,7 +308,7 @@ default=None
                 )
         return roles
 
-    def _settings(self) -> BoostingSettings:
+    def _settings(self, level_counts: Any) -> BoostingSettings:
         if self.algorithm in VARIANTS:
             subject = f"algorithm={self.algorithm!r}"
             checks.require_two_classes(self.classes_, subject, "Use 'SAMME.R'.")
@@ -330,6 +332,7 @@ default=None
             n_jobs=self.n_jobs,
             verbose=self.verbose,
             random=check_random_state(self.random_state),
+            level_counts=level_counts,
         )
 
     def _is_calibrated(self) -> bool:

@@ -40,8 +40,12 @@ class BaseCostEstimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
 
+    def _compacted(self, state: State) -> State:
+        """Return the state to save, without what loading can work out."""
+        return state
+
     def __getstate__(self) -> State:
-        state: State = to_builtins(super().__getstate__())
+        state: State = to_builtins(self._compacted(super().__getstate__()))
         # An unfitted estimator has no format_version_, yet needs a format too.
         return state | {"_format": state.get("format_version_", FORMAT_VERSION)}
 

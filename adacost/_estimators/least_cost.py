@@ -5,14 +5,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
-from adacost._decision.costs import (
-    check_mistakes_cost_more,
-    mean_costs,
-    resolve_costs,
-)
+from adacost._decision.costs import check_mistakes_cost_more, mean_costs, resolve_costs
 from adacost._decision.least_cost import LeastCostRule, expected_costs, shift_log_odds
+from adacost._decision.sweep_inputs import pos_label_of
 from adacost._fit.training_data import TrainingData
 from adacost._model.margins import to_probabilities, to_scores, vote_scores
+from adacost._model.record import DecisionRecord
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
 
@@ -51,7 +49,7 @@ class LeastCostMixin(ClassifierMixin):
             n_rows=len(data.y),
             X=X,
             sample_cost=sample_cost,
-            class_weights=np.bincount(data.y, data.weights, len(data.classes)),
+            class_weights=data.class_weights,
         )
         self.classes_ = data.classes
         self.cost_matrix_ = mean_costs(costs, data.y, data.weights)
@@ -68,6 +66,20 @@ class LeastCostMixin(ClassifierMixin):
             mean_costs=self.cost_matrix_,
             needs_sample_cost=self._used_sample_cost_,
             ties_to_likelier=True,
+        )
+
+    def _decision_record(self) -> DecisionRecord:
+        return DecisionRecord(
+            self,
+            self.classes_,
+            self.classes_,
+            self._cost_spec_,
+            pos_label_of(self._cost_spec_),
+            self.cost_matrix_,
+            self._used_sample_cost_,
+            rule=self._rule() if self._is_calibrated() else None,
+            booster=getattr(self, "_booster_", None),
+            score_calibration=getattr(self, "_calibration_", None),
         )
 
     def _decide(self, margins: Floats, X: Data, sample_cost: Data) -> Array:
@@ -107,11 +119,6 @@ class LeastCostMixin(ClassifierMixin):
 
         Where costs are unequal, the likeliest class need not be the predicted one.
 
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to score.
-
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
@@ -149,11 +156,6 @@ class LeastCostMixin(ClassifierMixin):
         unequal costs can change that order, so rank by ``predict_proba``. Where costs
         differ by row, the score agrees with the decision under the mean
         ``cost_matrix_``.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to score.
 
         Returns
         -------

@@ -2,27 +2,20 @@
 
 from typing import Any
 
-from sklearn.base import MetaEstimatorMixin
-from sklearn.utils import Tags
-from sklearn.utils.metadata_routing import MetadataRouter
-
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.least_cost import LeastCostMixin
 from adacost._estimators.wrapping import (
-    keep_fitted,
+    WrapperMixin,
     make_fitter,
-    make_router,
     warn_if_costs_ignored,
-    with_wrapped_tags,
 )
 from adacost._fit.folds import warn_if_small_validation_set
 from adacost._fit.score_calibration import fit_score_calibration, trust_probabilities
-from adacost._utils.classifiers import class_scores
 from adacost._utils.typing import CostSpec, Data, Estimator, Floats, Self
 from adacost._utils.validation import check_choice
 
 
-class MinimumCostClassifier(MetaEstimatorMixin, LeastCostMixin, BaseCostEstimator):
+class MinimumCostClassifier(WrapperMixin, LeastCostMixin, BaseCostEstimator):
     """Make any classifier or pipeline predict the class that costs the least.
 
     It calibrates the estimator's probabilities on held-out rows, and decides row by
@@ -90,9 +83,6 @@ default=None
 
     __metadata_request__fit = {"sample_cost": True, "groups": True}  # noqa: RUF012
 
-    estimator_: Estimator
-    response_method_: str
-
     def __init__(
         self,
         estimator: Estimator = None,
@@ -136,44 +126,26 @@ default=None
             Each row's group, for ``cv``.
         **params
             Passed to the estimator's ``fit``; under metadata routing, as it requests.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
         """
         with self._fitting():
             check_choice("calibration", self.calibration, ("sigmoid", None))
-            own = {
-                "sample_weight": sample_weight,
-                "sample_cost": sample_cost,
-                "groups": groups,
-            }
+            params.update(sample_weight=sample_weight, sample_cost=sample_cost)
             method = "predict_proba" if self.calibration is None else "auto"
-            fitter = make_fitter(self, X, y, own | params, method)
+            fitter = make_fitter(self, X, y, method, groups=groups, **params)
             self._fit_costs(X, fitter.data, sample_cost)
             if self.calibration is None:
-                keep_fitted(self, fitter.fit_all_rows(), fitter)
+                self._keep_fitted(fitter.fit_all_rows(), fitter)
                 self._calibration_ = trust_probabilities(len(self.classes_))
             else:
                 if fitter.is_frozen:
                     warn_if_small_validation_set(fitter.data)
                 model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
-                keep_fitted(self, model, fitter)
+                self._keep_fitted(model, fitter)
                 self._calibration_ = fit_score_calibration(model, fitter.data, held_out)
             if self.cost_matrix is None and sample_cost is None:
-                unit_costs = f"cost_matrix=1 - np.eye({len(self.classes_)})"
-                warn_if_costs_ignored(self, "every mistake costs 1", unit_costs)
+                warn_if_costs_ignored(self)
         return self
 
     def _margins(self, X: Data) -> Floats:
-        self._check_is_fitted()
-        scores = class_scores(self.estimator_, X, self.response_method_, self.classes_)
+        scores = self._scores(X)
         return self._calibration_.margins(scores)
-
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Return this estimator's own metadata requests, and those of ``estimator``."""
-        return make_router(self)
-
-    def __sklearn_tags__(self) -> Tags:
-        return with_wrapped_tags(super().__sklearn_tags__(), self)

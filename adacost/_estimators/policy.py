@@ -4,10 +4,8 @@ from copy import copy
 from typing import Any
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit
-from sklearn.utils import ClassifierTags, Tags
-from sklearn.utils.metadata_routing import MetadataRouter
 
 from adacost._decision.capacity import (
     allocate,
@@ -23,28 +21,28 @@ from adacost._decision.costs import (
 )
 from adacost._decision.least_cost import LeastCostRule
 from adacost._decision.priors import prior_factors
+from adacost._decision.sweep_inputs import pos_label_of
 from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.least_cost import LeastCostMixin
-from adacost._estimators.own_costs import inherited_costs
 from adacost._estimators.wrapping import (
+    WrapperMixin,
+    inherited_costs,
     is_routing,
-    keep_fitted,
     make_fitter,
-    make_router,
     warn_if_costs_ignored,
-    with_wrapped_tags,
 )
 from adacost._fit.calibration_check import warn_if_miscalibrated
 from adacost._fit.training_data import TrainingData
-from adacost._utils.classifiers import class_scores, find_response_method
+from adacost._model.record import DecisionRecord
+from adacost._utils.classifiers import find_response_method
 from adacost._utils.rows import HeldOut, held_out_weights, take_rows
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label, Self
 from adacost._utils.validation import as_row_counts
 from adacost.metrics import CostScorer
 
 
-class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
+class DecisionPolicy(WrapperMixin, BaseCostEstimator):
     """Take the action of least expected cost on each row, within limits on each.
 
     The actions need not be the classes: a payment is fraud or not, and is approved,
@@ -120,9 +118,6 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
-    estimator_: Estimator
-    classes_: Array
-
     def __init__(
         self,
         estimator: Estimator = None,
@@ -163,11 +158,6 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
             Each row's group, for ``cv``.
         **params
             Passed to the estimator's ``fit``; under metadata routing, as it requests.
-
-        Returns
-        -------
-        self
-            The fitted policy.
         """
         with self._fitting():
             if params.get("sample_cost") is not None:
@@ -175,9 +165,8 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
                     "DecisionPolicy takes no sample_cost. Put the amounts in columns "
                     "of X, and name them in cost_matrix."
                 )
-            own = {"sample_weight": sample_weight, "groups": groups}
-            metadata = params | own | {"sample_cost": None}
-            fitter = make_fitter(self._resolved(), X, y, metadata, "predict_proba")
+            params.update(sample_weight=sample_weight, groups=groups)
+            fitter = make_fitter(self._resolved(), X, y, "predict_proba", **params)
             find_response_method(fitter.estimator, "predict_proba")
             rule = self._read_rule(fitter.estimator, fitter.data)
             capacity = {} if self.capacity is None else self.capacity
@@ -190,10 +179,9 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
                 # Rows of weight 0 stay in, as the estimator's cv may list row numbers.
                 labels = rule.classes[fitter.data.y]
                 model = clone(fitter.estimator).fit(X, labels, **fitter.fit_params)
-            keep_fitted(self, model, fitter)
+            self._keep_fitted(model, fitter)
             if rule.cost_spec is None:
-                unit_costs = f"cost_matrix=1 - np.eye({len(rule.classes)})"
-                warn_if_costs_ignored(self, "every mistake costs 1", unit_costs)
+                warn_if_costs_ignored(self)
             # At a finite price, a large enough new row would take a closed action.
             charged = np.where(shares == 0, np.inf, surcharges)
             self._rule_ = rule._replace(surcharges=charged) if capacity else rule
@@ -219,7 +207,7 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
 
     def _read_rule(self, estimator: Estimator, data: TrainingData) -> LeastCostRule:
         X, classes, y, weights, _ = data
-        class_weights, factors = np.bincount(y, weights, len(classes)), None
+        class_weights, factors = data.class_weights, None
         if self.class_prior is not None:
             factors = prior_factors(self.class_prior, classes, class_weights)
             class_weights = class_weights * factors
@@ -244,54 +232,43 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
         self._check_is_fitted()
         return self._rule_
 
-    def _model_proba(self, X: Data) -> Floats:
-        """Return the estimator's probabilities, before the rule corrects them."""
-        return class_scores(self.estimator_, X, "predict_proba", self.classes_)
+    def _decision_record(self) -> DecisionRecord:
+        rule = self._rule_
+        stated = rule.cost_spec, pos_label_of(rule.cost_spec), rule.mean_costs
+        shares = self.capacity or {}
+        return DecisionRecord(
+            self, rule.classes, rule.actions, *stated, largest_shares=shares, rule=rule
+        )
 
     def predict(self, X: Data) -> Array:
         """Take the action of least expected cost plus surcharge, row by row.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to decide on.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             The actions.
         """
-        return self._rule().decide(self._model_proba(X), X)
+        return self._rule().decide(self._scores(X), X)
 
     def predict_proba(self, X: Data) -> Floats:
         """Predict the probability of each class, corrected to ``class_prior``.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to score.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
             Probabilities, in the order of ``classes_``.
         """
-        return self._rule().probabilities(self._model_proba(X))
+        return self._rule().probabilities(self._scores(X))
 
     def predict_cost(self, X: Data) -> Floats:
         """Predict what each action would cost on average, without its surcharge.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to price.
 
         Returns
         -------
         ndarray of shape (n_samples, n_actions)
             Expected costs, in the order of ``actions_``.
         """
-        return self._rule().expected_costs(self._model_proba(X), X)
+        return self._rule().expected_costs(self._scores(X), X)
 
     def allocate(self, X: Data, counts: dict[Label, int]) -> Array:
         """Assign actions to a batch, at the least expected cost within exact counts.
@@ -312,7 +289,7 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
             The actions.
         """
         rule = self._rule()
-        costs = rule.expected_regrets(self._model_proba(X), X)
+        costs = rule.expected_regrets(self._scores(X), X)
         limits = read_counts(counts, rule.actions, len(costs))
         return rule.actions[allocate(costs, limits)]
 
@@ -336,16 +313,6 @@ class DecisionPolicy(MetaEstimatorMixin, BaseCostEstimator):
         """
         scorer = CostScorer(self._rule().cost_spec, metric="neg_cost")
         return scorer(self, X, y, sample_weight=sample_weight)
-
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Return this estimator's own metadata requests, and those of ``estimator``."""
-        return make_router(self)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        # It is no classifier, as it predicts actions, but its target is class labels.
-        tags.target_tags.required, tags.classifier_tags = True, ClassifierTags()
-        return with_wrapped_tags(tags, self._resolved())
 
 
 def _calibrates_itself(estimator: Estimator) -> bool:

@@ -1,26 +1,30 @@
 """Reading a tuner's ``scoring``: its objective, and the positive label in it."""
 
 import inspect
-import re
+import math
 from functools import partial
-from typing import NoReturn
 
+import numpy as np
 import sklearn.metrics
-from sklearn.base import BaseEstimator, ClassifierMixin
 
 from adacost._fit.threshold.objectives import OBJECTIVES
 from adacost._fit.threshold.user_objective import (
+    ReadyAnswers,
     Scoring,
     argument_names,
     describe,
     refuse_ranking,
 )
-from adacost._utils.typing import Array, Data, Label
+from adacost._utils import warn
+from adacost._utils.typing import Array, Label
 from adacost.metrics import CostScorer, ProfitScorer, RankingScorer, savings_score
 from adacost.metrics._ranking_scorer import RANKING_METRICS
 
 # What scikit-learn's metrics, and ours, call an argument that is not a decision.
 _SCORE_ARGUMENTS = {"y_score", "y_prob", "y_proba", "pred_decision"}
+_SKLEARN_SCORER = type(sklearn.metrics.get_scorer("accuracy"))
+# Labels and answers whose four confusion counts differ between the two classes.
+_TRUE, _TAKEN = np.array([[0, 0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 0, 0, 1]])
 
 
 def read_scoring(scoring: Scoring, has_costs: bool) -> Scoring:
@@ -48,71 +52,65 @@ def read_scoring(scoring: Scoring, has_costs: bool) -> Scoring:
 
 def _is_ranking_metric(scoring: Scoring) -> bool:
     """Spot a ranking metric, also in a scorer that would hand it the decisions."""
-    name = _metric_name(scoring)
-    if isinstance(scoring, RankingScorer | ProfitScorer) or name in RANKING_METRICS:
+    if isinstance(scoring, RankingScorer | ProfitScorer):
         return True
-    metric: Scoring = getattr(sklearn.metrics, name, scoring)
-    return bool(_SCORE_ARGUMENTS & {*argument_names(metric)})
+    if not isinstance(scoring, _SKLEARN_SCORER):
+        return bool(_SCORE_ARGUMENTS & {*argument_names(scoring)})
+    # A ranking metric follows the order of the answers, and not their size.
+    rising, y = np.arange(1, 8) / 8, _TRUE
+    score = _probe(scoring, np.arange(2), y, rising)
+    is_blind_to_size = score == _probe(scoring, np.arange(2), y, rising**9)
+    return is_blind_to_size and score != _probe(scoring, np.arange(2), y, rising[::-1])
 
 
-def _metric_name(scoring: Scoring) -> str:
-    """Return the name of a scikit-learn scorer's metric, which only its repr shows."""
-    call = re.match(r"make_scorer\(([^,()]+)", describe(scoring))
-    return call[1] if call else ""
+def _probe(scorer: Scoring, classes: Array, y: Array, predicted: Array) -> float:
+    """Score given answers; a scorer shows its settings in no other public way."""
+    try:
+        with warn.ignored(Warning):
+            return float(scorer(ReadyAnswers(predicted, classes, scorer), None, y))
+    except Exception:  # whatever the metric makes of answers that it does not take
+        return math.nan
+
+
+def _treats_classes_alike(scoring: Scoring, classes: Array) -> bool:
+    """Tell whether a scikit-learn scorer is blind to which class is which."""
+    if not isinstance(scoring, _SKLEARN_SCORER):
+        return False
+    scores = (
+        _probe(scoring, classes, c[_TRUE], c[_TAKEN]) for c in (classes, classes[::-1])
+    )
+    return math.isclose(*scores)
 
 
 def scoring_pos_label(scoring: Scoring, classes: Array) -> Label:
     """Return the positive label that a scorer or a partial metric is set to, if any."""
     if isinstance(scoring, partial):
         return scoring.keywords.get("pos_label")
-    is_averaged = re.search(r"\baverage=(?!'?binary)", describe(scoring))
-    if not _metric_name(scoring) or is_averaged:
+    if not isinstance(scoring, _SKLEARN_SCORER) or _treats_classes_alike(
+        scoring, classes
+    ):
         return None
-    accepted = [place for place in range(2) if _accepts(scoring, classes[[place]])]
-    return classes.tolist()[accepted[0]] if len(accepted) == 1 else None
-
-
-class _PredictCalledError(Exception):
-    """The scorer had no objection to the probe's classes."""
-
-
-class _Probe(ClassifierMixin, BaseEstimator):
-    """A model that ends the scorer's call as soon as it is asked to predict."""
-
-    def __init__(self, classes: Array) -> None:
-        self.classes_ = classes
-
-    def predict(self, X: Data) -> NoReturn:
-        raise _PredictCalledError
-
-    predict_proba = decision_function = predict
-
-
-def _accepts(scorer: Scoring, classes: Array) -> bool:
-    """Tell whether a scikit-learn scorer takes a model with only these classes.
-
-    A scorer does not expose its ``pos_label``, but refuses a model that lacks it.
-    """
-    try:
-        scorer(_Probe(classes), None, None)
-    except _PredictCalledError:
-        pass
-    except ValueError:
-        return False
-    return True
+    # A scorer refuses a model that lacks its pos_label.
+    y, taken = classes[_TRUE], classes[_TAKEN]
+    scores = [_probe(scoring, classes[[place]], y, taken) for place in range(2)]
+    accepted = classes[~np.isnan(scores)].tolist()
+    return accepted[0] if len(accepted) == 1 else None
 
 
 def default_pos_label(scoring: Scoring, classes: Array) -> Label:
     """Return the class that a user's own metric has as its default ``pos_label``."""
-    if not may_hide_pos_label(scoring) or "pos_label" not in argument_names(scoring):
+    if not may_hide_pos_label(scoring, classes):
         return None
-    default = inspect.signature(scoring).parameters["pos_label"].default
-    return default if default in classes.tolist() else None
+    parameter = inspect.signature(scoring).parameters.get("pos_label")
+    return (
+        parameter.default
+        if parameter and parameter.default in classes.tolist()
+        else None
+    )
 
 
-def may_hide_pos_label(scoring: Scoring) -> bool:
+def may_hide_pos_label(scoring: Scoring, classes: Array) -> bool:
     """Tell whether ``scoring`` runs a user's code, which may name a label inside."""
-    if isinstance(scoring, str):
+    if isinstance(scoring, str) or _treats_classes_alike(scoring, classes):
         return False
-    name = _metric_name(scoring) or describe(getattr(scoring, "func", scoring))
-    return not hasattr(sklearn.metrics, name)
+    return not hasattr(sklearn.metrics, describe(getattr(scoring, "func", scoring)))

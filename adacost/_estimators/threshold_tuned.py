@@ -6,47 +6,36 @@ from types import MethodType
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
+from adacost._decision.costs import class_means, with_pos_label
 from adacost._decision.sweep_inputs import check_thresholds
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.tuning_goal import read_goal
 from adacost._estimators.wrapping import (
+    WrapperMixin,
     is_routing,
-    keep_fitted,
     make_fitter,
-    make_router,
     route,
     warn_if_costs_ignored,
-    with_wrapped_tags,
     wrapped_estimator,
 )
 from adacost._fit.threshold.bootstrap import threshold_interval
-from adacost._fit.threshold.limits import (
-    LIMIT_NAMES,
-    check_limits,
-)
+from adacost._fit.threshold.limits import LIMIT_NAMES, check_limits
 from adacost._fit.threshold.objectives import COST_OBJECTIVES
+from adacost._fit.threshold.packing import pack, unpack
 from adacost._fit.threshold.search import Constraints
 from adacost._fit.threshold.tuning import tune_threshold
-from adacost._fit.threshold.user_objective import (
-    Scoring,
-)
+from adacost._fit.threshold.user_objective import Scoring
 from adacost._fit.training_data import TrainingData
-from adacost._utils.classifiers import RESPONSE_METHODS, class_scores
+from adacost._model.migration import State
+from adacost._model.record import CutOff, DecisionRecord
+from adacost._utils.classifiers import RESPONSE_METHODS, class_scores, stated_costs
 from adacost._utils.rows import warn_if_misaligned
-from adacost._utils.typing import (
-    Array,
-    CostSpec,
-    Data,
-    Estimator,
-    Floats,
-    Label,
-    Self,
-)
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label, Self
 from adacost._utils.validation import (
     check_choice,
     check_labels,
@@ -81,7 +70,7 @@ class _IfProbability:
         return MethodType(self._method, tuner)
 
 
-class ThresholdTunedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseCostEstimator):
+class ThresholdTunedClassifier(WrapperMixin, ClassifierMixin, BaseCostEstimator):
     """Give a binary classifier the cut-off that is best for a metric or for money.
 
     It has ``predict_proba`` only with ``probability=True``; the probabilities are
@@ -188,10 +177,6 @@ default=None
 
     __metadata_request__fit = {"sample_cost": True, "groups": True}  # noqa: RUF012
 
-    classes_: Array
-    estimator_: Estimator
-    response_method_: str
-
     def __init__(
         self,
         estimator: Estimator = None,
@@ -256,41 +241,31 @@ default=None
         **params
             Passed to the estimator's ``fit``; under metadata routing, to it, to the
             scorer and to the splitter as they request.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
         """
         with self._fitting():
             constraints = self._read_constraints()
-            own = {
-                "sample_weight": sample_weight,
-                "sample_cost": sample_cost,
-                "groups": groups,
-            }
-            fitter = make_fitter(self, X, y, own | params, self.response_method)
+            params.update(sample_weight=sample_weight, sample_cost=sample_cost)
+            params.update(groups=groups)
+            fitter = make_fitter(self, X, y, self.response_method, **params)
             data, remedy = fitter.data, "For more, use MinimumCostClassifier."
             require_two_classes(data.classes, type(self).__name__, remedy)
             goal = read_goal(
                 self.scoring, self.cost_matrix, self.pos_label, data, sample_cost
             )
-            score_params = self._score_params(own | params, data)
+            score_params = self._score_params(params, data)
             state = 0 if self.random_state is None else self.random_state
             seed = int(check_random_state(state).randint(2**31 - 1))
             model, self._tuning_, self.curve_, best = tune_threshold(
                 fitter, goal, constraints, score_params, self.cv, self.n_jobs, seed
             )
-            keep_fitted(self, model, fitter)
+            self._keep_fitted(model, fitter)
             self.best_threshold_ = float(self.curve_["threshold"][best])
             self.best_score_ = float(self.curve_["objective"][best])
             self.pos_label_ = data.classes.tolist()[goal.positive]
             self._used_sample_cost_ = sample_cost is not None
-            if not goal.has_stated_costs and self.scoring == "auto":
-                warn_if_costs_ignored(self, "it tunes F1", "scoring='f1'")
-            elif not goal.has_stated_costs and goal.scoring in COST_OBJECTIVES:
-                unit_costs = "cost_matrix=1 - np.eye(2)"
-                warn_if_costs_ignored(self, "every mistake costs 1", unit_costs)
+            is_auto, is_money = self.scoring == "auto", goal.scoring in COST_OBJECTIVES
+            if (is_auto or is_money) and not goal.has_stated_costs:
+                warn_if_costs_ignored(self, tunes_f1=is_auto)
         return self
 
     def _read_constraints(self) -> Constraints:
@@ -333,6 +308,31 @@ default=None
             )
         return self._interval_
 
+    def _decision_record(self) -> DecisionRecord:
+        rows, limits = self._tuning_.rows, self._tuning_.constraints.limits
+        classes, label, means = self.classes_, self.pos_label_, 1 - np.eye(2)
+        if rows.costs is not None:
+            means = class_means(rows.costs, rows.is_positive, rows.weights)
+        return DecisionRecord(
+            self,
+            classes,
+            classes,
+            with_pos_label(stated_costs(self), label),
+            label,
+            means if classes[1] == label else means[::-1, ::-1],
+            self._used_sample_cost_,
+            largest_shares={label: limits.get("max_alert_rate", 1)},
+            cut_off=CutOff(self.best_threshold_, rows, limits),
+        )
+
+    def _compacted(self, state: State) -> State:
+        return pack(state) if "curve_" in state else state
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        if isinstance(getattr(self, "curve_", None), list):  # Packed since format 3.
+            self._tuning_, self.curve_ = unpack(self._tuning_, self.curve_)
+
     def __dir__(self) -> list[str]:
         # scikit-learn reads every name that is listed here to complete or to display an
         # estimator, which would run the bootstrap.
@@ -344,20 +344,14 @@ default=None
     def decision_function(self, X: Data) -> Floats:
         """Score rows by their distance from the cut-off.
 
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to score.
-
         Returns
         -------
         ndarray of shape (n_samples,)
             Above zero exactly where ``classes_[1]`` is predicted, whichever class is
             ``pos_label``.
         """
-        self._check_is_fitted()
+        scores = self._scores(X)
         positive = self.classes_.tolist().index(self.pos_label_)
-        scores = class_scores(self.estimator_, X, self.response_method_, self.classes_)
         excess = scores[:, positive] - self.best_threshold_
         if positive == 1:
             return excess
@@ -366,11 +360,6 @@ default=None
 
     def predict(self, X: Data) -> Array:
         """Predict ``pos_label`` for the rows that score above the cut-off.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to decide on.
 
         Returns
         -------
@@ -383,11 +372,6 @@ default=None
     @_IfProbability
     def predict_proba(self, X: Data) -> Floats:
         """Return the estimator's probabilities, unchanged. Needs ``probability=True``.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to score.
 
         Returns
         -------
@@ -425,13 +409,13 @@ default=None
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return this estimator's metadata requests, with those of what it calls."""
-        router = make_router(self)
+        router = super().get_metadata_routing()
         if self._routes_to_scorer():
             mapping = MethodMapping().add(caller="fit", callee="score")
             router.add(scorer=self.scoring, method_mapping=mapping)
         return router
 
     def __sklearn_tags__(self) -> Tags:
-        tags = with_wrapped_tags(super().__sklearn_tags__(), self)
+        tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adacost._decision.costs import check_mistakes_cost_more
+from adacost._decision.costs import check_mistakes_cost_more, class_means
 from adacost._decision.sweep_inputs import (
     agreed_pos_label,
     decision_costs,
@@ -47,7 +47,7 @@ def read_goal(
     )
     if pos_label is None:
         pos_label = default_pos_label(scoring, classes)
-    is_guess = pos_label is None and may_hide_pos_label(scoring)
+    is_guess = pos_label is None and may_hide_pos_label(scoring, classes)
     positive = find_positive(pos_label, classes, np.bincount(y, weights))
     if not has_costs and scoring not in COST_OBJECTIVES:
         return Goal(scoring, positive, None, has_costs, is_guess)
@@ -63,7 +63,7 @@ def read_goal(
             f"cost_matrix and the scorer must not state different costs; got "
             f"{cost_matrix!r:.80} and {scorer_costs!r:.80}. Leave one as None."
         )
-    by_class = costs[:, [1 - positive, positive]]
-    means = [np.average(by_class, 0, weights * (y == true)) for true in range(2)]
-    check_mistakes_cost_more(np.array(means))
+    check_mistakes_cost_more(
+        class_means(costs[:, [1 - positive, positive]], y, weights)
+    )
     return Goal(scoring, positive, costs, has_costs, is_guess)

@@ -6,8 +6,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn import get_config
+from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import ClassifierTags, Tags, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -15,6 +16,7 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
+from adacost._decision.costs import depends_on_x, with_pos_label
 from adacost._features.tables import check_unique_names
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.fit_params import unrouted_fit_params
@@ -23,13 +25,14 @@ from adacost._fit.training_data import read_training_data
 from adacost._utils import warn
 from adacost._utils.classifiers import (
     check_classifier,
+    class_scores,
     find_response_method,
     is_classifier_instance,
-    nested_models,
     stated_costs,
 )
+from adacost._utils.nesting import answering_layers, walk
 from adacost._utils.rows import unmask
-from adacost._utils.typing import Data, Estimator, Floats
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
 from adacost._utils.validation import (
     as_row_counts,
     check_groups,
@@ -42,6 +45,58 @@ from adacost._utils.validation import (
 _LEAST_MEAN_WEIGHT = 0.1
 
 
+class WrapperMixin(MetaEstimatorMixin):
+    """The methods of an estimator that decides from the scores of another."""
+
+    estimator: Estimator
+    cv: Any
+    classes_: Array
+    _check_is_fitted: Any
+
+    def _keep_fitted(self, model: Estimator, fitter: CrossFitter) -> None:
+        """Set the fitted attributes that describe the wrapped model."""
+        self.estimator_, self.classes_ = model, fitter.data.classes
+        self.response_method_ = find_response_method(model, fitter.response_method)
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(model, name):
+                setattr(self, name, getattr(model, name))
+
+    def _scores(self, X: Data) -> Floats:
+        """Return the wrapped model's score for each class."""
+        self._check_is_fitted()
+        return class_scores(self.estimator_, X, self.response_method_, self.classes_)
+
+    def _resolved(self) -> "WrapperMixin":
+        """Return the wrapper whose ``estimator`` is the one to fit."""
+        return self
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return this estimator's metadata requests, with those of what it calls."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        if not isinstance(self.estimator, FrozenEstimator | None):
+            mapping = MethodMapping().add(caller="fit", callee="fit")
+            router.add(estimator=self.estimator, method_mapping=mapping)
+        # The splitter gets the wrapper's own groups unless it asks for something else.
+        if split_requests(self.cv).items() - {("groups", "groups")}:
+            mapping = MethodMapping().add(caller="fit", callee="split")
+            router.add(splitter=self.cv, method_mapping=mapping)
+        return router
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # A policy is no classifier, as it predicts actions, but its target is labels.
+        tags.target_tags.required, tags.classifier_tags = True, ClassifierTags()
+        if is_classifier_instance(estimator := wrapped_estimator(self._resolved())):
+            wrapped = get_tags(estimator)
+            tags.input_tags = copy(wrapped.input_tags)
+            tags.no_validation = wrapped.no_validation
+            tags.non_deterministic = wrapped.non_deterministic
+            if wrapped.classifier_tags is not None:
+                tags.classifier_tags.multi_class = wrapped.classifier_tags.multi_class
+                tags.classifier_tags.poor_score = wrapped.classifier_tags.poor_score
+        return tags
+
+
 def wrapped_estimator(wrapper: Estimator) -> Estimator:
     """Return the wrapper's ``estimator``, or the default that None stands for."""
     from sklearn.linear_model import LogisticRegression  # slow to import
@@ -50,9 +105,10 @@ def wrapped_estimator(wrapper: Estimator) -> Estimator:
 
 
 def make_fitter(
-    wrapper: Estimator, X: Data, y: Data, metadata: dict[str, Any], response_method: str
+    wrapper: Estimator, X: Data, y: Data, response_method: str, /, **metadata: Any
 ) -> CrossFitter:
     """Check the arguments of a wrapper's ``fit``."""
+    metadata = dict.fromkeys(["sample_weight", "sample_cost", "groups"]) | metadata
     estimator = wrapped_estimator(wrapper)
     check_n_jobs(wrapper.n_jobs)
     check_classifier(estimator)
@@ -99,18 +155,33 @@ def _fit_params(
     return {}
 
 
-def keep_fitted(wrapper: Estimator, model: Estimator, fitter: CrossFitter) -> None:
-    """Set the fitted attributes that describe the wrapped model."""
-    wrapper.estimator_, wrapper.classes_ = model, fitter.data.classes
-    wrapper.response_method_ = find_response_method(model, fitter.response_method)
-    for name in ("n_features_in_", "feature_names_in_"):
-        if hasattr(model, name):
-            setattr(wrapper, name, getattr(model, name))
+def inherited_costs(estimator: Estimator) -> CostSpec:
+    """Return the costs that a model, fitted or not, decides by, or None."""
+    for model, steps in answering_layers(estimator):
+        costs = stated_costs(model)
+        if getattr(model, "_used_sample_cost_", False):
+            reason = "were given as sample_cost"
+        elif steps and depends_on_x(costs):
+            reason = "are read from X after the pipeline has transformed it"
+        elif costs is None and hasattr(model, "allocate"):
+            continue  # A policy without costs takes those of its estimator.
+        else:
+            label = getattr(model, "pos_label_", getattr(model, "pos_label", None))
+            return with_pos_label(costs, label)
+        raise ValueError(
+            f"cost_matrix=None takes the costs of the {type(model).__name__}, but "
+            f"those {reason}. Give cost_matrix here, in terms of the columns of X."
+        )
+    return None
 
 
-def warn_if_costs_ignored(wrapper: Estimator, instead: str, confirm: str) -> None:
+def warn_if_costs_ignored(wrapper: Estimator, tunes_f1: bool = False) -> None:
     """Warn if a fitted wrapper that has no costs holds a model that has some."""
-    for model in nested_models(wrapper.estimator_):
+    instead, confirm = "it tunes F1", "scoring='f1'"
+    if not tunes_f1:
+        instead = "every mistake costs 1"
+        confirm = f"cost_matrix=1 - np.eye({len(wrapper.classes_)})"
+    for model, _ in walk(wrapper.estimator_):
         if isinstance(model, FrozenEstimator):
             continue
         if (costs := stated_costs(model)) is not None:
@@ -141,29 +212,3 @@ def route(wrapper: Estimator, metadata: dict[str, Any], weights: Floats) -> Any:
     if "sample_weight" in given:
         given["sample_weight"] = weights
     return process_routing(wrapper, "fit", **given) if given else {}
-
-
-def make_router(wrapper: Estimator) -> MetadataRouter:
-    """Return the wrapper's own requests, and those of its estimator and splitter."""
-    router = MetadataRouter(owner=type(wrapper).__name__).add_self_request(wrapper)
-    if not isinstance(wrapper.estimator, FrozenEstimator | None):
-        mapping = MethodMapping().add(caller="fit", callee="fit")
-        router.add(estimator=wrapper.estimator, method_mapping=mapping)
-    # The splitter gets the wrapper's own groups unless it asks for something else.
-    if split_requests(wrapper.cv).items() - {("groups", "groups")}:
-        mapping = MethodMapping().add(caller="fit", callee="split")
-        router.add(splitter=wrapper.cv, method_mapping=mapping)
-    return router
-
-
-def with_wrapped_tags(tags: Tags, wrapper: Estimator) -> Tags:
-    """Copy into ``tags`` what depends on the wrapped estimator."""
-    if is_classifier_instance(estimator := wrapped_estimator(wrapper)):
-        wrapped = get_tags(estimator)
-        tags.input_tags = copy(wrapped.input_tags)
-        tags.no_validation = wrapped.no_validation
-        tags.non_deterministic = wrapped.non_deterministic
-        if wrapped.classifier_tags is not None:
-            tags.classifier_tags.multi_class = wrapped.classifier_tags.multi_class
-            tags.classifier_tags.poor_score = wrapped.classifier_tags.poor_score
-    return tags

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from adacost._features.codecs import Codec, Numbers, Unused
-from adacost._features.gaps import FEWEST_ROWS_TO_WARN, Gaps, gap_shares, warn_of_gaps
+from adacost._features.gaps import FEWEST_ROWS_TO_WARN, Gaps, warn_of_gaps
 from adacost._features.tables import by_feature, is_numeric, read_columns, take_columns
 from adacost._utils.pickling import saved_as
 from adacost._utils.records import Records
@@ -54,12 +54,6 @@ class Encoder:
             for position, values in enumerate(self._read(X, expected))
             for feature in self.codec(position).expand(values)
         ]
-
-    def count_gaps(self, X: Data) -> Gaps:
-        """Return each column's shares of missing and unseen values in a dense table."""
-        values = self._read(X, None)
-        shares = [gap_shares(self.codec(p), each) for p, each in enumerate(values)]
-        return Gaps(*np.array(shares).T)
 
     def _read(self, X: Data, expected: Gaps | None) -> list[Array]:
         if sparse.issparse(X):

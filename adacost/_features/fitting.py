@@ -31,9 +31,8 @@ from adacost._features.dates import (
 )
 from adacost._features.encoder import Encoder
 from adacost._features.gaps import Gaps, expected_share
-from adacost._features.left_out import LevelCounts, left_out_of
 from adacost._features.levels import MISSING, UNSEEN, Levels
-from adacost._features.rates import RateCounter
+from adacost._features.rates import LevelCounts, RateCounter
 from adacost._features.roles import ColumnRoles
 from adacost._features.suspects import (
     warn_of_lost_levels,
@@ -77,12 +76,17 @@ class TrainingFeatures:
         weights: Floats,
         group_ids: Indices,
         counter: RateCounter | None,
+        level_counts: dict[int, LevelCounts],
     ) -> None:
         if counter and counter.is_time_ordered:  # A group's past may inform its future.
             group_ids = np.arange(len(group_ids))
         self._weights, self._group_ids, self._counter = weights, group_ids, counter
         self._rated: list[_RatedCodes] = []
-        self._left_out = left_out_of(X, counter.n_classes) if counter else {}
+        self._left_out = {  # They are of no use to a fold that lacks a class.
+            position: each
+            for position, each in level_counts.items()
+            if counter and len(each.counts) == counter.n_classes
+        }
         self.features: Features = []
         if sparse.issparse(X) or (_is_plain(X) and not roles.has_categories):
             self.encoder = self._fit_numeric_table(X, roles)

@@ -1,7 +1,7 @@
 """Target encoding: class rates and counts stand in for a wide column's levels."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,18 @@ _MAX_RATES = 20
 _LEAST_Z = 1.0
 _N_INNER_FOLDS = 5
 _N_TIME_BLOCKS = 20
+
+
+class LevelCounts(NamedTuple):
+    """The rows that a sample of a larger table left out, as ``counts[class, level]``.
+
+    A sample's weights are too rough for a level with few sampled rows. With these, its
+    class rates are those of the whole table. They are divided by the sample's size, so
+    that a part of the sample can take its share of them.
+    """
+
+    values: list[Any]  # a column's levels or day numbers; None is a missing value
+    counts: Floats
 
 
 class RateCounter(NamedTuple):

@@ -11,9 +11,9 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from adacost._features.columns import LARGEST_EXACT_INTEGER, Column
-from adacost._utils.records import Records, is_records
+from adacost._utils.records import Records, as_vector, is_records
 from adacost._utils.rows import unmask
-from adacost._utils.typing import Array, Data, Estimator, Features, Indices
+from adacost._utils.typing import Data, Estimator, Features, Indices
 from adacost._utils.validation import describe_labels
 
 
@@ -85,7 +85,7 @@ def _as_table(X: Data) -> Data:
 
 def check_unique_names(X: Data) -> None:
     """Refuse a data frame in which two columns have one name."""
-    names = X.column_names if hasattr(type(X), "column_names") else list(X.columns)
+    names = column_names(X)
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]
         raise ValueError(
@@ -104,7 +104,7 @@ def _check_columns(model: Estimator, X: Data, reset: bool) -> None:
         validate_data(model, X, reset=reset, skip_check_array=True)
         return
     # scikit-learn 1.6 sees no names in a recent Polars frame, and would miss a reorder.
-    names = np.array(nw.from_native(X, eager_only=True).columns, dtype=object)
+    names = np.array(column_names(X), dtype=object)
     if reset:
         model.feature_names_in_, model.n_features_in_ = names, len(names)
     elif not np.array_equal(names, model.feature_names_in_):
@@ -134,7 +134,7 @@ def read_columns(X: Data, skipped: Collection[int] = ()) -> list[Column]:
     if isinstance(X, np.ndarray):
         return [Column(position, values) for position, values in enumerate(X.T)]
     if isinstance(X, Records):
-        return [Column(name, _as_array(X.cells(name))) for name in X.names]
+        return [Column(name, X.column(name)) for name in X.names]
     zeros = np.zeros(X.shape[0])
     return [
         Column(series.name, zeros) if position in skipped else _frame_column(series)
@@ -142,18 +142,48 @@ def read_columns(X: Data, skipped: Collection[int] = ()) -> list[Column]:
     ]
 
 
+def find_column(X: Data, name: str, reader: str, remedy: str) -> Data:
+    """Return a data frame's own series, or an array from a list of dicts.
+
+    ``reader`` and ``remedy`` begin and end the error for a column that is not there.
+    """
+    if is_records(X):
+        return Records(X).column(name)
+    if X is None:
+        found = "X is None"
+    elif not nw.dependencies.is_into_dataframe(X):
+        found = f"X ({type(X).__name__}) has no column names"
+    elif name not in (names := column_names(X)):
+        found = f"X has only {describe_labels(np.array(names, dtype=object))}"
+    else:
+        return X[name]
+    raise ValueError(f"{reader} the column {name!r}, but {found}. {remedy}")
+
+
+def as_column(name: Any, values: Data) -> Column:
+    """Read a series of any library, an array or a list."""
+    is_pandas = nw.dependencies.is_pandas_series(values)
+    if is_pandas and isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
+        return Column(name, values.to_numpy())  # narwhals is slow for one row.
+    if nw.dependencies.is_into_series(values):
+        return _frame_column(nw.from_native(values, series_only=True))._replace(
+            name=name
+        )
+    is_listed = isinstance(values, list | tuple)
+    return Column(name, as_vector(values) if is_listed else np.asarray(unmask(values)))
+
+
+def column_names(frame: Data) -> list[Any]:
+    """List the names of a data frame of any library."""
+    is_arrow = hasattr(type(frame), "column_names")
+    return list(frame.column_names if is_arrow else frame.columns)
+
+
 def take_columns(X: Data, positions: Indices) -> Data:
     """Return some columns of a checked table, in the same kind of container."""
     if nw.dependencies.is_into_dataframe(X):
         return nw.from_native(X, eager_only=True)[:, positions.tolist()].to_native()
     return X[:, positions]
-
-
-def _as_array(cells: list[Any]) -> Array:
-    """Keep cells as objects, unless they are numbers of one type."""
-    is_uniform = set(map(type, cells)) in ({float}, {bool})
-    is_small = all(type(c) is int and abs(c) < LARGEST_EXACT_INTEGER for c in cells)
-    return np.array(cells) if is_uniform or is_small else np.fromiter(cells, object)
 
 
 def _frame_column(series: Any) -> Column:

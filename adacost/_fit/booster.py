@@ -19,7 +19,7 @@ from adacost._boosting.tree_training import TreeTraining
 from adacost._boosting.updates import VARIANTS, UpdateRule
 from adacost._features.encoder import ColumnSelector
 from adacost._features.fitting import TrainingFeatures
-from adacost._features.rates import RateCounter, draw_inner_folds
+from adacost._features.rates import LevelCounts, RateCounter, draw_inner_folds
 from adacost._features.roles import ColumnRoles
 from adacost._fit.blending import Blend, blend_with_linear_model
 from adacost._fit.calibration import Calibrator
@@ -35,7 +35,7 @@ from adacost._model.booster import Booster
 from adacost._model.forest import Forest
 from adacost._utils.rows import Split, held_out_weights
 from adacost._utils.threads import Threads, start_threads
-from adacost._utils.typing import Estimator, Floats, Indices
+from adacost._utils.typing import Estimator, Floats
 
 _Training: TypeAlias = TreeTraining | EstimatorTraining
 
@@ -54,6 +54,7 @@ class BoostingSettings(NamedTuple):
     n_jobs: int | None
     verbose: int
     random: np.random.RandomState
+    level_counts: dict[int, LevelCounts]
 
 
 class BoosterFit(NamedTuple):
@@ -106,25 +107,20 @@ def _prepare(
     if not isinstance(learner, TreeOptions):
         selector = ColumnSelector(len(roles.excluded), np.flatnonzero(~roles.excluded))
         return EstimatorTraining(learner, data.X, rows, rule, data.classes, selector)
-    group_ids, counter = _number_groups(data), None
+    group_ids, counter = data.units, None
     if splits:
         is_in_time = all(split.train.max() < split.test.min() for split in splits)
         seed = settings.random.randint(2**31 - 1)
         folds = None if is_in_time else draw_inner_folds(group_ids, seed)
-        totals = np.bincount(data.y, data.weights, len(data.classes))
-        ranked = np.argsort(-totals, kind="stable")
+        ranked = np.argsort(-data.class_weights, kind="stable")
         counter = RateCounter(data.y, data.weights, ranked, folds)
-    table = TrainingFeatures(data.X, roles, data.weights, group_ids, counter)
+    table = TrainingFeatures(
+        data.X, roles, data.weights, group_ids, counter, settings.level_counts
+    )
     is_per_row = settings.has_beta_function or (
         rule.algorithm in VARIANTS and has_row_costs
     )
     return TreeTraining(table, rows, rule, learner, threads, bool(splits), is_per_row)
-
-
-def _number_groups(data: TrainingData) -> Indices:
-    if data.groups is None:
-        return np.arange(len(data.y))
-    return np.unique(data.groups, return_inverse=True)[1]
 
 
 def _fit_textbook(

@@ -8,7 +8,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from adacost._fit.folds import split_requests
 from adacost._utils import warn
-from adacost._utils.classifiers import nested_models
+from adacost._utils.nesting import is_search, walk
 from adacost._utils.typing import Data, Estimator
 
 _SEARCH_SCORES_WITH_WEIGHTS = not sklearn.__version__.startswith("1.6.")
@@ -34,12 +34,6 @@ def unrouted_fit_params(
     return found | params
 
 
-def _is_search(estimator: Estimator) -> bool:
-    return all(
-        hasattr(estimator, part) for part in ("estimator", "cv", "refit", "scoring")
-    )
-
-
 def weight_keyword(estimator: Estimator) -> str | None:
     """Return the argument of ``fit`` that carries weights to the final model."""
     from sklearn.ensemble import StackingClassifier, VotingClassifier  # slow to import
@@ -59,12 +53,12 @@ def weight_keyword(estimator: Estimator) -> str | None:
         return "sample_weight" if keywords == {"sample_weight"} else None
     if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"
-    return weight_keyword(estimator.estimator) if _is_search(estimator) else None
+    return weight_keyword(estimator.estimator) if is_search(estimator) else None
 
 
 def _warn_if_scored_unweighted(estimator: Estimator) -> None:
     """A search scores with weights only if they are named plain ``sample_weight``."""
-    for search in filter(_is_search, nested_models(estimator)):
+    for search in filter(is_search, (layer.model for layer in walk(estimator))):
         is_plain = weight_keyword(search) == "sample_weight"
         if not (is_plain and _SEARCH_SCORES_WITH_WEIGHTS):
             warn.of_input(
@@ -92,9 +86,9 @@ def _group_keywords(estimator: Estimator) -> list[str]:
         return keywords
     if has_fit_parameter(estimator, "groups"):
         return ["groups"]
-    if not (_is_search(estimator) or isinstance(estimator, RFECV)):
+    if not (is_search(estimator) or isinstance(estimator, RFECV)):
         return []
     own = ["groups"] if "groups" in split_requests(estimator.cv) else []
     # A search keeps plain "groups" for its splitter, and hands on only the others.
-    inner = _group_keywords(estimator.estimator) if _is_search(estimator) else []
+    inner = _group_keywords(estimator.estimator) if is_search(estimator) else []
     return own + [keyword for keyword in inner if keyword != "groups"]

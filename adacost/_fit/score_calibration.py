@@ -6,7 +6,8 @@ from adacost._fit.calibration import Calibrator
 from adacost._fit.training_data import TrainingData
 from adacost._model.margins import ScoreCalibration
 from adacost._utils import warn
-from adacost._utils.classifiers import find_response_method, nested_models
+from adacost._utils.classifiers import find_response_method
+from adacost._utils.nesting import walk
 from adacost._utils.rows import HeldOut, held_out_weights
 from adacost._utils.typing import Estimator, Floats, Indices
 from adacost._utils.validation import as_row_counts
@@ -51,7 +52,7 @@ def _identity(n_classes: int) -> Floats:
 def _refuse_pairwise_scores(estimator: Estimator) -> None:
     """With three classes, one-versus-one scores have the shape of valid ones."""
     # An unfitted model is only a template, such as that of a one-versus-rest wrapper.
-    fitted = (model for model in nested_models(estimator) if hasattr(model, "classes_"))
+    fitted = (model for model, _ in walk(estimator) if hasattr(model, "classes_"))
     if any(getattr(model, "decision_function_shape", "") == "ovo" for model in fitted):
         raise ValueError(
             "decision_function must score each class against the rest; got "

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost._utils.validation import (
@@ -21,6 +23,18 @@ class TrainingData(NamedTuple):
     y: Indices
     weights: Floats
     groups: Array | None
+
+    @property
+    def class_weights(self) -> Floats:
+        """Each class's total weight."""
+        return np.bincount(self.y, self.weights, len(self.classes))
+
+    @property
+    def units(self) -> Indices:
+        """Each row's independent unit, by number: its group, or else itself."""
+        if self.groups is None:
+            return np.arange(len(self.y))
+        return np.unique(self.groups, return_inverse=True)[1]
 
 
 def read_training_data(

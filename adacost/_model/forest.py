@@ -84,7 +84,7 @@ class Forest:
 
     def _score(self, features: Features, rows: slice) -> Floats:
         nodes, roots, votes, tables = self._kernel_arrays
-        by_feature = self._bin(features, rows)
+        by_feature = self.bin(features, rows)
         sums = np.zeros((len(votes), by_feature.shape[1]))
         if tables.size:
             add_lookups(tables, by_feature, sums)
@@ -96,7 +96,7 @@ class Forest:
 
     def each_vote(self, features: Features) -> Iterator[Floats]:
         """Yield the vote of each tree in turn; the first has the linear part in it."""
-        by_feature = self._bin(features, _ALL_ROWS)
+        by_feature = self.bin(features)
         for tree in range(len(self.roots) - 1):
             votes = np.ascontiguousarray(self.votes[:, self._leaves(by_feature, tree)])
             if tree == 0:
@@ -105,7 +105,7 @@ class Forest:
 
     def leaf_proba(self, features: Features, tree: int) -> Floats:
         """Return one tree's class probabilities."""
-        return self.proba[self._leaves(self._bin(features, _ALL_ROWS), tree)]
+        return self.proba[self._leaves(self.bin(features), tree)]
 
     def importances(self, alphas: Floats) -> Floats:
         """Share out the gains of all splits, each weighed by its tree's vote."""
@@ -135,7 +135,8 @@ class Forest:
         find_leaves(_writable(self.nodes[start:stop]), by_feature, leaves)
         return start + leaves
 
-    def _bin(self, features: Features, rows: slice) -> Array:
+    def bin(self, features: Features, rows: slice = _ALL_ROWS) -> Array:
+        """Return the bins of the features in use, shape ``(n_features, n_rows)``."""
         if not isinstance(features, list):
             block = features if rows is _ALL_ROWS else features[:, rows]
             if len(self.features) < self.n_features:

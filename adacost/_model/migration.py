@@ -10,7 +10,7 @@ import numpy as np
 
 from adacost._utils.pickling import tagged
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 State: TypeAlias = dict[str, Any]
 
@@ -87,4 +87,5 @@ def _booster_from_format_1(state: State) -> State:
     )
 
 
-_STEPS = [_from_format_1]
+# Format 3 only adds to format 2.
+_STEPS = [_from_format_1, lambda state: state]

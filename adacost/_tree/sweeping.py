@@ -1,9 +1,21 @@
-"""Finding many rows' leaves by applying every split of a tree to every row.
+"""Finding the leaves of many rows at once, by applying every split to every row.
 
-The loops run over bytes, and the compiler vectorises them. A leaf is known by its
-*place*, a number of one byte: its node, in a tree of up to ``N_PLACES`` nodes. Subtrees
-are solved from the leaves up, each in a *line* of one place per row: a split picks, row
-by row, the answer of one of its children.
+Following one row down a tree takes a branch at each level, which the processor cannot
+predict. A *sweep* has none: it solves subtrees from the leaves up, for all rows, with
+loops over bytes that the compiler turns into vector instructions. Take this tree::
+
+    a <= 3 ?  yes: (b <= 7 ?  yes: leaf 3, no: leaf 4)
+              no:  leaf 2
+
+Each split becomes a *step*, which rewrites a *line* of one byte per row::
+
+    rows (a, b)                                     (1, 5)  (1, 9)  (6, 5)
+    step 1: 4 where b is in 8...255, otherwise 3       3       4       3
+    step 2: 2 where a is in 4...255, otherwise keep    3       4       2
+
+Where both children are subtrees, the right one is solved in the next line, and the step
+picks between the two lines. The byte that names a leaf is its *place*: its node number,
+or in a tree of over ``N_PLACES`` nodes its number among the leaves.
 """
 
 from typing import Any, NamedTuple
@@ -15,11 +27,12 @@ from adacost._utils.typing import Array, Indices
 
 N_PLACES = 256
 MOST_NODES = 2 * N_PLACES - 1
-# A step answers ``taken`` for the bins from ``first`` to ``last``, and else ``kept``.
+# In its ``line``, a step writes the place ``taken`` for the rows whose bin is from
+# ``first`` to ``last``, and the place ``kept`` for the others.
 _STEP = np.dtype(
     [(name, np.int32) for name in ("feature", "first", "last", "taken", "kept", "line")]
 )
-# As ``kept``, the answer in the step's own line; as ``taken``, that in the next line.
+# A subtree's result: as ``kept`` it is in the step's line, as ``taken`` in the next.
 _IN_A_LINE = -1
 
 
@@ -76,13 +89,16 @@ def _plan_sweeps(
             node, line = nodes[splits[i]], line_of[splits[i]]
             kept, taken = place_of[node.left], place_of[node.left + 1]
             first, last = node.high + 1, node.low - 1
-            # A lone subtree's answers are in the line already, so they are kept.
+            # If only the right child is a subtree, its result is in this line already.
+            # Swap the sides, so that the step keeps it and writes the left leaf.
             takes_left = taken == _IN_A_LINE and kept != _IN_A_LINE
             if takes_left:
                 kept, taken, first, last = taken, kept, node.low + 0, node.high + 0
             if not node.is_categorical:
                 count = _add_step(steps, count, node, first, last, taken, kept, line)
                 continue
+            # A set of categories takes one step to fill the line with ``kept``, and
+            # then one for each run of neighbouring bins that goes the other way.
             if kept != _IN_A_LINE:
                 count = _add_step(steps, count, node, first, last, kept, kept, line)
             first, kept = 0, np.int32(_IN_A_LINE)
@@ -101,9 +117,10 @@ def _plan_sweeps(
 def _order(
     nodes: Array, splits: Indices, line_of: Indices, place_of: Indices, leaves: Indices
 ) -> int:
-    """List a tree's splits depth first, right before left, and return their number.
+    """List a tree's splits, give each a line and each leaf a place; count the splits.
 
-    Taken in reverse, a left subtree keeps its line while the right uses those after it.
+    The order is parent, right, left. The steps run in reverse, so a left subtree is
+    solved first, and its line stays untouched while the right one uses later lines.
     """
     n_splits = n_leaves = 0
     top = len(splits) - 1  # The nodes still to visit are stacked from the list's end.
@@ -149,8 +166,8 @@ def sweep(steps: Array, by_feature: Array, start: int, stop: int, lines: Array) 
     for index in range(len(steps)):
         step = steps[index]
         bins, out = by_feature[step.feature][start:stop], lines[step.line]
-        # The run of bins, which may count on from 255 to 0, is shifted to start at
-        # -128: processors compare signed bytes in one instruction.
+        # Shift the bins so that ``first`` becomes -128. One signed comparison tests
+        # the whole range, even one that wraps from 255 round to the missing bin, 0.
         shift, limit = np.int8(128 - step.first), np.int8(step.last - step.first - 128)
         kept, taken = np.uint8(step.kept), np.uint8(step.taken)
         if step.kept != _IN_A_LINE:

@@ -144,9 +144,18 @@ def add_votes(
     The trees are added in order, so a row gets the same bits in any batch.
     """
     n_rows, n_trees = sums.shape[1], len(roots) - 1
-    lines = empty_bytes(_GROUP + count_lines(MOST_NODES), n_rows)
+    lines = empty_bytes(_GROUP + count_lines(MOST_NODES), -(-n_rows // 4) * 4)
     tables, done = np.empty((_GROUP, N_PLACES)), 0
-    arguments = *sweeps, roots, votes, by_feature, lines, tables, sums
+    arguments = (
+        *sweeps,
+        roots,
+        votes,
+        by_feature,
+        lines,
+        lines.view("<u4"),
+        tables,
+        sums,
+    )
     while (done := _add_swept_votes(*arguments, done)) < n_trees:
         reached = np.empty(n_rows, np.int32)
         find_leaves(nodes[roots[done] : roots[done + 1]], by_feature, reached)
@@ -163,6 +172,7 @@ def _add_swept_votes(
     votes: Floats,
     by_feature: Array,
     lines: Array,
+    words: Array,
     tables: Floats,
     sums: Floats,
     tree: int,
@@ -186,9 +196,22 @@ def _add_swept_votes(
                 for place in range(N_PLACES):
                     tables[g, place] = 0.0
             a, b, c, d = tables[0], tables[1], tables[2], tables[3]
-            p, q, r, s, out = lines[0], lines[1], lines[2], lines[3], sums[k]
-            for i in range(len(out)):
-                out[i] = out[i] + a[p[i]] + b[q[i]] + c[r[i]] + d[s[i]]
+            out, byte = sums[k], np.uint32(255)
+            # Loads are the bottleneck, so four rows' places are loaded as one word.
+            for word in range(len(out) // 4):
+                p, q, r, s = (
+                    words[0, word],
+                    words[1, word],
+                    words[2, word],
+                    words[3, word],
+                )
+                for j in range(4):
+                    row, bits = np.uint64(4 * word + j), np.uint32(8 * j)
+                    total = out[row] + a[(p >> bits) & byte] + b[(q >> bits) & byte]
+                    out[row] = total + c[(r >> bits) & byte] + d[(s >> bits) & byte]
+            for i in range(len(out) // 4 * 4, len(out)):
+                for g in range(_GROUP):
+                    out[i] += tables[g, lines[g, i]]
     return tree
 
 

@@ -1,17 +1,14 @@
 """Working with a classifier that the user supplies: checks, scores and unwrapping."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from adacost._utils.records import Records, is_records
 from adacost._utils.rows import unmask
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
-from adacost._utils.validation import find_label
+from adacost._utils.validation import check_choice, find_label
 
 RESPONSE_METHODS = ("predict_proba", "decision_function")
 
@@ -34,6 +31,7 @@ def check_classifier(estimator: Any) -> None:
 
 def find_response_method(estimator: Estimator, wanted: str = "auto") -> str:
     """Name the method that scores rows; ``"auto"`` prefers probabilities."""
+    check_choice("response_method", wanted, ("auto", *RESPONSE_METHODS))
     names = RESPONSE_METHODS if wanted == "auto" else (wanted,)
     for name in names:
         if hasattr(estimator, name):
@@ -82,45 +80,6 @@ def class_scores(estimator: Estimator, X: Data, method: str, classes: Array) -> 
         aligned += scores.min(axis=1, keepdims=True) - 1
     aligned[:, [find_label(label, classes, source) for label in known]] = scores
     return aligned
-
-
-def unwrap(estimator: Estimator) -> tuple[Estimator, list[Estimator]]:
-    """Return the model that decides, and the steps that X passes on the way to it.
-
-    A search's ``predict`` takes no metadata, so routing alone cannot reach that model.
-    """
-    transformers: list[Estimator] = []
-    while True:
-        if isinstance(estimator, FrozenEstimator):
-            estimator = estimator.estimator
-        elif hasattr(estimator, "best_estimator_"):
-            estimator = estimator.best_estimator_
-        elif isinstance(estimator, Pipeline):
-            *steps, estimator = (step for _, step in estimator.steps)
-            transformers += [
-                step
-                for step in steps
-                if hasattr(step, "transform") and not hasattr(step, "fit_resample")
-            ]
-        else:
-            return estimator, transformers
-
-
-def nested_models(estimator: Estimator) -> Iterator[Estimator]:
-    """Yield an estimator, then the model that it wraps, and so on inward.
-
-    Unlike :func:`unwrap`, this enters models that change the scores or the columns.
-    """
-    while estimator is not None:
-        yield estimator
-        if isinstance(estimator, FrozenEstimator):
-            estimator = estimator.estimator
-        elif isinstance(estimator, Pipeline):
-            estimator = estimator.steps[-1][1]
-        else:
-            names = ("best_estimator_", "final_estimator_", "estimator_", "estimator")
-            inner = (getattr(estimator, name, None) for name in names)
-            estimator = next((model for model in inner if model is not None), None)
 
 
 def stated_costs(model: Estimator) -> CostSpec:

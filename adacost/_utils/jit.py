@@ -14,6 +14,21 @@ from numba.extending import register_jitable
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+def _if_numba_takes(**options: Any) -> dict[str, Any]:
+    """Return private options of numba's, or none if this release has dropped them."""
+    try:
+        from numba.core.compiler import Flags
+
+        target = numba.njit(**options)(lambda: None).targetdescr
+        target.options.parse_as_flags(Flags(), options)
+    except Exception:  # All of the above is private, and may fail in any way.
+        return {}
+    return options
+
+
+_BARE = _if_numba_takes(_nrt=False)
+
+
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a serial function that releases the GIL, for Python threads to drive.
 
@@ -43,14 +58,15 @@ def bare_kernel(function: Callable[..., Any]) -> Any:
     """Compile a ``kernel`` that neither allocates nor returns an array.
 
     It then counts no references, which would cost an atomic operation for every slice
-    and every array passed on, and much of the time to compile.
+    and every array passed on, and much of the time to compile. That is a private
+    option of numba's; without it, results are the same.
     """
-    return kernel(function, _nrt=False)
+    return kernel(function, **_BARE)
 
 
 def bare_inner_kernel(function: Callable[..., Any]) -> Any:
     """Compile an ``inner_kernel`` that neither allocates nor returns an array."""
-    return inner_kernel(function, _nrt=False)
+    return inner_kernel(function, **_BARE)
 
 
 class _CompileNotice(event.Listener):

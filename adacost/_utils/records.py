@@ -6,12 +6,19 @@ from typing import Any
 import numpy as np
 
 from adacost._utils.extras import import_extra
-from adacost._utils.typing import Data
+from adacost._utils.typing import Array, Data
 
 
 def is_records(X: Data) -> bool:
     """Tell whether X is a list of dicts."""
     return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], dict)
+
+
+def as_vector(cells: Sequence[Any]) -> Array:
+    """Keep cells as objects, unless they are numbers of one type."""
+    is_uniform = set(map(type, cells)) in ({float}, {bool})
+    is_small = all(type(cell) is int and abs(cell) < 2**53 for cell in cells)
+    return np.array(cells) if is_uniform or is_small else np.fromiter(cells, object)
 
 
 class Records(list[Any]):
@@ -25,6 +32,10 @@ class Records(list[Any]):
         if not isinstance(key, str):
             return super().__getitem__(key)
         return np.array([np.nan if cell is None else cell for cell in self.cells(key)])
+
+    def column(self, name: str) -> Array:
+        """Return each record's value for one key, as an array."""
+        return as_vector(self.cells(name))
 
     def cells(self, name: str) -> list[Any]:
         """Return each record's value for one key."""

@@ -321,6 +321,13 @@ def find_positive(
     return positive
 
 
+def find_risky(pos_label: Label, classes: Array, class_weights: Floats) -> int:
+    """Return the position of the class that reports speak of: stated, or the rarest."""
+    if pos_label is not None:
+        return find_label(pos_label, classes, "pos_label")
+    return len(classes) - 1 - int(class_weights[::-1].argmin())
+
+
 def check_groups(groups: Data, n_rows: int) -> Array | None:
     """Return ``groups`` as a vector with no missing value, or None for None."""
     if groups is None:

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from threading import get_ident
+from typing import Any
 
 from adacost import exceptions
 
@@ -43,3 +45,21 @@ def held_back(category: type[Warning] = Warning) -> Iterator[list[Warning]]:
         yield found
     finally:
         _HOLDERS.reset(token)
+
+
+@contextmanager
+def ignored(category: type[Warning]) -> Iterator[None]:
+    """Ignore a category of any library's warnings, in this thread only."""
+    thread = get_ident()
+
+    class InThisThread(type):
+        def __subclasscheck__(cls, raised: type) -> bool:
+            return get_ident() == thread and issubclass(raised, category)
+
+    own: Any = InThisThread(category.__name__, (Warning,), {})
+    warnings.filterwarnings("ignore", category=own)
+    filters: Any = warnings.filters
+    try:
+        yield
+    finally:
+        filters.remove(("ignore", None, own, None, 0))

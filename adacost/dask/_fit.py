@@ -13,22 +13,22 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import has_fit_parameter
 
 from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
-from adacost._estimators.wrapping import is_routing, make_fitter, wrapped_estimator
+from adacost._estimators.wrapping import inherited_costs, is_routing, make_fitter
 from adacost._fit.fit_params import weight_keyword
 from adacost._fit.folds import split_requests
-from adacost._utils.classifiers import nested_models, unwrap
+from adacost._utils.nesting import answering_layers, walk
 from adacost._utils.typing import Array, Data, Estimator
 from adacost._utils.validation import check_number
 from adacost.dask._census import Census, Rows, join, take_census
 from adacost.dask._partitions import Partition, Partitions, check_some_weight
 from adacost.dask._pilot import PILOT_ROWS, fit_pilot
 from adacost.dask._sampling import draw_samples
-from adacost.dask._scoring import own_costs
 from adacost.dask._tallies import rated_columns
 
 # With fewer rows than this for each class, a sample could miss one.
@@ -132,11 +132,11 @@ def _fit_on_sample(
         n_reserved = min(max_rows // 2, int(_RESERVED_SHARE * n_rows))
         if isinstance(model.estimator, FrozenEstimator):
             n_reserved, options = max_rows, None
-    pilot, examples = fit_pilot(census, own_costs(model), options, seed)
+    pilot, examples = fit_pilot(census, inherited_costs(model), options, seed)
     is_countable = isinstance(examples.X, pd.DataFrame) and not data.has_weights
     is_counted = is_countable and pilot.model is not None and _takes_counts(model)
     columns = rated_columns(pilot.model) if is_counted else {}
-    rows, reserve = draw_samples(
+    rows, reserve, level_counts = draw_samples(
         data, census, pilot, examples, max_rows - n_reserved, n_reserved, columns, seed
     )
     # A plain fit scales small weights up to a mean of 1 over all rows, not the sample.
@@ -145,13 +145,15 @@ def _fit_on_sample(
         # A fold takes an even share of every level's counts, so it must be drawn at
         # random; a wrapper's integer cv does not shuffle.
         rows = rows.take(np.random.default_rng(seed).permutation(len(rows.y)))
+    metadata: dict[str, Any] = {"sample_weight": rows.weights}
+    if level_counts:
+        metadata["level_counts"] = level_counts
     if not _certifies(model):
-        return model.fit(rows.X, classes[rows.y], sample_weight=rows.weights)
+        return model.fit(rows.X, classes[rows.y], **metadata)
 
     inner = frozen = model.estimator
     if not isinstance(inner, FrozenEstimator):
-        metadata = {"sample_weight": rows.weights, "sample_cost": None, "groups": None}
-        fitter = make_fitter(model, rows.X, classes[rows.y], metadata, "auto")
+        fitter = make_fitter(model, rows.X, classes[rows.y], "auto", **metadata)
         inner = fitter.fit_all_rows()
         frozen = FrozenEstimator(inner)
     with _parameters(model, estimator=frozen):
@@ -167,7 +169,7 @@ def _certifies(model: Estimator) -> bool:
 
 def _splitters(model: Estimator) -> Iterator[Any]:
     """Yield the ``cv`` of each model that is yet to be fitted."""
-    for each in nested_models(model):
+    for each, _ in walk(model):
         if isinstance(each, FrozenEstimator):
             return
         yield getattr(each, "cv", None)
@@ -208,35 +210,32 @@ def _check_can_sample(model: Estimator, census: Census, max_rows: int) -> None:
 
 def _pilot_options(model: Estimator) -> dict[str, Any] | None:
     """Return how the pilot reads the columns, or None if there must be no pilot."""
-    while isinstance(model, BaseCostEstimator):
-        if isinstance(model, AdaCostClassifier):
-            names = "categorical_features", "exclude_features"
-            return {name: getattr(model, name) for name in names}
-        if isinstance(model, DecisionPolicy) and model.estimator is None:
-            return {}
-        inner = wrapped_estimator(model)
-        # Without its weights, a sample of surprising rows would teach the opposite.
-        is_frozen = isinstance(inner, FrozenEstimator)
-        if not (is_frozen or is_routing() or weight_keyword(inner)):
-            return None
-        model, transformers = unwrap(inner)
-        if transformers:
+    for each, steps in answering_layers(model):
+        if steps or not isinstance(each, BaseCostEstimator):
             break
+        if isinstance(each, AdaCostClassifier):
+            names = "categorical_features", "exclude_features"
+            return {name: getattr(each, name) for name in names}
+        # Without its weights, a sample of surprising rows would teach the opposite.
+        is_fixed = isinstance(each.estimator, FrozenEstimator | None)
+        if not (is_fixed or is_routing() or weight_keyword(each.estimator)):
+            return None
     return {}
 
 
 def _takes_counts(model: Estimator) -> bool:
     """Tell whether X reaches the built-in tree as it is, through no split in time."""
-    while isinstance(model, BaseCostEstimator):
-        cv = model.cv
-        if not (isinstance(cv, Integral | str | None) or getattr(cv, "shuffle", False)):
+    for each, _ in walk(model):
+        cv = getattr(each, "cv", None)
+        is_random = isinstance(cv, Integral | str | None) or getattr(
+            cv, "shuffle", False
+        )
+        if not (isinstance(each, BaseCostEstimator) and is_random):
             return False
-        if isinstance(model, AdaCostClassifier):
-            return model.estimator is None and model._is_calibrated()
-        if isinstance(model, DecisionPolicy) and model.estimator is None:
-            return True
-        model = model.estimator
-    return False
+        if isinstance(each, AdaCostClassifier):
+            is_built_in = each.estimator is None and hasattr(each, "predict_cost")
+            return is_built_in and has_fit_parameter(each, "level_counts")
+    return isinstance(each, DecisionPolicy)  # Its default estimator is the booster.
 
 
 def _seeds(model: Estimator) -> dict[str, Any]:

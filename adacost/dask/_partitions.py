@@ -35,6 +35,7 @@ class Partition:
     labels: Array
     y: Indices
     weights: Floats
+    inputs: dict[str, Data]  # all of them by name, as they were given
 
     def places_in(self, classes: Array) -> Indices:
         """Return each row's position in the classes of all partitions."""
@@ -45,12 +46,13 @@ class Partition:
 class Partitions:
     """The matching partitions of X, y and the weights."""
 
-    def __init__(self, X: Data, y: Data, sample_weight: Data, progress: bool) -> None:
+    def __init__(
+        self, X: Data, y: Data, sample_weight: Data, progress: bool, **others: Data
+    ) -> None:
         inputs = {"X": check_collection(X, "X", 2), "y": check_collection(y, "y", 1)}
-        if sample_weight is not None:
-            inputs["sample_weight"] = check_collection(
-                sample_weight, "sample_weight", 1
-            )
+        for name, values in (others | {"sample_weight": sample_weight}).items():
+            if values is not None:
+                inputs[name] = check_collection(values, name, 1)
         for name, collection in inputs.items():
             if (count := collection.npartitions) != inputs["X"].npartitions:
                 raise ValueError(
@@ -188,7 +190,7 @@ def _visit(visit: _Opaque, number: int, *named: dict[str, Data]) -> Any:
     if "sample_weight" in blocks:  # With one more row, as all of these may be zero.
         weights = check_weights(np.append(blocks["sample_weight"], 1), n_rows + 1)[:-1]
     labels = check_labels(labels)
-    return visit.function(Partition(number, blocks["X"], labels, y, weights))
+    return visit.function(Partition(number, blocks["X"], labels, y, weights, blocks))
 
 
 def _check_alike(blocks: dict[str, Data], number: int) -> None:

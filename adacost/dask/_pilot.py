@@ -1,6 +1,5 @@
 """A small model that tells which rows are worth keeping."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +8,11 @@ import numpy as np
 from adacost._decision.costs import costs_by_prediction, resolve_costs
 from adacost._decision.least_cost import above_cheapest
 from adacost._estimators.adacost import AdaCostClassifier
+from adacost._utils import warn
 from adacost._utils.classifiers import class_scores
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Indices
 from adacost.dask._census import Census, Rows
+from adacost.exceptions import DriftWarning
 
 PILOT_ROWS = 30_000
 # A row's interest is at least this, so that no weight is far above its class's mean,
@@ -41,7 +42,9 @@ class Pilot:
 
     def stakes(self, X: Data, y: Indices) -> Floats:
         """Return the surprise at each label, times the root of a mistake's cost."""
-        proba = class_scores(self.model, X, "predict_proba", self.classes)
+        # A partition of sorted data is unlike the pilot's rows, which is no fault.
+        with warn.held_back(DriftWarning):
+            proba = class_scores(self.model, X, "predict_proba", self.classes)
         costs = resolve_costs(
             self.cost_spec,
             self.classes,
@@ -70,22 +73,13 @@ def fit_pilot(
     is_held_out = np.random.default_rng(seed).random(len(rows.y)) < 1 / 3
     train = rows.take(np.flatnonzero(is_scarce | ~is_held_out))
     test = rows.take(np.flatnonzero(is_scarce | is_held_out))
-    model = _fit_model(train.X, census.classes[train.y], options, seed)
+    model = AdaCostClassifier(
+        n_estimators=15, learning_rate=0.4, max_depth=4, cv=2, random_state=seed
+    )
+    with warn.held_back():  # The final fit repeats those that matter.
+        model.set_params(**options).fit(train.X, census.classes[train.y])
     pilot = replace(pilot, model=model)
     sums = np.bincount(test.y, test.weights * pilot.stakes(test.X, test.y), n_classes)
     weights = np.bincount(test.y, test.weights, n_classes)
     means = np.divide(sums, weights, out=np.ones(n_classes), where=sums > 0)
     return replace(pilot, mean_stakes=means), test
-
-
-def _fit_model(X: Data, y: Array, options: dict[str, Any], seed: int) -> Estimator:
-    model: Estimator = AdaCostClassifier(
-        n_estimators=15, learning_rate=0.4, max_depth=4, cv=2, random_state=seed
-    )
-    with warnings.catch_warnings():  # The final fit repeats those that matter.
-        warnings.simplefilter("ignore", UserWarning)
-        model.set_params(**options).fit(X, y)
-    # A partition of sorted data is unlike the pilot's rows, which is no fault.
-    encoder = replace(model._booster_.encoder, expected_gaps=None)
-    model._booster_ = model._booster_._replace(encoder=encoder)
-    return model

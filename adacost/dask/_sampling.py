@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from adacost._features.left_out import ATTRIBUTE
+from adacost._features.rates import LevelCounts
 from adacost._utils.rows import take_rows
 from adacost._utils.typing import Floats
 from adacost.dask._census import RESERVE, SAMPLE, Census, Rows, join, uniform
@@ -39,10 +39,10 @@ def draw_samples(
     n_reserved: int,
     columns: dict[int, bool],
     seed: int,
-) -> tuple[Rows, Rows]:
+) -> tuple[Rows, Rows, dict[int, LevelCounts]]:
     """Return at most ``n_rows`` weighted rows, and ``n_reserved`` uniform others.
 
-    The weighted rows carry the class counts of the rest, for the given ``columns``.
+    Third come the class counts of the rows left out, for the given ``columns``.
     """
     rate = n_reserved / (census.counts.sum() - census.n_weightless)
     scale = _find_scale(census, pilot, examples, _SURPLUS * n_rows / (1 - rate))
@@ -60,14 +60,12 @@ def draw_samples(
     kept = np.flatnonzero(rows.keys < scale)
     surplus = tally(rows.X, rows.y, rows.keys >= scale, columns, len(pilot.classes))
     rows = rows.take(kept)
-    if columns and n_rows:
-        rows.X.attrs[ATTRIBUTE] = as_left_out(
-            add_tallies([tallies, surplus]), len(kept)
-        )
+    counts = as_left_out(add_tallies([tallies, surplus]), len(kept)) if n_rows else {}
     weights = rows.weights / np.minimum(scale * claims[kept], 1)
     weights *= census.totals[rows.y] / np.bincount(rows.y, weights)[rows.y]
     is_reserved = reserve.keys < _first_left_out(reserve.keys, n_reserved)
-    return replace(rows, weights=weights), reserve.take(np.flatnonzero(is_reserved))
+    reserve = reserve.take(np.flatnonzero(is_reserved))
+    return replace(rows, weights=weights), reserve, counts
 
 
 def _first_left_out(keys: Floats, n_kept: int) -> float:

@@ -13,10 +13,9 @@ from dask.dataframe.utils import make_meta
 from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.costs import costs_by_prediction, depends_on_x, resolve_costs
-from adacost._decision.sweep_inputs import pos_label_of
-from adacost._estimators.own_costs import inherited_costs
-from adacost._estimators.policy import DecisionPolicy
-from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
+from adacost._estimators.wrapping import inherited_costs
+from adacost._model.record import read_record
+from adacost._utils.typing import Array, CostSpec, Data, Estimator
 from adacost._utils.validation import check_choice
 from adacost.dask._partitions import (
     Partition,
@@ -25,6 +24,9 @@ from adacost.dask._partitions import (
     check_some_weight,
 )
 from adacost.metrics import CostReport
+from adacost.metrics._labels import find_places
+from adacost.metrics._ledger import Ledger, PricedRows
+from adacost.metrics._priced_rows import given_baseline
 
 _METHODS = (
     "predict",
@@ -69,10 +71,11 @@ def predict(model: Estimator, X: Data, method: str = "predict") -> Data:
     check_is_fitted(model)
     getattr(model, method)  # A model that lacks the method says why, before any work.
     X = check_collection(X, "X", 2)
-    columns = _actions(model) if method == "predict_cost" else model.classes_
+    actions = read_record(model).actions
+    columns = actions if method == "predict_cost" else model.classes_
     empty: Array = np.empty((0, len(columns)))
     if method == "predict":
-        empty = _actions(model)[:0]
+        empty = actions[:0]
     elif method == "decision_function" and len(columns) == 2:
         empty = np.empty(0)
     # A copy, so that a later fit does not change what is computed.
@@ -86,10 +89,6 @@ def predict(model: Estimator, X: Data, method: str = "predict") -> Data:
     call = partial(_call_on_frame, method=method, empty=empty, header=header)
     meta = call(make_meta(X), None)
     return X.map_partitions(call, shared, meta=meta)
-
-
-def _actions(model: Estimator) -> Array:
-    return np.asarray(getattr(model, "actions_", model.classes_))
 
 
 def _call(X: Data, model: Estimator, method: str, empty: Array) -> Array:
@@ -114,6 +113,7 @@ def cost_report(
     sample_weight: Data = None,
     *,
     progress: bool = True,
+    baseline: Data = None,
 ) -> CostReport:
     """Report what a model's decisions cost on all rows, by its own costs, in one read.
 
@@ -129,6 +129,9 @@ def cost_report(
         The rows' weights, partitioned as X is.
     progress : bool, default=True
         Whether to show a progress bar.
+    baseline : label, Dask Series or array, default=None
+        The action, or each row's, to measure savings against. None means the cheapest
+        constant one. It warns if the model's own limits would forbid the baseline.
 
     Returns
     -------
@@ -147,49 +150,36 @@ def cost_report(
     1000.0
     """
     check_is_fitted(model)
-    spec, classes, actions = own_costs(model), model.classes_, _actions(model)
-    data = Partitions(X, y, sample_weight, progress)
-    sums = data.reduce("Pricing", partial(_price, model=model, spec=spec), _add)
-    counts, paid, if_constant = sums
-    check_some_weight(totals := counts.sum(axis=1))
-    if not depends_on_x(spec):  # Priced only now, as "balanced" needs the totals.
+    record = read_record(model)
+    spec = inherited_costs(model)
+    by_row = None if np.isscalar(baseline) else baseline
+    data = Partitions(X, y, sample_weight, progress, baseline=by_row)
+    # "balanced" needs the totals of all rows, so the partitions first price units.
+    is_balanced = isinstance(spec, str)
+    price = partial(_price, model=model, spec=None if is_balanced else spec)
+    ledgers = data.reduce("Pricing", price, _add)
+    check_some_weight(totals := ledgers[0].counts.sum(axis=(0, 2)))
+    if not depends_on_x(spec):
         matrix = resolve_costs(
-            spec, classes, n_rows=0, class_weights=totals, allow_actions=True
+            spec, record.classes, n_rows=0, class_weights=totals, allow_actions=True
         )
-        paid, if_constant = counts * matrix, totals[:, None] * matrix
-    baselines = if_constant.sum(axis=0)
-    pos_label = pos_label_of(spec)
-    if pos_label is None and len(classes) == 2:
-        pos_label = classes.item(int(totals[1] <= totals[0]))
-    baseline = actions.item(baselines.argmin()), float(baselines.min())
-    return CostReport(classes, counts, paid, *baseline, actions, pos_label)
+        ledgers = [ledger.repriced(matrix) for ledger in ledgers]
+    own, given = ledgers[0], baseline if by_row is None else ledgers[1]
+    return own.report(own.baseline(given, record.largest_shares), record.pos_label)
 
 
-def own_costs(model: Estimator) -> CostSpec:
-    """Return the costs by which an estimator decides, fitted or not."""
-    if isinstance(model, DecisionPolicy):
-        if model.cost_matrix is not None:
-            return model.cost_matrix
-        model = getattr(model, "estimator_", model.estimator)
-    return inherited_costs(model)
+def _price(partition: Partition, model: Estimator, spec: CostSpec) -> list[Ledger]:
+    """Return the model's ledger, and that of a baseline with an action for each row."""
+    X, weights, record = partition.X, partition.weights, read_record(model)
+    classes, actions = record.classes, record.actions
+    y = partition.places_in(classes)
+    costs = resolve_costs(spec, classes, n_rows=len(y), X=X, allow_actions=True)
+    options = costs_by_prediction(costs, y) * weights[:, None]
+    rows = PricedRows(classes, actions, y, weights, options)
+    own = rows.ledger(find_places(model.predict(X), actions, "predict"))
+    given = given_baseline(partition.inputs.get("baseline"), rows)
+    return [own] if given is None else [own, given]
 
 
-def _price(partition: Partition, model: Estimator, spec: CostSpec) -> Floats:
-    """Sum by class and action the rows, their costs, and their costs if all took it."""
-    X, weights, actions = partition.X, partition.weights, _actions(model)
-    y = partition.places_in(model.classes_)
-    taken = pd.Index(actions).get_indexer(model.predict(X))
-    sums = np.zeros((3, len(model.classes_), len(actions)))
-    np.add.at(sums[0], (y, taken), weights)
-    if depends_on_x(spec):
-        costs = resolve_costs(
-            spec, model.classes_, n_rows=len(y), X=X, allow_actions=True
-        )
-        options = costs_by_prediction(costs, y) * weights[:, None]
-        np.add.at(sums[1], (y, taken), options[np.arange(len(y)), taken])
-        sums[2].T[:] = [np.bincount(y, each, sums.shape[1]) for each in options.T]
-    return sums
-
-
-def _add(parts: Sequence[Floats]) -> Floats:
-    return np.sum(parts, axis=0)
+def _add(parts: Sequence[list[Ledger]]) -> list[Ledger]:
+    return [sum(others, first) for first, *others in zip(*parts, strict=True)]

@@ -10,8 +10,9 @@ from adacost._features.codecs import Dates, Rates
 from adacost._features.columns import find_distinct
 from adacost._features.dates import day_numbers, read_dates
 from adacost._features.fitting import MAX_LEVELS
-from adacost._features.left_out import LeftOut, LevelCounts
+from adacost._features.rates import LevelCounts
 from adacost._features.tables import read_columns
+from adacost._model.record import read_record
 from adacost._utils.typing import Array, Data, Estimator, Indices
 
 # By column position, a frame of counts with a row for each level and a column for each
@@ -22,7 +23,9 @@ _MOST_LEVELS = MAX_LEVELS // 2
 
 def rated_columns(model: Estimator) -> dict[int, bool]:
     """Tell, by position, whether each wide or date column of a model is a date."""
-    codecs = model._booster_.encoder.codecs.items()
+    booster = read_record(model).booster
+    assert booster
+    codecs = getattr(booster.encoder, "codecs", {}).items()
     return {p: isinstance(c, Dates) for p, c in codecs if isinstance(c, Rates | Dates)}
 
 
@@ -61,11 +64,11 @@ def add_tallies(parts: Sequence[Tallies]) -> Tallies:
     return {p: counts for p, counts in sums.items() if len(counts) <= _MOST_LEVELS}
 
 
-def as_left_out(tallies: Tallies, n_sampled: int) -> LeftOut:
+def as_left_out(tallies: Tallies, n_sampled: int) -> dict[int, LevelCounts]:
     """Return the counts in the form that a model reads."""
     columns = {}
     for position, counts in tallies.items():
         counts = counts[counts.any(axis=1)]
         values = [None if pd.isna(value) else value for value in counts.index.tolist()]
         columns[position] = LevelCounts(values, counts.to_numpy().T / n_sampled)
-    return LeftOut(columns)
+    return columns

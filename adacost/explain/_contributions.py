@@ -6,16 +6,17 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
 
 from adacost._features.tables import check_table
+from adacost._model.record import read_records
 from adacost._utils import warn
-from adacost._utils.nesting import Nesting, take_apart, transform
 from adacost._utils.typing import Array, Data, Estimator, Features, Floats, Label
 from adacost._utils.validation import describe_labels, find_label
 from adacost.explain._pipelines import trace_columns
 from adacost.explain._shapley import mean_training_votes, shapley_values
 from adacost.explain._wrappers import (
-    check_explainable,
+    explainable_booster,
     find_risky_label,
     through_wrappers,
 )
@@ -113,31 +114,37 @@ def contributions(model: Estimator, X: Data, background: Data = None) -> Contrib
     >>> np.allclose(expit(log_odds), model.predict_proba(X)[:, 1])
     True
     """
-    nesting = take_apart(model)
-    check_explainable(nesting.models)
-    core, first = nesting.models[-1], [*nesting.transformers, nesting.models[-1]][0]
-    forest, n_columns = core._booster_.learners, getattr(first, "n_features_in_", 0)
+    check_is_fitted(model)
+    records = list(read_records(model))
+    booster, forest = explainable_booster(records)
+    core, steps = records[-1].model, records[-1].steps
+    first = [*steps, core][0]
+    n_columns = getattr(first, "n_features_in_", 0)
+
+    def encode(rows: Data) -> tuple[Features, int]:
+        table = check_table(core, records[-1].received(rows))
+        return booster.encoder.encode(table), table.shape[0]
+
     if background is None and forest.covers is None:
         raise ValueError(
             "This model was saved in format 1, whose trees do not record the training "
             "rows' weights. Pass about a hundred typical rows as background, or fit it "
             "again."
         )
-    columns = trace_columns(nesting.transformers, np.arange(n_columns))
-    owners = columns[core._booster_.encoder.sources]
-    features, n_rows = _encode(nesting, X)
+    owners = trace_columns(list(steps), np.arange(n_columns))[booster.encoder.sources]
+    features, n_rows = encode(X)
     if background is None:
         others, base = None, mean_training_votes(forest)
     else:
         try:
-            others, n_others = _encode(nesting, background)
+            others, n_others = encode(background)
         except ValueError as error:
             raise ValueError(f"background must be a table like X. {error}") from error
         base = forest.sum_votes(others, n_others, core.n_jobs).mean(axis=1)
 
     values = shapley_values(forest, owners, n_columns, features, others, core.n_jobs)
     votes = forest.sum_votes(features, n_rows, core.n_jobs)
-    slope, base, remainders = through_wrappers(nesting.models, votes, base)
+    slope, base, remainders = through_wrappers(records, votes, base)
     _warn_of_remainders(remainders)
     values *= slope
     unnamed = [f"x{position}" for position in range(n_columns)]
@@ -147,7 +154,7 @@ def contributions(model: Estimator, X: Data, background: Data = None) -> Contrib
         data=_raw_values(first, X),
         feature_names=list(getattr(first, "feature_names_in_", unnamed)),
         classes=core.classes_,
-        risky_label=find_risky_label(nesting.models),
+        risky_label=find_risky_label(records, forest),
     )
 
 
@@ -184,12 +191,6 @@ def format_value(value: Any) -> str:
         is_large = 100 <= abs(value) < 1e15
         return f"{value:,.2f}".removesuffix(".00") if is_large else f"{value:.4g}"
     return str(value).removesuffix(" 00:00:00")
-
-
-def _encode(nesting: Nesting, X: Data) -> tuple[Features, int]:
-    core = nesting.models[-1]
-    table = check_table(core, transform(nesting.transformers, X))
-    return core._booster_.encoder.encode(table), table.shape[0]
 
 
 def _by_class(margins: Floats) -> Floats:

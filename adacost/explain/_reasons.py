@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adacost._utils.extras import import_extra
+from adacost._utils.formatting import format_table
 from adacost._utils.typing import Data, Estimator, Label
 from adacost._utils.validation import check_number
 from adacost.explain._contributions import (
@@ -15,7 +16,6 @@ from adacost.explain._contributions import (
     plain_value,
     toward_class,
 )
-from adacost.metrics._report import format_table
 
 # A contribution under this is rounding, not a reason.
 _LEAST_CONTRIBUTION = 1e-12

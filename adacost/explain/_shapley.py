@@ -68,7 +68,7 @@ def shapley_values(
 
 
 def _by_row(forest: Forest, features: Features) -> Array:
-    return np.ascontiguousarray(forest._bin(features, slice(None)).T)
+    return np.ascontiguousarray(forest.bin(features).T)
 
 
 def _plain(array: Array) -> Array:

@@ -9,7 +9,7 @@ from adacost._decision.actions import ActionCosts, cells_of
 from adacost._decision.costs import BinaryCosts
 from adacost._decision.least_cost import LeastCostRule
 from adacost._estimators.policy import DecisionPolicy
-from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
+from adacost._model.record import read_record
 from adacost._utils.typing import Array, Estimator
 from adacost.export._graph import DOUBLE, INT64, Graph, Tensor
 from adacost.export._scores import class_scores, expected_costs, logits, past_threshold
@@ -38,7 +38,7 @@ def describe_outputs(model: Estimator) -> dict[str, Output]:
 
 def labels_of(model: Estimator) -> Array:
     """Return what a model can predict, as text, booleans, int64 or doubles."""
-    labels = np.array(getattr(model, "actions_", model.classes_).tolist())
+    labels = np.array(read_record(model).actions.tolist())
     types = {"U": object, "b": bool, "i": np.int64, "u": np.uint64, "f": np.float64}
     if labels.dtype.kind not in types:
         raise ValueError(
@@ -50,9 +50,8 @@ def labels_of(model: Estimator) -> Array:
 
 def cost_columns(model: Estimator) -> list[str]:
     """Name the columns that the decision reads costs from; refuse other row costs."""
-    if not hasattr(model, "predict_cost"):  # Its costs played their part in fit.
+    if (rule := read_record(model).rule) is None:  # Its costs played their part in fit.
         return []
-    rule = model._rule()
     spec = rule.cost_spec
     if isinstance(spec, BinaryCosts):
         cells = [spec.tn, spec.fp, spec.fn, spec.tp]
@@ -74,8 +73,8 @@ def cost_columns(model: Estimator) -> list[str]:
 
 def add_outputs(model: Estimator, table: Table) -> dict[str, Tensor]:
     """Add one of our estimators to the graph, and return its outputs by name."""
-    graph = table.graph
-    if isinstance(model, ThresholdTunedClassifier):
+    graph, record = table.graph, read_record(model)
+    if record.cut_off:
         return _threshold_outputs(model, table)
     columns = cost_columns(model)
     if isinstance(model, DecisionPolicy):
@@ -83,14 +82,13 @@ def add_outputs(model: Estimator, table: Table) -> dict[str, Tensor]:
     else:
         scores = logits(model, table)
         proba = graph.op("Softmax", scores)
-        if not model._is_calibrated():
-            label = _label(graph, model, graph.argmax(scores), scores)
-            return {"label": label, "probabilities": proba}
-    rule = model._rule()
+    if (rule := record.rule) is None:
+        label = _label(graph, model, graph.argmax(scores), scores)
+        return {"label": label, "probabilities": proba}
     if rule.prior_factors is not None:
         scaled = graph.op("Mul", proba, rule.prior_factors)
         proba = graph.op("Div", scaled, graph.sum(scaled, keepdims=True))
-    costs = _costs(model, columns, table)
+    costs = _costs(model, rule, columns, table)
     expected = expected_costs(graph, proba, costs)
     return {
         "label": _label(graph, model, _cheapest(graph, rule, proba, costs), expected),
@@ -112,9 +110,11 @@ def _threshold_outputs(tuner: Estimator, table: Table) -> dict[str, Tensor]:
     return outputs
 
 
-def _costs(model: Estimator, columns: list[str], table: Table) -> Tensor:
+def _costs(
+    model: Estimator, rule: LeastCostRule, columns: list[str], table: Table
+) -> Tensor:
     """Return ``costs[true, action]``, or ``costs[row, true, action]``."""
-    graph, rule = table.graph, model._rule()
+    graph = table.graph
     if not columns:
         return graph.constant(rule.mean_costs.astype(np.float64))
     if not {source.name for source in table.sources} >= set(columns):

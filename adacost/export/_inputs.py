@@ -8,14 +8,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import onnx
 
-from adacost._estimators.adacost import AdaCostClassifier
-from adacost._estimators.base import BaseCostEstimator
 from adacost._features.codecs import Codec, Dates, Durations, Unused
 from adacost._features.columns import Column, find_distinct, read_numbers
 from adacost._features.dates import read_dates, read_durations
 from adacost._features.encoder import Encoder
-from adacost._features.tables import read_columns
-from adacost._utils.records import Records, is_records
+from adacost._features.tables import as_column, find_column, read_columns
+from adacost._model.record import read_records
+from adacost._utils.records import is_records
 from adacost._utils.typing import Array, Data, Estimator
 from adacost.export._decisions import cost_columns
 from adacost.export._features import needs_text, spell
@@ -43,7 +42,8 @@ class Schema(NamedTuple):
 
 def find_schema(model: Estimator, X: Data) -> Schema:
     """Describe a model's columns. Only built-in trees know their kinds without X."""
-    reader = _first_reader(model)
+    core = list(read_records(model))[-1]
+    reader = flat_steps([*core.steps, core.model][0])[0]  # It gets X as it was given.
     if not hasattr(reader, "n_features_in_"):
         raise ValueError(
             f"An exported model must read a table; {type(reader).__name__} has no "
@@ -51,10 +51,8 @@ def find_schema(model: Estimator, X: Data) -> Schema:
         )
     positions = range(reader.n_features_in_)
     names = list(getattr(reader, "feature_names_in_", [])) or None
-    encoder = (
-        reader._booster_.encoder if isinstance(reader, AdaCostClassifier) else None
-    )
-    if isinstance(encoder, Encoder):
+    booster = core.booster if reader is core.model else None
+    if booster and isinstance(encoder := booster.encoder, Encoder):
         kinds = [_kind_of_codec(encoder.codec(position)) for position in positions]
     elif X is None:
         kinds = ["number" for _ in positions]
@@ -68,13 +66,6 @@ def find_schema(model: Estimator, X: Data) -> Schema:
         if by_name.get(name, "unused") == "unused":
             by_name[name] = "number"
     return Schema(list(by_name), list(by_name.values()))
-
-
-def _first_reader(model: Estimator) -> Estimator:
-    """Return the step, inside any wrappers, that gets X as it was given."""
-    first = flat_steps(model)[0]
-    is_wrapper = isinstance(first, BaseCostEstimator) and hasattr(first, "estimator_")
-    return _first_reader(first.estimator_) if is_wrapper else first
 
 
 def _kind_of_codec(codec: Codec) -> str:
@@ -138,18 +129,14 @@ def onnx_inputs(onnx_model: onnx.ModelProto, X: Data) -> dict[str, Array]:
 def _find_columns(
     X: Data, names: list[str] | None, n_columns: int, unused: Collection[int] = ()
 ) -> list[Column]:
-    if is_records(X) and names is not None:
-        return read_columns(Records(X, names))
     is_frame = nw.dependencies.is_into_dataframe(X)
-    if is_frame and names is not None:
-        frame = nw.from_native(X, eager_only=True)
-        if absent := [name for name in names if name not in frame.columns]:
-            raise ValueError(
-                f"X must have every column that the model takes; it lacks "
-                f"{absent!r:.200}. Add them."
-            )
-        X = frame[:, names].to_native()
-    elif not (is_frame or isinstance(X, np.ndarray)):
+    if names is not None and (is_frame or is_records(X)):
+        zeros, words = np.zeros(len(X)), ("The model takes", "Add it.")
+        return [
+            as_column(name, zeros if p in unused else find_column(X, name, *words))
+            for p, name in enumerate(names)
+        ]
+    if not (is_frame or isinstance(X, np.ndarray)):
         X = np.array(X, dtype=object)
     if X.shape[1:] != (n_columns,):
         raise ValueError(

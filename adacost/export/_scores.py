@@ -3,13 +3,13 @@
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
-from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.least_cost import LeastCostMixin
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._features.encoder import Encoder
 from adacost._model.booster import Booster, Classifiers
 from adacost._model.forest import Forest
 from adacost._model.margins import EPSILON
+from adacost._model.record import read_record
 from adacost._utils.typing import Array, Estimator, Floats
 from adacost._utils.validation import find_label
 from adacost.export._graph import Graph, Tensor
@@ -56,12 +56,13 @@ def _align(
 
 def logits(model: Estimator, table: Table) -> Tensor:
     """Return a least-cost classifier's margins, after a zero for the first class."""
-    graph, op = table.graph, table.graph.op
-    if isinstance(model, AdaCostClassifier):
-        margins = _booster_margins(model._booster_, table.as_seen_by(model))
+    graph, op, record = table.graph, table.graph.op, read_record(model)
+    if (fitted := record.score_calibration) is None:
+        assert record.booster
+        margins = _booster_margins(record.booster, table.as_seen_by(model))
         calibration = model.calibration_
     else:
-        method, fitted = model.response_method_, model._calibration_
+        method = model.response_method_
         scores = class_scores(model.estimator_, table, method, model.classes_)
         if fitted.proba_offset is not None:
             scores = op("Log", op("Add", scores, float(fitted.proba_offset)))
@@ -114,12 +115,13 @@ def _classifier_votes(learners: Classifiers, table: Table) -> Tensor:
 
 def _decision_scores(graph: Graph, model: Estimator, scores: Tensor) -> Tensor:
     """Turn logits into the model's ``decision_function``."""
+    is_calibrated = read_record(model).rule is not None
     if len(model.classes_) == 2:
         log_odds = graph.columns(scores, [1])
-        if model._is_calibrated():
+        if is_calibrated:
             log_odds = _shift_log_odds(graph, log_odds, model.cost_matrix_)
         return _both_signs(graph, log_odds)
-    if not model._is_calibrated():
+    if not is_calibrated:
         return graph.op("LogSoftmax", scores)
     gains = graph.constant(-model.cost_matrix_)
     return expected_costs(graph, graph.op("Softmax", scores), gains)
@@ -139,8 +141,12 @@ def _both_signs(graph: Graph, column: Tensor) -> Tensor:
 
 def past_threshold(graph: Graph, tuner: Estimator, scores: Tensor) -> Tensor:
     """Turn class scores into a tuner's ``decision_function``, as one column."""
-    positive = tuner.classes_.tolist().index(tuner.pos_label_)
-    excess = graph.op("Sub", graph.columns(scores, [positive]), tuner.best_threshold_)
+    record = read_record(tuner)
+    assert record.cut_off
+    positive = record.classes.tolist().index(record.pos_label)
+    excess = graph.op(
+        "Sub", graph.columns(scores, [positive]), record.cut_off.threshold
+    )
     if positive == 1:
         return excess
     is_on_it, tiny = graph.op("Equal", excess, 0.0), np.finfo(np.float64).tiny

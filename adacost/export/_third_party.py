@@ -17,7 +17,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import LinearSVC
 
-from adacost._utils.classifiers import unwrap
+from adacost._utils.nesting import unwrap
 from adacost._utils.typing import Estimator
 from adacost.export._graph import DOUBLE, FLOAT, STRING, Tensor
 from adacost.export._table import Table, split_tensor
@@ -34,7 +34,7 @@ def flat_steps(model: Estimator) -> list[Estimator]:
     """List the transformers in a model's pipelines and searches, then its last step."""
     last, transformers = unwrap(model)
     steps = [step for each in transformers for step in flat_steps(each)]
-    return steps if last in (None, "passthrough") else [*steps, last]
+    return steps if last == "passthrough" else [*steps, last]
 
 
 def through_transformers(model: Estimator, table: Table) -> tuple[Estimator, Table]:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 import adacost
 from adacost._estimators.base import BaseCostEstimator
 from adacost._utils import warn
-from adacost._utils.classifiers import unwrap
+from adacost._utils.nesting import unwrap
 from adacost._utils.typing import Data, Estimator
 from adacost.export._decisions import Output, add_outputs, describe_outputs, labels_of
 from adacost.export._graph import DOUBLE, STRING, Graph

@@ -5,8 +5,8 @@ from adacost.metrics._comparison import SavingsComparison, compare_savings
 from adacost.metrics._cost import cost_loss, cost_report, savings_score
 from adacost.metrics._cost_scorer import CostScorer, make_cost_scorer
 from adacost.metrics._curves import cost_curve, threshold_curve
-from adacost.metrics._monitor import monitor
-from adacost.metrics._monitor_report import Alarm, MonitorReport
+from adacost.metrics._monitor.monitor import monitor
+from adacost.metrics._monitor.report import Alarm, MonitorReport
 from adacost.metrics._profit import (
     ProfitScorer,
     expected_maximum_profit,

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from adacost._utils import warn
+from adacost._utils.formatting import format_amount, format_table
 from adacost._utils.typing import CostSpec, Data, Floats, Label
 from adacost._utils.validation import check_number
 from adacost.metrics._groups import read_groups
 from adacost.metrics._intervals import few_carry_most, ratio_intervals
-from adacost.metrics._priced_rows import read_priced_rows
-from adacost.metrics._report import format_amount, format_table, share_fault
+from adacost.metrics._priced_rows import given_baseline, read_priced_rows
+from adacost.metrics._report import share_fault
 
 Intervals: TypeAlias = dict[Label, tuple[float, float]]
 
@@ -44,6 +45,12 @@ class SavingsComparison:
         The intervals' level.
     caveat : str or None
         Why the intervals cannot be trusted, if they cannot.
+    money_saved : dict of float
+        The baseline's total cost less each rule's.
+    money_saved_interval : dict of (float, float)
+        Its confidence interval, for as many rows as these.
+    baseline : str
+        The rule that savings are measured against, in words.
 
     Examples
     --------
@@ -62,6 +69,13 @@ class SavingsComparison:
     money_difference_interval: Intervals
     confidence: float
     caveat: str | None
+    money_saved: dict[Label, float] = field(default_factory=dict)
+    money_saved_interval: Intervals = field(default_factory=dict)
+    baseline: str = "baseline"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Through __init__, which fills the fields that an older pickle lacks.
+        SavingsComparison.__init__(self, **state)
 
     def __repr__(self) -> str:
         level = f"{100 * self.confidence:g}% interval"
@@ -71,18 +85,29 @@ class SavingsComparison:
             ("difference", self.difference, self.difference_interval, "{:+.1%}".format),
         ]
         if math.isnan(self.savings[first]):
-            money = self.money_difference, self.money_difference_interval
-            columns = [("money saved", *money, format_amount)]
-        table = {name: [name] for name in self.savings}
-        header = ["rule"]
-        for title, values, intervals, show in columns:
-            header += [title, level]
-            for name in self.savings if title == "savings" else others:
-                bounds = " to ".join(map(show, intervals[name]))
-                table[name] += [show(values[name]), bounds]
-        table[first] += ["-", "-"]
-        lines = format_table([header, *table.values()])
-        return "\n".join([*lines, self.caveat] if self.caveat else lines)
+            gained = self.money_difference, self.money_difference_interval
+            columns = [
+                (
+                    "money saved",
+                    self.money_saved,
+                    self.money_saved_interval,
+                    format_amount,
+                ),
+                ("difference", *gained, format_amount),
+            ]
+        table = [["rule"], *([name] for name in self.savings)]
+        for title, values, intervals, show in columns[: 2 if others else 1]:
+            table[0] += [title, level]
+            for line, name in zip(table[1:], self.savings, strict=True):
+                if name not in values or (title == "difference" and name == first):
+                    line += ["-", "-"]
+                else:
+                    line += [
+                        show(values[name]),
+                        " to ".join(map(show, intervals[name])),
+                    ]
+        notes = [f"Compared with: {self.baseline}", *filter(None, [self.caveat])]
+        return "\n".join([*format_table(table), *notes])
 
 
 def compare_savings(
@@ -150,7 +175,7 @@ def compare_savings(
             f"predictions must be a dict of each rule's decisions by name, as in "
             f"{{'old': y_old, 'new': y_new}}; got {predictions!r:.60}."
         )
-    rows = read_priced_rows(
+    rows, taken = read_priced_rows(
         y_true,
         {f"predictions[{name!r}]": taken for name, taken in predictions.items()},
         cost_matrix,
@@ -161,7 +186,11 @@ def compare_savings(
         baseline=baseline,
         groups=groups,
     )
-    rules = [rows.baseline, *rows.taken.values()]
+    ledger = rows.ledger(next(iter(taken.values())))
+    against = ledger.baseline(given_baseline(baseline, rows))
+    if "baseline" not in taken:
+        taken["baseline"] = np.full(len(rows.true), against.counts.argmax())
+    rules = [taken.pop("baseline"), *taken.values()]
     units = np.array([rows.weights, *map(rows.paid, rules), *rows.options.T])
     if groups is not None:
         _, group = read_groups(groups, X, len(rows.true), "groups")
@@ -176,20 +205,21 @@ def compare_savings(
     shares = np.broadcast_to(baseline if has_shares else np.nan, paid.shape)
     per_row = np.broadcast_to(weights / weights.sum(), paid.shape)
     figures = ratio_intervals(
-        np.vstack([saved, gained, gained]),
-        np.vstack([shares, shares, per_row]),
+        np.vstack([saved, gained, gained, saved]),
+        np.vstack([shares, shares, per_row, per_row]),
         confidence,
         check_random_state(random_state),
     )
     fields: list[Any] = []
-    for part in np.split(figures, 3):
+    for part in np.split(figures, 4):
         by_name = dict(zip(predictions, part.tolist(), strict=True))
         fields.append({name: value for name, (value, _, _) in by_name.items()})
         fields.append({name: (low, high) for name, (_, low, high) in by_name.items()})
     unit = "rows" if groups is None else "groups"
     if caveat := _caveat(list(predictions), paid, [baseline, *constants], unit):
         warn.of_fit(caveat)
-    fields += [confidence, caveat]
+    fields[6:6] = confidence, caveat
+    fields.append(ledger.report(against, None).baseline_name)
     return SavingsComparison(*fields)
 
 

@@ -1,15 +1,11 @@
 """What a set of predictions costs."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from adacost._decision.sweep_inputs import pos_label_of
 from adacost._utils import warn
-from adacost._utils.typing import CostSpec, Data, Indices, Label
+from adacost._utils.typing import CostSpec, Data
 from adacost.metrics._groups import read_groups
-from adacost.metrics._priced_rows import PricedRows, read_priced_rows
-from adacost.metrics._report import CostReport, describe_baseline, savings_fault
+from adacost.metrics._priced_rows import given_baseline, read_priced_rows
+from adacost.metrics._report import CostReport, savings_fault
 
 MAX_SEGMENTS = 10_000
 
@@ -62,7 +58,7 @@ def cost_report(
     money saved: 3
     savings: 75.0%
     """
-    rows = read_priced_rows(
+    rows, taken = read_priced_rows(
         y_true,
         {"y_pred": y_pred},
         cost_matrix,
@@ -73,55 +69,12 @@ def cost_report(
         baseline=baseline,
         by=by,
     )
-    is_constant = baseline is None or np.isscalar(baseline)
-    label = rows.actions.item(rows.baseline[0]) if is_constant else None
-    pos_label = _positive_class(rows, cost_matrix)
-    (report,) = _reports(rows, np.zeros_like(rows.true), label, pos_label)
-    if by is None:
-        return report
-    names, segment = _read_segments(by, X, len(rows.true))
-    parts = zip(names, _reports(rows, segment, label, pos_label), strict=True)
-    return replace(report, segments={n: part for n, part in parts if part.counts.any()})
-
-
-def _positive_class(rows: PricedRows, cost_matrix: CostSpec) -> Label:
-    if len(rows.classes) != 2:
-        return None
-    if (stated := pos_label_of(cost_matrix)) is not None:
-        return stated
-    first, second = np.bincount(rows.true, rows.weights, 2)
-    return rows.classes.item(int(second <= first))
-
-
-def _reports(
-    rows: PricedRows, segment: Indices, baseline_label: Label, pos_label: Label
-) -> list[CostReport]:
-    """Return a report for each segment."""
-    taken = rows.taken["y_pred"]
-    shape = (segment.max() + 1, len(rows.classes), len(rows.actions))
-    cells = np.ravel_multi_index((segment, rows.true, taken), shape)
-    counts, costs = (
-        np.bincount(cells, amounts, np.prod(shape)).reshape(shape)
-        for amounts in (rows.weights, rows.paid(taken))
-    )
-    baselines = np.bincount(segment, rows.paid(rows.baseline)).tolist()
-    return [
-        CostReport(rows.classes, n, paid, baseline_label, cost, rows.actions, pos_label)
-        for n, paid, cost in zip(counts, costs, baselines, strict=True)
-    ]
-
-
-def _read_segments(by: Data, X: Data, n_rows: int) -> tuple[list[Label], Indices]:
-    """Return the values of ``by`` in order, and each row's place among them."""
-    names, segment = read_groups(by, X, n_rows, "by")
-    if len(names) > MAX_SEGMENTS:
-        raise ValueError(
-            f"by must have at most {MAX_SEGMENTS:,} values; got {len(names):,}. Round "
-            f"dates to days or months, and amounts to bands."
-        )
-    if names.dtype.kind == "M":  # As Python objects, nanoseconds would be integers.
-        names = np.datetime_as_string(names, unit="auto")
-    return names.tolist(), segment
+    names = segment = None
+    if by is not None:
+        names, segment = read_groups(by, X, len(rows.true), "by", MAX_SEGMENTS)
+    ledger = rows.ledger(taken["y_pred"], segment)
+    against = ledger.baseline(given_baseline(baseline, rows, segment))
+    return ledger.report(against, pos_label_of(cost_matrix), names)
 
 
 def cost_loss(
@@ -228,7 +181,7 @@ def checked_savings(report: CostReport, remedy: str) -> float:
     if fault := savings_fault(report):
         warn.of_undefined_metric(
             f"Savings are undefined, as {fault}: they are a share of the baseline's "
-            f"cost, and {describe_baseline(report)} costs {report.baseline_cost:g}. "
+            f"cost, and {report.baseline_name} costs {report.baseline_cost:g}. "
             f"This happens where the rows have one class, or the costs include gains. "
             f"{remedy}"
         )

@@ -1,15 +1,9 @@
 """A scorer that prices the decisions a model would really make."""
 
-import inspect
-
-from sklearn import get_config
-from sklearn.utils.metadata_routing import get_routing_for_object
-
 from adacost._decision.costs import stated_actions
-from adacost._utils.classifiers import unwrap
-from adacost._utils.nesting import transform
+from adacost._model.record import DecisionRecord, read_record
 from adacost._utils.rows import warn_if_misaligned
-from adacost._utils.typing import Array, CostSpec, Data, Estimator
+from adacost._utils.typing import CostSpec, Data, Estimator
 from adacost._utils.validation import (
     check_choice,
     check_labels,
@@ -66,13 +60,14 @@ class CostScorer(Scorer):
         sample_cost: Data = None,
     ) -> float:
         """Score a fitted model's predictions for X; higher is better."""
-        if lacks_sample_cost(estimator, self.cost_matrix, sample_cost):
+        record = read_record(estimator)
+        if record.lacks_costs(self.cost_matrix, sample_cost):
             raise ValueError(
                 "The model was fitted with sample_cost, but its scorer got no costs. "
                 "Pass sample_cost to the scorer; in a search or in cross-validation, "
                 "switch routing on: sklearn.set_config(enable_metadata_routing=True)."
             )
-        _check_prices_actions(estimator, self.cost_matrix)
+        _check_prices_actions(record, self.cost_matrix)
         warn_if_misaligned(X=X, y_true=y_true, sample_weight=sample_weight)
         y_true = check_labels(y_true, "y_true")
         weights = check_weights(sample_weight, len(y_true), reports_totals=False)
@@ -80,7 +75,7 @@ class CostScorer(Scorer):
             labels = labels_with_model(y_true, labels, self.cost_matrix)
         report = cost_report(
             y_true,
-            predict_with_costs(estimator, X, sample_cost),
+            record.predict(estimator, X, sample_cost),
             self.cost_matrix,
             X=X,
             sample_cost=sample_cost,
@@ -133,38 +128,11 @@ def make_cost_scorer(
     return CostScorer(cost_matrix, metric=metric)
 
 
-def _check_prices_actions(estimator: Estimator, cost_matrix: CostSpec) -> None:
-    decider = unwrap(estimator)[0]
-    if not hasattr(decider, "actions_") or stated_actions(cost_matrix) is not None:
-        return
-    if not set(decider.actions_.tolist()) <= set(decider.classes_.tolist()):
+def _check_prices_actions(record: DecisionRecord, cost_matrix: CostSpec) -> None:
+    are_classes = set(record.actions.tolist()) <= set(record.classes.tolist())
+    if not are_classes and stated_actions(cost_matrix) is None:
         raise ValueError(
-            f"This policy takes the actions {describe_labels(decider.actions_)}, which "
+            f"This policy takes the actions {describe_labels(record.actions)}, which "
             f"the scorer's cost_matrix={cost_matrix!r:.80} does not price. Give "
             f"make_cost_scorer the ActionCosts, or use the policy's own score."
         )
-
-
-def lacks_sample_cost(
-    estimator: Estimator, cost_matrix: CostSpec, sample_cost: Data
-) -> bool:
-    """Tell whether a model fitted with ``sample_cost`` would be priced without any."""
-    has_costs = cost_matrix is not None or sample_cost is not None
-    return not has_costs and getattr(unwrap(estimator)[0], "_used_sample_cost_", False)
-
-
-def predict_with_costs(estimator: Estimator, X: Data, sample_cost: Data) -> Array:
-    """Predict, handing ``sample_cost`` to the model inside if it decides by it."""
-    decider, transformers = unwrap(estimator)
-    if sample_cost is None or not _decides_by_sample_cost(decider):
-        return estimator.predict(X)
-    return decider.predict(transform(transformers, X), sample_cost=sample_cost)
-
-
-def _decides_by_sample_cost(estimator: Estimator) -> bool:
-    if getattr(estimator, "cost_matrix", None) is not None:
-        return False
-    if get_config()["enable_metadata_routing"]:
-        routing = get_routing_for_object(estimator)
-        return bool(routing.consumes("predict", ["sample_cost"]))
-    return "sample_cost" in inspect.signature(estimator.predict).parameters

@@ -3,12 +3,14 @@
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from adacost._decision.cells import find_column
+from adacost._features.tables import find_column
 from adacost._utils.typing import Array, Data, Indices
 from adacost._utils.validation import check_groups
 
 
-def read_groups(values: Data, X: Data, n_rows: int, name: str) -> tuple[Array, Indices]:
+def read_groups(
+    values: Data, X: Data, n_rows: int, name: str, most: float = np.inf
+) -> tuple[Array, Indices]:
     """Return the groups in order, and each row's place among them.
 
     ``values`` is a vector or names a column of X. Ordered categories keep their own
@@ -27,6 +29,11 @@ def read_groups(values: Data, X: Data, n_rows: int, name: str) -> tuple[Array, I
     except ValueError as error:
         raise ValueError(str(error).replace("groups", name, 1)) from None
     names, first_rows, places = np.unique(groups, True, True)
+    if len(names) > most:
+        raise ValueError(
+            f"{name} must have at most {most:,} different values; got {len(names):,}. "
+            f"Round times, as with X['time'].dt.to_period('W'), and amounts to bands."
+        )
     if not isinstance(dtype, nw.Enum):
         return names, places
     rank = {level: place for place, level in enumerate(dtype.categories)}

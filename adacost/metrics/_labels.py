@@ -53,8 +53,8 @@ def encode_decisions(
                 f"labels must name each class once; got {describe_labels(classes)}."
             )
     actions, find = (classes, find_label) if actions is None else (actions, find_action)
-    taken = {name: _places(y, actions, find, name) for name, y in decisions.items()}
-    return classes, actions, _places(y_true, classes, find_label, "y_true"), taken
+    taken = {name: find_places(y, actions, name, find) for name, y in decisions.items()}
+    return classes, actions, find_places(y_true, classes, "y_true"), taken
 
 
 def _warn_if_unrelated(y_true: Array, predictions: dict[str, Array]) -> None:
@@ -69,7 +69,10 @@ def _warn_if_unrelated(y_true: Array, predictions: dict[str, Array]) -> None:
             )
 
 
-def _places(values: Array, known: Array, find: Any, source: str) -> Indices:
+def find_places(
+    values: Array, known: Array, source: str, find: Any = find_label
+) -> Indices:
+    """Return the position in ``known`` of each value."""
     seen = np.unique(values)
     places = np.array([find(value, known, source) for value in seen.tolist()])
     return places[np.searchsorted(seen, values)]

@@ -1,30 +1,14 @@
 """Reading the arguments that all metrics of decisions share."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from adacost._decision.actions import find_action
 from adacost._decision.costs import costs_by_prediction, resolve_costs
 from adacost._utils.rows import warn_if_misaligned
-from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices
+from adacost._utils.typing import CostSpec, Data, Indices, Label
 from adacost._utils.validation import check_labels, check_weights
-from adacost.metrics._labels import encode_decisions
-
-
-class PricedRows(NamedTuple):
-    """Rows with their true class, and the action that each named rule took on them."""
-
-    classes: Array
-    actions: Array
-    true: Indices
-    taken: dict[str, Indices]
-    baseline: Indices
-    weights: Floats
-    options: Floats  # [row, action]: the cost, times the row's weight
-
-    def paid(self, taken: Indices) -> Floats:
-        """Return each row's weighted cost under the given actions."""
-        return self.options[np.arange(len(self.true)), taken]
+from adacost.metrics._labels import encode_decisions, find_places
+from adacost.metrics._ledger import Ledger, PricedRows
 
 
 def read_priced_rows(
@@ -38,10 +22,10 @@ def read_priced_rows(
     sample_weight: Data,
     baseline: Data = None,
     **other_inputs: Data,
-) -> PricedRows:
-    """Check and price the rows. ``other_inputs`` are only checked for their order.
+) -> tuple[PricedRows, dict[str, Indices]]:
+    """Return the priced rows, and the places of each rule's actions, by its name.
 
-    ``baseline`` is one decision, one per row, or None for the cheapest constant one.
+    A ``baseline`` is among those rules. ``other_inputs`` are checked for their order.
     """
     if np.isscalar(baseline):
         baseline = [baseline] * len(check_labels(y_true, "y_true"))
@@ -72,7 +56,20 @@ def read_priced_rows(
         allow_actions=True,
     )
     options = costs_by_prediction(costs, true) * weights[:, None]
-    # Differences first, so that a large cost common to all actions is not summed.
-    cheapest = (options - options[:, :1]).sum(axis=0).argmin()
-    baseline = taken.pop("baseline", np.full(n_rows, cheapest))
-    return PricedRows(classes, actions, true, taken, baseline, weights, options)
+    return PricedRows(classes, actions, true, weights, options), taken
+
+
+def given_baseline(
+    baseline: Data, rows: PricedRows, period: Indices | None = None
+) -> Ledger | Label:
+    """Return the ledger of a baseline that has one action per row; pass others on."""
+    if baseline is None or np.isscalar(baseline):
+        return baseline
+    if len(decided := check_labels(baseline, "baseline")) != len(rows.true):
+        raise ValueError(
+            f"baseline must be one action, or one for each of the {len(rows.true):,} "
+            f"rows; got {len(decided):,}."
+        )
+    return rows.ledger(
+        find_places(decided, rows.actions, "baseline", find_action), period
+    )

@@ -12,17 +12,18 @@ from adacost._decision.sweep_inputs import (
     pos_label_of,
 )
 from adacost._utils import warn
-from adacost._utils.classifiers import class_scores, find_response_method
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
 from adacost._utils.validation import (
     check_labels,
     check_weights,
-    find_positive,
-    require_two_classes,
 )
 from adacost.metrics._curves import roc_hull_edges
-from adacost.metrics._scored_rows import OneClassError, read_scored_rows
+from adacost.metrics._scored_rows import (
+    OneClassError,
+    positive_scores,
+    read_scored_rows,
+)
 from adacost.metrics._scorer import Scorer
 
 
@@ -193,12 +194,9 @@ class ProfitScorer(Scorer):
         """Score a fitted classifier's ranking of X; higher is better."""
         classes = np.asarray(estimator.classes_)
         pos_label = _agreed_label(classes, self.cost_matrices, self.pos_label)
-        remedy = "Fit one class against the rest, with y == label."
-        require_two_classes(classes, "expected_maximum_profit", remedy)
-        scores = class_scores(estimator, X, find_response_method(estimator), classes)
         return expected_maximum_profit(
             y_true,
-            scores[:, find_positive(pos_label, classes)],
+            positive_scores(estimator, X, y_true, pos_label, name="y_true"),
             self.cost_matrices,
             self.probabilities,
             X=X,

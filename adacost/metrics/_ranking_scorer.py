@@ -3,17 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from adacost._utils.classifiers import class_scores, find_response_method
-from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Data, Estimator, Label
 from adacost._utils.validation import (
     check_choice,
-    check_labels,
-    find_label,
-    find_positive,
-    require_two_classes,
 )
 from adacost.metrics._ranking import (
     best_f_score,
@@ -21,6 +13,7 @@ from adacost.metrics._ranking import (
     precision_at_recall,
     recall_at_precision,
 )
+from adacost.metrics._scored_rows import positive_scores
 from adacost.metrics._scorer import Scorer
 
 RANKING_METRICS: dict[str, Callable[..., float]] = {
@@ -66,22 +59,10 @@ class RankingScorer(Scorer):
         self, estimator: Estimator, X: Data, y_true: Data, *, sample_weight: Data = None
     ) -> float:
         """Score a fitted classifier's ranking of X; higher is better."""
-        method = find_response_method(estimator)
-        classes = np.asarray(estimator.classes_)
-        remedy = "Fit one class against the rest, with y == label."
-        require_two_classes(classes, self.metric, remedy)
-        warn_if_misaligned(X=X, y_true=y_true, sample_weight=sample_weight)
-        y_true = check_labels(y_true, "y_true")
-        for label in np.unique(y_true).tolist():
-            find_label(label, classes, "y_true")
-        positive = find_positive(self.pos_label, classes)
-        return RANKING_METRICS[self.metric](
-            y_true,
-            class_scores(estimator, X, method, classes)[:, positive],
-            pos_label=self.pos_label,
-            sample_weight=sample_weight,
-            **self.options,
-        )
+        scores = positive_scores(estimator, X, y_true, self.pos_label, name="y_true")
+        options = self.options | {"pos_label": self.pos_label}
+        metric = RANKING_METRICS[self.metric]
+        return metric(y_true, scores, sample_weight=sample_weight, **options)
 
 
 def make_ranking_scorer(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from adacost._utils.extras import import_extra
+from adacost._utils.formatting import format_amount, format_share, format_table
 from adacost._utils.typing import Array, Floats, Label
 
 
@@ -60,6 +60,14 @@ class CostReport:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Through __init__, which fills the fields that an older pickle lacks.
         CostReport.__init__(self, **state)
+
+    @property
+    def baseline_name(self) -> str:
+        """The rule that savings are measured against, in words."""
+        if self.baseline_label is None:
+            return "baseline"
+        verb = "predicting " if predicts_classes(self) else ""
+        return f"always {verb}{self.baseline_label!r}"
 
     @property
     def total_cost(self) -> float:
@@ -157,7 +165,7 @@ class CostReport:
                 *self._cell_lines(),
                 *self._action_lines(),
                 f"total cost: {format_amount(self.total_cost)}",
-                f"{describe_baseline(self)}: {format_amount(self.baseline_cost)}",
+                f"{self.baseline_name}: {format_amount(self.baseline_cost)}",
                 f"money saved: {format_amount(self.money_saved)}",
                 f"savings: {savings}",
                 *self._segment_lines(),
@@ -202,14 +210,6 @@ def predicts_classes(report: CostReport) -> bool:
     return set(report.actions.tolist()) == set(report.labels.tolist())
 
 
-def describe_baseline(report: CostReport) -> str:
-    """Name the rule that savings are measured against."""
-    if report.baseline_label is None:
-        return "baseline"
-    verb = "predicting " if predicts_classes(report) else ""
-    return f"always {verb}{report.baseline_label!r}"
-
-
 def savings_fault(report: CostReport) -> str | None:
     """Say why the savings mean nothing as a share, or return None if they do."""
     return share_fault(report.baseline_cost, report.costs)
@@ -223,22 +223,3 @@ def share_fault(baseline_cost: float, costs: Floats) -> str | None:
     if costs.sum() < 0 or -costs[costs < 0].sum() > baseline_cost:
         return "the costs include large gains"
     return None
-
-
-def format_amount(amount: float) -> str:
-    """Show money or a weighted count without needless digits."""
-    return f"{amount:.3g}" if abs(amount) < 1 else f"{amount:,.2f}".removesuffix(".00")
-
-
-def format_share(share: float) -> str:
-    """Show a share as a percentage, with two digits of a small one."""
-    if math.isnan(share):
-        return "n/a"
-    return f"{100 * share:.2g}%" if 0 < abs(share) < 0.01 else f"{share:.1%}"
-
-
-def format_table(table: Sequence[Sequence[Any]]) -> list[str]:
-    """Right-align the columns, and keep each row on one line."""
-    rows = [[" ".join(str(cell).split()) for cell in row] for row in table]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.rjust, row, widths)) for row in rows]

@@ -9,8 +9,9 @@ from adacost._decision.sweep_inputs import (
     decision_costs,
     pos_label_of,
 )
+from adacost._utils.classifiers import class_scores, find_response_method
 from adacost._utils.rows import warn_if_misaligned
-from adacost._utils.typing import CostSpec, Data, Label
+from adacost._utils.typing import CostSpec, Data, Estimator, Floats, Label
 from adacost._utils.validation import (
     check_labels,
     check_weights,
@@ -18,6 +19,7 @@ from adacost._utils.validation import (
     find_positive,
     require_two_classes,
 )
+from adacost.metrics._labels import find_places
 
 
 class OneClassError(ValueError):
@@ -71,3 +73,15 @@ def read_scored_rows(
         )
     rows = ScoredRows(scores, y == positive, weights, costs)
     return rows.take(np.flatnonzero(weights))
+
+
+def positive_scores(
+    model: Estimator, X: Data, y: Data, pos_label: Label, method: str = "auto", name: str = "y"
+) -> Floats:
+    """Return a binary model's scores for the positive class; it must know all of y."""
+    method, classes = find_response_method(model, method), np.asarray(model.classes_)
+    remedy = "Fit one class against the rest, or use CostMatrixDisplay or cost_report."
+    require_two_classes(classes, "A ranking of scores", remedy)
+    warn_if_misaligned(X=X, **{name: y})
+    find_places(check_labels(y, name), classes, name)
+    return class_scores(model, X, method, classes)[:, find_positive(pos_label, classes)]

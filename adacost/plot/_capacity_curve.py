@@ -1,7 +1,6 @@
 """What more room for one action would save."""
 
-from __future__ import annotations
-
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,17 @@ import numpy as np
 from adacost._decision.actions import find_action
 from adacost._decision.capacity import capacity_curve, read_shares
 from adacost._estimators.policy import DecisionPolicy
-from adacost._utils.typing import Array, Data, Estimator, Label
+from adacost._utils.classifiers import class_scores
+from adacost._utils.formatting import format_amount, format_share
+from adacost._utils.typing import Array, Data, Estimator, Label, Self
 from adacost._utils.validation import check_number
 from adacost.metrics._priced_rows import read_priced_rows
-from adacost.metrics._report import format_amount, format_share
-from adacost.plot._drawing import Axes, get_axes, line_style, literal
-from adacost.plot._models import as_received, deciding_model
+from adacost.plot._drawing import Axes, Display, line_style, literal
+from adacost.plot._models import fitted_record
 
 
-class CapacityCurveDisplay:
+@dataclass(eq=False, repr=False)
+class CapacityCurveDisplay(Display):
     """The money saved against one action's capacity, whose slope is the shadow price.
 
     More capacity pays for as long as the slope is above what a slot costs, beyond the
@@ -44,10 +45,8 @@ class CapacityCurveDisplay:
         The expected savings.
     tangent_ : matplotlib Line2D or None
         The shadow price at ``limit``; None without one.
-    ax_ : matplotlib Axes
-        The axes drawn on.
-    figure_ : matplotlib Figure
-        Their figure.
+    ax_, figure_ : matplotlib Axes, Figure
+        The axes drawn on, and their figure.
 
     Examples
     --------
@@ -65,20 +64,13 @@ class CapacityCurveDisplay:
     ('review', 0.05)
     """
 
-    def __init__(
-        self,
-        curve: dict[str, Array],
-        *,
-        action: Label,
-        limit: float | None = None,
-        name: str | None = None,
-    ) -> None:
-        self.curve = curve
-        self.action = action
-        self.limit = limit
-        self.name = name
+    curve: dict[str, Array]
+    _: KW_ONLY
+    action: Label
+    limit: float | None = None
+    name: str | None = None
 
-    def plot(self, ax: Axes = None, **kwargs: Any) -> CapacityCurveDisplay:
+    def plot(self, ax: Axes = None, **kwargs: Any) -> Self:
         """Draw the curves.
 
         Parameters
@@ -87,14 +79,8 @@ class CapacityCurveDisplay:
             Where to draw. None makes a new figure.
         **kwargs : dict
             Passed to matplotlib's ``plot`` for the realised savings.
-
-        Returns
-        -------
-        CapacityCurveDisplay
-            This display.
         """
-        self.ax_ = ax = get_axes(ax)
-        self.figure_ = ax.figure
+        ax = self._use_axes(ax)
         capacity = self.curve["capacity"]
         prefix = "" if self.name is None else f"{literal(self.name)}: "
         style = line_style({"label": f"{prefix}realised"}, kwargs)
@@ -146,7 +132,7 @@ class CapacityCurveDisplay:
         name: str | None = None,
         ax: Axes = None,
         **kwargs: Any,
-    ) -> CapacityCurveDisplay:
+    ) -> Self:
         """Draw what a fitted policy would save at each capacity of one action.
 
         Each point sets the surcharges anew on the given rows, and keeps the policy's
@@ -170,18 +156,14 @@ class CapacityCurveDisplay:
             The policy's name, for the legend.
         ax, **kwargs
             As for :meth:`plot`.
-
-        Returns
-        -------
-        CapacityCurveDisplay
-            The display.
         """
-        if not isinstance(policy := deciding_model(estimator), DecisionPolicy):
+        record = fitted_record(estimator)
+        policy, rule, capacity = record.model, record.rule, record.largest_shares
+        if rule is None or not isinstance(policy, DecisionPolicy):
             raise TypeError(
                 f"This curve needs a DecisionPolicy; got {type(policy).__name__}. "
                 f"Fit DecisionPolicy(FrozenEstimator(model), cost_matrix=costs)."
             )
-        capacity, rule = policy.capacity or {}, policy._rule()
         if action is None:
             if len(capacity) != 1:
                 raise ValueError(
@@ -192,9 +174,10 @@ class CapacityCurveDisplay:
         place = find_action(action, rule.actions, "action")
         if max_capacity is not None:
             check_number("max_capacity", max_capacity, 0, 1, above_low=True)
-        X = as_received(estimator, X)
-        costs = rule.expected_regrets(policy._model_proba(X), X)
-        rows = read_priced_rows(
+        X = record.received(X)
+        proba = class_scores(policy.estimator_, X, "predict_proba", rule.classes)
+        costs = rule.expected_regrets(proba, X)
+        rows, _ = read_priced_rows(
             y,
             {"the rows of X": np.full(len(costs), action)},
             rule.cost_spec,

@@ -1,14 +1,14 @@
 """One row's way from the typical score to its own, column by column."""
 
-from __future__ import annotations
-
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
 
+from adacost._utils.formatting import format_share
 from adacost._utils.rows import take_rows
-from adacost._utils.typing import Data, Estimator, Label
+from adacost._utils.typing import Data, Estimator, Label, Self
 from adacost._utils.validation import check_number, count_rows
 from adacost.explain._contributions import (
     Contributions,
@@ -16,13 +16,13 @@ from adacost.explain._contributions import (
     format_value,
     toward_class,
 )
-from adacost.metrics._report import format_share
-from adacost.plot._drawing import Axes, get_axes, literal
+from adacost.plot._drawing import Axes, Display, literal
 
 _LONGEST_VALUE = 30
 
 
-class ContributionDisplay:
+@dataclass(eq=False, repr=False)
+class ContributionDisplay(Display):
     """A waterfall of what each column adds to one row's log-odds.
 
     It starts at the base value, at the top, and ends at the row's own score. Red bars
@@ -42,10 +42,8 @@ class ContributionDisplay:
     ----------
     bars_ : matplotlib BarContainer
         The bars, from the top down.
-    ax_ : matplotlib Axes
-        The axes drawn on.
-    figure_ : matplotlib Figure
-        Their figure.
+    ax_, figure_ : matplotlib Axes, Figure
+        The axes drawn on, and their figure.
 
     Examples
     --------
@@ -59,16 +57,12 @@ class ContributionDisplay:
     'Log-odds of 1'
     """
 
-    def __init__(
-        self, contributions: Contributions, *, row: int = 0, pos_label: Label = None
-    ) -> None:
-        self.contributions = contributions
-        self.row = row
-        self.pos_label = pos_label
+    contributions: Contributions
+    _: KW_ONLY
+    row: int = 0
+    pos_label: Label = None
 
-    def plot(
-        self, ax: Axes = None, *, max_columns: int = 10, **kwargs: Any
-    ) -> ContributionDisplay:
+    def plot(self, ax: Axes = None, *, max_columns: int = 10, **kwargs: Any) -> Self:
         """Draw the waterfall.
 
         Parameters
@@ -79,11 +73,6 @@ class ContributionDisplay:
             How many columns get a bar of their own. The others share one.
         **kwargs : dict
             Passed to matplotlib's ``barh``.
-
-        Returns
-        -------
-        ContributionDisplay
-            This display.
         """
         parts, row = self.contributions, self.row
         check_number("row", row, 0, len(parts.values) - 1, integer=True)
@@ -98,8 +87,7 @@ class ContributionDisplay:
             widths = np.r_[widths, values[others].sum()]
         edges = base + np.r_[0, widths.cumsum()]
 
-        self.ax_ = ax = get_axes(ax)
-        self.figure_ = ax.figure
+        ax = self._use_axes(ax)
         style = {"color": np.where(widths > 0, "tab:red", "tab:blue")} | kwargs
         self.bars_ = ax.barh(range(len(widths)), widths, left=edges[:-1], **style)
         ax.bar_label(self.bars_, [f"{width:+.2f}" for width in widths], padding=3)
@@ -138,7 +126,7 @@ class ContributionDisplay:
         max_columns: int = 10,
         ax: Axes = None,
         **kwargs: Any,
-    ) -> ContributionDisplay:
+    ) -> Self:
         """Explain one row of X, and draw it.
 
         Parameters
@@ -151,19 +139,8 @@ class ContributionDisplay:
             Its position. Only this row is explained.
         background : array-like, sparse matrix or data frame, default=None
             Rows to compare with. None means the training rows.
-        pos_label : int, float, bool or str, default=None
-            The class whose risk is drawn.
-        max_columns : int, default=10
-            How many columns get a bar of their own.
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        **kwargs : dict
-            Passed to matplotlib's ``barh``.
-
-        Returns
-        -------
-        ContributionDisplay
-            The display.
+        pos_label, max_columns, ax, **kwargs
+            As for the class, and for :meth:`plot`.
         """
         check_number("row", row, 0, count_rows(X) - 1, integer=True)
         parts = contributions(estimator, take_rows(X, np.array([row])), background)

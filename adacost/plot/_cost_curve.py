@@ -1,13 +1,12 @@
 """What a model costs under every ratio of costs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from adacost._utils.typing import Array, Data, Estimator, Label
+from adacost._utils.typing import Array, Data, Estimator, Label, Self
 from adacost._utils.validation import (
     check_labels,
     check_number,
@@ -15,13 +14,9 @@ from adacost._utils.validation import (
     find_positive,
 )
 from adacost.metrics._curves import cost_curve
-from adacost.plot._drawing import Axes, find_artist, get_axes, line_style, literal
-from adacost.plot._models import (
-    deciding_model,
-    own_cost_ratio,
-    own_pos_label,
-    positive_scores,
-)
+from adacost.metrics._scored_rows import positive_scores
+from adacost.plot._drawing import Axes, Display, find_artist, line_style, literal
+from adacost.plot._models import fitted_record, own_cost_ratio
 
 _BASELINE = "adacost-baseline"
 _RATIO_AXIS = "adacost-ratios"
@@ -29,7 +24,8 @@ _RATIO_AXIS = "adacost-ratios"
 _TICK_GAP = 0.08
 
 
-class CostCurveDisplay:
+@dataclass(eq=False, repr=False)
+class CostCurveDisplay(Display):
     """The cost of a model's best cut-off, under every ratio of costs.
 
     Draw several models on one ``ax``: the lowest curve at your cost ratio is the one
@@ -59,10 +55,8 @@ class CostCurveDisplay:
         The cost of the best constant prediction, drawn once per axes.
     ratio_line_ : matplotlib Line2D or None
         The mark of ``cost_ratio``.
-    ax_ : matplotlib Axes
-        The axes drawn on.
-    figure_ : matplotlib Figure
-        Their figure.
+    ax_, figure_ : matplotlib Axes, Figure
+        The axes drawn on, and their figure.
 
     Examples
     --------
@@ -76,22 +70,13 @@ class CostCurveDisplay:
     ['Best constant prediction', 'first', 'second']
     """
 
-    cost_ratio: float | None = None  # for displays that were saved without one
+    curve: Mapping[str, Array]
+    _: KW_ONLY
+    positive_share: float | None = None
+    name: str | None = None
+    cost_ratio: float | None = None
 
-    def __init__(
-        self,
-        curve: Mapping[str, Array],
-        *,
-        positive_share: float | None = None,
-        name: str | None = None,
-        cost_ratio: float | None = None,
-    ) -> None:
-        self.curve = curve
-        self.positive_share = positive_share
-        self.name = name
-        self.cost_ratio = cost_ratio
-
-    def plot(self, ax: Axes = None, **kwargs: Any) -> CostCurveDisplay:
+    def plot(self, ax: Axes = None, **kwargs: Any) -> Self:
         """Draw the curve.
 
         Parameters
@@ -100,11 +85,6 @@ class CostCurveDisplay:
             Where to draw. None makes a new figure.
         **kwargs : dict
             Passed to matplotlib's ``plot``, such as ``color``.
-
-        Returns
-        -------
-        CostCurveDisplay
-            This display.
         """
         if (share := self.positive_share) is not None:
             check_number("positive_share", share, 0, 1, above_low=True, below_high=True)
@@ -115,8 +95,7 @@ class CostCurveDisplay:
                     f"Placing cost_ratio={self.cost_ratio} needs positive_share; got "
                     f"None. Give it, or use from_predictions."
                 )
-        self.ax_ = ax = get_axes(ax)
-        self.figure_ = ax.figure
+        ax = self._use_axes(ax)
         self.baseline_ = find_artist(ax.lines, _BASELINE)
         ratio_axis_id = f"{_RATIO_AXIS}-{share or 0:.4g}"
         if self.baseline_ is None:
@@ -166,7 +145,7 @@ class CostCurveDisplay:
         name: str | None = None,
         ax: Axes = None,
         **kwargs: Any,
-    ) -> CostCurveDisplay:
+    ) -> Self:
         """Draw the cost curve of a fitted binary classifier.
 
         Parameters
@@ -190,26 +169,19 @@ class CostCurveDisplay:
             The model's name, for the legend; by default, that of its class.
         ax, **kwargs
             As for :meth:`plot`.
-
-        Returns
-        -------
-        CostCurveDisplay
-            The display.
         """
-        decider = deciding_model(estimator)
-        pos_label = own_pos_label(decider) if pos_label is None else pos_label
-        scores, _ = positive_scores(
-            estimator, X, y, pos_label, response_method, sample_weight
-        )
+        record = fitted_record(estimator)
+        pos_label = record.pos_label if pos_label is None else pos_label
+        scores = positive_scores(estimator, X, y, pos_label, response_method)
         if cost_ratio is None:
-            cost_ratio = own_cost_ratio(decider, pos_label)
+            cost_ratio = own_cost_ratio(record, pos_label)
         return cls.from_predictions(
             y,
             scores,
             pos_label=pos_label,
             sample_weight=sample_weight,
             cost_ratio=cost_ratio,
-            name=type(decider).__name__ if name is None else name,
+            name=type(record.model).__name__ if name is None else name,
             ax=ax,
             **kwargs,
         )
@@ -226,7 +198,7 @@ class CostCurveDisplay:
         name: str | None = None,
         ax: Axes = None,
         **kwargs: Any,
-    ) -> CostCurveDisplay:
+    ) -> Self:
         """Draw the cost curve of scores.
 
         Parameters
@@ -239,11 +211,6 @@ class CostCurveDisplay:
             The model's name, for the legend.
         ax, **kwargs
             As for :meth:`plot`.
-
-        Returns
-        -------
-        CostCurveDisplay
-            The display.
         """
         curve = cost_curve(
             y_true, y_score, pos_label=pos_label, sample_weight=sample_weight

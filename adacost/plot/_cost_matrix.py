@@ -1,36 +1,24 @@
 """The confusion matrix, in counts and in money."""
 
-from __future__ import annotations
-
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from adacost._decision.costs import BinaryCosts
-from adacost._estimators.policy import DecisionPolicy
+from adacost._decision.costs import with_pos_label
+from adacost._utils.formatting import format_total
 from adacost._utils.rows import warn_if_misaligned
-from adacost._utils.typing import CostSpec, Data, Estimator
+from adacost._utils.typing import CostSpec, Data, Estimator, Self
 from adacost._utils.validation import check_labels
 from adacost.metrics._cost import cost_report
-from adacost.metrics._cost_scorer import lacks_sample_cost, predict_with_costs
 from adacost.metrics._labels import labels_with_model
-from adacost.metrics._report import (
-    CostReport,
-    format_amount,
-    predicts_classes,
-    savings_fault,
-)
-from adacost.plot._drawing import Axes, get_axes, literal
-from adacost.plot._models import (
-    as_received,
-    costs_to_show,
-    deciding_model,
-    own_pos_label,
-)
+from adacost.metrics._report import CostReport, predicts_classes, savings_fault
+from adacost.plot._drawing import Axes, Display, literal
+from adacost.plot._models import costs_to_show, fitted_record
 
 
-class CostMatrixDisplay:
+@dataclass(eq=False, repr=False)
+class CostMatrixDisplay(Display):
     """The confusion matrix in counts and in money, coloured by the money.
 
     Its rows are the true classes, and its columns the predicted ones or the actions.
@@ -51,10 +39,8 @@ class CostMatrixDisplay:
         The coloured cells.
     text_ : ndarray of matplotlib Text of shape (n_classes, n_actions), or None
         The text in each cell; None without ``include_values``.
-    ax_ : matplotlib Axes
-        The axes drawn on.
-    figure_ : matplotlib Figure
-        Their figure.
+    ax_, figure_ : matplotlib Axes, Figure
+        The axes drawn on, and their figure.
 
     Examples
     --------
@@ -65,16 +51,10 @@ class CostMatrixDisplay:
     'Total cost 1, savings 75.0%'
     """
 
-    def __init__(
-        self,
-        report: CostReport,
-        *,
-        display_labels: Data = None,
-        name: str | None = None,
-    ) -> None:
-        self.report = report
-        self.display_labels = display_labels
-        self.name = name
+    report: CostReport
+    _: KW_ONLY
+    display_labels: Data = None
+    name: str | None = None
 
     def plot(
         self,
@@ -83,7 +63,7 @@ class CostMatrixDisplay:
         include_values: bool = True,
         colorbar: bool = True,
         **kwargs: Any,
-    ) -> CostMatrixDisplay:
+    ) -> Self:
         """Draw the matrix.
 
         Parameters
@@ -96,15 +76,9 @@ class CostMatrixDisplay:
             Whether to add a colour bar.
         **kwargs : dict
             Passed to matplotlib's ``imshow``, such as ``cmap`` or ``vmax``.
-
-        Returns
-        -------
-        CostMatrixDisplay
-            This display.
         """
         names = self._class_names()
-        self.ax_ = ax = get_axes(ax)
-        self.figure_ = ax.figure
+        ax = self._use_axes(ax)
         self.im_ = ax.imshow(self.report.costs, **self._colour_scale(kwargs))
         self.text_ = self._write_cells() if include_values else None
         if colorbar:
@@ -144,10 +118,11 @@ class CostMatrixDisplay:
         texts = np.empty(costs.shape, dtype=object)
         for true, predicted in np.ndindex(costs.shape):
             count, cost = counts.item(true, predicted), costs.item(true, predicted)
+            rows = f"{format_total(count)} row{'' if count == 1 else 's'}"
             texts[true, predicted] = self.ax_.text(
                 predicted,
                 true,
-                f"{_short(count)} row{'' if count == 1 else 's'}\ncost {_short(cost)}",
+                f"{rows}\ncost {format_total(cost)}",
                 color="black" if luminance[true, predicted] > 0.5 else "white",
                 fontsize="medium" if max(costs.shape) <= 4 else "x-small",
                 ha="center",
@@ -156,11 +131,11 @@ class CostMatrixDisplay:
         return texts
 
     def _title(self) -> str:
-        title = f"Total cost {_short(self.report.total_cost)}"
+        title = f"Total cost {format_total(self.report.total_cost)}"
         if not savings_fault(self.report):
             title += f", savings {self.report.savings:.1%}"
         elif self.report.money_saved:
-            title += f", money saved {_short(self.report.money_saved)}"
+            title += f", money saved {format_total(self.report.money_saved)}"
         return title if self.name is None else f"{literal(self.name)}\n{title}"
 
     @classmethod
@@ -177,7 +152,7 @@ class CostMatrixDisplay:
         name: str | None = None,
         ax: Axes = None,
         **kwargs: Any,
-    ) -> CostMatrixDisplay:
+    ) -> Self:
         """Draw what a fitted classifier's predictions cost.
 
         Parameters
@@ -199,26 +174,18 @@ callable or "balanced", default=None
             them, or ``cost_matrix``, here.
         sample_weight, display_labels, name, ax, **kwargs
             As for :meth:`from_predictions`.
-
-        Returns
-        -------
-        CostMatrixDisplay
-            The display.
         """
-        decider = deciding_model(estimator)
-        if lacks_sample_cost(estimator, cost_matrix, sample_cost):
+        record = fitted_record(estimator)
+        if record.lacks_costs(cost_matrix, sample_cost):
             raise ValueError(
-                f"This {type(decider).__name__} was fitted with sample_cost, so its "
-                f"price needs the costs of these rows too; got none. Pass sample_cost."
+                "This model was fitted with sample_cost, so its price "
+                "needs the costs of these rows too; got none. Pass sample_cost."
             )
         warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
-        y_pred = predict_with_costs(estimator, X, sample_cost)
+        y_pred = record.predict(estimator, X, sample_cost)
         y = check_labels(y)
-        if cost_matrix is None and isinstance(decider, DecisionPolicy):
-            cost_matrix, X = decider._rule().cost_spec, as_received(estimator, X)
-        cost_matrix, X = costs_to_show(estimator, X, cost_matrix, sample_cost)
-        if isinstance(cost_matrix, BinaryCosts) and cost_matrix.pos_label is None:
-            cost_matrix = replace(cost_matrix, pos_label=own_pos_label(decider))
+        cost_matrix, X = costs_to_show(record, X, cost_matrix, sample_cost)
+        cost_matrix = with_pos_label(cost_matrix, record.pos_label)
         return cls.from_predictions(
             y,
             y_pred,
@@ -248,7 +215,7 @@ callable or "balanced", default=None
         name: str | None = None,
         ax: Axes = None,
         **kwargs: Any,
-    ) -> CostMatrixDisplay:
+    ) -> Self:
         """Draw what predictions cost.
 
         Parameters
@@ -261,11 +228,6 @@ callable or "balanced", default=None
             The model's name, for the title.
         ax, **kwargs
             As for :meth:`plot`.
-
-        Returns
-        -------
-        CostMatrixDisplay
-            The display.
         """
         report = cost_report(
             y_true,
@@ -277,8 +239,3 @@ callable or "balanced", default=None
             sample_weight=sample_weight,
         )
         return cls(report, display_labels=display_labels, name=name).plot(ax, **kwargs)
-
-
-def _short(amount: float) -> str:
-    """Drop the decimals of large amounts, for which a cell has no room."""
-    return format_amount(round(amount) if abs(amount) >= 100 else amount)

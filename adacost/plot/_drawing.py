@@ -7,17 +7,21 @@ from adacost._utils.extras import import_extra
 Axes: TypeAlias = Any  # matplotlib is optional, so its types cannot be named
 
 
-def get_axes(ax: Axes) -> Axes:
-    """Return the user's axes, or those of a new figure."""
-    if ax is None:
-        pyplot = import_extra("matplotlib.pyplot", "Plotting")
-        return pyplot.subplots(layout="constrained")[1]
-    if not hasattr(ax, "plot"):
-        raise TypeError(
-            f"ax must be one matplotlib Axes, or None for a new figure; got "
-            f"{type(ax).__name__}. From plt.subplots(1, 2), pass axes[0] or axes[1]."
-        )
-    return ax
+class Display:
+    """The base of the displays."""
+
+    def _use_axes(self, ax: Axes) -> Axes:
+        """Keep the user's axes, or those of a new figure, as ``ax_``."""
+        if ax is None:
+            pyplot = import_extra("matplotlib.pyplot", "Plotting")
+            ax = pyplot.subplots(layout="constrained")[1]
+        if not hasattr(ax, "plot"):
+            raise TypeError(
+                f"ax must be one matplotlib Axes, or None for a new figure; got "
+                f"{type(ax).__name__}. From plt.subplots(1, 2), pass one of the axes."
+            )
+        self.ax_, self.figure_ = ax, ax.figure
+        return ax
 
 
 def literal(label: object) -> str:

@@ -1,20 +1,20 @@
 """Expected and realised cost over time."""
 
-from __future__ import annotations
-
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from adacost._utils.typing import Array, Data, Estimator
-from adacost.metrics._monitor import monitor
-from adacost.metrics._monitor_report import MonitorReport
-from adacost.plot._drawing import Axes, get_axes, line_style, literal
+from adacost._utils.typing import Array, Data, Estimator, Self
+from adacost.metrics._monitor.monitor import monitor
+from adacost.metrics._monitor.report import MonitorReport
+from adacost.plot._drawing import Axes, Display, line_style, literal
 
 _MOST_TICKS = 8
 
 
-class MonitorDisplay:
+@dataclass(eq=False, repr=False)
+class MonitorDisplay(Display):
     """The cost per row in each period: expected, with its range, and realised.
 
     Periods with an alarm of any kind are marked at the top. Create it with
@@ -35,10 +35,8 @@ class MonitorDisplay:
         The realised cost; None without labels.
     alarms_ : matplotlib Line2D or None
         The marks; None if no period has an alarm.
-    ax_ : matplotlib Axes
-        The axes drawn on.
-    figure_ : matplotlib Figure
-        Their figure.
+    ax_, figure_ : matplotlib Axes, Figure
+        The axes drawn on, and their figure.
 
     Examples
     --------
@@ -54,10 +52,9 @@ class MonitorDisplay:
     [1, 2, 3, 4]
     """
 
-    def __init__(self, report: MonitorReport) -> None:
-        self.report = report
+    report: MonitorReport
 
-    def plot(self, ax: Axes = None, **kwargs: Any) -> MonitorDisplay:
+    def plot(self, ax: Axes = None, **kwargs: Any) -> Self:
         """Draw the costs.
 
         Parameters
@@ -66,11 +63,6 @@ class MonitorDisplay:
             Where to draw. None makes a new figure.
         **kwargs : dict
             Passed to matplotlib's ``plot``, for the line of the realised cost.
-
-        Returns
-        -------
-        MonitorDisplay
-            This display.
         """
         figures = self.report.figures
         if not {"expected_cost", "realised_cost"} & set(figures):
@@ -78,8 +70,7 @@ class MonitorDisplay:
                 "This report has no cost to draw, as it has neither labels nor a model "
                 "with calibrated probabilities. Pass y."
             )
-        self.ax_ = ax = get_axes(ax)
-        self.figure_ = ax.figure
+        ax = self._use_axes(ax)
         self.expected_ = self.range_ = self.realised_ = self.alarms_ = None
         x, rows = self._positions(), figures["rows"]
         if "expected_cost" in figures:
@@ -129,31 +120,20 @@ class MonitorDisplay:
         reference: Data = None,
         sample_cost: Data = None,
         tolerance: float = 0.3,
+        baseline: Data = None,
         ax: Axes = None,
         **kwargs: Any,
-    ) -> MonitorDisplay:
+    ) -> Self:
         """Run :func:`~adacost.metrics.monitor`, and draw its report.
 
         Parameters
         ----------
         estimator : estimator
             A fitted estimator of this package.
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            The new rows.
-        y : array-like of shape (n_rows,), default=None
-            Their true labels.
-        by : str or array-like of shape (n_rows,), default=None
-            Each row's period, or the column of X that holds it.
-        reference : array-like, sparse matrix or data frame, default=None
-            Held-out rows that show each action's usual share.
-        sample_cost : array-like of shape (n_rows, n_classes, n_classes), default=None
-            Each row's costs, for a model that was fitted with them.
-        tolerance : float, default=0.3
-            How far off the model's odds may be without an alarm.
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        **kwargs : dict
-            Passed to matplotlib's ``plot``, for the line of the realised cost.
+        X, y, by, reference, sample_cost, tolerance, baseline
+            As for :func:`~adacost.metrics.monitor`.
+        ax, **kwargs
+            As for :meth:`plot`.
 
         Returns
         -------
@@ -168,5 +148,6 @@ class MonitorDisplay:
             reference=reference,
             sample_cost=sample_cost,
             tolerance=tolerance,
+            baseline=baseline,
         )
         return cls(report).plot(ax, **kwargs)

@@ -1,33 +1,25 @@
 """Metrics or money against the cut-off."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from adacost._decision.sweep import ScoredRows, sweep
-from adacost._decision.sweep_inputs import (
-    check_thresholds,
-    pos_label_of,
-)
-from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
+from adacost._decision.sweep_inputs import check_thresholds, pos_label_of
 from adacost._fit.threshold.search import Constraints, find_best_cut
-from adacost._utils.classifiers import unwrap
-from adacost._utils.typing import Array, CostSpec, Data, Estimator, Label
-from adacost._utils.validation import check_weights
-from adacost.metrics._scored_rows import read_scored_rows
-from adacost.plot._drawing import Axes, find_artist, get_axes, line_style, literal
+from adacost._model.record import read_record
+from adacost._utils.classifiers import find_response_method
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Label, Self
+from adacost._utils.validation import check_weights, find_positive
+from adacost.metrics._scored_rows import positive_scores, read_scored_rows
+from adacost.plot._drawing import Axes, Display, find_artist, line_style, literal
 from adacost.plot._models import (
     DEFAULT_THRESHOLDS,
-    as_received,
     costs_to_show,
-    deciding_model,
-    own_flags,
-    own_pos_label,
+    fitted_record,
     own_threshold,
-    positive_scores,
 )
 from adacost.plot._threshold_metrics import (
     TITLES,
@@ -35,7 +27,6 @@ from adacost.plot._threshold_metrics import (
     limited_metric,
     objective_name,
     read_metrics,
-    tuners_limits,
     tuners_method,
     tuners_metrics,
 )
@@ -44,7 +35,8 @@ from adacost.plot._threshold_metrics import (
 _OBJECTIVES = {"savings": "savings", "cost": "neg_cost", "f1": "f1"}
 
 
-class ThresholdCurveDisplay:
+@dataclass(eq=False, repr=False)
+class ThresholdCurveDisplay(Display):
     """Metrics or money against the cut-off, with the model's rule and the best marked.
 
     For a :class:`~adacost.ThresholdTunedClassifier` it also shades the interval of the
@@ -86,10 +78,8 @@ class ThresholdCurveDisplay:
         The level lines of the drawn metrics, keyed as ``own_scores`` and ``limits``.
     interval_ : matplotlib Patch or None
         The shaded interval.
-    ax_ : matplotlib Axes
-        The axes drawn on.
-    figure_ : matplotlib Figure
-        Their figure.
+    ax_, figure_ : matplotlib Axes, Figure
+        The axes drawn on, and their figure.
 
     Examples
     --------
@@ -100,39 +90,21 @@ class ThresholdCurveDisplay:
     (['f1', 'precision', 'recall'], 0.25)
     """
 
-    # For displays that were saved without them.
-    default_name = "Default cut-off"
+    curve: Mapping[str, Array]
+    _: KW_ONLY
+    metrics: Metrics = None
+    best_threshold: float | None = None
+    default_threshold: float | None = None
+    threshold_interval: tuple[float, float] | None = None
+    objective_name: str = "Objective"
+    name: str | None = None
+    default_name: str = "Default cut-off"
     own_scores: Mapping[str, float] | None = None
     limits: Mapping[str, float] | None = None
     # The distinct scores, where the curve has every cut-off: it steps at each of them.
-    _steps: Array | None = None
+    _steps: Array | None = field(default=None, init=False)
 
-    def __init__(
-        self,
-        curve: Mapping[str, Array],
-        *,
-        metrics: Metrics = None,
-        best_threshold: float | None = None,
-        default_threshold: float | None = None,
-        threshold_interval: tuple[float, float] | None = None,
-        objective_name: str = "Objective",
-        name: str | None = None,
-        default_name: str = "Default cut-off",
-        own_scores: Mapping[str, float] | None = None,
-        limits: Mapping[str, float] | None = None,
-    ) -> None:
-        self.curve = curve
-        self.metrics = metrics
-        self.best_threshold = best_threshold
-        self.default_threshold = default_threshold
-        self.threshold_interval = threshold_interval
-        self.objective_name = objective_name
-        self.name = name
-        self.default_name = default_name
-        self.own_scores = own_scores
-        self.limits = limits
-
-    def plot(self, ax: Axes = None, **kwargs: Any) -> ThresholdCurveDisplay:
+    def plot(self, ax: Axes = None, **kwargs: Any) -> Self:
         """Draw the curves.
 
         Parameters
@@ -141,15 +113,9 @@ class ThresholdCurveDisplay:
             Where to draw. None makes a new figure.
         **kwargs : dict
             Passed to matplotlib's ``plot`` for each curve, such as ``linewidth``.
-
-        Returns
-        -------
-        ThresholdCurveDisplay
-            This display.
         """
         metrics = read_metrics(self.metrics, self.curve)
-        self.ax_ = ax = get_axes(ax)
-        self.figure_ = ax.figure
+        ax = self._use_axes(ax)
         self.default_line_ = self._mark_default()
         titles = TITLES | {"objective": literal(self.objective_name)}
         prefix = "" if self.name is None else f"{literal(self.name)}: "
@@ -285,7 +251,7 @@ class ThresholdCurveDisplay:
         name: str | None = None,
         ax: Axes = None,
         **kwargs: Any,
-    ) -> ThresholdCurveDisplay:
+    ) -> Self:
         """Draw the curves of a fitted binary classifier. Nothing is refitted.
 
         Parameters
@@ -307,33 +273,30 @@ class ThresholdCurveDisplay:
             What scores the rows; ``"auto"`` prefers probabilities.
         metrics, sample_cost, sample_weight, name, ax, **kwargs
             As for :meth:`from_predictions`.
-
-        Returns
-        -------
-        ThresholdCurveDisplay
-            The display.
         """
-        decider = deciding_model(estimator)
-        is_tuner = isinstance(decider, ThresholdTunedClassifier)
-        costs, priced_X = costs_to_show(estimator, X, cost_matrix, sample_cost)
+        record = fitted_record(estimator)
+        decider, tuned = record.model, record.cut_off
+        costs, priced_X = costs_to_show(record, X, cost_matrix, sample_cost)
         if pos_label is None:
             pos_label = pos_label_of(costs)
         if pos_label is None:
-            pos_label = own_pos_label(decider)
-        if is_tuner:
-            response_method = tuners_method(decider, pos_label, response_method)
-            estimator, X = decider.estimator_, as_received(estimator, X)
+            pos_label = record.pos_label
+        if tuned:
+            response_method = tuners_method(record, pos_label, response_method)
+            estimator, X = decider.estimator_, record.received(X)
 
         of_rows = (X, y, cost_matrix, sample_cost, sample_weight)
-        if is_tuner and all(part is None for part in of_rows):
+        if tuned and all(part is None for part in of_rows):
             display = cls(
                 decider.curve_,
-                metrics=tuners_metrics(decider) if metrics is None else metrics,
+                metrics=tuners_metrics(decider, tuned.limits)
+                if metrics is None
+                else metrics,
                 objective_name=objective_name(decider),
                 name=name,
             )
             if decider.thresholds is None:
-                display._find_steps(decider._tuning_.rows)
+                display._find_steps(tuned.held_out)
         elif X is None or y is None:
             raise ValueError(
                 f"Drawing this {type(decider).__name__} needs both X and y. Only a "
@@ -341,27 +304,25 @@ class ThresholdCurveDisplay:
                 f"and weights that it was fitted with."
             )
         else:
-            scores, response_method = positive_scores(
-                estimator, X, y, pos_label, response_method, sample_weight
-            )
+            response_method = find_response_method(estimator, response_method)
+            scores = positive_scores(estimator, X, y, pos_label, response_method)
             rows = read_scored_rows(
                 y, scores, pos_label, sample_weight, costs, priced_X, sample_cost
             )
             display = cls._from_rows(rows, None, metrics, name)
 
-        cut = own_threshold(unwrap(estimator)[0], pos_label, response_method)
-        if not is_tuner:
-            flags = own_flags(estimator, X, pos_label, sample_cost)
-            if flags is not None:
-                weights = check_weights(sample_weight, len(flags), reports_totals=False)
-                cut = display._compare_rule(rows, flags[weights > 0], cut)
+        cut = own_threshold(read_record(estimator), pos_label, response_method)
+        if not (tuned or record.lacks_costs(None, sample_cost)):
+            positive = record.classes[find_positive(pos_label, record.classes)]
+            flags = np.asarray(record.predict(estimator, X, sample_cost)) == positive
+            weights = check_weights(sample_weight, len(flags), reports_totals=False)
+            cut = display._compare_rule(rows, flags[weights > 0], cut)
         display.default_threshold = cut
         if cut != DEFAULT_THRESHOLDS[response_method]:
             display.default_name = "Model's own cut-off"
-        if is_tuner:
-            display.best_threshold = decider.best_threshold_
+        if tuned:
+            display.best_threshold, display.limits = tuned.threshold, dict(tuned.limits)
             display.threshold_interval = decider.threshold_interval_
-            display.limits = tuners_limits(decider)
         return display.plot(ax, **kwargs)
 
     def _compare_rule(
@@ -392,7 +353,7 @@ class ThresholdCurveDisplay:
         name: str | None = None,
         ax: Axes = None,
         **kwargs: Any,
-    ) -> ThresholdCurveDisplay:
+    ) -> Self:
         """Draw the curves of scores. If all lie in [0, 1], the default cut-off is 0.5.
 
         Parameters
@@ -408,11 +369,6 @@ sample_weight
             The model's name, for the legend.
         ax, **kwargs
             As for :meth:`plot`.
-
-        Returns
-        -------
-        ThresholdCurveDisplay
-            The display.
         """
         rows = read_scored_rows(
             y_true, y_score, pos_label, sample_weight, cost_matrix, X, sample_cost
@@ -425,7 +381,7 @@ sample_weight
     @classmethod
     def _from_rows(
         cls, rows: ScoredRows, cuts: Array | None, metrics: Metrics, name: str | None
-    ) -> ThresholdCurveDisplay:
+    ) -> Self:
         curve = sweep(rows, cuts)
         wanted = [*read_metrics(metrics, curve), "cost" if "cost" in curve else "f1"]
         objective = next(_OBJECTIVES[key] for key in wanted if key in _OBJECTIVES)

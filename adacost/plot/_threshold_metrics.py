@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from adacost._decision.sweep_inputs import agreed_pos_label
-from adacost._fit.threshold.limits import LIMIT_NAMES
+from adacost._model.record import DecisionRecord
 from adacost._utils.typing import Array, Estimator, Label
 from adacost.metrics import CostScorer
 
@@ -48,10 +48,13 @@ def read_metrics(metrics: Metrics, curve: Mapping[str, Array]) -> list[str]:
     return names
 
 
-def tuners_method(tuner: Estimator, pos_label: Label, response_method: str) -> str:
+def tuners_method(
+    record: DecisionRecord, pos_label: Label, response_method: str
+) -> str:
     """Return what scores the tuner's rows; its cut-off fits no other scores."""
+    tuner, stated = record.model, record.pos_label
     agreed_pos_label(
-        tuner.classes_, {"the tuner's": tuner.pos_label_, "the one given": pos_label}
+        record.classes, {"the tuner's": stated, "the one given": pos_label}
     )
     if response_method not in ("auto", tuner.response_method_):
         raise ValueError(
@@ -72,7 +75,7 @@ def objective_name(tuner: Estimator) -> str:
     )
 
 
-def tuners_metrics(tuner: Estimator) -> list[str]:
+def tuners_metrics(tuner: Estimator, limits: Mapping[str, float]) -> list[str]:
     """List what the tuner maximised, and then what it was limited by."""
     objective = objective_name(tuner)
     if objective in ("neg_cost", "savings"):
@@ -82,16 +85,10 @@ def tuners_metrics(tuner: Estimator) -> list[str]:
         shown = [objective if is_column else "objective"]
     if shown == ["cost"]:
         return shown
-    shown += map(limited_metric, tuners_limits(tuner))
+    shown += map(limited_metric, limits)
     if shown == ["f1"]:
         shown += ["precision", "recall"]
     return list(dict.fromkeys(shown))
-
-
-def tuners_limits(tuner: Estimator) -> dict[str, float]:
-    """Return the limits that a tuner was given, by their names."""
-    stated = {name: getattr(tuner, name) for name in LIMIT_NAMES}
-    return {name: limit for name, limit in stated.items() if limit is not None}
 
 
 def limited_metric(limit: str) -> str:

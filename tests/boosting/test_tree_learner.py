@@ -98,7 +98,7 @@ def test_covers_are_the_weight_of_the_rows_that_reach_a_node(depth):
     weights = np.random.default_rng(0).integers(4, size=len(y))
     model = AdaCostClassifier(max_depth=depth, n_estimators=8, calibration=None)
     forest = model.fit(X, y, sample_weight=weights)._booster_.learners
-    by_feature = forest._bin(X.T, slice(None))
+    by_feature = forest.bin(X.T, slice(None))
     for tree, root in enumerate(forest.roots[:-1]):
         leaves = forest._leaves(by_feature, tree)
         assert_allclose(forest.covers[leaves], np.bincount(leaves, weights)[leaves])

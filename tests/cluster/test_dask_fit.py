@@ -312,6 +312,7 @@ def test_bad_input_is_refused(payments, spread):
         fit(booster(), X, y, max_rows=50)
 
 
+@pytest.mark.slow
 def test_importing_the_package_does_not_import_dask():
     code = "import sys, adacost; sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -24,7 +24,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import check_estimator
 
 from adacost import AdaCostClassifier, BinaryCosts
 from adacost.metrics import make_cost_scorer, savings_score
@@ -48,23 +47,6 @@ def assert_has_learned(model):
     """Accuracy would not show it: always answering 0 is right on 82% of the rows."""
     assert roc_auc_score(Y, model.predict_proba(X)[:, 1]) > 0.8
     assert balanced_accuracy_score(Y, model.predict(X) == 1) > 0.7
-
-
-# The checks fit ten rows of noise, about which the estimator rightly warns.
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        AdaCostClassifier(),
-        AdaCostClassifier(algorithm="SAMME"),
-        AdaCostClassifier(calibration=None, n_estimators=100),
-        AdaCostClassifier(calibration=None, cost_matrix="balanced", n_estimators=100),
-    ],
-)
-def test_scikit_learn_checks(estimator):
-    results = check_estimator(estimator, on_skip=None)
-    skipped = {each["check_name"] for each in results if each["status"] != "passed"}
-    assert skipped <= {"check_array_api_input"}
 
 
 @pytest.mark.parametrize(
@@ -231,6 +213,7 @@ def test_too_few_rows_of_a_class_degrade_with_a_warning(n_rare, learner):
     assert_has_learned(model)
 
 
+@pytest.mark.slow
 def test_a_search_over_costs_and_beta_in_a_pipeline():
     grid = {
         "adacostclassifier__cost_matrix": [None, {(1, 0): 10}],

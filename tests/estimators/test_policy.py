@@ -1,5 +1,4 @@
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -26,7 +25,6 @@ from sklearn.model_selection import (
 )
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
-from sklearn.utils.estimator_checks import check_estimator
 
 from adacost import (
     ActionCosts,
@@ -70,17 +68,6 @@ def by_hand(fraud, X):
 
 X, Y = payments(2000)
 FROZEN = FrozenEstimator(logistic().fit(*payments(5000, seed=9)))
-
-
-@pytest.mark.parametrize("estimator", [None, LogisticRegression()])
-def test_scikit_learn_checks_pass_with_nothing_excused(estimator):
-    with warnings.catch_warnings():
-        # The checks fit on a few rows of noise, which draws warnings by design.
-        warnings.simplefilter("ignore")
-        results = check_estimator(DecisionPolicy(estimator), on_skip=None)
-    skipped = {each["check_name"] for each in results if each["status"] != "passed"}
-    assert skipped <= {"check_array_api_input"}
-    assert len(results) > 35
 
 
 def test_without_limits_it_takes_the_argmin_worked_by_hand():

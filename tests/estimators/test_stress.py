@@ -70,6 +70,7 @@ def test_read_only_input():
 
 
 @needs_posix
+@pytest.mark.slow
 def test_use_after_a_fork():
     script = """
 import multiprocessing
@@ -83,6 +84,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 
 @needs_posix
+@pytest.mark.slow
 def test_ctrl_c_stops_an_endless_fit_and_leaves_no_model():
     script = """
 import functools, os, signal
@@ -104,6 +106,7 @@ for calibration in ("sigmoid", None):
     assert run(script).splitlines() == 2 * ["stopped soon: True fitted: False"]
 
 
+@pytest.mark.slow
 def test_kernels_stay_in_bounds_in_an_install_with_no_writable_cache(tmp_path):
     """One test for both, as each needs every kernel compiled anew."""
     package = tmp_path / "adacost"
@@ -126,9 +129,40 @@ for table in (X, scipy.sparse.csr_array(X), frame.astype({"b": "category"})):
             model.fit(table, y).predict(table[:1])
             list(model.staged_predict(table))
             assert np.isfinite(model.predict_proba(table)).all()
+from adacost import ActionCosts, DecisionPolicy, explain, _utils
+for table in (X, frame.astype({"b": "category"})):
+    model = AdaCostClassifier(n_estimators=6, cv=2, monotonic_cst={0: 1})
+    model.fit(table, y > 0)
+    for background in (None, table[:9]):
+        explain.contributions(model, table[:60], background)
+    for depth in (1, 14):
+        textbook = AdaCostClassifier(n_estimators=3, calibration=None, max_depth=depth)
+        textbook.set_params(max_features=None, smoothing=1e-3)
+        textbook.fit(table, np.arange(2100) % 2).predict(table)
+many = np.random.default_rng(0).normal(size=(70_000, 2))
+AdaCostClassifier(n_estimators=2).fit(many, many[:, 0] > 1, np.abs(many[:, 1]))
+AdaCostClassifier(n_estimators=3, calibration=None).fit(many, many[:, 0] > 1)
+costs = ActionCosts({"a": {1: 9}, "b": 1, "c": {0: 3}})
+DecisionPolicy(cost_matrix=costs, capacity={"b": 0.01, "c": 0.01}, cv=2).fit(X, y > 0)
+idle = [k.__name__ for k in _utils.jit._NOTICE.kernels if not k.signatures]
+assert not idle, idle
 print(adacost.__file__)
 """
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
     output = run(script, cwd=tmp_path, NUMBA_BOUNDSCHECK="1", **places)
     assert Path(output.strip()).parent == package
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.slow
+def test_a_numba_without_its_private_option_gives_the_same_model(tmp_path):
+    script = "print(model.fit(X, y).predict_proba(X)[:, 1].sum().hex())"
+    without = """
+import numba.core.cpu
+del numba.core.cpu._options_mixin._nrt
+from adacost._utils import jit
+assert not jit._BARE
+"""
+    command = [sys.executable, "-c", without + PRELUDE + script]
+    cache = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert subprocess.check_output(command, env=cache, text=True) == run(script)

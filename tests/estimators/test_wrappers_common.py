@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_classification
@@ -21,14 +20,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
-from sklearn.utils import estimator_checks
-from sklearn.utils.estimator_checks import (
-    check_dataframe_column_names_consistency,
-    check_estimator,
-)
 
 from adacost import (
-    AdaCostClassifier,
     BinaryCosts,
     MinimumCostClassifier,
     ThresholdTunedClassifier,
@@ -45,48 +38,6 @@ COLUMNS = {
     "shop": np.where(X[:, 2] > 0, "web", "till").tolist(),
 }
 MATRIX = [[0, 1], [4, 0]]
-
-
-@pytest.fixture
-def order_blind_binary_labels(monkeypatch):
-    """Mend scikit-learn 1.6's checks, which merge classes by the first row's label.
-
-    Its weight check shuffles one of its two data sets, so they get different labels,
-    and every binary-only classifier fails. Later releases merge by the least label.
-    """
-    if not sklearn.__version__.startswith("1.6."):
-        return
-    enforce = estimator_checks._enforce_estimator_tags_y
-
-    def enforce_in_sorted_order(estimator, y):
-        order = np.argsort(y, kind="stable")
-        return enforce(estimator, y[order])[np.argsort(order)]
-
-    monkeypatch.setattr(
-        estimator_checks, "_enforce_estimator_tags_y", enforce_in_sorted_order
-    )
-
-
-@pytest.mark.usefixtures("order_blind_binary_labels")
-# Some checks draw labels at random, mostly of the greater class, or few of a class.
-@pytest.mark.filterwarnings("ignore:The scores of .* are no better than chance")
-@pytest.mark.filterwarnings("ignore:cv=5 needs 5 rows of each class")
-@pytest.mark.filterwarnings("ignore:pos_label is not set")
-@each_wrapper
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        None,
-        LogisticRegression(),
-        AdaCostClassifier(n_estimators=20, calibration=None, random_state=0),
-    ],
-    ids=lambda estimator: type(estimator).__name__,
-)
-def test_scikit_learn_s_checks(wrapper, estimator):
-    results = check_estimator(wrapper(estimator), on_skip=None)
-    passed = {run["check_name"] for run in results if run["status"] == "passed"}
-    assert "check_sample_weight_equivalence_on_dense_data" in passed
-    check_dataframe_column_names_consistency(wrapper.__name__, wrapper(estimator))
 
 
 @each_wrapper

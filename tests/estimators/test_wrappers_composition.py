@@ -168,6 +168,7 @@ def search_by_hand(wrapper, C):
 
 @each_wrapper
 @pytest.mark.parametrize("pipeline", [None, Pipeline, SamplingPipeline])
+@pytest.mark.slow
 def test_a_routed_search_scores_the_rule_that_ships(wrapper, pipeline):
     with config_context(enable_metadata_routing=True):
         model = weighted(wrapper(weighted(LogisticRegression()), cv=GroupKFold(2)))
@@ -205,6 +206,7 @@ def test_an_unrouted_search_reads_costs_from_x(wrapper):
 
 
 @each_wrapper
+@pytest.mark.slow
 def test_a_search_nested_in_cross_validation(wrapper):
     with config_context(enable_metadata_routing=True):
         model = weighted(wrapper(weighted(LogisticRegression()), cv=GroupKFold(2)))

@@ -135,7 +135,7 @@ def test_default_values_equal_brute_force_over_the_covers(kind):
     assert len(encoder.sources) > X.shape[1]  # Some columns have several features.
     rows = X.iloc[[0, 5]]
     parts = contributions(model, rows)
-    for row, bins in enumerate(forest._bin(encoder.encode(rows), slice(None)).T):
+    for row, bins in enumerate(forest.bin(encoder.encode(rows), slice(None)).T):
         goes_left = [
             node["left"] and left_bins(node)[bins[node["feature"]]]
             for node in forest.nodes
@@ -347,8 +347,13 @@ def test_reasons_are_about_the_costly_class_however_it_sorts(bad, good):
     assert "late" not in [r.column for r in reasons(model, worst, pos_label=good)[0]]
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::PendingDeprecationWarning"
+)
 def test_shap_takes_the_result():
-    shap = pytest.importorskip("shap")
+    import shap  # slow to import
+
     parts = contributions(fitted("two classes"), X[:5])
     explanation = shap.Explanation(
         parts.values, parts.base_values, parts.data, feature_names=parts.feature_names

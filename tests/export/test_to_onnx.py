@@ -233,7 +233,7 @@ def test_other_refusals(payments):
     with pytest.raises(ValueError, match="got 'label'"):
         to_onnx(small().fit(X.rename(columns={"score": "label"}), y))
     model = small().fit(X, y)
-    with pytest.raises(ValueError, match=r"lacks \['score'\]"):
+    with pytest.raises(ValueError, match="takes the column 'score', but X has only"):
         onnx_inputs(to_onnx(model), X.drop(columns="score"))
     with pytest.raises(ValueError, match=r"3 columns; got shape \(1, 2\)"):
         onnx_inputs(to_onnx(model), [[1, 2]])
@@ -241,6 +241,7 @@ def test_other_refusals(payments):
         onnx_inputs(model, X)
 
 
+@pytest.mark.slow
 def test_importing_adacost_loads_no_onnx():
     code = "import sys, adacost; sys.exit(any('onnx' in m for m in sys.modules))"
     subprocess.run([sys.executable, "-c", code], check=True)

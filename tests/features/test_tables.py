@@ -156,6 +156,7 @@ def test_a_suspect_column_is_named(name, values, message):
         quick(calibration=calibration).fit(TABLE.assign(**{name: values}), Y)
 
 
+@pytest.mark.slow
 def test_too_many_categories_are_refused():
     table = pl.DataFrame({"note": [f"n{i}" for i in range(1_000_001)]})
     with pytest.raises(ValueError, match=r"1,000,000 categories.*'note' has 1,000,001"):

@@ -33,6 +33,7 @@ def true_savings(name):
 
 @pytest.mark.filterwarnings("ignore:The intervals cannot be trusted")
 @pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.slow
 def test_intervals_cover_a_rare_class_with_heavy_tailed_amounts(size):
     rng, hits = np.random.default_rng(0), []
     old, new = map(true_savings, SEPARATION)

@@ -26,7 +26,7 @@ from adacost import (
     ThresholdTunedClassifier,
 )
 from adacost.metrics import cost_loss, cost_report, monitor
-from adacost.metrics._monitor_bounds import greatest_total, is_too_many
+from adacost.metrics._monitor.bounds import greatest_total, is_too_many
 
 COSTS = BinaryCosts(fp=5, tp=5, fn="amount", pos_label="fraud")
 ACTIONS = ActionCosts({"pass": {"fraud": "amount"}, "review": 5, "block": {"ok": 30}})
@@ -76,6 +76,7 @@ def kinds(report):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_batches_like_the_training_rows_seldom_raise_an_alarm(name):
     reports = [
         monitor(

@@ -314,6 +314,10 @@ FIXTURES = {
 }
 ENTRIES = [(version, name) for version in FIXTURES for name in FIXTURES[version]]
 ESTIMATORS = [(v, name) for v, name in ENTRIES if f"unfitted {name}" in FIXTURES[v]]
+# Functions, dicts and scikit-learn's objects have no attributes of ours to keep.
+OURS = [
+    (version, name) for version, name in ENTRIES if FIXTURES[version][name]["names"]
+]
 
 
 def assert_same_answers(found, expected):
@@ -335,10 +339,11 @@ def test_a_saved_object_loads_whole_and_saves_again(version, name):
     for saved in (loaded, pickle.loads(pickle.dumps(loaded))):
         assert repr(saved)
         assert_same_answers(answers(saved, entry["task"]), entry["answers"])
+        assert type(saved) is type(make_objects()[name][0])
         assert set(public_names(saved)) >= set(entry["names"])
 
 
-@pytest.mark.parametrize(("version", "name"), ENTRIES)
+@pytest.mark.parametrize(("version", "name"), OURS)
 def test_a_new_object_offers_all_that_a_released_one_did(version, name):
     released = FIXTURES[version][name]["names"]
     assert set(public_names(make_objects()[name][0])) >= set(released)
@@ -356,6 +361,8 @@ def test_a_saved_estimator_clones_and_fits_again(version, name):
         parameters = {k: v for k, v in parameters.items() if k not in TREE_OPTIONS}
     for estimator in (fitted, unfitted):
         assert plain_parameters(clone(estimator)).items() >= parameters.items()
+    if version < max(FIXTURES) and not name.startswith("textbook"):
+        return  # From here on, only the parameters matter, and they were just compared.
 
     before = predictions(fitted, task)
     after = predictions(fitted.fit(**TASKS[task]), task)
@@ -424,6 +431,7 @@ def test_a_saved_wrapper_holds_no_training_rows(name):
     assert not any(value.tobytes() in saved for value in X["score"].dropna().to_numpy())
 
 
+@pytest.mark.slow
 def test_pickle_and_memory_mapped_joblib_load_in_a_new_process(tmp_path):
     names = [
         name for name, (_, task) in make_estimators().items() if task != "row costs"

@@ -17,6 +17,7 @@ for_each_display = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.slow
 def test_importing_needs_neither_matplotlib_nor_pandas():
     code = (
         "import sys; sys.modules['matplotlib'] = None; "

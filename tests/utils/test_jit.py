@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from adacost._utils import jit
 
 CALLEE = """
@@ -27,6 +29,7 @@ print(outer() + other(), sum(outer.stats.cache_hits.values()))
 """
 
 
+@pytest.mark.slow
 def test_a_changed_callee_is_compiled_again_and_then_cached(tmp_path):
     (tmp_path / "jit.py").write_bytes(Path(jit.__file__).read_bytes())
     (tmp_path / "caller.py").write_text(CALLER)

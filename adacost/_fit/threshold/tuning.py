@@ -21,7 +21,7 @@ from adacost._fit.threshold.user_objective import (
 )
 from adacost._utils import warn
 from adacost._utils.rows import Split, take_metadata, take_rows
-from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
+from adacost._utils.typing import Array, Estimator, Floats, Indices
 
 
 class Goal(NamedTuple):
@@ -69,7 +69,7 @@ def tune_threshold(
         data.weights[held_out],
         None if goal.costs is None else goal.costs[held_out],
     )
-    units = _units(data.groups, len(data.y))[held_out]
+    units = data.units[held_out]
     if constraints.confidence is not None:
         _check_rows_count_alike(rows, is_positive, data.weights, constraints.limits, cv)
         _warn_if_dependent(units)
@@ -147,13 +147,6 @@ def _certifying_split(cv: Any, fitter: CrossFitter, seed: int) -> Split:
             f"Add rows of the rare class, or give cv a split that does."
         )
     return split
-
-
-def _units(groups: Data, n_rows: int) -> Indices:
-    """Number the independent units: the groups, or else the rows."""
-    if groups is None:
-        return np.arange(n_rows)
-    return np.unique(groups, return_inverse=True)[1]
 
 
 def _warn_if_dependent(units: Indices) -> None:

@@ -1,7 +1,6 @@
 """Asking a user's scorer or metric about one cut-off."""
 
 import inspect
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
@@ -12,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import UndefinedMetricWarning
 
 from adacost._fit.threshold.objectives import OBJECTIVES
+from adacost._utils import warn
 from adacost._utils.typing import Array, Data
 
 # A name of ours or of scikit-learn's, a scorer, or ``metric(y_true, y_pred)``.
@@ -58,7 +58,7 @@ def refuse_ranking(scoring: Scoring) -> NoReturn:
     )
 
 
-class _Decisions(ClassifierMixin, BaseEstimator):
+class ReadyAnswers(ClassifierMixin, BaseEstimator):
     """A stand-in model for a scorer, which returns ready-made predictions."""
 
     def __init__(self, predictions: Array, classes: Array, scoring: Scoring) -> None:
@@ -111,11 +111,11 @@ class UserObjective:
         )
         arguments: tuple[Any, ...] = (y_true, y_pred)
         if self._is_scorer:
-            model = _Decisions(y_pred, np.sort(self._labels), self._scoring)
+            model = ReadyAnswers(y_pred, np.sort(self._labels), self._scoring)
             arguments = (model, self._X, y_true)
         # The ends of the sweep flag all rows or none, where many metrics are undefined.
-        with warnings.catch_warnings(), np.errstate(divide="ignore", invalid="ignore"):
-            warnings.simplefilter("ignore", UndefinedMetricWarning)
+        quiet = np.errstate(divide="ignore", invalid="ignore")
+        with quiet, warn.ignored(UndefinedMetricWarning):
             try:
                 score = self._function(*arguments, **self._metadata)
             except ZeroDivisionError:

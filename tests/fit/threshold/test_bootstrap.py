@@ -36,6 +36,7 @@ def width(tuner):
     return np.ptp(tuner.threshold_interval_)
 
 
+@pytest.mark.slow
 def test_interval_covers_the_true_best_cut_off():
     intervals = np.array([tune(*draw(300, s)).threshold_interval_ for s in range(20)])
     assert np.mean((intervals[:, 0] < 0) & (intervals[:, 1] > 0)) >= 0.8
@@ -123,3 +124,16 @@ def test_an_interval_that_would_be_wrong_is_nan():
         tuner = tune(np.sort(X, axis=0), rare, min_precision=1, max_alert_rate=0.01)
     with pytest.warns(UserWarning, match=r"only \d+ of 200 resamples"):
         assert np.isnan(tuner.threshold_interval_).all()
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(30_000) // 7])
+def test_a_saved_tuner_takes_under_ten_bytes_a_row_and_loses_nothing(groups):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(30_000, 1))
+    y = X[:, 0] + random.normal(size=len(X)) > 2
+    tuner = ThresholdTunedClassifier(cost_matrix=[[0, 1], [9, 0]], min_precision=0.3)
+    saved = pickle.dumps(tuner.fit(X, y, groups=groups))
+    assert len(saved) < 10 * len(X)
+    loaded = pickle.loads(saved)
+    np.testing.assert_equal(loaded.curve_, tuner.curve_)
+    assert loaded.threshold_interval_ == tuner.threshold_interval_

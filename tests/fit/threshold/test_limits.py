@@ -66,6 +66,7 @@ def miss_rate(cuts, limits, separation=3):
         ("recall", {"min_precision": 0.85, "max_fpr": 0.018}),
     ],
 )
+@pytest.mark.slow
 def test_limits_are_missed_about_as_rarely_as_confidence_says(objective, limits):
     cuts = simulate(objective, limits, confidence=0.9)
     assert np.isfinite(cuts).all()

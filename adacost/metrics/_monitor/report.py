@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from adacost._utils.extras import import_extra
+from adacost._utils.formatting import format_share, format_table, format_total
 from adacost._utils.typing import Array, Floats
-from adacost.metrics._report import format_amount, format_share, format_table
 
 _MOST_ALARMS_SHOWN = 20
 _HEADINGS = {
@@ -67,6 +67,8 @@ class MonitorReport:
         Period by period, and then those that only all rows together show.
     notes : list of str
         What could not be checked, and why.
+    baseline : str or None
+        The rule that the money saved is measured against, in words; None without y.
 
     Examples
     --------
@@ -85,6 +87,7 @@ class MonitorReport:
     total: dict[str, float]
     alarms: list[Alarm]
     notes: list[str]
+    baseline: str | None = None
 
     def to_frame(self) -> Any:
         """Return the figures as a pandas frame, with a row for each period.
@@ -99,6 +102,8 @@ class MonitorReport:
 
     def __repr__(self) -> str:
         lines = self._table()
+        if self.baseline:
+            lines.append(f"Compared with: {self.baseline}")
         if not self.alarms:
             lines.append("No alarms.")
         for alarm in self.alarms[:_MOST_ALARMS_SHOWN]:
@@ -131,11 +136,6 @@ class MonitorReport:
         if len(self.periods) > 1:
             table.append(line("all", self.total))
         return format_table(table)
-
-
-def format_total(amount: float) -> str:
-    """Show a sum of money, without the cents of a large one."""
-    return format_amount(round(amount) if abs(amount) >= 100 else amount)
 
 
 def _format_period(period: Any) -> str:

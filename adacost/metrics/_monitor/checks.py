@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from adacost._utils.formatting import format_share, format_total
 from adacost._utils.typing import Floats, Indices
-from adacost.metrics._monitor_bounds import greatest_total, is_too_many, lean
-from adacost.metrics._monitor_report import Alarm, format_total
-from adacost.metrics._monitor_rows import Decisions, Limit, WatchedColumn
-from adacost.metrics._report import format_share
+from adacost.metrics._monitor.bounds import greatest_total, is_too_many, lean
+from adacost.metrics._monitor.report import Alarm
+from adacost.metrics._monitor.rows import Decisions, Limit, WatchedColumn
+from adacost.metrics._report import CostReport
 
 # A model does not record how many rows its shares of gaps and its shadow prices came
 # from, so their sampling error is unknown. To allow for it, their tests apply the
@@ -35,7 +36,7 @@ class Period:
 
 
 def check_cost(
-    period: Period, decisions: Decisions, true: Indices | None, baseline: int
+    period: Period, decisions: Decisions, account: CostReport | None
 ) -> None:
     """Compare the realised cost with the range that the model expects."""
     rows, figures = period.rows, period.figures
@@ -46,19 +47,15 @@ def check_cost(
         figures["expected_cost"] = (proba * outcomes).sum()
         figures["cost_low"] = -greatest_total(proba, -outcomes, *bounds) + 0.0
         figures["cost_high"] = greatest_total(proba, outcomes, *bounds)
-    if true is None:
+    if account is None:
         return
-    paid = decisions.costs[rows, true[rows], taken]
-    figures["realised_cost"] = realised = float(paid.sum())
-    figures["money_saved"] = (
-        decisions.costs[rows, true[rows], baseline].sum() - realised
-    )
+    realised = account.total_cost
+    figures |= {"realised_cost": realised, "money_saved": account.money_saved}
     if realised <= figures.get("cost_high", np.inf):
         return
     expected = np.zeros(decisions.costs.shape[1:])
     np.add.at(expected.T, taken, proba * outcomes)
-    excess = -expected
-    np.add.at(excess, (true[rows], taken), paid)
+    excess = account.costs - expected
     label, action = np.unravel_index(excess.argmax(), excess.shape)
     message = (
         f"The cost is {format_total(realised)}, where {format_total(expected.sum())} "
@@ -117,7 +114,7 @@ def check_actions(period: Period, decisions: Decisions, usual: Floats | None) ->
 
 def check_limits(period: Period, limits: list[Limit]) -> None:
     """Test whether a rate is on the wrong side of its limit by more than chance."""
-    for name, figure, bound, n_known, counted, hits, _ in limits:
+    for name, figure, bound, n_known, counted, hits in limits:
         n_rows, count = int(counted[period.rows].sum()), int(hits[period.rows].sum())
         period.figures[figure] = rate = count / n_rows if n_rows else np.nan
         events, allowed = list(_both_sides(count, n_rows, bound))[name[:3] == "min"]

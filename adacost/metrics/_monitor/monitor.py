@@ -1,32 +1,30 @@
-"""Comparing new rows with what a fitted model expects of them."""
+"""Reading the monitor's arguments, and running its checks period by period."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
+from adacost._decision.costs import costs_by_prediction
+from adacost._model.record import read_record
+from adacost._utils import warn
 from adacost._utils.rows import warn_if_misaligned
-from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
-from adacost._utils.validation import (
-    check_labels,
-    check_number,
-    count_rows,
-    find_label,
-)
-from adacost.metrics import _monitor_checks as checks
+from adacost._utils.typing import Array, Data, Estimator, Indices
+from adacost._utils.validation import check_labels, check_number, count_rows
+from adacost.exceptions import DriftWarning
 from adacost.metrics._groups import read_groups
-from adacost.metrics._monitor_report import Alarm, MonitorReport
-from adacost.metrics._monitor_rows import (
-    find_baseline,
-    find_decider,
-    held_out_actions,
-    is_tuner,
+from adacost.metrics._labels import find_places
+from adacost.metrics._ledger import PricedRows
+from adacost.metrics._monitor import checks
+from adacost.metrics._monitor.report import Alarm, MonitorReport
+from adacost.metrics._monitor.rows import (
     read_decisions,
     read_limits,
+    usual_actions,
     watch_columns,
 )
+from adacost.metrics._priced_rows import given_baseline
 
 # The chance of any false alarm in a report is split evenly among the kinds of check
 # (cost, class, action, limit, gaps), and then among the periods (Bonferroni).
@@ -54,6 +52,7 @@ def monitor(
     reference: Data = None,
     sample_cost: Data = None,
     tolerance: float = 0.3,
+    baseline: Data = None,
 ) -> MonitorReport:
     """Compare new rows with what a model expects of them, period by period.
 
@@ -86,6 +85,9 @@ def monitor(
         How far off the model may be without an alarm: 0.3 allows odds 1.3 times as high
         or as low as it expects. Raise it for a model that was fitted on fewer than
         about a hundred rows of the rare class.
+    baseline : label or array-like of shape (n_rows,), default=None
+        The action, or each row's, that the money saved is measured against. None means
+        the cheapest action that the model's limits allow on every row.
 
     Returns
     -------
@@ -110,15 +112,30 @@ def monitor(
     Column 3 is missing in 100.0% of the rows, against 0.0% in training.
     """
     check_number("tolerance", tolerance, 0, 100)
-    decider = find_decider(model)
-    warn_if_misaligned(X=X, y=y, by=by)
-    names, groups = _read_periods(X, by)
+    check_is_fitted(model)
+    if (record := read_record(model)).is_foreign:
+        raise ValueError(
+            f"monitor needs a model that knows its costs or limits, as this package's "
+            f"estimators do; got a {type(record.model).__name__}. Wrap it in "
+            f"MinimumCostClassifier(FrozenEstimator(model), cost_matrix=...), and fit "
+            f"that on held-out rows."
+        )
+    warn_if_misaligned(X=X, y=y, by=by, baseline=baseline)
+    names, places = np.array(["all"]), np.zeros(count_rows(X), np.intp)
+    if by is not None:
+        names, places = read_groups(by, X, len(places), "by", _MOST_PERIODS)
+    groups = np.split(
+        np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1]
+    )
     X = _without_period(model, X, by)
-    true = None if y is None else _read_labels(y, decider.classes_, count_rows(X))
-    with _without_gap_warnings():
+    true = None if y is None else _read_labels(y, record.classes, len(places))
+    with warn.held_back(DriftWarning):  # The report's alarms say the same.
         decisions = read_decisions(model, X, sample_cost)
-        usual = _usual_actions(model, _without_period(model, reference, by))
-    limits, columns = read_limits(decider, decisions, true), watch_columns(model, X)
+        usual = usual_actions(model, _without_period(model, reference, by))
+    limits, columns = (
+        read_limits(record, decisions.taken, true),
+        watch_columns(model, X),
+    )
 
     risk, factor = _RISK / _N_KINDS, 1 + float(tolerance)
     if len(names) > 1:  # All rows together show what no single period can.
@@ -129,10 +146,21 @@ def monitor(
     ]
     if len(names) > 1:
         periods.append(checks.Period(None, np.arange(count_rows(X)), risk, factor))
-    baseline = 0 if true is None else find_baseline(decisions, true, limits)
-    for period in periods:
+    accounts: list[Any] = [None] * len(periods)
+    if true is not None:
+        options = costs_by_prediction(decisions.costs, true)
+        rows = PricedRows(
+            record.classes, record.actions, true, np.ones(len(true)), options
+        )
+        ledger = rows.ledger(decisions.taken, places)
+        given = given_baseline(baseline, rows, places)
+        against = ledger.baseline(given, record.largest_shares, keeps_limits=True)
+        whole = ledger.report(against, record.pos_label, np.arange(len(names)))
+        accounts = [*whole.segments.values(), whole]
+        baseline = whole.baseline_name
+    for period, account in zip(periods, accounts, strict=False):
         period.figures |= {"rows": len(period.rows), "alarms": 0}
-        checks.check_cost(period, decisions, true, baseline)
+        checks.check_cost(period, decisions, account)
         if true is not None and decisions.proba is not None:
             checks.check_classes(period, decisions, true)
         checks.check_actions(period, decisions, usual)
@@ -156,6 +184,7 @@ def monitor(
         total=total | {"alarms": len(alarms)},
         alarms=alarms,
         notes=[note for note, needed in needs.items() if needed is None],
+        baseline=None if true is None else baseline,
     )
 
 
@@ -165,21 +194,6 @@ def _without_repeats(alarms: list[Alarm]) -> list[Alarm]:
     return [
         a for a in alarms if a.period is not None or (a.kind, a.subject) not in located
     ]
-
-
-def _read_periods(X: Data, by: Data) -> tuple[Array, list[Indices]]:
-    """Return the periods in order, and the rows of each."""
-    if by is None:
-        return np.array(["all"]), [np.arange(count_rows(X))]
-    names, places = read_groups(by, X, count_rows(X), "by")
-    if len(names) > _MOST_PERIODS:
-        raise ValueError(
-            f"by must have at most {_MOST_PERIODS:,} different values; got "
-            f"{len(names):,}. Round times to days or weeks, as with "
-            f"X['time'].dt.to_period('W')."
-        )
-    ends = np.bincount(places).cumsum()
-    return names, np.split(np.argsort(places, kind="stable"), ends[:-1])
 
 
 def _as_scalars(names: Array) -> list[object]:
@@ -197,33 +211,9 @@ def _without_period(model: Estimator, X: Data, by: Data) -> Data:
 
 
 def _read_labels(y: Data, classes: Array, n_rows: int) -> Indices:
-    labels, places = np.unique(check_labels(y), return_inverse=True)
-    if len(places) != n_rows:
+    if len(labels := check_labels(y)) != n_rows:
         raise ValueError(
             f"y must hold one label for each of the {n_rows:,} rows of X; got "
-            f"{len(places):,}. Monitor the rows that have no label yet without y."
+            f"{len(labels):,}. Monitor the rows that have no label yet without y."
         )
-    return np.array([find_label(x, classes, "y") for x in labels.tolist()])[places]
-
-
-def _usual_actions(model: Estimator, reference: Data) -> Floats | None:
-    """Count each action among rows that are like the training rows."""
-    decider = find_decider(model)
-    if reference is None:
-        return held_out_actions(decider) if is_tuner(decider) else None
-    if hasattr(decider, "predict_cost") and decider._rule().needs_sample_cost:
-        raise ValueError(
-            "This model decides by sample_cost, which the reference rows lack. Leave "
-            "reference as None, or fit with costs that are read from X."
-        )
-    decided = model.predict(reference)
-    actions = getattr(decider, "actions_", decider.classes_)
-    return np.array([np.count_nonzero(decided == action) for action in actions])
-
-
-@contextmanager
-def _without_gap_warnings() -> Iterator[None]:
-    """Silence the warnings of ``predict`` that the report's alarms repeat."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Column .* (is missing in|has levels unseen)")
-        yield
+    return find_places(labels, classes, "y")

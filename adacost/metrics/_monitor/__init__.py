@@ -1,0 +1,1 @@
+"""Comparing new rows with what a fitted model expects of them."""
