@@ -33,6 +33,7 @@ class TreeTraining:
         threads: Threads,
         is_calibrated: bool,
         is_per_row: bool,
+        n_source_rows: int = 0,
     ) -> None:
         self.table, self.encoder = table, table.encoder
         self.bins, binned = bin_training_rows(
@@ -45,8 +46,11 @@ class TreeTraining:
             # Copies of a row count once, as a weighted row does.
             in_order = np.sort(hashes[rows.weights > 0])
             n_distinct = 1 + int(np.count_nonzero(in_order[1:] != in_order[:-1]))
+        # A weighted sample gets its source's recipe. With the one for small data, a
+        # sample of card payments raised twice as many false alarms.
+        size = max(n_distinct, n_source_rows)
         self.recipe = recipe = options.override(
-            choose_recipe(is_calibrated, rule.is_real, rule.n_classes, n_distinct)
+            choose_recipe(is_calibrated, rule.is_real, rule.n_classes, size)
         )
         if len(binned.n_bins) > MAX_LINEAR_FEATURES:
             self.recipe = recipe._replace(has_linear_model=False)

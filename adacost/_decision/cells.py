@@ -7,24 +7,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from adacost._decision.functions import WRAP_THE_PIPELINE, call_on
 from adacost._features.columns import find_distinct
 from adacost._features.tables import as_column, find_column
 from adacost._utils import warn
-from adacost._utils.records import Records, is_records
-from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, Data, Floats
 from adacost._utils.validation import count_rows, describe_labels
 
 Cell: TypeAlias = float | str | Callable[[Any], Any]
 
-_WRAP_THE_PIPELINE = (
-    "Costs are read from the X that the estimator itself receives. If earlier steps of "
-    "a pipeline scale, rename or drop columns, wrap the whole pipeline in "
-    "MinimumCostClassifier or DecisionPolicy and give the costs to that."
-)
 _PASS_THE_COLUMN = (
     f"Pass a data frame with that column, or state a cost as a function of X. "
-    f"{_WRAP_THE_PIPELINE}"
+    f"{WRAP_THE_PIPELINE}"
 )
 
 
@@ -61,7 +55,7 @@ def warn_of_negative_amounts(name: str, cell: Cell, amounts: Floats) -> None:
     """Warn that amounts which should be losses look as if they had been scaled."""
     warn.of_costs(
         f"{_describe_cell(name, cell)} has negative amounts, down to "
-        f"{amounts.min():.3g}, so some mistakes count as gains. {_WRAP_THE_PIPELINE}"
+        f"{amounts.min():.3g}, so some mistakes count as gains. {WRAP_THE_PIPELINE}"
     )
 
 
@@ -72,20 +66,6 @@ def read_column(X: Data, name: str) -> Array:
         return column.values
     values, places = find_distinct(column)
     return np.array([np.nan if v is None else v for v in values], object)[places]
-
-
-def call_on(function: Any, X: Data) -> Any:
-    """Return what a user's cost function gives for X."""
-    try:
-        costs = function(Records(X) if is_records(X) else X)
-    except Exception as error:  # each container has its own for a missing column
-        raise ValueError(
-            f"The cost function failed on X ({type(X).__name__}), perhaps as it did "
-            f"not find its column: {error!r:.200}. {_WRAP_THE_PIPELINE}"
-        ) from error
-    if not isinstance(costs, np.ndarray):
-        warn_if_misaligned(X=X, costs=costs)
-    return costs
 
 
 def as_numbers(

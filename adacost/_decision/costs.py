@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from adacost._decision.actions import ActionCosts, cells_of, price_actions
+from adacost._decision.actions import ActionCosts, cells_of, labels_of, price_actions
 from adacost._decision.cells import (
     Cell,
     as_numbers,
-    call_on,
     check_cell,
     read_cell,
     reads_x,
     warn_of_negative_amounts,
 )
+from adacost._decision.functions import call_on
 from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label
 from adacost._utils.validation import (
@@ -175,6 +176,8 @@ def resolve_costs(
         _check_x(X, n_rows)
     if cost_matrix is None:
         return 1 - np.eye(n_classes)
+    if class_weights is not None and isinstance(cost_matrix, ActionCosts | Mapping):
+        _warn_of_slips(cost_matrix, classes)
     if isinstance(cost_matrix, str):
         return _balanced_costs(cost_matrix, class_weights)
     if isinstance(cost_matrix, BinaryCosts):
@@ -194,6 +197,30 @@ def resolve_costs(
         source = "The result of the cost_matrix function"
         return as_numbers(call_on(cost_matrix, X), per_row, source, classes)
     return labelled_matrix(cost_matrix, classes, 1 - np.eye(n_classes), "cost_matrix")
+
+
+def _warn_of_slips(costs: CostSpec, classes: Array) -> None:
+    """Warn of a label that the costs leave out, and that is nearly another label."""
+    if isinstance(costs, ActionCosts):
+        named = labels_of(costs)
+    else:
+        named = [label for key in costs for label in check_pair(key, "cost_matrix")]
+    text = [label for label in classes.tolist() if isinstance(label, str)]
+    for label in (label for label in text if label not in named):
+        # Labels that differ in a number, as grades do, are no slips of each other.
+        rivals = (o for o in text if o != label and _digits(o) == _digits(label))
+        others = {other.strip().casefold(): other for other in rivals}
+        if close := get_close_matches(label.strip().casefold(), others, 1, 0.8):
+            warn.of_costs(
+                f"The costs do not name the label {label!r}, so it gets their default "
+                f"price, yet it looks like {others[close[0]]!r}. Correct its spelling, "
+                f"or give it a cost to confirm."
+            )
+            return
+
+
+def _digits(text: str) -> list[str]:
+    return [character for character in text if character.isdigit()]
 
 
 def labelled_matrix(matrix: Any, classes: Array, default: Floats, name: str) -> Floats:

@@ -57,6 +57,10 @@ def _move_rows(
     for heap in heaps:
         heapq.heapify(heap)
 
+    # The top of each heap, in plain arrays that the search can scan quickly.
+    least = np.full((n_actions, n_actions), np.inf)
+    cheapest = np.full((n_actions, n_actions), -1)
+    is_stale = np.ones(n_actions, np.bool_)
     distance, is_settled = np.empty(n_actions), np.empty(n_actions, np.bool_)
     from_action, by_row = np.empty(n_actions, np.int64), np.empty(n_actions, np.int64)
     while excess.max() > tolerance:
@@ -66,18 +70,23 @@ def _move_rows(
             distance[b], is_settled[b], by_row[b] = np.inf, False, -1
         distance[a] = 0
         while excess[a] >= 0:
-            is_settled[a], nearest = True, -1
-            for b in range(n_actions):
-                if is_settled[b]:
-                    continue
+            for b in range(n_actions if is_stale[a] else 0):
                 heap = heaps[a * n_actions + b]
                 while len(heap) and flows[heap[0][1], a] <= 0:
                     heapq.heappop(heap)
+                least[a, b] = np.inf
+                if len(heap):
+                    least[a, b], cheapest[a, b] = heap[0]
+            is_stale[a], is_settled[a], nearest = False, True, -1
+            for b in range(n_actions):
+                if is_settled[b]:
+                    continue
                 # A row that came in on this path is better moved in one step.
-                if len(heap) and heap[0][1] != by_row[a]:
-                    through = distance[a] + max(heap[0][0] + prices[b] - prices[a], 0)
+                row = cheapest[a, b]
+                if row != by_row[a]:
+                    through = distance[a] + max(least[a, b] + prices[b] - prices[a], 0)
                     if through < distance[b]:
-                        distance[b], from_action[b], by_row[b] = through, a, heap[0][1]
+                        distance[b], from_action[b], by_row[b] = through, a, row
                 if nearest < 0 or distance[b] < distance[nearest]:
                     nearest = b
             if nearest < 0:  # Every action is full, and the excess is rounding.
@@ -102,5 +111,6 @@ def _move_rows(
                         entry = (costs[row, b] - costs[row, a], row)
                         heapq.heappush(heaps[a * n_actions + b], entry)
             flows[row, a] += amount
+            is_stale[a] = is_stale[from_action[a]] = True
             a = from_action[a]
             flows[row, a] -= amount

@@ -23,13 +23,14 @@ from adacost._estimators.least_cost import LeastCostMixin
 from adacost._features.roles import ColumnRoles, read_roles
 from adacost._features.tables import check_table
 from adacost._fit.booster import BoostingSettings, fit_booster
-from adacost._fit.training_data import read_training_data
+from adacost._fit.training_data import Source, read_training_data
 from adacost._model.booster import Classifiers
 from adacost._model.loading import check_loaded_booster
 from adacost._model.margins import calibrate, to_probabilities
 from adacost._model.migration import State
 from adacost._model.tree_view import HistogramTree
 from adacost._utils import validation as checks
+from adacost._utils import warn
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Self
 
@@ -167,7 +168,7 @@ default=None
     """
 
     __metadata_request__fit = dict.fromkeys(
-        ["sample_cost", "groups", "level_counts"], True
+        ["sample_cost", "groups", "sampled_from"], True
     )
 
     def __init__(
@@ -223,7 +224,7 @@ default=None
         sample_cost: Data = None,
         groups: Data = None,
         *,
-        level_counts: Any = None,
+        sampled_from: Any = None,
     ) -> Self:
         """Boost an ensemble, or one per fold.
 
@@ -239,16 +240,18 @@ default=None
             Each row's costs, in place of ``cost_matrix``.
         groups : array-like of shape (n_samples,), optional
             Rows of one group, such as one customer, stay in one fold.
-        level_counts : dict, optional
-            What :func:`adacost.dask.fit` counted in the rows that its sample left out.
+        sampled_from : object, optional
+            Set by :func:`adacost.dask.fit`: the size of the whole table, and the class
+            counts by level of the rows that its sample left out.
         """
         with self._fitting():
             self._check_parameters()
+            self._warn_if_unused(groups)
             table = check_table(self, X, reset=True)
             data = read_training_data(table, y, sample_weight, groups)
             data = data._replace(weights=checks.as_row_counts(data.weights))
             costs = self._fit_costs(X, data, sample_cost)
-            settings = self._settings(level_counts or {})
+            settings = self._settings(sampled_from or Source(0, {}))
             fitted = fit_booster(data, costs, self.cost_matrix_, settings)
             self._booster_, self.calibration_ = fitted.booster, fitted.calibration
             self.estimator_weights_ = fitted.alphas
@@ -280,6 +283,15 @@ default=None
             check_learner(self.estimator, self.algorithm)
             self._tree_options().check_unset()
 
+    def _warn_if_unused(self, groups: Data) -> None:
+        has_cv = not (isinstance(self.cv, str) and self.cv == "auto")
+        unused = ["cv"] * has_cv + ["groups"] * (groups is not None)
+        if unused and not self._is_calibrated():
+            warn.of_input(
+                f"Without calibration no rows are held out, so this fit ignores "
+                f"{' and '.join(unused)}. Set calibration='sigmoid', or leave that out."
+            )
+
     def _tree_options(self) -> TreeOptions:
         return TreeOptions(*(getattr(self, name) for name in TreeOptions._fields))
 
@@ -308,7 +320,7 @@ default=None
                 )
         return roles
 
-    def _settings(self, level_counts: Any) -> BoostingSettings:
+    def _settings(self, source: Source) -> BoostingSettings:
         if self.algorithm in VARIANTS:
             subject = f"algorithm={self.algorithm!r}"
             checks.require_two_classes(self.classes_, subject, "Use 'SAMME.R'.")
@@ -332,7 +344,7 @@ default=None
             n_jobs=self.n_jobs,
             verbose=self.verbose,
             random=check_random_state(self.random_state),
-            level_counts=level_counts,
+            source=source,
         )
 
     def _is_calibrated(self) -> bool:
@@ -368,6 +380,11 @@ default=None
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the gain of all splits, weighed by the votes.
+
+        This says how often the trees needed a column, and not how far it moves the
+        predictions. Every round counts alike, though late ones change little and prefer
+        columns with many values, and the linear model is left out. To rank columns by
+        their effect, average the size of :func:`~adacost.explain.contributions`.
 
         With an ``estimator``, it is the weighted mean of the learners' own importances.
         """

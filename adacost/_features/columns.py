@@ -59,8 +59,14 @@ def find_distinct(column: Column) -> Distinct:
             f"{column.title} must hold text or numbers: {error}. Spread nested values "
             f"over several columns, or drop it."
         ) from error
+    values = list(places)
+    if any(issubclass(kind, datetime.datetime) for kind in set(map(type, values))):
+        # The two 02:30s of a clock change are equal to Python, but for their fold.
+        listed = [(cell, getattr(cell, "fold", 0)) for cell in listed]
+        places = {pair: place for place, pair in enumerate(dict.fromkeys(listed))}
+        values = [cell for cell, _ in places]
     return Distinct(
-        [as_builtin(column, value) for value in places],
+        [as_builtin(column, value) for value in values],
         np.fromiter(map(places.__getitem__, listed), np.intp, len(listed)),
     )
 
@@ -127,10 +133,18 @@ def read_numbers(column: Column, origin: int = 0) -> Floats:
     return np.array(numbers, np.float64)[distinct.places]
 
 
+class NewTypeError(ValueError):
+    """A column's type has changed since ``fit``."""
+
+    finding = ""  # the same without the remedy
+
+
 def refuse_new_type(column: Column, held: str, value: Any) -> NoReturn:
     """Say that a column's type has changed since ``fit``."""
-    raise ValueError(
+    error = NewTypeError(
         f"{column.title} held {held} in fit; now it holds {value!r:.60}. Give it the "
         f"same type in both tables, for instance with the dtype option of the file "
         f"reader."
     )
+    error.finding = f"{column.title} holds {held} in most rows, but also {value!r:.60}"
+    raise error

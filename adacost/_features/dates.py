@@ -15,16 +15,16 @@ SECONDS_PER_DAY = 86_400
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_COMPACT_DATE = re.compile(rf"\d\d?{_MONTH}\d{{4}}(:.*)?", re.IGNORECASE)
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_TIME_OF_DAY = re.compile(r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{3}|\.\d{6})?")
 _ANY_DATE = re.compile(
     rf"""(
         \d{{4}}[-/]\d\d?[-/]\d\d?                 # 2020-01-31
         | \d\d?[-/.]\d\d?[-/.]\d{{4}}             # 31.01.2020
         | (19|20)\d\d-(0[1-9]|1[0-2])             # 2020-01
         | \d\d?/\d\d?/\d\d                        # 1/31/20
-        | \d\d?[-\ ]{_MONTH}[-\ ]\d\d(\d\d)?      # 31-Jan-2020
-        | {_MONTH}\ \d\d?,?\ \d{{4}}              # Jan 31, 2020
+        | \d\d?[-\ ]{MONTH}[-\ ]\d\d(\d\d)?      # 31-Jan-2020
+        | {MONTH}\ \d\d?,?\ \d{{4}}              # Jan 31, 2020
     )([T\ ].*)?""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -44,9 +44,9 @@ def is_date_text(column: Column, text: list[str]) -> bool:
     return True
 
 
-def looks_like_date(text: str) -> bool:
-    """Tell whether text seems to be a date in any form, 31Jan2020 included."""
-    return bool(_ANY_DATE.fullmatch(text) or _COMPACT_DATE.fullmatch(text))
+def is_time_text(text: list[str]) -> bool:
+    """Tell whether text spells times of day in ISO 8601, seconds included."""
+    return all(map(_TIME_OF_DAY.fullmatch, text))
 
 
 def parse_seconds(text: str) -> float | None:
@@ -80,6 +80,8 @@ def read_durations(column: Column) -> Floats:
         return column.values / np.timedelta64(1, "s")
     distinct, seconds = find_distinct(column._replace(is_categorical=False)), []
     for value in distinct.values:
+        if isinstance(value, str) and is_time_text([value]):
+            value = datetime.time.fromisoformat(value)
         if isinstance(value, datetime.time):
             value = datetime.datetime.combine(_EPOCH, value, None) - _EPOCH
         if not isinstance(value, datetime.timedelta | None):
@@ -111,9 +113,21 @@ def day_numbers(seconds: Floats) -> Indices:
 
 def _parse(text: str) -> datetime.datetime | None:
     if _ISO_DATE.fullmatch(text):
-        with suppress(ValueError):  # Python 3.10 does not read a Z.
-            return datetime.datetime.fromisoformat(text.replace("Z", "+00:00"))
+        with suppress(ValueError):
+            return datetime.datetime.fromisoformat(text)
+        with suppress(ValueError):
+            return datetime.datetime.fromisoformat(_spelled_in_full(text))
     return None
+
+
+def _spelled_in_full(text: str) -> str:
+    """Python 3.10 reads only offsets such as +02:00, and three or six decimals."""
+    text = re.sub(r"\.(\d+)", lambda decimals: f".{decimals[1]:0<6.6}", text)
+    return re.sub(
+        r"(?<=\d)(Z|([+-]\d\d)(\d\d)?)$",
+        lambda offset: f"{offset[2] or '+00'}:{offset[3] or '00'}",
+        text,
+    )
 
 
 def _as_datetime(column: Column, value: Any) -> datetime.datetime | None:

@@ -27,6 +27,7 @@ from adacost._features.dates import (
     calendar_parts,
     day_numbers,
     is_date_text,
+    is_time_text,
     read_dates,
 )
 from adacost._features.encoder import Encoder
@@ -312,9 +313,11 @@ def _kind_of_objects(column: Column, distinct: Distinct) -> str:
         return "f"
     if column.is_categorical:
         return "O"
-    return (
-        "M" if "O" in found and is_date_text(column, found["O"]) else next(iter(found))
-    )
+    if "O" not in found:
+        return next(iter(found))
+    if is_time_text(found["O"]):
+        return "m"
+    return "M" if is_date_text(column, found["O"]) else "O"
 
 
 def _fit_numbers(column: Column) -> Numbers:

@@ -1,56 +1,70 @@
 """Warnings at ``fit`` about columns that make poor features."""
 
 import re
-from collections.abc import Callable
-from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from adacost._features.columns import Column, Distinct
-from adacost._features.dates import looks_like_date
+from adacost._features.dates import MONTH
 from adacost._utils import warn
 from adacost._utils.typing import Indices
 
-_NUMBER = re.compile(r"\s*[-+$€£]?\d[\d,. ]*(e[-+]?\d+)?%?\s*", re.IGNORECASE)
+_MONTH_NAME = re.compile(MONTH, re.IGNORECASE)
+_LETTERS = re.compile(r"[^\W\d_]+")
+_STARTS_WITH_DIGIT = re.compile(r"[\W_]*\d")
 _ID_NAME = re.compile(r"(^|[_ .-])(?i:id)$|[a-z]I[Dd]$")
 # A column needs this many distinct values to be suspected of being an identifier.
 _ENOUGH_TO_JUDGE = 50
 # Numbers stored as text get a warning from this many distinct values on.
 _ENOUGH_TO_ORDER = 8
-_NAME_THE_MARKS = (
-    "name its marks for missing values to the file reader (na_values, null_values)."
-)
 
 
 def warn_of_text(column: Column, distinct: Distinct) -> None:
-    """Warn of numbers that are stored as text, and of an identifier."""
+    """Warn of numbers or dates stored as text, of an identifier, and of near twins."""
     is_known = np.array([value is not None for value in distinct.values])
     text, count = distinct.of_type(str), int(is_known.sum())
     is_guessed = not column.is_categorical and count >= _ENOUGH_TO_ORDER
-    if is_guessed and (example := _example_if_nearly_all(text, _NUMBER.fullmatch)):
+    if is_guessed and (example := _example_if_quantities(text)):
         warn.of_input(
-            f"{column.title} holds numbers as text, such as {example!r}, so they count "
-            f"as categories with no order. Convert it to numbers, or {_NAME_THE_MARKS} "
-            f"If they are codes, name it in categorical_features."
-        )
-    elif is_guessed and (example := _example_if_nearly_all(text, looks_like_date)):
-        warn.of_input(
-            f"{column.title} holds dates as text, but {example!r} is no ISO 8601 date, "
-            f"so they count as categories with no order. Convert it to dates, or "
-            f"{_NAME_THE_MARKS}"
+            f"{column.title} holds numbers or dates as text, such as {example!r}, so "
+            f"they count as categories with no order. Convert it to numbers or dates, "
+            f"or name its marks for missing values to the file reader (na_values, "
+            f"null_values). If they are codes, name it in categorical_features."
         )
     elif count >= _ENOUGH_TO_JUDGE and count > 0.9 * is_known[distinct.places].sum():
         _warn_of_identifier(column, count)
+    else:
+        _warn_of_near_twins(column, text)
 
 
-def _example_if_nearly_all(text: list[str], matches: Callable[[str], Any]) -> str:
-    """Return an exception, or else any value, if nine in ten match; otherwise ""."""
-    tolerated = max(len(text) // 10, 1)
-    strays = list(
-        islice((value for value in text if not matches(value)), tolerated + 1)
-    )
-    return (strays or text)[0] if len(strays) <= tolerated else ""
+def _example_if_quantities(text: list[str]) -> str:
+    """Return an exception, or else any value, if nine in ten are amounts or dates.
+
+    Those are digits and signs. They may name a month, and after the first digit have
+    two other words in the whole column, such as a unit, AM and PM, or T and Z.
+    """
+    tolerated, words, strays = max(len(text) // 10, 1), set(), []
+    for value in text:
+        rest = _MONTH_NAME.sub("", value)
+        if not _STARTS_WITH_DIGIT.match(rest):
+            strays.append(value)
+        else:
+            words.update(_LETTERS.findall(rest.lower()))
+        if len(strays) > tolerated or len(words) > 2:
+            return ""
+    return (strays or text)[0]
+
+
+def _warn_of_near_twins(column: Column, text: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for value in text:
+        if (twin := seen.setdefault(value.strip().casefold(), value)) != value:
+            warn.of_input(
+                f"{column.title} has levels that differ only by case or padding, such "
+                f"as {twin!r:.40} and {value!r:.40}, and they count as different. If "
+                f"they mean the same, strip and lower the text, here and in new rows."
+            )
+            return
 
 
 def warn_of_repeated_cases(column: Column, codes: Indices, y: Indices) -> None:

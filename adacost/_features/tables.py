@@ -137,7 +137,9 @@ def read_columns(X: Data, skipped: Collection[int] = ()) -> list[Column]:
         return [Column(name, X.column(name)) for name in X.names]
     zeros = np.zeros(X.shape[0])
     return [
-        Column(series.name, zeros) if position in skipped else _frame_column(series)
+        Column(series.name, zeros)
+        if position in skipped
+        else as_column(series.name, series.to_native())
         for position, series in enumerate(nw.from_native(X).iter_columns())
     ]
 
@@ -165,6 +167,15 @@ def as_column(name: Any, values: Data) -> Column:
     is_pandas = nw.dependencies.is_pandas_series(values)
     if is_pandas and isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
         return Column(name, values.to_numpy())  # narwhals is slow for one row.
+    if is_pandas and values.dtype.name == "category":
+        # Only the levels in use, and not through to_list, which would round integers.
+        used, places = np.unique(values.array.codes, return_inverse=True)
+        levels = values.array.categories.take(used[used >= 0])
+        cells = np.fromiter([*[None] * (len(used) - len(levels)), *levels], object)
+        return Column(name, cells[places], is_categorical=True)
+    is_polars = nw.dependencies.is_polars_series(values)
+    if is_polars and type(values.dtype).__name__ == "Enum":  # narwhals lists them all.
+        return as_column(name, values.to_list())._replace(is_categorical=True)
     if nw.dependencies.is_into_series(values):
         return _frame_column(nw.from_native(values, series_only=True))._replace(
             name=name
@@ -187,7 +198,7 @@ def take_columns(X: Data, positions: Indices) -> Data:
 
 
 def _frame_column(series: Any) -> Column:
-    name, dtype, native = series.name, series.dtype, series.to_native()
+    name, dtype = series.name, series.dtype
     is_zoned = dtype == nw.Datetime and dtype.time_zone is not None
     if is_zoned:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -200,8 +211,5 @@ def _frame_column(series: Any) -> Column:
         if values.dtype != object and not is_rounded:
             return Column(name, values, is_zoned=is_zoned)
     is_categorical = dtype in (nw.Categorical, nw.Enum)
-    if hasattr(getattr(native, "cat", None), "codes"):  # pandas; to_list would round
-        levels = np.fromiter([*native.cat.categories, None], object)
-        return Column(name, levels[native.cat.codes.to_numpy()], is_categorical)
     values = np.fromiter(series.to_list(), object, len(series))
     return Column(name, values, is_categorical, is_zoned)

@@ -19,7 +19,7 @@ from adacost._boosting.tree_training import TreeTraining
 from adacost._boosting.updates import VARIANTS, UpdateRule
 from adacost._features.encoder import ColumnSelector
 from adacost._features.fitting import TrainingFeatures
-from adacost._features.rates import LevelCounts, RateCounter, draw_inner_folds
+from adacost._features.rates import RateCounter, draw_inner_folds
 from adacost._features.roles import ColumnRoles
 from adacost._fit.blending import Blend, blend_with_linear_model
 from adacost._fit.calibration import Calibrator
@@ -30,7 +30,7 @@ from adacost._fit.early_stopping import (
     choose_runner,
 )
 from adacost._fit.folds import make_splits
-from adacost._fit.training_data import TrainingData
+from adacost._fit.training_data import Source, TrainingData
 from adacost._model.booster import Booster
 from adacost._model.forest import Forest
 from adacost._utils.rows import Split, held_out_weights
@@ -54,7 +54,7 @@ class BoostingSettings(NamedTuple):
     n_jobs: int | None
     verbose: int
     random: np.random.RandomState
-    level_counts: dict[int, LevelCounts]
+    source: Source
 
 
 class BoosterFit(NamedTuple):
@@ -89,7 +89,8 @@ def _draw_splits(data: TrainingData, settings: BoostingSettings) -> list[Split]:
     if isinstance(cv, str) and cv == "auto":
         # A class with few rows gets fewer folds; under three, make_splits warns.
         counts = np.bincount(data.y[data.weights > 0])
-        cv = int(np.clip(counts[counts > 0].min(), 3, count_folds(counts.sum())))
+        most = count_folds(max(counts.sum(), settings.source.n_rows))
+        cv = int(np.clip(counts[counts > 0].min(), 3, most))
         if data.groups is not None:
             cv = min(cv, max(len(np.unique(data.groups)), 2))
     return make_splits(cv, data, seed=settings.random.randint(2**31 - 1))
@@ -115,12 +116,21 @@ def _prepare(
         ranked = np.argsort(-data.class_weights, kind="stable")
         counter = RateCounter(data.y, data.weights, ranked, folds)
     table = TrainingFeatures(
-        data.X, roles, data.weights, group_ids, counter, settings.level_counts
+        data.X, roles, data.weights, group_ids, counter, settings.source.level_counts
     )
     is_per_row = settings.has_beta_function or (
         rule.algorithm in VARIANTS and has_row_costs
     )
-    return TreeTraining(table, rows, rule, learner, threads, bool(splits), is_per_row)
+    return TreeTraining(
+        table,
+        rows,
+        rule,
+        learner,
+        threads,
+        bool(splits),
+        is_per_row,
+        settings.source.n_rows,
+    )
 
 
 def _fit_textbook(

@@ -85,7 +85,9 @@ def _group_keywords(estimator: Estimator) -> list[str]:
                 keywords += [f"{name}__{keyword}" for keyword in _group_keywords(step)]
         return keywords
     if has_fit_parameter(estimator, "groups"):
-        return ["groups"]
+        # A booster without calibration holds no rows out, and would warn of groups.
+        is_textbook = not getattr(estimator, "_is_calibrated", lambda: True)()
+        return [] if is_textbook else ["groups"]
     if not (is_search(estimator) or isinstance(estimator, RFECV)):
         return []
     own = ["groups"] if "groups" in split_requests(estimator.cv) else []

@@ -41,6 +41,8 @@ def make_splits(
     else:
         pairs = _given_pairs(cv, data, dict(split_params or {}))
     splits = [Split(*(_weighted_rows(part, weights) for part in p)) for p in pairs]
+    if not (cv is None or isinstance(cv, Integral)):
+        _warn_if_seen(splits)
     splits = _usable_splits(splits, y)
     _warn_if_few_held_out(splits, data)
     return splits
@@ -143,6 +145,17 @@ def _usable_splits(splits: list[Split], y: Indices) -> list[Split]:
             f"a single class, and are skipped."
         )
     return usable
+
+
+def _warn_if_seen(splits: list[Split]) -> None:
+    for number, (train, test) in enumerate(splits):
+        if n_seen := np.count_nonzero(np.isin(test, train)):
+            warn.of_fit(
+                f"Split {number} of cv trains on {n_seen:,} of the {len(test):,} rows "
+                f"that it holds out, so calibration and cut-offs will be too sure of "
+                f"the model. Give splits whose two sides share no row."
+            )
+            return
 
 
 def _warn_if_few_held_out(splits: list[Split], data: TrainingData) -> None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adacost._features.rates import LevelCounts
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost._utils.validation import (
@@ -13,6 +14,13 @@ from adacost._utils.validation import (
     count_rows,
     encode_classes,
 )
+
+
+class Source(NamedTuple):
+    """What is known of the larger table that the training rows were sampled from."""
+
+    n_rows: int
+    level_counts: dict[int, LevelCounts]  # of the rows left out, by column
 
 
 class TrainingData(NamedTuple):

@@ -1,12 +1,15 @@
 """Rows given as a list of dicts, as a service receives them."""
 
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from adacost._utils.extras import import_extra
 from adacost._utils.typing import Array, Data
+
+_WIDEST_TEXT = 64
 
 
 def is_records(X: Data) -> bool:
@@ -31,7 +34,16 @@ class Records(list[Any]):
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
             return super().__getitem__(key)
-        return np.array([np.nan if cell is None else cell for cell in self.cells(key)])
+        cells = self._with_nan(key)
+        types = set(map(type, cells))
+        # NumPy would turn the numbers beside text into text, all as wide as the widest.
+        is_short_text = types == {str} and max(map(len, cells)) <= _WIDEST_TEXT
+        if is_short_text or all(issubclass(kind, Real | np.bool_) for kind in types):
+            return np.array(cells)
+        return np.fromiter(cells, object)
+
+    def _with_nan(self, name: str) -> list[Any]:
+        return [np.nan if cell is None else cell for cell in self.cells(name)]
 
     def column(self, name: str) -> Array:
         """Return each record's value for one key, as an array."""
@@ -56,11 +68,5 @@ class Records(list[Any]):
     def to_frame(self) -> Data:
         """Return a pandas frame, for an estimator that does not read dicts."""
         pd = import_extra("pandas", "Passing a list of dicts to another estimator")
-        columns = {name: self.cells(name) for name in self.names}
         # A column of None alone would stay objects, which estimators refuse.
-        return pd.DataFrame(
-            {
-                name: [np.nan if cell is None else cell for cell in cells]
-                for name, cells in columns.items()
-            }
-        )
+        return pd.DataFrame({name: self._with_nan(name) for name in self.names})

@@ -347,7 +347,7 @@ def check_groups(groups: Data, n_rows: int) -> Array | None:
             "groups must be of one type, with no missing value. Give each row that has "
             "no group one of its own."
         )
-    if groups.dtype == object:
+    if groups.dtype == object and not isinstance(groups[0], str):
         unboxed = np.array(groups.tolist())
         # Integers that would be rounded, and so merge, stay objects.
         if unboxed.dtype.kind in "iub" and unboxed.shape == groups.shape:

@@ -22,6 +22,8 @@ from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._estimators.wrapping import inherited_costs, is_routing, make_fitter
 from adacost._fit.fit_params import weight_keyword
 from adacost._fit.folds import split_requests
+from adacost._fit.training_data import Source
+from adacost._utils import warn
 from adacost._utils.nesting import answering_layers, walk
 from adacost._utils.typing import Array, Data, Estimator
 from adacost._utils.validation import check_number
@@ -106,6 +108,7 @@ DecisionPolicy
     reserved = _RESERVED_SHARE if _certifies(model) else 0
     census = take_census(data, min(max_rows, PILOT_ROWS), reserved, seed)
     check_some_weight(census.totals)
+    _warn_of_objects_as_text(census)
     with _parameters(model, **_missing_seeds(model, random_state, seed)):
         if census.counts.sum() - census.n_weightless > max_rows:
             return _fit_on_sample(model, data, census, max_rows, seed)
@@ -114,6 +117,25 @@ DecisionPolicy
         rows = join(data.gather("Reading", read))
         weights = rows.weights if data.has_weights else None
         return model.fit(rows.X, census.classes[rows.y], sample_weight=weights)
+
+
+def _warn_of_objects_as_text(census: Census) -> None:
+    """Warn of labels and amounts that Dask has probably turned into text."""
+    X, found = census.rows.X, []
+    if set(census.classes.tolist()) == {"False", "True"}:
+        found.append("y")
+    for name in X.select_dtypes("string") if isinstance(X, pd.DataFrame) else []:
+        text = X[name].dropna()
+        if text.str.fullmatch(r"-?\d+\.?\d*").all() and text.str.contains(r"\.").any():
+            found.append(f"column {name!r}")
+    if found:
+        warn.of_input(
+            f"Dask turns columns of Python objects into text, and seems to have done "
+            f"so to {' and '.join(found)}: Decimals then count as categories, and "
+            f"booleans as 'True' and 'False'. Convert them with astype before Dask "
+            f"gets them, or build the frame under "
+            f"dask.config.set({{'dataframe.convert-string': False}})."
+        )
 
 
 def _read(partition: Partition, classes: Array, keeps_all: bool) -> Rows:
@@ -134,8 +156,8 @@ def _fit_on_sample(
             n_reserved, options = max_rows, None
     pilot, examples = fit_pilot(census, inherited_costs(model), options, seed)
     is_countable = isinstance(examples.X, pd.DataFrame) and not data.has_weights
-    is_counted = is_countable and pilot.model is not None and _takes_counts(model)
-    columns = rated_columns(pilot.model) if is_counted else {}
+    is_counted = is_countable and _reaches_booster(model) and _splits_at_random(model)
+    columns = rated_columns(pilot.model) if is_counted and pilot.model else {}
     rows, reserve, level_counts = draw_samples(
         data, census, pilot, examples, max_rows - n_reserved, n_reserved, columns, seed
     )
@@ -146,8 +168,8 @@ def _fit_on_sample(
         # random; a wrapper's integer cv does not shuffle.
         rows = rows.take(np.random.default_rng(seed).permutation(len(rows.y)))
     metadata: dict[str, Any] = {"sample_weight": rows.weights}
-    if level_counts:
-        metadata["level_counts"] = level_counts
+    if _reaches_booster(model):
+        metadata["sampled_from"] = Source(int(n_rows), level_counts)
     if not _certifies(model):
         return model.fit(rows.X, classes[rows.y], **metadata)
 
@@ -223,19 +245,22 @@ def _pilot_options(model: Estimator) -> dict[str, Any] | None:
     return {}
 
 
-def _takes_counts(model: Estimator) -> bool:
-    """Tell whether X reaches the built-in tree as it is, through no split in time."""
+def _reaches_booster(model: Estimator) -> bool:
+    """Tell whether X and the arguments of fit reach the default model as they are."""
     for each, _ in walk(model):
-        cv = getattr(each, "cv", None)
-        is_random = isinstance(cv, Integral | str | None) or getattr(
-            cv, "shuffle", False
-        )
-        if not (isinstance(each, BaseCostEstimator) and is_random):
+        if not isinstance(each, BaseCostEstimator):
             return False
         if isinstance(each, AdaCostClassifier):
-            is_built_in = each.estimator is None and hasattr(each, "predict_cost")
-            return is_built_in and has_fit_parameter(each, "level_counts")
+            is_default = each.estimator is None and hasattr(each, "predict_cost")
+            return is_default and has_fit_parameter(each, "sampled_from")
     return isinstance(each, DecisionPolicy)  # Its default estimator is the booster.
+
+
+def _splits_at_random(model: Estimator) -> bool:
+    return all(
+        isinstance(cv, Integral | str | None) or getattr(cv, "shuffle", False)
+        for cv in _splitters(model)
+    )
 
 
 def _seeds(model: Estimator) -> dict[str, Any]:

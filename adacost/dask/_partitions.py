@@ -15,6 +15,7 @@ from scipy import sparse
 from tqdm.auto import tqdm
 from tqdm.dask import TqdmCallback
 
+from adacost._features.columns import NewTypeError
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost._utils.validation import check_labels, check_weights, find_label
 
@@ -53,6 +54,7 @@ class Partitions:
         for name, values in (others | {"sample_weight": sample_weight}).items():
             if values is not None:
                 inputs[name] = check_collection(values, name, 1)
+        inputs = _with_rows_of_x(inputs)
         for name, collection in inputs.items():
             if (count := collection.npartitions) != inputs["X"].npartitions:
                 raise ValueError(
@@ -141,6 +143,27 @@ def check_collection(values: Data, name: str, ndim: int) -> Data:
     return values.rechunk({1: -1}) if is_matrix else values
 
 
+def _with_rows_of_x(inputs: dict[str, Data]) -> dict[str, Data]:
+    """Cut arrays of unknown length as X is cut, which costs a pass to count rows.
+
+    Dask merges the partitions behind ``frame.values`` by how much of a file they read,
+    so the arrays of one frame can have different chunks.
+    """
+    X, aligned = inputs["X"], dict(inputs)
+    for name, values in inputs.items():
+        is_uncounted = isinstance(values, da.Array) and np.isnan(values.shape[0])
+        if is_uncounted and values.npartitions != X.npartitions:
+            parts = (dask.delayed(_count)(*blocks) for blocks in _to_blocks({"X": X}))
+            lengths, counted = dask.compute(*parts), values.copy().compute_chunk_sizes()
+            if sum(lengths) == len(counted):
+                aligned[name] = counted.rechunk((lengths,))
+    return aligned
+
+
+def _count(blocks: dict[str, Data]) -> int:
+    return int(blocks["X"].shape[0])
+
+
 def check_some_weight(totals: Floats) -> None:
     """Refuse class totals that are all zero, as a single partition's may be."""
     check_weights(totals, len(totals), reports_totals=False)
@@ -190,7 +213,15 @@ def _visit(visit: _Opaque, number: int, *named: dict[str, Data]) -> Any:
     if "sample_weight" in blocks:  # With one more row, as all of these may be zero.
         weights = check_weights(np.append(blocks["sample_weight"], 1), n_rows + 1)[:-1]
     labels = check_labels(labels)
-    return visit.function(Partition(number, blocks["X"], labels, y, weights, blocks))
+    try:
+        return visit.function(
+            Partition(number, blocks["X"], labels, y, weights, blocks)
+        )
+    except NewTypeError as error:
+        raise ValueError(
+            f"{error.finding} in partition {number}. Give it one type, and name its "
+            f"marks for missing values to the file reader."
+        ) from error
 
 
 def _check_alike(blocks: dict[str, Data], number: int) -> None:
@@ -235,8 +266,19 @@ def stack(tables: Sequence[Data]) -> Data:
     """Put tables one below another; categorical columns get all their levels."""
     tables = [table for table in tables if table.shape[0]] or tables[:1]
     if isinstance(tables[0], pd.DataFrame):
-        return concat(list(tables)).reset_index(drop=True)
+        return concat(_with_common_levels(tables)).reset_index(drop=True)
     if sparse.issparse(tables[0]):
         return sparse.vstack(tables, "csr")
     is_masked = any(map(np.ma.isMaskedArray, tables))
     return (np.ma if is_masked else np).concatenate(tables)
+
+
+def _with_common_levels(frames: Sequence[Data]) -> list[Data]:
+    """Give categories one type; that of a partition with no levels is arbitrary."""
+    common = {}
+    for name in frames[0].select_dtypes("category"):
+        levels = [frame[name].cat.categories for frame in frames]
+        if len({each.dtype for each in levels}) > 1:
+            first, *others = [each for each in levels if len(each)] or levels
+            common[name] = pd.CategoricalDtype(first.append(others).unique())
+    return [frame.astype(common) if common else frame for frame in frames]

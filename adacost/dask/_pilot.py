@@ -40,19 +40,19 @@ class Pilot:
         relative = self.stakes(X, y) / self.mean_stakes[y]
         return np.minimum(FLOOR + (1 - FLOOR) * relative, CEILING)
 
+    def costs(self, X: Data) -> Floats:
+        """Return the costs of some rows."""
+        options: Any = {"class_weights": self.totals, "allow_actions": True}
+        return resolve_costs(
+            self.cost_spec, self.classes, n_rows=X.shape[0], X=X, **options
+        )
+
     def stakes(self, X: Data, y: Indices) -> Floats:
         """Return the surprise at each label, times the root of a mistake's cost."""
         # A partition of sorted data is unlike the pilot's rows, which is no fault.
         with warn.held_back(DriftWarning):
             proba = class_scores(self.model, X, "predict_proba", self.classes)
-        costs = resolve_costs(
-            self.cost_spec,
-            self.classes,
-            n_rows=len(y),
-            X=X,
-            class_weights=self.totals,
-            allow_actions=True,
-        )
+        costs = self.costs(X)
         regret = above_cheapest(costs_by_prediction(costs, y)).mean(axis=1)
         return (1 - proba[np.arange(len(y)), y]) * np.sqrt(regret)
 

@@ -97,6 +97,10 @@ def _draw(
     seed: int,
 ) -> tuple[_Drawn, Tallies]:
     y, weights = partition.places_in(pilot.classes), partition.weights
+    try:
+        pilot.costs(partition.X)  # A plain fit would refuse a bad cost in any row.
+    except ValueError as error:
+        raise ValueError(f"In partition {partition.number}: {error}") from error
     shares = weights / np.where(pilot.totals > 0, pilot.totals, 1)[y]
     luck = uniform(seed, SAMPLE, partition)
     has_chance = luck < scale * CEILING * shares

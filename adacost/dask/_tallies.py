@@ -11,13 +11,12 @@ from adacost._features.columns import find_distinct
 from adacost._features.dates import day_numbers, read_dates
 from adacost._features.fitting import MAX_LEVELS
 from adacost._features.rates import LevelCounts
-from adacost._features.tables import read_columns
+from adacost._features.tables import as_column
 from adacost._model.record import read_record
 from adacost._utils.typing import Array, Data, Estimator, Indices
 
-# By column position, a frame of counts with a row for each level and a column for each
-# class. A column with too many levels is dropped, which bounds the memory.
-Tallies: TypeAlias = dict[int, Any]
+# By column position. A column with too many levels is dropped, to bound the memory.
+Tallies: TypeAlias = dict[int, LevelCounts]
 _MOST_LEVELS = MAX_LEVELS // 2
 
 
@@ -37,38 +36,45 @@ def tally(
     for position, is_date in columns.items():
         places, values = _levels(X.iloc[:, position], is_date)
         cells = np.bincount(places * n_classes + y, is_counted, len(values) * n_classes)
-        index = pd.Index(values, dtype=object)
-        tallies[position] = pd.DataFrame(cells.reshape(-1, n_classes), index)
+        tallies[position] = LevelCounts(values, cells.reshape(-1, n_classes).T)
     return add_tallies([tallies])
 
 
 def _levels(series: Data, is_date: bool) -> tuple[Indices, list[Any]]:
     """Return each row's place among values that are read as a model reads them."""
     if is_date:
-        seconds, _ = read_dates(read_columns(series.to_frame())[0])
+        seconds, _ = read_dates(as_column(series.name, series))
         series = pd.Series(day_numbers(seconds), dtype="Int64").mask(np.isnan(seconds))
-    places, uniques = pd.factorize(series, use_na_sentinel=False)
-    distinct = find_distinct(read_columns(pd.DataFrame({"level": uniques}))[0])
+    places, _ = pd.factorize(series, use_na_sentinel=False)
+    rows = np.empty(places.max(initial=-1) + 1, np.intp)  # one row of each level
+    rows[places] = np.arange(len(places))
+    column = as_column(series.name, series.iloc[rows])
+    distinct = find_distinct(column._replace(is_categorical=True))
     return distinct.places[places], distinct.values
 
 
 def add_tallies(parts: Sequence[Tallies]) -> Tallies:
     """Add up the counts of equal levels."""
-    sums = {
-        position: pd.concat([part[position] for part in parts])
-        .groupby(level=0, dropna=False, sort=False)
-        .sum()
-        for position in parts[0]
-        if all(position in part for part in parts)
-    }
-    return {p: counts for p, counts in sums.items() if len(counts) <= _MOST_LEVELS}
+    sums = {}
+    for position in set.intersection(*map(set, parts)):
+        # In a dict, since pandas would round large integers beside a missing value.
+        codes: dict[Any, int] = {}
+        values = (value for part in parts for value in part[position].values)
+        places = np.array(
+            [codes.setdefault(value, len(codes)) for value in values], int
+        )
+        if len(codes) <= _MOST_LEVELS:
+            counts = np.hstack([part[position].counts for part in parts])
+            totals = np.array([np.bincount(places, line) for line in counts])
+            sums[position] = LevelCounts(list(codes), totals)
+    return sums
 
 
 def as_left_out(tallies: Tallies, n_sampled: int) -> dict[int, LevelCounts]:
     """Return the counts in the form that a model reads."""
     columns = {}
-    for position, counts in tallies.items():
-        counts = counts[counts.any(axis=1)]
-        values = [None if pd.isna(value) else value for value in counts.index.tolist()]
-        columns[position] = LevelCounts(values, counts.to_numpy().T / n_sampled)
+    for position, (values, counts) in tallies.items():
+        kept = np.flatnonzero(counts.any(axis=0))
+        levels = [values[place] for place in kept]
+        columns[position] = LevelCounts(levels, counts[:, kept] / n_sampled)
     return columns

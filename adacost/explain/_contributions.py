@@ -64,10 +64,10 @@ class Contributions:
 
     def __repr__(self) -> str:
         n_rows, n_columns = self.data.shape
-        return (
-            f"<Contributions: {n_rows:,} rows, {n_columns:,} columns, "
-            f"{len(self.classes)} classes>"
-        )
+        about = f"{len(self.classes)} classes"
+        if len(self.classes) == 2:
+            about = f"toward class {self.classes.tolist()[1]!r}"
+        return f"<Contributions: {n_rows:,} rows, {n_columns:,} columns, {about}>"
 
 
 def contributions(model: Estimator, X: Data, background: Data = None) -> Contributions:

@@ -22,7 +22,14 @@ _LEAST_CONTRIBUTION = 1e-12
 _MOST_ROWS_SHOWN = 20
 
 
-class Reason(NamedTuple):
+class _ReasonFields(NamedTuple):
+    column: str
+    value: Any
+    contribution: float
+    share: float
+
+
+class Reason(_ReasonFields):
     """A column that raised one row's risk.
 
     Attributes
@@ -35,6 +42,8 @@ class Reason(NamedTuple):
         What it adds to the log-odds of the risky class.
     share : float
         Its part of all that raised this row's risk, from 0 to 1.
+    pos_label : int, float, bool or str
+        The class whose risk it raised. It is no part of the tuple.
 
     Examples
     --------
@@ -44,10 +53,11 @@ class Reason(NamedTuple):
     'late payments: 3'
     """
 
-    column: str
-    value: Any
-    contribution: float
-    share: float
+    pos_label: Label = None
+
+    def __repr__(self) -> str:
+        label = "" if self.pos_label is None else f", pos_label={self.pos_label!r}"
+        return f"{super().__repr__()[:-1]}{label})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,6 +86,10 @@ class Reasons:
     pos_label: Label
     index: list[Any]
 
+    def __post_init__(self) -> None:
+        for reason in (reason for row in self.rows for reason in row):
+            reason.pos_label = self.pos_label
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -92,14 +106,15 @@ class Reasons:
         -------
         pandas.DataFrame
             Its columns are ``row`` (from ``index``), ``rank`` (from 1), ``column``,
-            ``value``, ``contribution`` and ``share``.
+            ``value``, ``contribution``, ``share`` and ``pos_label``.
         """
         names = ["row", "rank", *Reason._fields]
         lines = [(row, rank, *reason) for row, rank, reason in self._lines(len(self))]
         pandas = import_extra("pandas", "to_frame")
         frame = pandas.DataFrame(lines, columns=names)
         # As objects, so that whole numbers do not turn into floats beside others.
-        return frame.assign(value=pandas.Series([x[3] for x in lines], dtype=object))
+        values = pandas.Series([line[3] for line in lines], dtype=object)
+        return frame.assign(value=values, pos_label=self.pos_label)
 
     def _lines(self, n_rows: int) -> Iterator[tuple[Any, int, Reason]]:
         for name, found in zip(self.index[:n_rows], self.rows, strict=False):
@@ -149,7 +164,7 @@ def reasons(
         rows.
     pos_label : int, float, bool or str, default=None
         The class whose risk is explained. None means the model's positive class, or
-        else the one whose mistakes cost the most, or else the clearly rarer of two, or
+        else the clearly rarer of two, or else the one whose mistakes cost the most, or
         else the greater of two numbers.
 
     Returns

@@ -14,8 +14,8 @@ from adacost._utils.typing import Floats, Label
 from adacost._utils.validation import find_positive
 from adacost.explain._shapley import mean_training_votes
 
-# Without costs, a class is taken for the risky one if its odds are under this.
-_RARE_ODDS = 1 / 2
+# A class that is likelier than this at the base value is never taken for the risk.
+_USUAL_SHARE = 2 / 3
 
 
 def explainable_booster(records: list[DecisionRecord]) -> tuple[Booster, Forest]:
@@ -72,16 +72,18 @@ def find_risky_label(records: list[DecisionRecord], forest: Forest) -> Label:
         is_stated = getattr(record.model, "pos_label", None) is not None
         if is_stated or isinstance(record.cost_spec, BinaryCosts):
             return labels[find_positive(record.pos_label, record.classes)]
-        stakes = np.ptp(np.asarray(record.mean_costs), axis=1)
+    # Rarity comes before the costs, so that no price makes the usual class the risk.
+    is_candidate = np.ones(len(labels), bool)
+    if forest.covers is not None:
+        base = mean_training_votes(forest)
+        shares = to_probabilities(through_wrappers(records, base[:, None], base)[1])[0]
+        is_candidate = shares <= _USUAL_SHARE
+    if is_candidate.sum() == 1:
+        return labels[is_candidate.argmax()]
+    for record in records:
+        stakes = np.ptp(np.asarray(record.mean_costs), axis=1) * is_candidate
         if np.isclose(stakes, stakes.max(), rtol=1e-9, atol=0).sum() == 1:
             return labels[stakes.argmax()]
         if record.cut_off:
             return record.pos_label
-    if len(labels) > 2:
-        return None
-    if forest.covers is not None:
-        base = mean_training_votes(forest)
-        log_odds = through_wrappers(records, base[:, None], base)[1].item()
-        if abs(log_odds) > -np.log(_RARE_ODDS):
-            return labels[int(log_odds < 0)]
-    return None if isinstance(labels[1], str) else labels[1]
+    return None if len(labels) > 2 or isinstance(labels[1], str) else labels[1]

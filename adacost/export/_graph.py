@@ -25,6 +25,7 @@ class Graph:
     def __init__(self, prefix: str, opset: int) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.opsets = {"": opset, ML_DOMAIN: 2}
+        self.has_foreign_steps = False
         self._prefix = prefix
         self._constants: dict[bytes, Tensor] = {}
 
@@ -55,6 +56,7 @@ class Graph:
 
     def embed(self, model: onnx.ModelProto, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Add the nodes of another model, and return its outputs."""
+        self.has_foreign_steps = True
         inner = onnx.compose.add_prefix(model, f"{self._new_name()}_").graph
         for tensor, declared in zip(inputs, inner.input, strict=True):
             self.alias(tensor, declared.name)

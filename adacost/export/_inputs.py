@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Collection
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import onnx
 
-from adacost._features.codecs import Codec, Dates, Durations, Unused
+from adacost._features.codecs import Categories, Codec, Dates, Durations, Rates, Unused
 from adacost._features.columns import Column, find_distinct, read_numbers
 from adacost._features.dates import read_dates, read_durations
 from adacost._features.encoder import Encoder
+from adacost._features.levels import Levels
 from adacost._features.tables import as_column, find_column, read_columns
 from adacost._model.record import read_records
 from adacost._utils.records import is_records
@@ -21,7 +23,7 @@ from adacost.export._features import needs_text, spell
 from adacost.export._third_party import flat_steps
 
 ARRAY_INPUT = "X"
-COLUMNS_KEY = "columns"
+COLUMNS_KEY, LEVELS_KEY = "columns", "levels"
 
 # The kinds of column, each with the description that its input carries.
 KINDS = {
@@ -57,7 +59,7 @@ def find_schema(model: Estimator, X: Data) -> Schema:
     elif X is None:
         kinds = ["number" for _ in positions]
     else:
-        kinds = list(map(_kind_of_column, _find_columns(X, names, len(positions))))
+        kinds = list(map(_kind_of_column, find_columns(X, names, len(positions))))
     steps = flat_steps(model)
     if names is None or len(steps) > 1:  # Any costs are read after the transformers.
         return Schema(names, kinds)
@@ -66,6 +68,24 @@ def find_schema(model: Estimator, X: Data) -> Schema:
         if by_name.get(name, "unused") == "unused":
             by_name[name] = "number"
     return Schema(list(by_name), list(by_name.values()))
+
+
+def find_levels(model: Estimator) -> dict[int, list[Any]]:
+    """Return, by position, the levels that the model looks text up in."""
+    *_, core = read_records(model)
+    codecs = getattr(core.booster.encoder, "codecs", {}) if core.booster else {}
+    return {
+        position: codec.levels.values
+        for position, codec in codecs.items()
+        if isinstance(codec, Categories | Rates)
+        and needs_text(codec)
+        and not core.steps
+    }
+
+
+@lru_cache(maxsize=4)
+def _parse_levels(stored: str) -> dict[int, Levels]:
+    return {int(place): Levels(values) for place, values in json.loads(stored).items()}
 
 
 def _kind_of_codec(codec: Codec) -> str:
@@ -107,18 +127,20 @@ def onnx_inputs(onnx_model: onnx.ModelProto, X: Data) -> dict[str, Array]:
     >>> {name: values.tolist() for name, values in inputs.items()}
     {'channel': [['web'], ['']], 'amount': [[0.0], [1.0]]}
     """
-    metadata = getattr(onnx_model, "metadata_props", [])
-    stored = [entry.value for entry in metadata if entry.key == COLUMNS_KEY]
-    if not stored:
+    stored = {
+        each.key: each.value for each in getattr(onnx_model, "metadata_props", [])
+    }
+    if COLUMNS_KEY not in stored:
         raise ValueError(
             f"onnx_model must come from adacost.export.to_onnx; this "
             f"{type(onnx_model).__name__} does not describe its columns. Pass what "
             f"to_onnx returned, or onnx.load of its file."
         )
-    names, kinds = Schema(**json.loads(stored[0]))
+    names, kinds = Schema(**json.loads(stored[COLUMNS_KEY]))
+    levels = _parse_levels(stored.get(LEVELS_KEY, "{}"))
     unused = {position for position, kind in enumerate(kinds) if kind == "unused"}
-    columns = _find_columns(X, names, len(kinds), unused)
-    values = [_read(*pair)[:, None] for pair in zip(columns, kinds, strict=True)]
+    columns = find_columns(X, names, len(kinds), unused)
+    values = [_read(c, kinds[p], levels.get(p))[:, None] for p, c in enumerate(columns)]
     if names is not None:
         return dict(zip(names, values, strict=True))
     if "text" in kinds:
@@ -126,7 +148,7 @@ def onnx_inputs(onnx_model: onnx.ModelProto, X: Data) -> dict[str, Array]:
     return {ARRAY_INPUT: np.hstack(values)}
 
 
-def _find_columns(
+def find_columns(
     X: Data, names: list[str] | None, n_columns: int, unused: Collection[int] = ()
 ) -> list[Column]:
     is_frame = nw.dependencies.is_into_dataframe(X)
@@ -147,9 +169,13 @@ def _find_columns(
     return read_columns(X, unused)
 
 
-def _read(column: Column, kind: str) -> Array:
+def _read(column: Column, kind: str, levels: Levels | None) -> Array:
     if kind == "text":
         values, places = find_distinct(column._replace(is_categorical=True))
+        if levels:  # As the model does, take 742 for the level "0742".
+            codes = (levels.code(column, value) for value in values)
+            pairs = zip(codes, values, strict=True)
+            values = [levels.values[code] if code >= 0 else v for code, v in pairs]
         return np.array(list(map(spell, values)), object)[places]
     if kind == "date":
         return read_dates(column)[0]

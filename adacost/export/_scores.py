@@ -65,7 +65,9 @@ def logits(model: Estimator, table: Table) -> Tensor:
         method = model.response_method_
         scores = class_scores(model.estimator_, table, method, model.classes_)
         if fitted.proba_offset is not None:
-            scores = op("Log", op("Add", scores, float(fitted.proba_offset)))
+            # A vector, as onnxruntime drops the addition of one number this small.
+            offsets = np.full(len(model.classes_), fitted.proba_offset)
+            scores = op("Log", op("Add", scores, offsets))
         elif fitted.class_sigmoids is not None:
             slopes, intercepts = fitted.class_sigmoids.T
             flipped = op("Sub", -intercepts, op("Mul", scores, slopes))

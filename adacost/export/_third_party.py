@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime
 from skl2onnx import convert_sklearn
@@ -13,14 +14,19 @@ from skl2onnx.common.data_types import (
     FloatTensorType,
     StringTensorType,
 )
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
+from sklearn.utils import get_tags
 
 from adacost._utils.nesting import unwrap
 from adacost._utils.typing import Estimator
 from adacost.export._graph import DOUBLE, FLOAT, STRING, Tensor
 from adacost.export._table import Table, split_tensor
+from adacost.export._trees import scikit_learn_forest_proba
 
 _TENSOR_TYPES: dict[int, Any] = {
     DOUBLE: DoubleTensorType,
@@ -28,6 +34,12 @@ _TENSOR_TYPES: dict[int, Any] = {
     STRING: StringTensorType,
 }
 _FATAL_ONLY = 4
+_FORESTS = (
+    DecisionTreeClassifier,
+    ExtraTreeClassifier,
+    ExtraTreesClassifier,
+    RandomForestClassifier,
+)
 
 
 def flat_steps(model: Estimator) -> list[Estimator]:
@@ -53,6 +65,9 @@ def through_transformers(model: Estimator, table: Table) -> tuple[Estimator, Tab
 def third_party_scores(classifier: Estimator, table: Table, method: str) -> Tensor:
     """Return ``predict_proba`` or ``decision_function``, with a column per class."""
     graph = table.graph
+    if type(classifier) in _FORESTS:
+        proba = scikit_learn_forest_proba(classifier, table.as_seen_by(classifier))
+        return graph.op("Max", proba, 0.0)
     # Only LinearSVC's converter lacks this option, and refuses it.
     options = {} if isinstance(classifier, LinearSVC) else {"zipmap": False}
     if method == "decision_function":
@@ -65,9 +80,15 @@ def third_party_scores(classifier: Estimator, table: Table, method: str) -> Tens
         both_signs = third_party_scores(classifier, table, "decision_function")
         return graph.op("Softmax", graph.op("Mul", both_signs, 0.5))
     _, (_, scores, *_) = _embed(classifier, table, options)
-    if method == "decision_function":
-        return graph.cast(scores)
-    return graph.op("Max", graph.cast(scores), 0.0)  # 1 - p can be rounded to below 0.
+    scores = graph.cast(scores)
+    if method == "predict_proba":
+        scores = graph.op("Max", scores, 0.0)  # 1 - p can be rounded to below 0.
+    has_text = any(source.element_type == STRING for source in table.sources)
+    if has_text or get_tags(classifier).input_tags.allow_nan:
+        return scores
+    # The model refuses NaN, so the scores are made NaN too, which fails the run.
+    zeros = graph.op("Mul", table.as_seen_by(classifier).matrix(), 0.0)
+    return graph.op("Add", scores, graph.sum(zeros, keepdims=True))
 
 
 def open_session(model: onnx.ModelProto) -> Any:
@@ -83,6 +104,11 @@ def _embed(
     step: Estimator, table: Table, options: dict[str, bool]
 ) -> tuple[onnx.ModelProto, list[Tensor]]:
     """Add a step in double precision, or in single where its operators need that."""
+    if _splits_off_gaps(step):
+        raise ValueError(
+            f"skl2onnx cannot convert the trees inside this {type(step).__name__}, as "
+            f"they were fitted on missing values. Put a SimpleImputer before it."
+        )
     table = table.as_seen_by(step)
     parts = _as_inputs(step, table)
     converted, precision = None, DOUBLE
@@ -104,6 +130,16 @@ def _embed(
             ) from error
     inputs = [part.matrix(_element_type(part, precision)) for part in parts]
     return converted, table.graph.embed(converted, inputs)
+
+
+def _splits_off_gaps(part: Any) -> bool:
+    """Look for a tree with an infinite threshold, on which skl2onnx never returns."""
+    if hasattr(part, "tree_"):
+        return bool(np.isinf(part.tree_.threshold).any())
+    if isinstance(part, list | tuple):
+        return any(map(_splits_off_gaps, part))
+    is_model = hasattr(part, "predict_proba") or isinstance(part, BaseEstimator)
+    return is_model and any(map(_splits_off_gaps, vars(part).values()))
 
 
 def _as_inputs(step: Estimator, table: Table) -> list[Table]:

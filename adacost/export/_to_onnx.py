@@ -1,32 +1,31 @@
-"""Putting a model's graph together, and checking it against the model."""
+"""Putting a model's graph together."""
 
 import json
 
-import numpy as np
 import onnx
 from onnx import helper
 from sklearn.utils.validation import check_is_fitted
 
 import adacost
 from adacost._estimators.base import BaseCostEstimator
-from adacost._utils import warn
 from adacost._utils.nesting import unwrap
 from adacost._utils.typing import Data, Estimator
-from adacost.export._decisions import Output, add_outputs, describe_outputs, labels_of
+from adacost.export._checking import check_export
+from adacost.export._decisions import add_outputs, describe_outputs, labels_of
 from adacost.export._graph import DOUBLE, STRING, Graph
 from adacost.export._inputs import (
     ARRAY_INPUT,
     COLUMNS_KEY,
     KINDS,
+    LEVELS_KEY,
     Schema,
+    find_levels,
     find_schema,
-    onnx_inputs,
 )
 from adacost.export._table import Source, Table, split_tensor
-from adacost.export._third_party import open_session, through_transformers
+from adacost.export._third_party import through_transformers
 
 _OPSET, _IR_VERSION = 18, 8
-_TOLERANCE = 1e-6
 
 
 def to_onnx(model: Estimator, X: Data = None) -> onnx.ModelProto:
@@ -43,9 +42,9 @@ def to_onnx(model: Estimator, X: Data = None) -> onnx.ModelProto:
         which may be frozen, or the last step of a pipeline, or in a search. Steps from
         other libraries are converted by skl2onnx.
     X : array-like or data frame of shape (n_samples, n_features), default=None
-        Rows on which to run the export, with a warning if it differs from the model.
-        Required where a step from another library reads text, to tell which columns
-        hold it.
+        Rows on which to compare the export with the model; one that differs is refused.
+        Steps from other libraries are always checked, on rows with gaps too, and
+        without X on made-up rows. They need X if they read text.
 
     Returns
     -------
@@ -95,12 +94,13 @@ def to_onnx(model: Estimator, X: Data = None) -> onnx.ModelProto:
     )
     metadata = {
         COLUMNS_KEY: schema._asdict(),
+        LEVELS_KEY: find_levels(model),
         "classes": decider.classes_.tolist(),
         "actions": labels_of(decider).tolist(),
     }
     helper.set_model_props(exported, {k: json.dumps(v) for k, v in metadata.items()})
-    if X is not None:
-        _warn_if_different(exported, model, outputs, X)
+    if X is not None or graph.has_foreign_steps:
+        check_export(exported, model, schema, X, with_gaps=graph.has_foreign_steps)
     return exported
 
 
@@ -128,19 +128,3 @@ def _declare_inputs(schema: Schema) -> tuple[list[onnx.ValueInfoProto], list[Sou
         inputs.append(declare(name, element_type, ["n", 1], KINDS[kind]))
         sources.append(Source(name, name, element_type))
     return inputs, sources
-
-
-def _warn_if_different(
-    exported: onnx.ModelProto, model: Estimator, outputs: dict[str, Output], X: Data
-) -> None:
-    results = open_session(exported).run(None, onnx_inputs(exported, X))
-    n_changed, gap = np.count_nonzero(results[0] != model.predict(X)), 0.0
-    if "probabilities" in outputs:
-        gap = np.abs(results[1] - model.predict_proba(X)).max()
-    if n_changed or gap > _TOLERANCE:
-        warn.of_fit(
-            f"The export differs from the model: in {n_changed} of {len(results[0])} "
-            f"decisions, and by up to {gap:.1g} in a probability. Exact ties aside, "
-            f"the usual cause is a step that skl2onnx converts in single precision. "
-            f"AdaCostClassifier on the raw table needs no such step."
-        )

@@ -11,7 +11,7 @@ trees that skl2onnx writes, and in onnxruntime can run out of memory on large se
 
 from collections.abc import Iterator
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -137,9 +137,31 @@ def scikit_learn_tree_votes(learners: Classifiers, table: Table) -> Tensor:
     Through skl2onnx their probabilities would be rounded to single precision, which the
     logarithm in a vote magnifies.
     """
+    trees, n_classes = [], len(learners.classes)
+    for classifier, vote in zip(learners.classifiers, learners.votes, strict=True):
+        tree = classifier.tree_
+        proba = np.zeros((tree.node_count, n_classes))
+        proba[:, learners.classes.searchsorted(classifier.classes_)] = tree.value[:, 0]
+        if learners.is_real:
+            scores = centred_logs(mix_with_uniform(proba, learners.uniform_share))
+        else:
+            scores = np.eye(n_classes)[proba.argmax(axis=1)]
+        trees.append(_read_tree(tree, vote * to_margins(scores).T))
+    return _sum_foreign_trees(trees, table)
+
+
+def scikit_learn_forest_proba(forest: Estimator, table: Table) -> Tensor:
+    """Return the probabilities of one of scikit-learn's forests, or of one tree.
+
+    skl2onnx sends missing values the wrong way, and hangs on a split of them alone.
+    """
+    trees = [each.tree_ for each in getattr(forest, "estimators_", [forest])]
+    nodes = [_read_tree(tree, tree.value[:, 0] / len(trees)) for tree in trees]
+    return _sum_foreign_trees(nodes, table)
+
+
+def _sum_foreign_trees(trees: list[Nodes], table: Table) -> Tensor:
     values = table.matrix(FLOAT)  # as those trees do
-    pairs = zip(learners.classifiers, learners.votes, strict=True)
-    trees = [_read_tree(tree, vote, learners) for tree, vote in pairs]
     sums = []
     for first in range(0, len(trees), _MOST_TREES):
         group = trees[first : first + _MOST_TREES]
@@ -149,14 +171,7 @@ def scikit_learn_tree_votes(learners: Classifiers, table: Table) -> Tensor:
     return add_up(table.graph, sums)
 
 
-def _read_tree(classifier: Estimator, vote: float, learners: Classifiers) -> Nodes:
-    tree, n_classes = classifier.tree_, len(learners.classes)
-    proba = np.zeros((tree.node_count, n_classes))
-    proba[:, learners.classes.searchsorted(classifier.classes_)] = tree.value[:, 0]
-    if learners.is_real:
-        scores = centred_logs(mix_with_uniform(proba, learners.uniform_share))
-    else:
-        scores = np.eye(n_classes)[proba.argmax(axis=1)]
+def _read_tree(tree: Any, votes: Floats) -> Nodes:
     # Rounding a threshold down keeps every single-precision value on its side.
     nearest = tree.threshold.astype(np.float32)
     lower = np.nextafter(nearest, np.float32("-inf"))
@@ -166,7 +181,7 @@ def _read_tree(classifier: Estimator, vote: float, learners: Classifiers) -> Nod
         column=tree.feature,
         threshold=np.where(nearest > tree.threshold, lower, nearest),
         missing_goes_left=tree.missing_go_to_left,
-        votes=vote * to_margins(scores).T,
+        votes=votes,
     )
 
 

@@ -76,7 +76,12 @@ def read_scored_rows(
 
 
 def positive_scores(
-    model: Estimator, X: Data, y: Data, pos_label: Label, method: str = "auto", name: str = "y"
+    model: Estimator,
+    X: Data,
+    y: Data,
+    pos_label: Label,
+    method: str = "auto",
+    name: str = "y",
 ) -> Floats:
     """Return a binary model's scores for the positive class; it must know all of y."""
     method, classes = find_response_method(model, method), np.asarray(model.classes_)

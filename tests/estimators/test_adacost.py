@@ -58,6 +58,7 @@ def assert_has_learned(model):
         {"calibration": None, "max_depth": 3, "learning_rate": 1},
     ],
 )
+@pytest.mark.filterwarnings("ignore:Without calibration no rows are held")
 def test_weights_equal_repeated_rows_on_new_data(parameters):
     counts = np.random.default_rng(0).integers(0, 4, 600)
     source = np.arange(600).repeat(counts)
@@ -261,6 +262,7 @@ def test_costs_save_money():
 
 
 @pytest.mark.filterwarnings("ignore:The model has learnt nothing")
+@pytest.mark.filterwarnings("ignore:Split 0 of cv trains on")
 def test_costs_set_the_first_weights_within_bounds():
     def first_weights(ratio):
         learner = DummyClassifier()  # Its prior is the classes' shares of the weight.

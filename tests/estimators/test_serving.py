@@ -24,6 +24,9 @@ from adacost import (
 )
 from adacost.metrics import make_cost_scorer
 
+# The helper sets cv for every model, also for those that hold no rows out.
+pytestmark = pytest.mark.filterwarnings("ignore:Without calibration no rows are held")
+
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(
     {

@@ -252,6 +252,7 @@ def test_probabilities_are_opt_in_and_unchanged():
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Split 0 of cv trains on")
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         ThresholdTunedClassifier(**settings).fit(X, y)

@@ -37,6 +37,9 @@ from adacost import (
 from adacost._tree.traversal import left_bins
 from adacost.explain import Reason, Reasons, contributions, reasons
 
+# The helper sets cv for every model, also for those that hold no rows out.
+pytestmark = pytest.mark.filterwarnings("ignore:Without calibration no rows are held")
+
 EXACT = {"atol": 1e-9, "rtol": 0}
 MATRIX = {("bad", "good"): 5}
 
@@ -333,7 +336,8 @@ def test_reasons_are_the_largest_pushes_toward_the_risk_with_raw_values():
 
 @pytest.mark.parametrize(("bad", "good"), [("a", "b"), ("b", "a"), (-1, 1)])
 def test_reasons_are_about_the_costly_class_however_it_sorts(bad, good):
-    y = np.where(GRADES > 0, bad, good)  # The costly class is the majority.
+    risk = NUMBERS["late"] + np.sin(np.arange(len(NUMBERS)))
+    y = np.where(risk > risk.quantile(0.45), bad, good)  # Neither class is rare.
     worst = pd.DataFrame({"debt": [0.0], "late": [4], "weekday": [2]})
     plain = FrozenEstimator(booster().fit(NUMBERS, y))
     for model in [
@@ -375,3 +379,19 @@ def test_dicts_pass_through_a_pipeline():
 
 def test_a_tiny_reason_does_not_print_as_nothing():
     assert repr(Reasons([[Reason("age", 30, 0.001, 0.002)]], 1, [0])).endswith(" <1%")
+
+
+@pytest.mark.parametrize("price", [1, 1000])
+def test_no_price_makes_the_usual_class_the_risk_and_every_form_names_it(price):
+    y = np.where(NUMBERS["late"] + np.sin(np.arange(len(NUMBERS))) > 4, "fraud", "ok")
+    costs = ActionCosts({"approve": {"fraud": 50}, "block": {"ok": price}})
+    policy = DecisionPolicy(booster(), cost_matrix=costs).fit(NUMBERS, y)
+    found = reasons(policy, pd.DataFrame({"debt": [0.0], "late": [4], "weekday": [2]}))
+    assert found[0][0].column == "late"
+    assert (
+        found.pos_label
+        == found[0][0].pos_label
+        == found.to_frame()["pos_label"][0]
+        == "fraud"
+    )
+    assert "'fraud'" in repr(found[0])

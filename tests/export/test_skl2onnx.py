@@ -163,11 +163,11 @@ def test_a_step_in_single_precision(payments, assert_agrees):
     assert_agrees(model, X, to_onnx(model, X), tolerance=1e-6)
 
 
-def test_rows_that_single_precision_merges_draw_a_warning(payments):
+def test_rows_that_single_precision_merges_are_refused(payments):
     X, y = payments[0][["score"]] + 1e9, payments[1]
     trees = HistGradientBoostingClassifier(max_iter=5)
     model = MinimumCostClassifier(trees, cost_matrix="balanced", cv=2).fit(X, y)
-    with pytest.warns(UserWarning, match=r"differs from the model: in \d+ of 500"):
+    with pytest.raises(ValueError, match=r"differs from the model on \d+ of 500"):
         to_onnx(model, X)
 
 

@@ -28,6 +28,9 @@ from adacost import (
 )
 from adacost.export import _trees, onnx_inputs, to_onnx
 
+# The helper sets cv for every model, also for those that hold no rows out.
+pytestmark = pytest.mark.filterwarnings("ignore:Without calibration no rows are held")
+
 COSTS = BinaryCosts(fp=5, fn="amount due", tp=5, pos_label="fraud")
 BY_FUNCTION = BinaryCosts(fp=5, fn=lambda X: X["amount due"], pos_label="fraud")
 MATRIX = {("fraud", "ok"): 1.3}

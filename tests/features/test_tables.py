@@ -145,8 +145,16 @@ def test_a_column_that_cannot_be_used_is_named(values, message):
         ("Unnamed: 0", np.arange(800), "looks like an identifier"),
         ("customer_id", np.arange(800) * 10**6, "looks like an identifier"),
         ("mail", [f"user{i}" for i in range(800)], "looks like an identifier"),
-        ("pay", ["?", *map(str, np.arange(799) % 99)], "holds numbers as text.*'\\?'"),
-        ("kids", ["NA", *map(str, np.arange(799) % 9)], "holds numbers as text.*'NA'"),
+        (
+            "pay",
+            ["?", *map(str, np.arange(799) % 99)],
+            "holds numbers or dates as text.*'\\?'",
+        ),
+        (
+            "kids",
+            ["NA", *map(str, np.arange(799) % 9)],
+            "holds numbers or dates as text.*'NA'",
+        ),
         ("town", [f"t{i % 400}" for i in range(800)], "has 400 categories.*36% of"),
     ],
 )

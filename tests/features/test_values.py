@@ -11,6 +11,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from adacost import AdaCostClassifier, MinimumCostClassifier
 
+# The helper sets cv for every model, also for those that hold no rows out.
+pytestmark = pytest.mark.filterwarnings("ignore:Without calibration no rows are held")
+
 RNG = np.random.default_rng(0)
 CODES = RNG.integers(6, size=600)
 Y = CODES % 2 == 1
@@ -156,7 +159,7 @@ def test_batches_drawn_like_training_get_no_warning():
 def test_dates_that_stay_text_are_named(form, stray):
     days = pd.date_range("2024-01-01", periods=30).strftime(form)[np.arange(600) % 30]
     table = frame([stray, *days[1:]]).assign(code=CODES)
-    with pytest.warns(UserWarning, match=f"'x' holds dates as text, but '{stray}'"):
+    with pytest.warns(UserWarning, match=f"'x' holds numbers or dates .* '{stray}'"):
         quick().fit(table, Y)
 
 

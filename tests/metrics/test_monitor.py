@@ -28,6 +28,9 @@ from adacost import (
 from adacost.metrics import cost_loss, cost_report, monitor
 from adacost.metrics._monitor.bounds import greatest_total, is_too_many
 
+# The helper sets cv for every model, also for those that hold no rows out.
+pytestmark = pytest.mark.filterwarnings("ignore:Without calibration no rows are held")
+
 COSTS = BinaryCosts(fp=5, tp=5, fn="amount", pos_label="fraud")
 ACTIONS = ActionCosts({"pass": {"fraud": "amount"}, "review": 5, "block": {"ok": 30}})
 MODELS = ["booster", "recalibrated", "tuner", "policy"]
@@ -274,3 +277,13 @@ def test_dicts_pass_through_a_wrapped_pipeline():
     pd.testing.assert_frame_equal(
         monitor(model, records, y).to_frame(), monitor(model, X, y).to_frame()
     )
+
+
+def test_too_few_of_the_rare_class_are_told_as_that():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 1))
+    y = (random.logistic(size=len(X)) < X[:, 0] - 3).astype(int)
+    fewer = y * (random.random(len(y)) < 0.4)
+    (alarm,) = monitor(MinimumCostClassifier().fit(X, y), X, fewer).alarms
+    assert (alarm.kind, alarm.subject, alarm.observed) == ("class", 1, fewer.sum())
+    assert alarm.expected == pytest.approx(y.sum(), rel=0.02)

@@ -349,6 +349,8 @@ def test_a_new_object_offers_all_that_a_released_one_did(version, name):
     assert set(public_names(make_objects()[name][0])) >= set(released)
 
 
+# Format 1 had cv=3 by default, also where it is of no use.
+@pytest.mark.filterwarnings("ignore:Without calibration no rows are held out")
 @pytest.mark.parametrize(("version", "name"), ESTIMATORS)
 def test_a_saved_estimator_clones_and_fits_again(version, name):
     entry = FIXTURES[version][name]

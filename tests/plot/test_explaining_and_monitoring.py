@@ -8,6 +8,9 @@ from adacost import AdaCostClassifier, MinimumCostClassifier
 from adacost.explain import contributions
 from adacost.plot import ContributionDisplay, MonitorDisplay
 
+# The helper sets cv for every model, also for those that hold no rows out.
+pytestmark = pytest.mark.filterwarnings("ignore:Without calibration no rows are held")
+
 
 def booster(**params):
     return AdaCostClassifier(n_estimators=10, cv=2, random_state=0, **params)

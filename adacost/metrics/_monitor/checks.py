@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adacost._utils.formatting import format_share, format_total
-from adacost._utils.typing import Floats, Indices
+from adacost._utils.typing import Floats, Indices, Label
 from adacost.metrics._monitor.bounds import greatest_total, is_too_many, lean
 from adacost.metrics._monitor.report import Alarm
 from adacost.metrics._monitor.rows import Decisions, Limit, WatchedColumn
@@ -66,8 +66,13 @@ def check_cost(
     period.alarm("cost", None, realised, float(expected.sum()), message)
 
 
-def check_classes(period: Period, decisions: Decisions, true: Indices) -> None:
-    """Compare each class's count with the sum of its probabilities."""
+def check_classes(
+    period: Period, decisions: Decisions, true: Indices, pos_label: Label
+) -> None:
+    """Compare each class's count with the sum of its probabilities.
+
+    Of two classes, an alarm speaks of ``pos_label``, whichever is too many.
+    """
     assert decisions.proba is not None
     n_rows, labels = len(period.rows), decisions.classes.tolist()
     counts = np.bincount(true[period.rows], minlength=len(labels)).tolist()
@@ -81,6 +86,8 @@ def check_classes(period: Period, decisions: Decisions, true: Indices) -> None:
         if count > expected and count > greatest_total(
             np.c_[1 - own, own], is_class, period.factor, risk
         ):
+            if len(labels) == 2 and label != pos_label:
+                label, count, expected = pos_label, n_rows - count, n_rows - expected
             message = (
                 f"{count:,} rows are of class {label!r}, where {expected:,.1f} were "
                 f"expected."

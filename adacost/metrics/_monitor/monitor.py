@@ -162,7 +162,7 @@ def monitor(
         period.figures |= {"rows": len(period.rows), "alarms": 0}
         checks.check_cost(period, decisions, account)
         if true is not None and decisions.proba is not None:
-            checks.check_classes(period, decisions, true)
+            checks.check_classes(period, decisions, true, account.pos_label)
         checks.check_actions(period, decisions, usual)
         checks.check_limits(period, limits)
         checks.check_gaps(period, columns or [])
