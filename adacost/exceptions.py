@@ -8,6 +8,7 @@ __all__ = [
     "DriftWarning",
     "FitWarning",
     "InputWarning",
+    "TimeWarning",
     "UndefinedMetricWarning",
 ]
 
@@ -30,6 +31,10 @@ class FitWarning(AdaCostWarning):
 
 class DriftWarning(AdaCostWarning):
     """New rows are unlike those that the model was fitted on."""
+
+
+class TimeWarning(DriftWarning):
+    """A model that was validated on shuffled rows is asked about later ones."""
 
 
 class UndefinedMetricWarning(AdaCostWarning, exceptions.UndefinedMetricWarning):

@@ -7,6 +7,9 @@ from adacost._boosting.linear import MAX_LINEAR_CLASSES
 
 # Past this many distinct rows, use fewer folds and smaller samples: more gains little.
 LARGE_DATA = 50_000
+# The trees see the time column as this many stretches of equal weight, and later rows
+# count as the last. Finer ones would let the last few days stand for all the future.
+N_ERAS = 12
 
 
 class Recipe(NamedTuple):

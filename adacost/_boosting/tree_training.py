@@ -6,7 +6,7 @@ import numpy as np
 
 from adacost._boosting.linear import MAX_LINEAR_FEATURES
 from adacost._boosting.loop import TrainingRows
-from adacost._boosting.recipes import choose_recipe
+from adacost._boosting.recipes import N_ERAS, choose_recipe
 from adacost._boosting.stump_learner import StumpLearner
 from adacost._boosting.tree_learner import TreeLearner, TreePlan
 from adacost._boosting.tree_options import TreeOptions
@@ -36,8 +36,14 @@ class TreeTraining:
         n_source_rows: int = 0,
     ) -> None:
         self.table, self.encoder = table, table.encoder
+        eras = dict.fromkeys(table.time_features.tolist(), N_ERAS)
         self.bins, binned = bin_training_rows(
-            table.features, table.n_categories, rows.weights, options.max_bins, threads
+            table.features,
+            table.n_categories,
+            rows.weights,
+            options.max_bins,
+            threads,
+            eras,
         )
         hashes: Array = np.empty(0, np.uint32)
         n_distinct = len(rows.weights)

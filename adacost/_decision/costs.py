@@ -207,8 +207,7 @@ def _warn_of_slips(costs: CostSpec, classes: Array) -> None:
         named = [label for key in costs for label in check_pair(key, "cost_matrix")]
     text = [label for label in classes.tolist() if isinstance(label, str)]
     for label in (label for label in text if label not in named):
-        # Labels that differ in a number, as grades do, are no slips of each other.
-        rivals = (o for o in text if o != label and _digits(o) == _digits(label))
+        rivals = (other for other in text if _may_be_slip(label, other))
         others = {other.strip().casefold(): other for other in rivals}
         if close := get_close_matches(label.strip().casefold(), others, 1, 0.8):
             warn.of_costs(
@@ -219,8 +218,11 @@ def _warn_of_slips(costs: CostSpec, classes: Array) -> None:
             return
 
 
-def _digits(text: str) -> list[str]:
-    return [character for character in text if character.isdigit()]
+def _may_be_slip(label: str, other: str) -> bool:
+    """Rule out labels that differ in a number, as grades do, or by a prefix."""
+    digits = [[c for c in text if c.isdigit()] for text in (label, other)]
+    is_as_long = abs(len(label.strip()) - len(other.strip())) <= 1
+    return label != other and digits[0] == digits[1] and is_as_long
 
 
 def labelled_matrix(matrix: Any, classes: Array, default: Floats, name: str) -> Floats:

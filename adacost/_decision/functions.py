@@ -1,16 +1,20 @@
 """Calling a user's cost function, so that every container gives the same costs."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
+from functools import partialmethod
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from adacost._features.columns import read_numbers
+from adacost._features.columns import NewTypeError, read_numbers
 from adacost._features.tables import as_column, column_names, find_column
 from adacost._utils.records import Records, is_records
-from adacost._utils.rows import warn_if_misaligned
+from adacost._utils.rows import take_rows, warn_if_misaligned
 from adacost._utils.typing import Data, Floats
 
 WRAP_THE_PIPELINE = (
@@ -18,77 +22,125 @@ WRAP_THE_PIPELINE = (
     "a pipeline scale, rename or drop columns, wrap the whole pipeline in "
     "MinimumCostClassifier or DecisionPolicy and give the costs to that."
 )
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_ROWS_SEARCHED = 100
 
 
 def call_on(function: Any, X: Data) -> Any:
     """Return what a cost function gives for X.
 
-    Where it fails or returns text, it is called again with floats in place of the
-    columns that hold numbers as text or as Decimals. They are not converted at first,
-    as a function may compare such a column with a code.
+    Columns that hold numbers as text or as Decimals become floats if the function
+    computes with them. Others stay as they are, as it may compare them with codes.
     """
-    try:
-        return _call(function, X, None)
-    except Exception as error:  # whatever the user's code raises
-        failure = error
-    numbers, costs = _stored_numbers(X), None
-    with suppress(Exception):
-        costs = _call(function, X, numbers)
-    if costs is None:
-        raise ValueError(_describe(failure, X)) from failure
-    for name in numbers:
-        others = {other: numbers[other] for other in numbers if other != name}
+    numbers = {name: _as_floats(X, name) for name in _computed_with(function, X)}
+    failures = []
+    for table in _tables(X, numbers):
         try:
-            alternative = _call(function, X, others)
-        except Exception:
+            costs = function(table)
+        except Exception as error:  # whatever the user's code raises
+            failures.append(error)
             continue
-        both = [np.asarray(each, np.float64) for each in (alternative, costs)]
-        if not np.allclose(both[0], both[1], rtol=1e-12, atol=0, equal_nan=True):
-            raise ValueError(
-                f"The cost function needs numbers where X has text or Decimals, but "
-                f"gives other costs if {name!r} is read as numbers too. Convert the "
-                f"amounts to floats, in X or in the function with astype(float)."
-            ) from failure
-    return costs
+        if not isinstance(costs, np.ndarray):
+            warn_if_misaligned(X=X, costs=costs)
+        return costs
+    raise ValueError(_describe(failures[0], X)) from failures[0]
 
 
-def _call(
-    function: Callable[[Any], Any], X: Data, numbers: dict[str, Floats] | None
-) -> Any:
-    if is_records(X) and numbers:
+def _tables(X: Data, numbers: dict[str, Floats]) -> Iterator[Data]:
+    """Yield X in the form that is safest to compute on, and then as it was given."""
+    if nw.dependencies.is_pyarrow_table(X):
+        # Arrow's columns have no arithmetic, and compare unequal to everything.
+        yield _Arrays(X, numbers)
+    elif numbers and is_records(X):
         rows = zip(X, *(column.tolist() for column in numbers.values()), strict=True)
-        X = Records(r | dict(zip(numbers, cells, strict=True)) for r, *cells in rows)
-    elif is_records(X):
-        X = Records(X)
-    elif nw.dependencies.is_pyarrow_table(X) and numbers is not None:
-        # Arrow's columns have no arithmetic.
-        X = {n: as_column(n, X[n]).values for n in column_names(X)} | numbers
+        yield Records(r | dict(zip(numbers, cells, strict=True)) for r, *cells in rows)
     elif numbers:
         frame = nw.from_native(X, eager_only=True)
         backend = frame.implementation
         series = [nw.new_series(n, v, backend=backend) for n, v in numbers.items()]
-        X = frame.with_columns(series).to_native()
-    costs = function(X)
-    if not isinstance(costs, np.ndarray):
-        warn_if_misaligned(X=X, costs=costs)
-    values = np.asarray(costs)
-    if values.dtype.kind in "OUT" and (
-        text := [v for v in values.flat if isinstance(v, str)]
-    ):
-        raise TypeError(f"It must give only numbers; got the text {str(text[0])!r:.40}")
-    return costs
+        yield frame.with_columns(series).to_native()
+    yield Records(X) if is_records(X) else X
 
 
-def _stored_numbers(X: Data) -> dict[str, Floats]:
-    """Read the columns that hold numbers in a form that has no sound arithmetic."""
-    found = {}
-    if is_records(X) or nw.dependencies.is_into_dataframe(X):
-        for name in X[0] if is_records(X) else column_names(X):
-            with suppress(ValueError, TypeError):
-                column = as_column(name, find_column(X, name, "", ""))
-                if column.values.dtype == object:
-                    found[name] = read_numbers(column).astype(np.float64)
-    return found
+class _Arrays:
+    """An Arrow table whose columns are read as NumPy arrays."""
+
+    def __init__(self, table: Data, numbers: dict[str, Floats]) -> None:
+        self._table, self._numbers, self.shape = table, numbers, table.shape
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __getitem__(self, name: str) -> Any:
+        return np.asarray(
+            (self._numbers if name in self._numbers else self._table)[name]
+        )
+
+
+class _Spy(str):
+    """A number stored as text, which notes its column when it is used as a number."""
+
+    column: str
+    used: set[str]
+
+    def _compute(self, other: Any, name: str) -> Any:
+        if not isinstance(other, _Spy | Real):
+            return getattr(str(self), name, lambda _: NotImplemented)(other)
+        self.used.update(s.column for s in (self, other) if isinstance(s, _Spy))
+        return getattr(float(self), name)(float(other))
+
+
+_OPERATORS = "add radd sub rsub mul rmul truediv rtruediv pow lt le gt ge eq ne"
+for _name in _OPERATORS.split():
+    setattr(_Spy, f"__{_name}__", partialmethod(_Spy._compute, name=f"__{_name}__"))
+
+
+def _computed_with(function: Any, X: Data) -> list[str]:
+    """Run the function on one row of spies, to see which stored numbers it needs."""
+    used: set[str] = set()
+    spies: dict[str, _Spy] = {}
+    for name, cell in _cells_to_search(X):
+        is_stored = name not in spies and isinstance(cell, str | Decimal)
+        if is_stored and _NUMBER.fullmatch(str(cell)):
+            spy = spies[name] = _Spy(cell)
+            spy.column, spy.used = name, used
+    if spies:
+        with suppress(Exception), np.errstate(all="ignore"):
+            function(_first_row(X, spies))
+    return [name for name in spies if name in used]
+
+
+def _cells_to_search(X: Data) -> Iterator[tuple[str, Any]]:
+    if is_records(X):  # Any one record may have text where the others have numbers.
+        for record in X:
+            yield from record.items() if isinstance(record, dict) else ()
+    elif nw.dependencies.is_into_dataframe(X):
+        names, first = column_names(X), np.arange(min(len(X), _ROWS_SEARCHED))
+        if nw.dependencies.is_pandas_dataframe(X):  # Taking a column is slow.
+            names = [n for n, dtype in X.dtypes.items() if dtype.kind not in "fiubM"]
+        for name in names:
+            cells = as_column(name, take_rows(X[name], first)).values
+            yield from ((name, cell) for cell in cells if cells.dtype == object)
+
+
+def _first_row(X: Data, spies: dict[str, _Spy]) -> Data:
+    if nw.dependencies.is_pandas_dataframe(X):
+        row = X.iloc[:1].astype(dict.fromkeys(spies, object))
+        for name, spy in spies.items():
+            row.iat[0, row.columns.get_loc(name)] = spy
+        return row
+    first = X[0] if is_records(X) else next(nw.from_native(X).iter_rows(named=True))
+    return Records([first | spies])
+
+
+def _as_floats(X: Data, name: str) -> Floats:
+    try:
+        return read_numbers(as_column(name, find_column(X, name, "", ""))).astype(float)
+    except NewTypeError as error:
+        raise ValueError(
+            f"The cost function computes with the column {name!r}, which must then "
+            f"hold only numbers; got {error.value!r:.60}. Convert or fill that value."
+        ) from None
 
 
 def _describe(failure: Exception, X: Data) -> str:

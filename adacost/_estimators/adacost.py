@@ -81,9 +81,9 @@ default=None
         class. Calibration undoes a beta's lean, so ``"auto"`` calibrates unless you
         give a beta of your own or choose a published variant.
     cv : int, "auto", splitter or list of (train, test) pairs, default="auto"
-        With calibration, one ensemble is boosted per split. An integer gives shuffled,
-        stratified folds that keep ``groups`` together. ``"auto"`` is 5, or 3 on over
-        50,000 rows.
+        With calibration, one ensemble is boosted per split. An integer gives blocks of
+        ``time``, or else shuffled, stratified folds, and keeps ``groups`` together.
+        ``"auto"`` is 5, or 3 on over 50,000 rows.
     max_depth : int, "auto" or None, default="auto"
         The depth of the built-in tree, at most 1,000, which None stands for. ``"auto"``
         is from 6 to 14 with calibration, where every second tree has random cuts.
@@ -123,6 +123,10 @@ default=None
         With calibration, whether to boost one final ensemble on all rows, for the
         rounds that the splits chose. ``"auto"`` does so if some rows are in no training
         split, as the newest are under ``TimeSeriesSplit``.
+    time : str or int, default=None
+        The column that says when each row happened, as dates or numbers, by name or
+        position. Folds are then blocks of time, and the column gives only features that
+        hold for later rows, such as the local hour. See :ref:`time`.
 
     Attributes
     ----------
@@ -194,6 +198,7 @@ default=None
         exclude_features: Any = None,
         monotonic_cst: Any = None,
         refit: bool | str = "auto",
+        time: str | int | None = None,
     ) -> None:
         self.estimator = estimator
         self.cost_matrix = cost_matrix
@@ -215,6 +220,7 @@ default=None
         self.exclude_features = exclude_features
         self.monotonic_cst = monotonic_cst
         self.refit = refit
+        self.time = time
 
     def fit(
         self,
@@ -247,8 +253,13 @@ default=None
         with self._fitting():
             self._check_parameters()
             self._warn_if_unused(groups)
+            if not isinstance(sampled_from, Source | None):
+                raise TypeError(
+                    f"sampled_from is for adacost.dask.fit to set; got "
+                    f"{sampled_from!r:.60}. Describe a sample by its sample_weight."
+                )
             table = check_table(self, X, reset=True)
-            data = read_training_data(table, y, sample_weight, groups)
+            data = read_training_data(table, y, sample_weight, groups, self.time)
             data = data._replace(weights=checks.as_row_counts(data.weights))
             costs = self._fit_costs(X, data, sample_cost)
             settings = self._settings(sampled_from or Source(0, {}))
@@ -257,7 +268,7 @@ default=None
             self.estimator_weights_ = fitted.alphas
             self.estimator_errors_ = fitted.errors
             self.n_estimators_ = len(fitted.booster.round_sizes)
-            self.n_classes_ = len(self.classes_)
+            self.n_classes_, self._time_ = len(self.classes_), self.time
         return self
 
     def _check_parameters(self) -> None:
@@ -300,6 +311,7 @@ default=None
             self.categorical_features,
             self.exclude_features,
             self.monotonic_cst,
+            self.time,
             getattr(self, "feature_names_in_", None),
             self.n_features_in_,
         )

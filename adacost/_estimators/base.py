@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -15,6 +16,7 @@ class BaseCostEstimator(BaseEstimator):
 
     # Tells a wrapper that it need not turn a list of dicts into a data frame.
     _reads_records = True
+    time: Any
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

@@ -45,6 +45,10 @@ default=None
         ``groups`` together. The splits need not be a partition.
     n_jobs : int, default=None
         How many fits run at once, through joblib.
+    time : str or int, default=None
+        The column that says when each row happened, by name or position: see
+        :ref:`time`. An integer ``cv`` then gives blocks of time. None takes the
+        estimator's own, and an estimator of this package that has none gets this one.
 
     Attributes
     ----------
@@ -91,12 +95,14 @@ default=None
         calibration: str | None = "sigmoid",
         cv: Any = 5,
         n_jobs: int | None = None,
+        time: str | int | None = None,
     ) -> None:
         self.estimator = estimator
         self.cost_matrix = cost_matrix
         self.calibration = calibration
         self.cv = cv
         self.n_jobs = n_jobs
+        self.time = time
 
     def fit(
         self,

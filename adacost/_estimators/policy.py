@@ -75,6 +75,10 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         this package's calibrated classifiers are fitted only once.
     n_jobs : int, default=None
         How many fits run at once, through joblib.
+    time : str or int, default=None
+        The column that says when each row happened, by name or position: see
+        :ref:`time`. An integer ``cv`` then gives blocks of time. None takes the
+        estimator's own, and an estimator of this package that has none gets this one.
 
     Attributes
     ----------
@@ -127,6 +131,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         class_prior: dict[Label, float] | None = None,
         cv: Any = 5,
         n_jobs: int | None = None,
+        time: str | int | None = None,
     ) -> None:
         self.estimator = estimator
         self.cost_matrix = cost_matrix
@@ -134,6 +139,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         self.class_prior = class_prior
         self.cv = cv
         self.n_jobs = n_jobs
+        self.time = time
 
     def fit(
         self,
@@ -206,7 +212,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         return resolved
 
     def _read_rule(self, estimator: Estimator, data: TrainingData) -> LeastCostRule:
-        X, classes, y, weights, _ = data
+        X, classes, y, weights, *_ = data
         class_weights, factors = data.class_weights, None
         if self.class_prior is not None:
             factors = prior_factors(self.class_prior, classes, class_weights)

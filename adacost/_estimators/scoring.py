@@ -2,7 +2,9 @@
 
 import inspect
 import math
+from contextlib import suppress
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 import sklearn.metrics
@@ -16,7 +18,7 @@ from adacost._fit.threshold.user_objective import (
     refuse_ranking,
 )
 from adacost._utils import warn
-from adacost._utils.typing import Array, Label
+from adacost._utils.typing import Array, Data, Label
 from adacost.metrics import CostScorer, ProfitScorer, RankingScorer, savings_score
 from adacost.metrics._ranking_scorer import RANKING_METRICS
 
@@ -73,13 +75,15 @@ def _probe(scorer: Scoring, classes: Array, y: Array, predicted: Array) -> float
 
 
 def _treats_classes_alike(scoring: Scoring, classes: Array) -> bool:
-    """Tell whether a scikit-learn scorer is blind to which class is which."""
+    """Tell whether a scikit-learn scorer plainly ignores which class is which."""
     if not isinstance(scoring, _SKLEARN_SCORER):
         return False
-    scores = (
-        _probe(scoring, classes, c[_TRUE], c[_TAKEN]) for c in (classes, classes[::-1])
+    trials = (classes, _TAKEN), (classes[::-1], _TAKEN), (classes, _TRUE)
+    score, swapped, perfect = (
+        _probe(scoring, classes, labels[_TRUE], labels[taken])
+        for labels, taken in trials
     )
-    return math.isclose(*scores)
+    return 0 != score != perfect and math.isclose(score, swapped)
 
 
 def scoring_pos_label(scoring: Scoring, classes: Array) -> Label:
@@ -90,11 +94,27 @@ def scoring_pos_label(scoring: Scoring, classes: Array) -> Label:
         scoring, classes
     ):
         return None
-    # A scorer refuses a model that lacks its pos_label.
-    y, taken = classes[_TRUE], classes[_TAKEN]
-    scores = [_probe(scoring, classes[[place]], y, taken) for place in range(2)]
-    accepted = classes[~np.isnan(scores)].tolist()
-    return accepted[0] if len(accepted) == 1 else None
+    accepted = [place for place in range(2) if _accepts(scoring, classes[[place]])]
+    return classes.tolist()[accepted[0]] if len(accepted) == 1 else None
+
+
+def _accepts(scorer: Scoring, classes: Array) -> bool:
+    """Tell whether a scorer gets as far as asking a model with only these classes.
+
+    A scorer does not expose its ``pos_label``, but refuses a model that lacks it.
+    """
+    model = _Asked(classes, classes, scorer)
+    with suppress(ValueError):
+        scorer(model, None, None)
+    return hasattr(model, "was_asked")
+
+
+class _Asked(ReadyAnswers):
+    def predict(self, X: Data) -> NoReturn:
+        self.was_asked = True
+        raise ValueError
+
+    predict_proba = decision_function = predict
 
 
 def default_pos_label(scoring: Scoring, classes: Array) -> Label:

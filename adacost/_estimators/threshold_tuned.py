@@ -131,6 +131,10 @@ default=None
         How many fits run at once, through joblib.
     random_state : int or RandomState, default=None
         Seeds the bootstrap, and the shuffle under ``confidence``. None is a fixed seed.
+    time : str or int, default=None
+        The column that says when each row happened, by name or position: see
+        :ref:`time`. An integer ``cv`` then gives blocks of time. None takes the
+        estimator's own, and an estimator of this package that has none gets this one.
 
     Attributes
     ----------
@@ -195,6 +199,7 @@ default=None
         cv: Any = 5,
         n_jobs: int | None = None,
         random_state: Any = None,
+        time: str | int | None = None,
     ) -> None:
         self.estimator = estimator
         self.scoring = scoring
@@ -211,6 +216,7 @@ default=None
         self.cv = cv
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.time = time
 
     def fit(
         self,

@@ -31,7 +31,7 @@ def read_goal(
     sample_cost: Data,
 ) -> Goal:
     """Combine the tuner's settings with its scorer's, and refuse any disagreement."""
-    X, classes, y, weights, _ = data
+    X, classes, y, weights, *_ = data
     scorer_costs = scoring.cost_matrix if isinstance(scoring, CostScorer) else None
     stated = [costs for costs in (cost_matrix, scorer_costs) if costs is not None]
     has_costs = bool(stated) or sample_cost is not None

@@ -1,6 +1,7 @@
 """What the estimators that wrap another share: its parameters, routing and tags."""
 
 from copy import copy
+from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,6 +9,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import ClassifierTags, Tags, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -17,6 +19,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.costs import depends_on_x, with_pos_label
+from adacost._estimators.timing import stated_time, with_time
 from adacost._features.tables import check_unique_names
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.fit_params import unrouted_fit_params
@@ -56,6 +59,7 @@ class WrapperMixin(MetaEstimatorMixin):
     def _keep_fitted(self, model: Estimator, fitter: CrossFitter) -> None:
         """Set the fitted attributes that describe the wrapped model."""
         self.estimator_, self.classes_ = model, fitter.data.classes
+        self._time_ = fitter.time
         self.response_method_ = find_response_method(model, fitter.response_method)
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(model, name):
@@ -99,9 +103,17 @@ class WrapperMixin(MetaEstimatorMixin):
 
 def wrapped_estimator(wrapper: Estimator) -> Estimator:
     """Return the wrapper's ``estimator``, or the default that None stands for."""
-    from sklearn.linear_model import LogisticRegression  # slow to import
+    if wrapper.estimator is not None:
+        return wrapper.estimator
+    from sklearn.compose import make_column_transformer  # These are slow to import.
+    from sklearn.linear_model import LogisticRegression
 
-    return LogisticRegression() if wrapper.estimator is None else wrapper.estimator
+    if not isinstance(wrapper.time, str | Integral):
+        return LogisticRegression()
+    without_time = make_column_transformer(
+        ("drop", [wrapper.time]), remainder="passthrough"
+    )
+    return make_pipeline(without_time, LogisticRegression())
 
 
 def make_fitter(
@@ -114,7 +126,10 @@ def make_fitter(
     check_classifier(estimator)
     if nw.dependencies.is_into_dataframe(X):
         check_unique_names(X)
-    data = read_training_data(unmask(X), y, **metadata)
+    time, others = stated_time(wrapper, X), dict(metadata)
+    own = others.pop("sample_weight"), others.pop("groups")
+    data = read_training_data(unmask(X), y, *own, time, **others)
+    estimator = with_time(estimator, time, data)
     if isinstance(estimator, FrozenEstimator):
         # A validation set may lack a class that the model knows.
         check_is_fitted(estimator)
@@ -129,7 +144,7 @@ def make_fitter(
         split_params["groups"] = check_groups(split_params["groups"], len(data.y))
         if data.groups is None:
             data = data._replace(groups=split_params["groups"])
-    return CrossFitter(estimator, data, fit_params, response_method, split_params)
+    return CrossFitter(estimator, data, fit_params, response_method, split_params, time)
 
 
 def _fit_params(

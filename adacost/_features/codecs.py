@@ -16,6 +16,7 @@ from adacost._features.dates import (
     read_durations,
 )
 from adacost._features.levels import MISSING, UNSEEN, Levels
+from adacost._features.zones import Zone
 from adacost._utils import warn
 from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Floats, Indices
@@ -61,13 +62,16 @@ class Dates(NamedTuple):
     parts: list[str]
     days: Indices  # sorted; those that have rates
     day_rates: Floats  # shape (n_rates, n_days + 2), indexed by ``day_codes``
+    zone: Zone | None = None  # that of the calendar parts; None is UTC
+    latest: float | None = None  # the last date in fit, if no later one was validated
 
     @property
     def n_features(self) -> int:
         return 1 + len(self.parts) + len(self.day_rates)
 
     def read(self, column: Column) -> Floats:
-        seconds, is_zoned = read_dates(column)
+        seconds, zones = read_dates(column)
+        is_zoned = bool(zones)
         if is_zoned != self.is_zoned and not np.isnan(seconds).all():
             had, has = ("no", "one") if is_zoned else ("a", "none")
             warn.of_drift(
@@ -78,7 +82,7 @@ class Dates(NamedTuple):
         return seconds
 
     def expand(self, seconds: Floats) -> list[Floats]:
-        parts = calendar_parts(seconds)
+        parts = calendar_parts(self.zone.local(seconds) if self.zone else seconds)
         features = [seconds, *(parts[name] for name in self.parts)]
         if len(self.day_rates):
             features.extend(self.day_rates[:, self.day_codes(seconds)])

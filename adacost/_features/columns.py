@@ -24,7 +24,7 @@ class Column(NamedTuple):
     name: Any  # in an array, its position
     values: Array  # numbers, datetime64 in UTC, timedelta64, or objects
     is_categorical: bool = False
-    is_zoned: bool = False
+    zone: str | None = None
 
     @property
     def title(self) -> str:
@@ -136,7 +136,9 @@ def read_numbers(column: Column, origin: int = 0) -> Floats:
 class NewTypeError(ValueError):
     """A column's type has changed since ``fit``."""
 
-    finding = ""  # the same without the remedy
+    title: str
+    held: str
+    value: Any
 
 
 def refuse_new_type(column: Column, held: str, value: Any) -> NoReturn:
@@ -146,5 +148,5 @@ def refuse_new_type(column: Column, held: str, value: Any) -> NoReturn:
         f"same type in both tables, for instance with the dtype option of the file "
         f"reader."
     )
-    error.finding = f"{column.title} holds {held} in most rows, but also {value!r:.60}"
+    error.title, error.held, error.value = column.title, held, value
     raise error

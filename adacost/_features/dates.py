@@ -2,20 +2,24 @@
 
 import datetime
 import re
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from adacost._features.columns import Column, find_distinct, refuse_new_type
+from adacost._features.zones import SECONDS_PER_DAY, zone_name
 from adacost._utils.typing import Floats, Indices
 
-SECONDS_PER_DAY = 86_400
+# The time column gives a calendar part if the training rows span this many days. Over
+# fewer, the part would only tell one stretch of the past from another.
+TIME_PARTS = {"time of day": 1, "weekday": 13, "day of month": 180, "month": 700}
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
-MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME_OF_DAY = re.compile(r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{3}|\.\d{6})?")
 _ANY_DATE = re.compile(
     rf"""(
@@ -23,8 +27,8 @@ _ANY_DATE = re.compile(
         | \d\d?[-/.]\d\d?[-/.]\d{{4}}             # 31.01.2020
         | (19|20)\d\d-(0[1-9]|1[0-2])             # 2020-01
         | \d\d?/\d\d?/\d\d                        # 1/31/20
-        | \d\d?[-\ ]{MONTH}[-\ ]\d\d(\d\d)?      # 31-Jan-2020
-        | {MONTH}\ \d\d?,?\ \d{{4}}              # Jan 31, 2020
+        | \d\d?[-\ ]{_MONTH}[-\ ]\d\d(\d\d)?      # 31-Jan-2020
+        | {_MONTH}\ \d\d?,?\ \d{{4}}              # Jan 31, 2020
     )([T\ ].*)?""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -55,13 +59,13 @@ def parse_seconds(text: str) -> float | None:
     return None if moment is None else _seconds(moment)
 
 
-def read_dates(column: Column) -> tuple[Floats, bool]:
-    """Return seconds since 1970 in UTC, and whether the dates have a time zone."""
+def read_dates(column: Column) -> tuple[Floats, list[str]]:
+    """Return seconds since 1970 in UTC, and the dates' zones, the commonest first."""
     if column.values.dtype.kind == "M":
         # Whole microseconds first, so that every unit rounds to the same float.
         ticks = column.values.astype("datetime64[us]")
         seconds = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / 1e6)
-        return seconds, column.is_zoned
+        return seconds, [column.zone] if column.zone else []
     distinct = find_distinct(column._replace(is_categorical=False))
     moments = [_as_datetime(column, value) for value in distinct.values]
     zoned = {moment.tzinfo is not None for moment in moments if moment is not None}
@@ -71,7 +75,14 @@ def read_dates(column: Column) -> tuple[Floats, bool]:
             f"both. Convert it, as pandas.to_datetime(..., utc=True) does."
         )
     each = [np.nan if moment is None else _seconds(moment) for moment in moments]
-    return np.array(each)[distinct.places], column.is_zoned or any(zoned)
+    counts: Counter[str] = Counter()
+    for moment, count in zip(moments, np.bincount(distinct.places), strict=True):
+        if moment is not None and moment.tzinfo is not None:
+            counts[zone_name(moment)] += count
+    zones = (
+        [column.zone] if column.zone else sorted(counts, key=lambda z: (-counts[z], z))
+    )
+    return np.array(each)[distinct.places], zones
 
 
 def read_durations(column: Column) -> Floats:
@@ -91,7 +102,7 @@ def read_durations(column: Column) -> Floats:
 
 
 def calendar_parts(seconds: Floats) -> dict[str, Floats]:
-    """Return the parts of dates in UTC. Weekdays, days and months count from 0."""
+    """Return the parts of dates. Weekdays, days and months count from 0."""
     # Adding this back leaves the missing dates missing.
     missing = 0 * seconds
     days = day_numbers(seconds)

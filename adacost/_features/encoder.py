@@ -8,7 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from adacost._features.codecs import Codec, Numbers, Unused
-from adacost._features.gaps import FEWEST_ROWS_TO_WARN, Gaps, warn_of_gaps
+from adacost._features.gaps import (
+    FEWEST_ROWS_TO_WARN,
+    Gaps,
+    warn_of_gaps,
+    warn_of_later_rows,
+)
 from adacost._features.tables import by_feature, is_numeric, read_columns, take_columns
 from adacost._utils.pickling import saved_as
 from adacost._utils.records import Records
@@ -61,12 +66,15 @@ class Encoder:
                 "This model was fitted on a table with categories or dates; got a "
                 "sparse matrix. Pass the same kind of table as in fit."
             )
-        values = []
-        for position, column in enumerate(read_columns(X, self.unused)):
+        values, columns = [], read_columns(X, self.unused)
+        for position, column in enumerate(columns):
             codec = self.codec(position)
             values.append(codec.read(column))
             if expected:
                 warn_of_gaps(column, codec, values[-1], expected.of_column(position))
+        for position, codec in self.codecs.items():
+            if warn_of_later_rows(columns[position], codec, values[position]):
+                break
         return values
 
 

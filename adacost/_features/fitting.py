@@ -23,7 +23,7 @@ from adacost._features.columns import (
     is_boolean,
 )
 from adacost._features.dates import (
-    SECONDS_PER_DAY,
+    TIME_PARTS,
     calendar_parts,
     day_numbers,
     is_date_text,
@@ -36,13 +36,17 @@ from adacost._features.levels import MISSING, UNSEEN, Levels
 from adacost._features.rates import LevelCounts, RateCounter
 from adacost._features.roles import ColumnRoles
 from adacost._features.suspects import (
+    ENOUGH_TO_ORDER,
     warn_of_lost_levels,
     warn_of_repeated_cases,
     warn_of_serial_numbers,
     warn_of_text,
 )
 from adacost._features.tables import is_numeric, read_columns
+from adacost._features.times import read_times
+from adacost._features.zones import SECONDS_PER_DAY
 from adacost._utils import warn
+from adacost._utils.rows import Split, are_forward
 from adacost._utils.typing import Array, Data, Features, Floats, Indices
 
 MAX_LEVELS = 1_000_000
@@ -78,10 +82,12 @@ class TrainingFeatures:
         group_ids: Indices,
         counter: RateCounter | None,
         level_counts: dict[int, LevelCounts],
+        splits: list[Split],
     ) -> None:
         if counter and counter.is_time_ordered:  # A group's past may inform its future.
             group_ids = np.arange(len(group_ids))
         self._weights, self._group_ids, self._counter = weights, group_ids, counter
+        self._splits = splits
         self._rated: list[_RatedCodes] = []
         self._left_out = {  # They are of no use to a fold that lacks a class.
             position: each
@@ -89,10 +95,15 @@ class TrainingFeatures:
             if counter and len(each.counts) == counter.n_classes
         }
         self.features: Features = []
+        self._has_time = roles.time is not None
+        if sparse.issparse(X):  # Its columns are binned all alike.
+            roles = roles.without_time()
         if sparse.issparse(X) or (_is_plain(X) and not roles.has_categories):
             self.encoder = self._fit_numeric_table(X, roles)
         else:
             self.encoder = self._fit_columns(X, roles)
+        # The place in time is the time column's first feature.
+        self.time_features = np.flatnonzero(self.encoder.sources == roles.time)[:1]
         self.directions = roles.directions[self.encoder.sources]
         self.n_categories = np.zeros(len(self.directions), np.int64)
         for position, codec in self.encoder.codecs.items():
@@ -137,7 +148,10 @@ class TrainingFeatures:
                 is_declared = bool(roles.categorical[position] or is_text)
                 column = column._replace(is_categorical=is_declared)
             codec: Codec = Unused()
-            if position not in excluded:
+            if position == roles.time and position not in excluded:
+                codec = _fit_time(column, self._weights, roles.directions[position])
+                self.features += codec.expand(codec.read(column))
+            elif position not in excluded:
                 left_out = self._left_out.get(position)
                 codec, values = self._fit_column(
                     column, roles.directions[position] != 0, left_out
@@ -177,11 +191,17 @@ class TrainingFeatures:
     def _fit_dates(
         self, column: Column, is_monotonic: bool, left_out: LevelCounts | None
     ) -> tuple[Codec, Array]:
-        seconds, is_zoned = read_dates(column)
+        seconds, zones = read_dates(column)
         known = seconds[~np.isnan(seconds) & (self._weights > 0)]
         if not len(known):
             return Unused(1), seconds
-        codec = Dates(is_zoned, [], np.empty(0, np.int64), np.empty((0, 2)))
+        codec = _plain_dates(bool(zones))
+        if (
+            self._counter
+            and not self._has_time
+            and not are_forward(self._splits, seconds)
+        ):
+            codec = codec._replace(latest=float(known.max()))
         if is_monotonic:  # Calendar parts and rates rise and fall with time.
             return codec, seconds
         parts = calendar_parts(known)
@@ -193,7 +213,10 @@ class TrainingFeatures:
             n_rows *= 1 + left_out.counts.sum()
         is_dense = _MAX_LEVELS_WITHOUT_RATES < len(days) <= n_rows / _ROWS_PER_RATED_DAY
         # In time order, the days to be predicted have no rates.
-        if is_dense and self._counter and not self._counter.is_time_ordered:
+        is_shuffled = not (
+            self._has_time or (self._counter and self._counter.is_time_ordered)
+        )
+        if is_dense and self._counter and is_shuffled:
             codec = codec._replace(days=days)
             codes, counter = codec.day_codes(seconds), self._counter
             if left_out:
@@ -273,6 +296,28 @@ class TrainingFeatures:
         return (codes >= 0) & ~is_shared[codes]
 
 
+def _plain_dates(is_zoned: bool) -> Dates:
+    return Dates(is_zoned, [], np.empty(0, np.int64), np.empty((0, 2)))
+
+
+def _fit_time(column: Column, weights: Floats, direction: int) -> Codec:
+    """Keep the calendar parts whose cycle the training rows repeat."""
+    seconds, clock = read_times(column)
+    if not clock.is_date:
+        return Numbers()
+    if column.values.dtype == object and len(zones := read_dates(column)[1]) > 1:
+        warn.of_input(
+            f"{column.title} has several offsets from UTC and no one zone, so hours "
+            f"are read at the commonest, {zones[0]}. Convert it to the zone that "
+            f"matters, as pandas.to_datetime(..., utc=True).dt.tz_convert(zone) does."
+        )
+    local = clock.local(seconds[weights > 0])
+    parts, n_days = calendar_parts(local), np.ptp(local) / SECONDS_PER_DAY
+    kept = [n for n, days in TIME_PARTS.items() if n_days >= days and np.ptp(parts[n])]
+    codec = _plain_dates(clock.zone is not None)
+    return codec._replace(parts=[] if direction else kept, zone=clock.zone)
+
+
 def _rate_table(counter: RateCounter, codes: Indices, n_levels: int) -> Floats:
     if counter.has_signal(codes, n_levels):
         return counter.table(codes, n_levels)
@@ -315,7 +360,7 @@ def _kind_of_objects(column: Column, distinct: Distinct) -> str:
         return "O"
     if "O" not in found:
         return next(iter(found))
-    if is_time_text(found["O"]):
+    if len(found["O"]) >= ENOUGH_TO_ORDER and is_time_text(found["O"]):
         return "m"
     return "M" if is_date_text(column, found["O"]) else "O"
 

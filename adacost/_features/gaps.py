@@ -1,4 +1,7 @@
-"""Warning of far more *gaps*, missing values or unseen levels, than fit."""
+"""Warning of rows unlike those of fit: with more *gaps*, or from a later time.
+
+Gaps are missing values and unseen levels.
+"""
 
 from collections import Counter
 from typing import Any, NamedTuple
@@ -6,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import bdtrc
 
-from adacost._features.codecs import Categories, Codec, Rates
+from adacost._features.codecs import Categories, Codec, Dates, Rates
 from adacost._features.columns import Column
 from adacost._features.levels import MISSING, UNSEEN
 from adacost._utils import warn
@@ -34,11 +37,11 @@ class Gaps(NamedTuple):
         return self.missing.item(position), self.unseen.item(position)
 
 
-def gap_shares(codec: Codec, values: Array) -> tuple[float, float]:
-    """Return the shares of missing and of unseen values in what a codec read."""
+def find_gaps(codec: Codec, values: Array) -> tuple[Array, Array]:
+    """Mark the missing values and the unseen ones in what a codec read."""
     if not isinstance(codec, Categories | Rates):
-        return float(np.mean(values != values)), 0.0
-    return float(np.mean(values == MISSING)), float(np.mean(values == UNSEEN))
+        return values != values, np.zeros(len(values), bool)
+    return values == MISSING, values == UNSEEN
 
 
 def expected_share(share: Any, n_rows: int) -> Any:
@@ -50,7 +53,7 @@ def warn_of_gaps(
     column: Column, codec: Codec, values: Array, expected: tuple[float, float]
 ) -> None:
     """Warn of a column that a changed or broken feed has probably filled."""
-    missing, unseen = gap_shares(codec, values)
+    missing, unseen = (np.count_nonzero(g) / len(g) for g in find_gaps(codec, values))
     if _is_far_above(missing, expected[0], len(values)):
         warn.of_drift(
             f"{column.title} is missing in {missing:.0%} of these rows, against "
@@ -65,6 +68,22 @@ def warn_of_gaps(
             f"{unseen:.0%} of these rows; about {expected[1]:.0%} were expected. Check "
             f"their spelling and case, or fit again on newer rows."
         )
+
+
+def warn_of_later_rows(column: Column, codec: Codec, seconds: Array) -> bool:
+    """Warn if most dates lie after all those that were validated on, and tell if so."""
+    if not isinstance(codec, Dates) or codec.latest is None:
+        return False
+    if np.count_nonzero(seconds > codec.latest) <= np.count_nonzero(
+        seconds <= codec.latest
+    ):
+        return False
+    warn.of_time(
+        f"{column.title} puts these rows after all training rows, but the model was "
+        f"validated on shuffled ones, which says little about the future. If it tells "
+        f"when each row happened, fit with time={column.name!r}."
+    )
+    return True
 
 
 def _is_far_above(share: float, expected: float, n_rows: int) -> bool:

@@ -13,7 +13,7 @@ _SMOOTHING = 10.0
 _MAX_RATES = 20
 # A column is kept if its chi-squared lies this many standard deviations above chance.
 _LEAST_Z = 1.0
-_N_INNER_FOLDS = 5
+N_INNER_FOLDS = 5
 _N_TIME_BLOCKS = 20
 
 
@@ -38,8 +38,9 @@ class RateCounter(NamedTuple):
     y: Indices
     weights: Floats
     ranked: Indices  # the classes, commonest first, so that labels' order plays no part
-    inner_folds: Indices | None  # each row's; None for rows in time order
+    inner_folds: Indices | None  # each row's; None to use earlier rows only
     left_out: Floats | None = None  # [class, code]: further rows, for each of these
+    times: Floats | None = None  # what "earlier" means; by default, the rows' order
 
     def with_left_out(
         self, counts: Floats, codes: Indices, n_levels: int
@@ -96,11 +97,16 @@ class RateCounter(NamedTuple):
 
     def _inner_splits(self, train: Indices) -> Iterator[tuple[Indices, Indices]]:
         if self.inner_folds is None:
-            for rows in np.array_split(np.sort(train), _N_TIME_BLOCKS):
-                yield rows, train[train < rows.min(initial=len(self.y))]
+            times = np.arange(len(self.y)) if self.times is None else self.times
+            in_order = np.sort(times[train])
+            blocks = np.array_split(in_order, _N_TIME_BLOCKS)
+            starts = np.unique([block[0] for block in blocks if len(block)])
+            for start, stop in zip(starts, [*starts[1:], np.inf], strict=True):
+                is_earlier = times[train] < start
+                yield train[~is_earlier & (times[train] < stop)], train[is_earlier]
         else:
             folds = self.inner_folds[train]
-            for fold in range(_N_INNER_FOLDS):
+            for fold in range(N_INNER_FOLDS):
                 yield train[folds == fold], train[folds != fold]
 
     def _shares(self, rows: Indices) -> Floats:
@@ -158,5 +164,5 @@ def draw_inner_folds(group_ids: Indices, seed: int) -> Indices:
     """Deal the rows into inner folds for cross-fitting, keeping groups together."""
     return (
         np.random.default_rng(seed).permutation(group_ids.max() + 1)[group_ids]
-        % _N_INNER_FOLDS
+        % N_INNER_FOLDS
     )

@@ -1,4 +1,4 @@
-"""Reading the parameters that name columns: categorical, excluded and monotonic."""
+"""Reading the parameters that name columns: categorical, excluded, monotonic, time."""
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
@@ -17,6 +17,12 @@ class ColumnRoles(NamedTuple):
     categorical: Array | None  # a mask; None leaves it to the dtypes
     excluded: Array  # a mask
     directions: Indices  # 1 or -1 where the probability may only rise or only fall
+    time: int | None = None  # the position of the time column
+
+    def without_time(self) -> "ColumnRoles":
+        """Return the roles with any time column excluded."""
+        is_time = np.arange(len(self.excluded)) == self.time
+        return self._replace(excluded=self.excluded | is_time)
 
     @property
     def has_categories(self) -> bool:
@@ -28,10 +34,11 @@ def read_roles(
     categorical_features: Any,
     exclude_features: Any,
     monotonic_cst: Any,
+    time: Any,
     names: Array | None,
     n_columns: int,
 ) -> ColumnRoles:
-    """Check the three parameters against the columns of X."""
+    """Check these parameters against the columns of X."""
     categorical = None
     if not (
         isinstance(categorical_features, str) and categorical_features == "from_dtype"
@@ -45,9 +52,9 @@ def read_roles(
             f"exclude_features must leave a column to learn from; it names all "
             f"{n_columns}. Name only those that the costs alone may read."
         )
-    return ColumnRoles(
-        categorical, excluded, _directions(monotonic_cst, names, n_columns)
-    )
+    directions = _directions(monotonic_cst, names, n_columns)
+    time = None if time is None else _position("time", time, names, n_columns)
+    return ColumnRoles(categorical, excluded, directions, time)
 
 
 def _mask(parameter: str, chosen: Any, names: Array | None, n_columns: int) -> Array:

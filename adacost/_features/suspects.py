@@ -5,25 +5,29 @@ import re
 import numpy as np
 
 from adacost._features.columns import Column, Distinct
-from adacost._features.dates import MONTH
 from adacost._utils import warn
 from adacost._utils.typing import Indices
 
-_MONTH_NAME = re.compile(MONTH, re.IGNORECASE)
+_CALENDAR_WORD = re.compile(
+    r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri"
+    r"|sat|sun)(uary|ruary|ch|il|e|y|ust|t?ember|ober|(s|nes|rs|ur)?day)?(?![a-z])",
+    re.IGNORECASE,
+)
 _LETTERS = re.compile(r"[^\W\d_]+")
-_STARTS_WITH_DIGIT = re.compile(r"[\W_]*\d")
+# It starts with a digit, or with a currency's letters and an amount that has decimals.
+_STARTS_WITH_DIGIT = re.compile(r"[\W_]*\d|[A-Z]{1,3}\W+[\d,.]+[,.]\d")
 _ID_NAME = re.compile(r"(^|[_ .-])(?i:id)$|[a-z]I[Dd]$")
 # A column needs this many distinct values to be suspected of being an identifier.
 _ENOUGH_TO_JUDGE = 50
 # Numbers stored as text get a warning from this many distinct values on.
-_ENOUGH_TO_ORDER = 8
+ENOUGH_TO_ORDER = 8
 
 
 def warn_of_text(column: Column, distinct: Distinct) -> None:
     """Warn of numbers or dates stored as text, of an identifier, and of near twins."""
     is_known = np.array([value is not None for value in distinct.values])
     text, count = distinct.of_type(str), int(is_known.sum())
-    is_guessed = not column.is_categorical and count >= _ENOUGH_TO_ORDER
+    is_guessed = not column.is_categorical and count >= ENOUGH_TO_ORDER
     if is_guessed and (example := _example_if_quantities(text)):
         warn.of_input(
             f"{column.title} holds numbers or dates as text, such as {example!r}, so "
@@ -40,12 +44,12 @@ def warn_of_text(column: Column, distinct: Distinct) -> None:
 def _example_if_quantities(text: list[str]) -> str:
     """Return an exception, or else any value, if nine in ten are amounts or dates.
 
-    Those are digits and signs. They may name a month, and after the first digit have
-    two other words in the whole column, such as a unit, AM and PM, or T and Z.
+    Those are digits and signs. They may name months and days, and have two other words
+    in the whole column, such as a currency, AM and PM, or T and Z.
     """
     tolerated, words, strays = max(len(text) // 10, 1), set(), []
     for value in text:
-        rest = _MONTH_NAME.sub("", value)
+        rest = _CALENDAR_WORD.sub("", value)
         if not _STARTS_WITH_DIGIT.match(rest):
             strays.append(value)
         else:

@@ -199,8 +199,8 @@ def take_columns(X: Data, positions: Indices) -> Data:
 
 def _frame_column(series: Any) -> Column:
     name, dtype = series.name, series.dtype
-    is_zoned = dtype == nw.Datetime and dtype.time_zone is not None
-    if is_zoned:
+    zone = dtype.time_zone if dtype == nw.Datetime else None
+    if zone is not None:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     is_number = dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean
     if (is_number or dtype.is_temporal()) and dtype not in (nw.Int128, nw.UInt128):
@@ -209,7 +209,7 @@ def _frame_column(series: Any) -> Column:
         is_rounded = dtype.is_integer() and values.dtype.kind == "f"
         is_rounded = is_rounded and (np.abs(values) >= LARGEST_EXACT_INTEGER).any()
         if values.dtype != object and not is_rounded:
-            return Column(name, values, is_zoned=is_zoned)
+            return Column(name, values, zone=zone)
     is_categorical = dtype in (nw.Categorical, nw.Enum)
     values = np.fromiter(series.to_list(), object, len(series))
-    return Column(name, values, is_categorical, is_zoned)
+    return Column(name, values, is_categorical, zone)

@@ -19,9 +19,10 @@ from adacost._boosting.tree_training import TreeTraining
 from adacost._boosting.updates import VARIANTS, UpdateRule
 from adacost._features.encoder import ColumnSelector
 from adacost._features.fitting import TrainingFeatures
-from adacost._features.rates import RateCounter, draw_inner_folds
+from adacost._features.rates import N_INNER_FOLDS, RateCounter, draw_inner_folds
 from adacost._features.roles import ColumnRoles
 from adacost._fit.blending import Blend, blend_with_linear_model
+from adacost._fit.blocks import time_blocks
 from adacost._fit.calibration import Calibrator
 from adacost._fit.early_stopping import (
     Stopped,
@@ -33,7 +34,7 @@ from adacost._fit.folds import make_splits
 from adacost._fit.training_data import Source, TrainingData
 from adacost._model.booster import Booster
 from adacost._model.forest import Forest
-from adacost._utils.rows import Split, held_out_weights
+from adacost._utils.rows import Split, are_forward, held_out_weights
 from adacost._utils.threads import Threads, start_threads
 from adacost._utils.typing import Estimator, Floats
 
@@ -106,17 +107,29 @@ def _prepare(
 ) -> _Training:
     learner, rule, roles = settings.learner, settings.rule, settings.roles
     if not isinstance(learner, TreeOptions):
-        selector = ColumnSelector(len(roles.excluded), np.flatnonzero(~roles.excluded))
+        selector = ColumnSelector(
+            len(roles.excluded), np.flatnonzero(~roles.without_time().excluded)
+        )
         return EstimatorTraining(learner, data.X, rows, rule, data.classes, selector)
     group_ids, counter = data.units, None
     if splits:
-        is_in_time = all(split.train.max() < split.test.min() for split in splits)
         seed = settings.random.randint(2**31 - 1)
-        folds = None if is_in_time else draw_inner_folds(group_ids, seed)
+        if are_forward(splits, data.order):
+            folds = None
+        elif data.times is None:
+            folds = draw_inner_folds(group_ids, seed)
+        else:
+            folds = time_blocks(data, N_INNER_FOLDS)
         ranked = np.argsort(-data.class_weights, kind="stable")
-        counter = RateCounter(data.y, data.weights, ranked, folds)
+        counter = RateCounter(data.y, data.weights, ranked, folds, times=data.times)
     table = TrainingFeatures(
-        data.X, roles, data.weights, group_ids, counter, settings.source.level_counts
+        data.X,
+        roles,
+        data.weights,
+        group_ids,
+        counter,
+        settings.source.level_counts,
+        splits,
     )
     is_per_row = settings.has_beta_function or (
         rule.algorithm in VARIANTS and has_row_costs

@@ -10,9 +10,11 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from adacost._fit.folds import make_splits
 from adacost._fit.training_data import TrainingData
+from adacost._utils import warn
 from adacost._utils.classifiers import class_scores, find_response_method
 from adacost._utils.rows import HeldOut, Split, take_metadata, take_rows
 from adacost._utils.typing import Data, Estimator, Floats, Indices
+from adacost.exceptions import TimeWarning
 
 
 class CrossFitter(NamedTuple):
@@ -23,6 +25,7 @@ class CrossFitter(NamedTuple):
     fit_params: dict[str, Any]
     response_method: str = "auto"
     split_params: dict[str, Any] | None = None
+    time: Any = None  # the time column's name or position
 
     @property
     def is_frozen(self) -> bool:
@@ -82,6 +85,8 @@ class CrossFitter(NamedTuple):
 
     def _fit(self, rows: Indices) -> Estimator:
         model, data = clone(self.estimator), self.data
+        if data.times is not None:  # For models whose own folds go by position.
+            rows = rows[np.argsort(data.times[rows], kind="stable")]
         params = take_metadata(self.fit_params, rows, len(data.y))
         model.fit(self._take(rows, rows), data.classes[data.y[rows]], **params)
         return model
@@ -90,7 +95,8 @@ class CrossFitter(NamedTuple):
         return find_response_method(model, self.response_method)
 
     def _score(self, model: Estimator, X: Data) -> Floats:
-        return class_scores(model, X, self._method(model), self.data.classes)
+        with warn.held_back(TimeWarning):  # Scoring later rows is the validation.
+            return class_scores(model, X, self._method(model), self.data.classes)
 
     def _score_fold(self, split: Split) -> tuple[str, Floats]:
         model = self._fit(split.train)

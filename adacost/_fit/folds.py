@@ -7,12 +7,18 @@ from typing import Any
 
 import numpy as np
 from sklearn import get_config
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.model_selection import (
+    PredefinedSplit,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from adacost._fit.blocks import block_pairs
 from adacost._fit.training_data import TrainingData
 from adacost._utils import warn
-from adacost._utils.rows import Split
+from adacost._utils.rows import Split, are_forward, take_metadata, take_rows
 from adacost._utils.typing import Array, Floats, Indices
 from adacost._utils.validation import check_number
 
@@ -29,21 +35,24 @@ def make_splits(
 ) -> list[Split]:
     """Draw the splits of ``cv`` once, without the rows whose weight is zero.
 
-    An integer ``cv`` is stratified, keeps groups together, and shuffles if there is a
-    ``seed``. The splits need not be a partition. ``split_params`` is the metadata that
-    was routed to the splitter.
+    An integer ``cv`` keeps groups together. It gives blocks of time if the rows have
+    one; otherwise it is stratified, and shuffles if there is a ``seed``. The splits
+    need not be a partition. ``split_params`` is what was routed to the splitter.
     """
     y, weights, groups = data.y, data.weights, data.groups
     if cv is None or isinstance(cv, Integral):
         n_splits = 5 if cv is None else cv
         check_number("cv", n_splits, 2, integer=True)
-        pairs = _stratified_pairs(int(n_splits), y, weights, groups, seed)
+        if data.times is None:
+            pairs = _stratified_pairs(int(n_splits), y, weights, groups, seed)
+        else:
+            pairs = block_pairs(data, int(n_splits))
     else:
         pairs = _given_pairs(cv, data, dict(split_params or {}))
     splits = [Split(*(_weighted_rows(part, weights) for part in p)) for p in pairs]
     if not (cv is None or isinstance(cv, Integral)):
         _warn_if_seen(splits)
-    splits = _usable_splits(splits, y)
+    splits = _usable_splits(splits, data)
     _warn_if_few_held_out(splits, data)
     return splits
 
@@ -71,7 +80,14 @@ def _given_pairs(cv: Any, data: TrainingData, params: dict[str, Any]) -> Iterabl
     if takes_groups and "groups" not in params:
         _check_groups_alias(cv, data.groups)
         params["groups"] = data.groups
-    return list(splitter.split(data.X, data.classes[data.y], **params))
+    labels = data.classes[data.y]
+    if data.times is None or splitter is not cv or isinstance(cv, PredefinedSplit):
+        return list(splitter.split(data.X, labels, **params))
+    # Splitters such as TimeSeriesSplit go by position, so they get the rows by time.
+    order = np.argsort(data.times, kind="stable")
+    params = take_metadata(params, order, len(order))
+    pairs = splitter.split(take_rows(data.X, order), labels[order], **params)
+    return [(order[train], order[test]) for train, test in pairs]
 
 
 def _check_groups_alias(cv: Any, groups: Array | None) -> None:
@@ -130,14 +146,15 @@ def _weighted_rows(part: Any, weights: Floats) -> Indices:
     return rows[weights[rows] > 0]
 
 
-def _usable_splits(splits: list[Split], y: Indices) -> list[Split]:
+def _usable_splits(splits: list[Split], data: TrainingData) -> list[Split]:
+    y = data.y
     held_out = [split for split in splits if len(split.test)]
     usable = [split for split in held_out if _has_two_classes(y[split.train])]
     if not usable or not _has_two_classes(np.concatenate([y[s.test] for s in usable])):
         raise ValueError(
             f"cv must give splits that train on two classes or more, and that between "
             f"them hold out two classes or more; its {len(splits)} split(s) do not. "
-            f"{_how_to_hold_out_more(splits)}"
+            f"{_how_to_hold_out_more(splits, data)}"
         )
     if len(usable) < len(held_out):
         warn.of_fit(
@@ -171,7 +188,7 @@ def _warn_if_few_held_out(splits: list[Split], data: TrainingData) -> None:
         warn.of_fit(
             f"The splits of cv hold out only {held_out[worst]} of the "
             f"{totals[worst]:,} rows of class {data.classes.tolist()[worst]!r}, too "
-            f"few to calibrate or to tune on. {_how_to_hold_out_more(splits)}"
+            f"few to calibrate or to tune on. {_how_to_hold_out_more(splits, data)}"
         )
 
 
@@ -188,11 +205,8 @@ def warn_if_small_validation_set(data: TrainingData) -> None:
         )
 
 
-def _how_to_hold_out_more(splits: list[Split]) -> str:
-    in_time_order = all(
-        train.max(initial=-1) < test.min() for train, test in splits if len(test)
-    )
-    if splits and in_time_order:
+def _how_to_hold_out_more(splits: list[Split], data: TrainingData) -> str:
+    if splits and are_forward(splits, data.order):
         return (
             "Keep the time order, and hold out a longer stretch: raise test_size or "
             "n_splits, or add rows of the rare class."

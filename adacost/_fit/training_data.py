@@ -1,10 +1,11 @@
 """The rows given to ``fit``, checked once for every estimator."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from adacost._features.rates import LevelCounts
+from adacost._features.times import read_time_column
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost._utils.validation import (
@@ -31,6 +32,12 @@ class TrainingData(NamedTuple):
     y: Indices
     weights: Floats
     groups: Array | None
+    times: Floats | None = None
+
+    @property
+    def order(self) -> Floats:
+        """The rows' times or, where none are stated, their positions."""
+        return np.arange(len(self.y), dtype=float) if self.times is None else self.times
 
     @property
     def class_weights(self) -> Floats:
@@ -46,9 +53,15 @@ class TrainingData(NamedTuple):
 
 
 def read_training_data(
-    X: Data, y: Data, sample_weight: Data, groups: Data, **row_inputs: Data
+    X: Data,
+    y: Data,
+    sample_weight: Data,
+    groups: Data,
+    time: Any,
+    /,
+    **row_inputs: Data,
 ) -> TrainingData:
-    """Check the labels, weights and groups of the rows of X.
+    """Check the labels, weights, groups and times of the rows of X.
 
     ``row_inputs`` are the other arguments of ``fit``, checked for their order only.
     """
@@ -62,4 +75,6 @@ def read_training_data(
     warn_if_misaligned(**inputs | row_inputs)
     weights = check_weights(sample_weight, len(labels), reports_totals=False)
     classes, codes = encode_classes(labels, weights)
-    return TrainingData(X, classes, codes, weights, check_groups(groups, len(labels)))
+    times = None if time is None else read_time_column(X, time).values
+    groups = check_groups(groups, len(labels))
+    return TrainingData(X, classes, codes, weights, groups, times)

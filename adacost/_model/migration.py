@@ -22,6 +22,7 @@ ADDED_PARAMETERS: dict[str, State] = {
         "monotonic_cst": None,
         "refit": False,
     },
+    "BaseCostEstimator": {"time": None},
 }
 
 
@@ -87,5 +88,8 @@ def _booster_from_format_1(state: State) -> State:
     )
 
 
-# Format 3 only adds to format 2.
-_STEPS = [_from_format_1, lambda state: state]
+def _from_format_2(state: State) -> State:
+    return state | {"_time_": None}
+
+
+_STEPS = [_from_format_1, _from_format_2]

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
@@ -46,6 +46,7 @@ class DecisionRecord(NamedTuple):
     cut_off: CutOff | None = None
     booster: Booster | None = None
     score_calibration: ScoreCalibration | None = None
+    time: Any = None  # the time column's name or position
     steps: tuple[Estimator, ...] = ()  # the transformers in front of the model
 
     @property
@@ -80,7 +81,7 @@ def read_records(model: Estimator) -> Iterator[DecisionRecord]:
     for inner, steps in answering_layers(model):
         if hasattr(inner, "_decision_record"):
             check_is_fitted(inner)
-            yield inner._decision_record()._replace(steps=steps)
+            yield inner._decision_record()._replace(time=inner._time_, steps=steps)
         else:
             classes = np.asarray(getattr(inner, "classes_", []))
             costs = stated_costs(inner)

@@ -31,11 +31,13 @@ def bin_training_rows(
     weights: Floats,
     max_bins: int,
     threads: Threads,
+    even_bins: Mapping[int, int] | None = None,
 ) -> tuple[Bins, Binned]:
     """Choose the bins by weighted quantiles, and put the rows in them.
 
     ``columns`` is a sequence of vectors, or a sparse matrix with one row per feature.
     A feature with ``n_categories`` above 0 holds the codes 0, 1, ... of its categories.
+    ``even_bins`` gives some features a number of bins of equal weight.
     """
     if sparse.issparse(columns):
         return _bin_sparse(columns, weights, max_bins)
@@ -46,6 +48,8 @@ def bin_training_rows(
         values = np.array(columns[feature], dtype=np.float64)
         if n_categories[feature]:
             edges = np.arange(n_categories[feature] - 1) + 0.5
+        elif even_bins and feature in even_bins:
+            edges = _even_edges(values, weights, min(even_bins[feature], max_bins))
         else:
             edges = find_edges(values, uneven_weights, max_bins, len(columns))
         _bin_values(values, edges, by_feature[feature])
@@ -172,6 +176,20 @@ def find_edges(
     else:
         cuts = _cuts_around(values, values[cumulative.searchsorted(ranks)])
     return _midway(values[cuts - 1], values[cuts])
+
+
+def _even_edges(values: Floats, weights: Floats, n_bins: int) -> Floats:
+    distinct, places = np.unique(values[weights > 0], return_inverse=True)
+    cuts = np.flatnonzero(np.diff(even_parts(places, weights[weights > 0], n_bins)))
+    return _midway(distinct[cuts], distinct[cuts + 1])
+
+
+def even_parts(ranks: Indices, weights: Floats, n_parts: int) -> Indices:
+    """Deal the ranks 0, 1, ... in order into parts of about equal weight."""
+    totals = np.bincount(ranks, weights)
+    middles = (totals.cumsum() - totals / 2) / totals.sum()
+    # Rounded, so that the order in which weights were added up moves no rank.
+    return np.minimum((middles * n_parts).round(9).astype(np.intp), n_parts - 1)
 
 
 def _ranks_to_cut_at(

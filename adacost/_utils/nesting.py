@@ -48,7 +48,9 @@ def answering_layers(model: Estimator) -> Iterator[Layer]:
     for layer in walk(model):
         is_holder = isinstance(layer.model, FrozenEstimator | Pipeline)
         has_best = hasattr(layer.model, "best_estimator_")
-        if not (is_holder or has_best or is_search(layer.model)):
+        # TunedThresholdClassifierCV searches too, but changes the answers.
+        is_plain_search = is_search(layer.model) and hasattr(layer.model, "error_score")
+        if not (is_holder or has_best or is_plain_search):
             yield layer
 
 

@@ -30,6 +30,13 @@ class HeldOut(NamedTuple):
     scores: Floats
 
 
+def are_forward(splits: list[Split], times: Floats) -> bool:
+    """Tell whether no split trains on a row later than one that it holds out."""
+    last = [np.fmax.reduce(times[split.train], initial=-np.inf) for split in splits]
+    first = [np.fmin.reduce(times[split.test], initial=np.inf) for split in splits]
+    return bool(np.less_equal(last, first).all())
+
+
 def held_out_weights(weights: Floats, rows: Indices) -> Floats:
     """Share each row's weight among the splits that hold it out, so it counts once."""
     return weights[rows] / np.bincount(rows)[rows]

@@ -6,17 +6,24 @@ use it can leave each other's in place for good.
 
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from threading import get_ident
-from typing import Any
 
 from adacost import exceptions
 
 _HOLDERS: ContextVar[tuple[tuple[type[Warning], list[Warning]], ...]]
 _HOLDERS = ContextVar("holders", default=())
+_IGNORED: ContextVar[tuple[type[Warning], ...]] = ContextVar("ignored", default=())
+
+
+def again(held: Iterable[Warning]) -> list[str]:
+    """Raise warnings that were held back, each message once, and list the messages."""
+    categories = {str(warning): type(warning) for warning in held}
+    for message, category in categories.items():
+        _warn(category, message)
+    return list(categories)
 
 
 def _warn(category: type[Warning], message: str) -> None:
@@ -33,6 +40,7 @@ of_input = partial(_warn, exceptions.InputWarning)
 of_costs = partial(_warn, exceptions.CostWarning)
 of_fit = partial(_warn, exceptions.FitWarning)
 of_drift = partial(_warn, exceptions.DriftWarning)
+of_time = partial(_warn, exceptions.TimeWarning)
 of_undefined_metric = partial(_warn, exceptions.UndefinedMetricWarning)
 
 
@@ -47,19 +55,24 @@ def held_back(category: type[Warning] = Warning) -> Iterator[list[Warning]]:
         _HOLDERS.reset(token)
 
 
+class _MatchesInOneThread(type):
+    def __subclasscheck__(cls, raised: type) -> bool:
+        return issubclass(raised, _IGNORED.get())
+
+
+class _IgnoredHere(Warning, metaclass=_MatchesInOneThread):
+    """As a filter's category, it matches what the current thread ignores."""
+
+
 @contextmanager
 def ignored(category: type[Warning]) -> Iterator[None]:
-    """Ignore a category of any library's warnings, in this thread only."""
-    thread = get_ident()
+    """Ignore a category of any library's warnings, in this thread only.
 
-    class InThisThread(type):
-        def __subclasscheck__(cls, raised: type) -> bool:
-            return get_ident() == thread and issubclass(raised, category)
-
-    own: Any = InThisThread(category.__name__, (Warning,), {})
-    warnings.filterwarnings("ignore", category=own)
-    filters: Any = warnings.filters
+    The one filter that this takes stays in place, and matches nothing outside.
+    """
+    warnings.filterwarnings("ignore", category=_IgnoredHere)
+    token = _IGNORED.set((category, *_IGNORED.get()))
     try:
         yield
     finally:
-        filters.remove(("ignore", None, own, None, 0))
+        _IGNORED.reset(token)

@@ -1,5 +1,6 @@
 """Fitting an estimator on a sample that the cluster draws."""
 
+import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,13 +14,14 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import has_fit_parameter
 
 from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
+from adacost._estimators.timing import stated_time
 from adacost._estimators.wrapping import inherited_costs, is_routing, make_fitter
+from adacost._features.suspects import ENOUGH_TO_ORDER
 from adacost._fit.fit_params import weight_keyword
 from adacost._fit.folds import split_requests
 from adacost._fit.training_data import Source
@@ -126,14 +128,17 @@ def _warn_of_objects_as_text(census: Census) -> None:
         found.append("y")
     for name in X.select_dtypes("string") if isinstance(X, pd.DataFrame) else []:
         text = X[name].dropna()
-        if text.str.fullmatch(r"-?\d+\.?\d*").all() and text.str.contains(r"\.").any():
+        is_number = text.str.fullmatch(r"-?\d+\.?\d*|\d\d:\d\d:\d\d[.\d]*").all()
+        # With more levels, the fit itself warns of whole numbers, and reads times.
+        is_few = 0 < text.nunique() < ENOUGH_TO_ORDER
+        if is_number and (is_few or text.str.fullmatch(r"-?\d+\.\d*").any()):
             found.append(f"column {name!r}")
     if found:
         warn.of_input(
             f"Dask turns columns of Python objects into text, and seems to have done "
-            f"so to {' and '.join(found)}: Decimals then count as categories, and "
+            f"so to {' and '.join(found)}: numbers then count as categories, and "
             f"booleans as 'True' and 'False'. Convert them with astype before Dask "
-            f"gets them, or build the frame under "
+            f"gets them, to 'category' if they are codes, or build the frame under "
             f"dask.config.set({{'dataframe.convert-string': False}})."
         )
 
@@ -154,9 +159,12 @@ def _fit_on_sample(
         n_reserved = min(max_rows // 2, int(_RESERVED_SHARE * n_rows))
         if isinstance(model.estimator, FrozenEstimator):
             n_reserved, options = max_rows, None
-    pilot, examples = fit_pilot(census, inherited_costs(model), options, seed)
+    time = stated_time(model, census.rows.X)
+    pilot, examples = fit_pilot(census, inherited_costs(model), time, options, seed)
     is_countable = isinstance(examples.X, pd.DataFrame) and not data.has_weights
     is_counted = is_countable and _reaches_booster(model) and _splits_at_random(model)
+    # A block of time would get the counts of its own rows.
+    is_counted = is_counted and time is None
     columns = rated_columns(pilot.model) if is_counted and pilot.model else {}
     rows, reserve, level_counts = draw_samples(
         data, census, pilot, examples, max_rows - n_reserved, n_reserved, columns, seed
@@ -250,9 +258,13 @@ def _reaches_booster(model: Estimator) -> bool:
     for each, _ in walk(model):
         if not isinstance(each, BaseCostEstimator):
             return False
+        if not inspect.signature(each.fit).parameters.keys() & {
+            "sampled_from",
+            "params",
+        }:
+            return False  # A user's subclass may take fewer arguments.
         if isinstance(each, AdaCostClassifier):
-            is_default = each.estimator is None and hasattr(each, "predict_cost")
-            return is_default and has_fit_parameter(each, "sampled_from")
+            return each.estimator is None and hasattr(each, "predict_cost")
     return isinstance(each, DecisionPolicy)  # Its default estimator is the booster.
 
 

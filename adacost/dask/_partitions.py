@@ -144,19 +144,20 @@ def check_collection(values: Data, name: str, ndim: int) -> Data:
 
 
 def _with_rows_of_x(inputs: dict[str, Data]) -> dict[str, Data]:
-    """Cut arrays of unknown length as X is cut, which costs a pass to count rows.
+    """Cut arrays of unknown length like the other inputs, which takes one more read.
 
     Dask merges the partitions behind ``frame.values`` by how much of a file they read,
     so the arrays of one frame can have different chunks.
     """
-    X, aligned = inputs["X"], dict(inputs)
+    frames = (each for each in inputs.values() if not isinstance(each, da.Array))
+    X, aligned = next(frames, inputs["X"]), dict(inputs)
     for name, values in inputs.items():
         is_uncounted = isinstance(values, da.Array) and np.isnan(values.shape[0])
         if is_uncounted and values.npartitions != X.npartitions:
             parts = (dask.delayed(_count)(*blocks) for blocks in _to_blocks({"X": X}))
             lengths, counted = dask.compute(*parts), values.copy().compute_chunk_sizes()
             if sum(lengths) == len(counted):
-                aligned[name] = counted.rechunk((lengths,))
+                aligned[name] = counted.rechunk({0: lengths})
     return aligned
 
 
@@ -219,8 +220,9 @@ def _visit(visit: _Opaque, number: int, *named: dict[str, Data]) -> Any:
         )
     except NewTypeError as error:
         raise ValueError(
-            f"{error.finding} in partition {number}. Give it one type, and name its "
-            f"marks for missing values to the file reader."
+            f"{error.title} holds {error.held} in most rows, but also "
+            f"{error.value!r:.60} in partition {number}. Give it one type, and name "
+            f"its marks for missing values to the file reader."
         ) from error
 
 

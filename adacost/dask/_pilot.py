@@ -29,6 +29,7 @@ class Pilot:
 
     model: Estimator  # None finds all rows alike
     cost_spec: CostSpec
+    time: Any
     classes: Array
     totals: Floats
     mean_stakes: Floats  # by class
@@ -58,14 +59,20 @@ class Pilot:
 
 
 def fit_pilot(
-    census: Census, cost_spec: CostSpec, options: dict[str, Any] | None, seed: int
+    census: Census,
+    cost_spec: CostSpec,
+    time: Any,
+    options: dict[str, Any] | None,
+    seed: int,
 ) -> tuple[Pilot, Rows]:
     """Return the pilot, and rows of each class that show how it rates new ones.
 
     ``options`` are parameters of the pilot's model; None fits no model.
     """
     rows, n_classes = census.rows, len(census.classes)
-    pilot = Pilot(None, cost_spec, census.classes, census.totals, np.ones(n_classes))
+    pilot = Pilot(
+        None, cost_spec, time, census.classes, census.totals, np.ones(n_classes)
+    )
     counts = np.bincount(rows.y, minlength=n_classes)
     if options is None or np.count_nonzero(counts) < 2:
         return pilot, rows
@@ -77,7 +84,7 @@ def fit_pilot(
         n_estimators=15, learning_rate=0.4, max_depth=4, cv=2, random_state=seed
     )
     with warn.held_back():  # The final fit repeats those that matter.
-        model.set_params(**options).fit(train.X, census.classes[train.y])
+        model.set_params(time=time, **options).fit(train.X, census.classes[train.y])
     pilot = replace(pilot, model=model)
     sums = np.bincount(test.y, test.weights * pilot.stakes(test.X, test.y), n_classes)
     weights = np.bincount(test.y, test.weights, n_classes)

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from adacost._features.rates import LevelCounts
+from adacost._features.times import read_time_column
 from adacost._utils.rows import take_rows
 from adacost._utils.typing import Floats
 from adacost.dask._census import RESERVE, SAMPLE, Census, Rows, join, uniform
@@ -98,7 +99,9 @@ def _draw(
 ) -> tuple[_Drawn, Tallies]:
     y, weights = partition.places_in(pilot.classes), partition.weights
     try:
-        pilot.costs(partition.X)  # A plain fit would refuse a bad cost in any row.
+        pilot.costs(partition.X)  # A plain fit would refuse a fault in any row.
+        if pilot.time is not None:
+            read_time_column(partition.X, pilot.time)
     except ValueError as error:
         raise ValueError(f"In partition {partition.number}: {error}") from error
     shares = weights / np.where(pilot.totals > 0, pilot.totals, 1)[y]

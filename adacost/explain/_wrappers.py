@@ -80,6 +80,8 @@ def find_risky_label(records: list[DecisionRecord], forest: Forest) -> Label:
         is_candidate = shares <= _USUAL_SHARE
     if is_candidate.sum() == 1:
         return labels[is_candidate.argmax()]
+    if labels == [0, 1]:
+        return labels[1]
     for record in records:
         stakes = np.ptp(np.asarray(record.mean_costs), axis=1) * is_candidate
         if np.isclose(stakes, stakes.max(), rtol=1e-9, atol=0).sum() == 1:

@@ -45,11 +45,16 @@ def check_export(
         return float(gaps.max())
 
     gaps = [] if X is None else [compare(X, answer(X), "rows of X")]
-    if gaps and gaps[0] > _NOTABLE_GAP:
-        warn.of_fit(
-            f"The export differs from the model by up to {gaps[0]:.1g} in a "
-            f"probability, as skl2onnx converts some steps in single precision."
-        )
+    if gaps:
+        decided = session.run(["label"], onnx_inputs(exported, X))[0]
+        n_changed = np.count_nonzero(decided != model.predict(X))
+        if n_changed or gaps[0] > _NOTABLE_GAP:
+            warn.of_fit(
+                f"The export differs from the model: in {n_changed} of {len(decided)} "
+                f"decisions, and by up to {gaps[0]:.1g} in a probability. The cause is "
+                f"rounding, where a score ties with a cut-off or a step runs in single "
+                f"precision."
+            )
     for where, rows in _trials(schema, X) if with_gaps else []:
         try:
             with warn.ignored(Warning):
@@ -67,9 +72,10 @@ def check_export(
 
 def _refusal(finding: str) -> str:
     return (
-        f"The export {finding}. skl2onnx has converted a step from another library "
-        f"wrongly, or in too low a precision. Replace that step, or impute missing "
-        f"values before it. AdaCostClassifier on the raw table needs no such step."
+        f"The export {finding}. Unless scores tie with a cut-off, skl2onnx has "
+        f"converted a step wrongly, or in too low a precision. Replace that step, or "
+        f"impute missing values before it. AdaCostClassifier on the raw table needs no "
+        f"such step."
     )
 
 

@@ -13,9 +13,10 @@ from adacost._features.codecs import (
     Unused,
 )
 from adacost._features.columns import LARGEST_EXACT_INTEGER
-from adacost._features.dates import SECONDS_PER_DAY, calendar_parts
+from adacost._features.dates import calendar_parts
 from adacost._features.encoder import Encoder
 from adacost._features.levels import MISSING, UNSEEN, Levels
+from adacost._features.zones import SECONDS_PER_DAY
 from adacost._utils.typing import Floats, Indices
 from adacost.export._graph import INT64, Graph, Tensor
 from adacost.export._table import Table
@@ -126,12 +127,14 @@ def _less_origin(table: Table, position: int, origin: int) -> Tensor:
 
 
 def _date_features(graph: Graph, codec: Dates, seconds: Tensor) -> Tensor:
-    op = graph.op
+    op, features = graph.op, [seconds]
+    if codec.zone is not None:
+        # The search counts edges below a value, and a change holds from its time on.
+        edges = np.r_[np.nextafter(codec.zone.changes, -np.inf), np.inf]
+        offsets = op("Gather", codec.zone.offsets, graph.count_below([edges], seconds))
+        seconds = op("Add", seconds, offsets)
     days = op("Floor", op("Div", seconds, float(SECONDS_PER_DAY)))
-    features = [
-        seconds,
-        *(_calendar_part(graph, n, seconds, days) for n in codec.parts),
-    ]
+    features += [_calendar_part(graph, name, seconds, days) for name in codec.parts]
     if len(codec.day_rates):
         codes = _find_number(graph, codec.days.astype(np.float64), days)
         features.append(_look_up(graph, codec.day_rates, codes))

@@ -18,6 +18,7 @@ from adacost._features.tables import as_column, find_column, read_columns
 from adacost._model.record import read_records
 from adacost._utils.records import is_records
 from adacost._utils.typing import Array, Data, Estimator
+from adacost.explain._pipelines import trace_columns
 from adacost.export._decisions import cost_columns
 from adacost.export._features import needs_text, spell
 from adacost.export._third_party import flat_steps
@@ -74,12 +75,15 @@ def find_levels(model: Estimator) -> dict[int, list[Any]]:
     """Return, by position, the levels that the model looks text up in."""
     *_, core = read_records(model)
     codecs = getattr(core.booster.encoder, "codecs", {}) if core.booster else {}
+    first = [*core.steps, core.model][0]
+    try:
+        sources = trace_columns(list(core.steps), np.arange(first.n_features_in_))
+    except ValueError:  # A step mixes columns, so the model does not read X's text.
+        return {}
     return {
-        position: codec.levels.values
+        int(sources[position]): codec.levels.values
         for position, codec in codecs.items()
-        if isinstance(codec, Categories | Rates)
-        and needs_text(codec)
-        and not core.steps
+        if isinstance(codec, Categories | Rates) and needs_text(codec)
     }
 
 

@@ -20,8 +20,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
-from sklearn.utils import get_tags
 
+from adacost._utils import warn
+from adacost._utils.classifiers import readable_by
 from adacost._utils.nesting import unwrap
 from adacost._utils.typing import Estimator
 from adacost.export._graph import DOUBLE, FLOAT, STRING, Tensor
@@ -84,11 +85,24 @@ def third_party_scores(classifier: Estimator, table: Table, method: str) -> Tens
     if method == "predict_proba":
         scores = graph.op("Max", scores, 0.0)  # 1 - p can be rounded to below 0.
     has_text = any(source.element_type == STRING for source in table.sources)
-    if has_text or get_tags(classifier).input_tags.allow_nan:
+    if has_text or _takes_nan(classifier, method):
         return scores
     # The model refuses NaN, so the scores are made NaN too, which fails the run.
     zeros = graph.op("Mul", table.as_seen_by(classifier).matrix(), 0.0)
     return graph.op("Add", scores, graph.sum(zeros, keepdims=True))
+
+
+def _takes_nan(classifier: Estimator, method: str) -> bool:
+    """Ask the model itself, as many meta-estimators do not pass on the tag for it."""
+    row: Any = np.full((1, classifier.n_features_in_), np.nan)
+    if hasattr(classifier, "feature_names_in_"):
+        row = readable_by(classifier, [dict.fromkeys(classifier.feature_names_in_)])
+    try:
+        with warn.ignored(Warning):
+            getattr(classifier, method)(row)
+    except ValueError:
+        return False
+    return True
 
 
 def open_session(model: onnx.ModelProto) -> Any:

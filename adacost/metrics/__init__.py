@@ -20,6 +20,7 @@ from adacost.metrics._ranking import (
 )
 from adacost.metrics._ranking_scorer import RankingScorer, make_ranking_scorer
 from adacost.metrics._report import CostReport
+from adacost.metrics._top import precision_at_k
 
 __all__ = [
     "Alarm",
@@ -40,6 +41,7 @@ __all__ = [
     "make_profit_scorer",
     "make_ranking_scorer",
     "monitor",
+    "precision_at_k",
     "precision_at_recall",
     "recall_at_precision",
     "savings_score",

@@ -9,11 +9,15 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from adacost._utils import warn
-from adacost._utils.formatting import format_amount, format_table
-from adacost._utils.typing import CostSpec, Data, Floats, Label
+from adacost._utils.formatting import (
+    Tabular,
+    format_amount,
+)
+from adacost._utils.typing import CostSpec, Data, Floats, Indices, Label
 from adacost._utils.validation import check_number
 from adacost.metrics._groups import read_groups
 from adacost.metrics._intervals import few_carry_most, ratio_intervals
+from adacost.metrics._ledger import PricedRows
 from adacost.metrics._priced_rows import given_baseline, read_priced_rows
 from adacost.metrics._report import share_fault
 
@@ -21,7 +25,7 @@ Intervals: TypeAlias = dict[Label, tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SavingsComparison:
+class SavingsComparison(Tabular):
     """What :func:`compare_savings` returns. Print it for a table.
 
     Each dict is keyed by the rules' names. The savings and their differences are NaN
@@ -77,7 +81,7 @@ class SavingsComparison:
         # Through __init__, which fills the fields that an older pickle lacks.
         SavingsComparison.__init__(self, **state)
 
-    def __repr__(self) -> str:
+    def _blocks(self) -> list[Any]:
         level = f"{100 * self.confidence:g}% interval"
         first, *others = self.savings
         columns: list[Any] = [
@@ -107,7 +111,7 @@ class SavingsComparison:
                         " to ".join(map(show, intervals[name])),
                     ]
         notes = [f"Compared with: {self.baseline}", *filter(None, [self.caveat])]
-        return "\n".join([*format_table(table), *notes])
+        return [table, *notes]
 
 
 def compare_savings(
@@ -190,10 +194,33 @@ def compare_savings(
     against = ledger.baseline(given_baseline(baseline, rows))
     if "baseline" not in taken:
         taken["baseline"] = np.full(len(rows.true), against.counts.argmax())
-    rules = [taken.pop("baseline"), *taken.values()]
-    units = np.array([rows.weights, *map(rows.paid, rules), *rows.options.T])
+    constant, name = taken.pop("baseline"), ledger.report(against, None).baseline_name
+    group, unit = None, "rows"
     if groups is not None:
-        _, group = read_groups(groups, X, len(rows.true), "groups")
+        group, unit = read_groups(groups, X, len(rows.true), "groups")[1], "groups"
+    rules = dict(zip(predictions, taken.values(), strict=True))
+    result = compare_priced(
+        rows, rules, constant, name, group, unit, confidence, random_state
+    )
+    if result.caveat:
+        warn.of_fit(result.caveat)
+    return result
+
+
+def compare_priced(
+    rows: PricedRows,
+    predictions: dict[Label, Indices],
+    baseline_actions: Indices,
+    baseline_name: str,
+    group: Indices | None,
+    unit: str,
+    confidence: float,
+    random_state: Any,
+) -> SavingsComparison:
+    """Do the work of :func:`compare_savings`; ``unit`` says what a ``group`` is."""
+    rules = [baseline_actions, *predictions.values()]
+    units = np.array([rows.weights, *map(rows.paid, rules), *rows.options.T])
+    if group is not None:
         units = np.array([np.bincount(group, amounts) for amounts in units])
     (weights, baseline), paid, constants = np.split(
         units[:, units[0] > 0], [2, len(rules) + 1]
@@ -215,11 +242,9 @@ def compare_savings(
         by_name = dict(zip(predictions, part.tolist(), strict=True))
         fields.append({name: value for name, (value, _, _) in by_name.items()})
         fields.append({name: (low, high) for name, (_, low, high) in by_name.items()})
-    unit = "rows" if groups is None else "groups"
-    if caveat := _caveat(list(predictions), paid, [baseline, *constants], unit):
-        warn.of_fit(caveat)
+    caveat = _caveat(list(predictions), paid, [baseline, *constants], unit)
     fields[6:6] = confidence, caveat
-    fields.append(ledger.report(against, None).baseline_name)
+    fields.append(baseline_name)
     return SavingsComparison(*fields)
 
 

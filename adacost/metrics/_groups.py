@@ -1,9 +1,14 @@
 """Reading what groups the rows: a report's periods or segments, or their clusters."""
 
+from typing import Any
+
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from adacost._features.periods import read_calendar
 from adacost._features.tables import find_column
+from adacost._features.times import read_time_column
+from adacost._features.zones import SECONDS_PER_DAY
 from adacost._utils.typing import Array, Data, Indices
 from adacost._utils.validation import check_groups
 
@@ -39,3 +44,32 @@ def read_groups(
     rank = {level: place for place, level in enumerate(dtype.categories)}
     order = np.argsort([rank[level] for level in series[first_rows].to_list()])
     return names[order], np.argsort(order)[places]
+
+
+def rows_by_group(places: Indices) -> list[Indices]:
+    """Return the positions of each group's rows."""
+    return np.split(
+        np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1]
+    )
+
+
+def read_periods(X: Data, time: Any, period: Any, most: int) -> tuple[Array, Indices]:
+    """Return the starts of the periods that have rows, and each row's place in them.
+
+    Without ``period``, take the shortest usual one that gives about 30 at most.
+    """
+    times, clock = read_time_column(X, time)
+    if period is None and clock.is_date:
+        lengths = {"1D": 1, "1W": 7, "1MS": 30, "1YS": np.inf}
+        span = np.ptp(times) / SECONDS_PER_DAY
+        period = next(name for name, days in lengths.items() if span <= 31 * days)
+    elif period is None:
+        period = 10 ** np.ceil(np.log10(np.ptp(times) / 31 or 1))
+    calendar = read_calendar("period", period, clock)
+    numbers, places = np.unique(calendar.numbers(times), return_inverse=True)
+    if len(numbers) > most:
+        raise ValueError(
+            f"period must give at most {most:,} periods; {period!r} gives "
+            f"{len(numbers):,}. Choose a longer one."
+        )
+    return clock.as_array(calendar.starts(numbers)), places

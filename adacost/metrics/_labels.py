@@ -74,7 +74,7 @@ def find_places(
 ) -> Indices:
     """Return the position in ``known`` of each value."""
     seen = np.unique(values)
-    places = np.array([find(value, known, source) for value in seen.tolist()])
+    places = np.array([find(value, known, source) for value in seen.tolist()], np.intp)
     return places[np.searchsorted(seen, values)]
 
 

@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from adacost._utils.extras import import_extra
-from adacost._utils.formatting import format_amount, format_share, format_table
+from adacost._utils.formatting import (
+    Tabular,
+    format_amount,
+    format_share,
+)
 from adacost._utils.typing import Array, Floats, Label
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CostReport:
+class CostReport(Tabular):
     """Where the money went, as :func:`cost_report` returns it. Print it for a table.
 
     Attributes
@@ -157,29 +161,27 @@ class CostReport:
             "savings": math.nan if savings_fault(self) else self.savings,
         } | {f"{n}_{a}": rate for n in rates for a, rate in rates[n].items()}
 
-    def __repr__(self) -> str:
+    def _blocks(self) -> list[Any]:
         fault = savings_fault(self)
         savings = f"undefined, as {fault}" if fault else f"{self.savings:.1%}"
-        return "\n".join(
-            [
-                *self._cell_lines(),
-                *self._action_lines(),
-                f"total cost: {format_amount(self.total_cost)}",
-                f"{self.baseline_name}: {format_amount(self.baseline_cost)}",
-                f"money saved: {format_amount(self.money_saved)}",
-                f"savings: {savings}",
-                *self._segment_lines(),
-            ]
-        )
+        return [
+            self._cells(),
+            *self._action_lines(),
+            f"total cost: {format_amount(self.total_cost)}",
+            f"{self.baseline_name}: {format_amount(self.baseline_cost)}",
+            f"money saved: {format_amount(self.money_saved)}",
+            f"savings: {savings}",
+            *self._segment_tables(),
+        ]
 
-    def _cell_lines(self) -> list[str]:
+    def _cells(self) -> list[Any]:
         heading = "predicted" if predicts_classes(self) else "action"
         table = [["true", heading, "rows", "cost"]]
         for true, action in np.ndindex(self.counts.shape):
             amounts = self.counts.item(true, action), self.costs.item(true, action)
             names = [self.labels.item(true), self.actions.item(action)]
             table.append([*names, *map(format_amount, amounts)])
-        return format_table(table)
+        return table
 
     def _action_lines(self) -> list[str]:
         shares, precision, recall = self.action_shares, self.precision, self.recall
@@ -195,14 +197,14 @@ class CostReport:
             lines.append(line)
         return lines
 
-    def _segment_lines(self) -> list[str]:
+    def _segment_tables(self) -> list[Any]:
         if not self.segments:
             return []
         table = [["by", "rows", "cost", "baseline", "saved", "savings"]]
         for name, report in self.segments.items():
             *amounts, savings = list(report._figures().values())[:5]
             table.append([name, *map(format_amount, amounts), format_share(savings)])
-        return format_table(table)
+        return [table]
 
 
 def predicts_classes(report: CostReport) -> bool:

@@ -1,6 +1,7 @@
 """Displays in scikit-learn's convention. matplotlib is imported on first drawing."""
 
 from adacost._utils.pickling import publish
+from adacost.plot._backtest import BacktestDisplay
 from adacost.plot._capacity_curve import CapacityCurveDisplay
 from adacost.plot._contributions import ContributionDisplay
 from adacost.plot._cost_curve import CostCurveDisplay
@@ -9,6 +10,7 @@ from adacost.plot._monitor import MonitorDisplay
 from adacost.plot._threshold_curve import ThresholdCurveDisplay
 
 __all__ = [
+    "BacktestDisplay",
     "CapacityCurveDisplay",
     "ContributionDisplay",
     "CostCurveDisplay",

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from adacost._decision.costs import with_pos_label
+from adacost._decision.sweep_inputs import pos_label_of
 from adacost._utils.formatting import format_total
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import CostSpec, Data, Estimator, Self
 from adacost._utils.validation import check_labels
 from adacost.metrics._cost import cost_report
 from adacost.metrics._labels import labels_with_model
+from adacost.metrics._priced_rows import given_baseline, read_priced_rows
 from adacost.metrics._report import CostReport, predicts_classes, savings_fault
 from adacost.plot._drawing import Axes, Display, literal
 from adacost.plot._models import costs_to_show, fitted_record
@@ -151,6 +153,7 @@ class CostMatrixDisplay(Display):
         display_labels: Data = None,
         name: str | None = None,
         ax: Axes = None,
+        baseline: Data = None,
         **kwargs: Any,
     ) -> Self:
         """Draw what a fitted classifier's predictions cost.
@@ -174,6 +177,9 @@ callable or "balanced", default=None
             them, or ``cost_matrix``, here.
         sample_weight, display_labels, name, ax, **kwargs
             As for :meth:`from_predictions`.
+        baseline : label or array-like of shape (n_samples,), default=None
+            What the savings in the title are measured against. None means the cheapest
+            action that the model's limits allow on every row.
         """
         record = fitted_record(estimator)
         if record.lacks_costs(cost_matrix, sample_cost):
@@ -186,19 +192,15 @@ callable or "balanced", default=None
         y = check_labels(y)
         cost_matrix, X = costs_to_show(record, X, cost_matrix, sample_cost)
         cost_matrix = with_pos_label(cost_matrix, record.pos_label)
-        return cls.from_predictions(
-            y,
-            y_pred,
-            cost_matrix,
-            X=X,
-            sample_cost=sample_cost,
-            labels=labels_with_model(y, estimator.classes_, cost_matrix),
-            sample_weight=sample_weight,
-            display_labels=display_labels,
-            name=name,
-            ax=ax,
-            **kwargs,
+        labels = labels_with_model(y, estimator.classes_, cost_matrix)
+        options = {"X": X, "sample_cost": sample_cost, "sample_weight": sample_weight}
+        rows, taken = read_priced_rows(
+            y, {"y_pred": y_pred}, cost_matrix, labels=labels, **options
         )
+        ledger, given = rows.ledger(taken["y_pred"]), given_baseline(baseline, rows)
+        against = ledger.baseline(given, record.largest_shares, keeps_limits=True)
+        report = ledger.report(against, pos_label_of(cost_matrix))
+        return cls(report, display_labels=display_labels, name=name).plot(ax, **kwargs)
 
     @classmethod
     def from_predictions(

@@ -2,9 +2,14 @@
 
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from adacost._utils.extras import import_extra
+from adacost._utils.typing import Array
 
 Axes: TypeAlias = Any  # matplotlib is optional, so its types cannot be named
+
+_MOST_TICKS = 8
 
 
 class Display:
@@ -44,3 +49,17 @@ def line_style(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any
 def find_artist(artists: Any, gid: str) -> Any:
     """Return what an earlier display drew under ``gid`` on the same axes, or None."""
     return next((artist for artist in artists if artist.get_gid() == gid), None)
+
+
+def place_periods(ax: Axes, periods: Array) -> Array:
+    """Place numbers and dates at their values, and other periods under labels."""
+    if periods.dtype.kind in "iuf":
+        ax.locator_params(axis="x", integer=periods.dtype.kind != "f")
+        return periods
+    if periods.dtype.kind == "M":
+        ax.tick_params(axis="x", labelrotation=30)
+        return periods
+    places, step = np.arange(len(periods)), -(-len(periods) // _MOST_TICKS)
+    labels = [literal(period) for period in periods[::step]]
+    ax.set_xticks(places[::step], labels, rotation=30, ha="right")
+    return places

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from adacost._utils.typing import Array, Data, Estimator, Self
+from adacost._utils.typing import Data, Estimator, Self
 from adacost.metrics._monitor.monitor import monitor
 from adacost.metrics._monitor.report import MonitorReport
-from adacost.plot._drawing import Axes, Display, line_style, literal
-
-_MOST_TICKS = 8
+from adacost.plot._drawing import Axes, Display, line_style, place_periods
 
 
 @dataclass(eq=False, repr=False)
@@ -72,7 +70,7 @@ class MonitorDisplay(Display):
             )
         ax = self._use_axes(ax)
         self.expected_ = self.range_ = self.realised_ = self.alarms_ = None
-        x, rows = self._positions(), figures["rows"]
+        x, rows = place_periods(ax, self.report.periods), figures["rows"]
         if "expected_cost" in figures:
             ends = figures["cost_low"] / rows, figures["cost_high"] / rows
             width = min(12, 200 / len(x))
@@ -83,7 +81,9 @@ class MonitorDisplay(Display):
             (self.expected_,) = ax.plot(x, expected, "C0_-", label="Expected")
         if "realised_cost" in figures:
             style = {"color": "black", "marker": "o", "label": "Realised"}
-            realised = figures["realised_cost"] / rows
+            # A period that waits for labels has only a part of its cost.
+            is_whole = figures.get("waiting", 0) == 0
+            realised = np.where(is_whole, figures["realised_cost"] / rows, np.nan)
             (self.realised_,) = ax.plot(x, realised, **line_style(style, kwargs))
         if len(alarmed := x[figures["alarms"] > 0]):
             top, place = np.full(len(alarmed), 0.97), ax.get_xaxis_transform()
@@ -94,20 +94,6 @@ class MonitorDisplay(Display):
         ax.set(xlabel="Period", ylabel="Cost per row")
         ax.legend()
         return self
-
-    def _positions(self) -> Array:
-        """Place numbers at their values, and other periods in order under labels."""
-        periods = self.report.periods
-        if periods.dtype.kind in "iuf":
-            self.ax_.locator_params(axis="x", integer=periods.dtype.kind != "f")
-            return periods
-        if periods.dtype.kind == "M":
-            self.ax_.tick_params(axis="x", labelrotation=30)
-            return periods
-        places, step = np.arange(len(periods)), -(-len(periods) // _MOST_TICKS)
-        labels = [literal(period) for period in periods[::step]]
-        self.ax_.set_xticks(places[::step], labels, rotation=30, ha="right")
-        return places
 
     @classmethod
     def from_estimator(
@@ -121,6 +107,8 @@ class MonitorDisplay(Display):
         sample_cost: Data = None,
         tolerance: float = 0.3,
         baseline: Data = None,
+        sample_weight: Data = None,
+        period: Any = None,
         ax: Axes = None,
         **kwargs: Any,
     ) -> Self:
@@ -130,7 +118,7 @@ class MonitorDisplay(Display):
         ----------
         estimator : estimator
             A fitted estimator of this package.
-        X, y, by, reference, sample_cost, tolerance, baseline
+        X, y, by, reference, sample_cost, tolerance, baseline, sample_weight, period
             As for :func:`~adacost.metrics.monitor`.
         ax, **kwargs
             As for :meth:`plot`.
@@ -149,5 +137,7 @@ class MonitorDisplay(Display):
             sample_cost=sample_cost,
             tolerance=tolerance,
             baseline=baseline,
+            sample_weight=sample_weight,
+            period=period,
         )
         return cls(report).plot(ax, **kwargs)

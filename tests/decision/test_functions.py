@@ -49,11 +49,25 @@ def test_a_record_does_not_depend_on_its_batch():
     assert missed(lambda X: np.where(pd.isna(X["note"]), 100, 1), X) == [100, 1]
 
 
-def test_codes_stay_text_and_a_doubtful_mix_is_refused():
-    X = [{"code": "5411", "amount": "60"}, {"code": "7", "amount": "5"}]
-    assert missed(lambda X: np.where(X["code"] == "5411", 9, 1), X) == [9, 1]
-    with pytest.raises(ValueError, match="other costs if 'code' is read as numbers"):
-        missed(lambda X: np.where(X["code"] == "5411", 0.5, 1) * X["amount"], X)
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_codes_stay_text_beside_amounts_that_do_not(container):
+    X = container(
+        {"code": ["5411", "7"], "land": ["840", "840"], "amount": ["60", "5"]}
+    )
+
+    def loss(X):
+        is_risky = (X["code"] == "5411") & (X["land"] == "840")
+        return np.where(is_risky, 0.5, 1) * np.asarray(X["amount"] * 1)
+
+    def matrices(X):
+        costs = np.zeros((len(X), 2, 2))
+        costs[:, 1, 0] = 2 * X["amount"]
+        return costs
+
+    assert missed(loss, X) == [30, 5]
+    assert cost_report([1, 0], [0, 0], matrices, X=X).total_cost == 120
+    with pytest.raises(ValueError, match=r"'amount', which must then hold only.*'n/a'"):
+        missed(lambda X: 2 * X["amount"], container({"amount": ["n/a", "60"]}))
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

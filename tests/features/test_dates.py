@@ -67,7 +67,8 @@ def test_calendar_parts_equal_those_of_pandas():
 def test_a_weekly_pattern_carries_over_to_later_weeks():
     later = TABLE[["when"]] + pd.Timedelta(weeks=20)
     model = fit(TABLE[["when"]])
-    assert roc_auc_score(Y, model.predict_proba(later)[:, 1]) > 0.97
+    with pytest.warns(UserWarning, match="fit with time='when'"):
+        assert roc_auc_score(Y, model.predict_proba(later)[:, 1]) > 0.97
     assert model.feature_importances_.shape == (1,)
 
 

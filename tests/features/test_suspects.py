@@ -29,6 +29,8 @@ def fit(spelling, **parameters):
         "{} EUR",
         "{}' 5",
         "Mar {}th",
+        "USD {}.50",
+        "Thu, {} Jul 2024",
     ],
 )
 def test_digits_that_look_like_dates_or_amounts(spelling):
@@ -37,7 +39,9 @@ def test_digits_that_look_like_dates_or_amounts(spelling):
     assert fit(spelling, categorical_features=["x"]).n_features_in_ == 1
 
 
-@pytest.mark.parametrize("spelling", ["shop {}", "N{}28", "{0}f{0:x}a"])
+@pytest.mark.parametrize(
+    "spelling", ["shop {}", "market_{}", "SKU-{}", "N{}28", "{0}f{0:x}a"]
+)
 def test_names_with_digits_are_plain_categories(spelling):
     assert fit(spelling).n_features_in_ == 1
 

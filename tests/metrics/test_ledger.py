@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import TunedThresholdClassifierCV
 
 import adacost.dask
-from adacost import ActionCosts, BinaryCosts, DecisionPolicy
+from adacost import ActionCosts, BinaryCosts, DecisionPolicy, MinimumCostClassifier
 from adacost.exceptions import CostWarning
 from adacost.metrics import compare_savings, cost_report, monitor
 
@@ -78,3 +79,9 @@ def test_one_rule_under_gains_shows_its_money():
     )
     assert result.money_saved == {"m": pytest.approx(40_000)}
     assert "40,000" in repr(result)
+
+
+def test_scikit_learn_s_tuner_is_not_looked_through():
+    tuner = TunedThresholdClassifierCV(MinimumCostClassifier(), cv=2).fit(X, Y)
+    with pytest.raises(ValueError, match="got a TunedThresholdClassifierCV"):
+        monitor(tuner, X, Y)

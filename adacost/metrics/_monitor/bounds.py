@@ -15,29 +15,38 @@ _LEAST_PROBABILITY = 1e-12
 
 
 def greatest_total(
-    proba: Floats, outcomes: Floats, factor: float, risk: float
+    proba: Floats,
+    outcomes: Floats,
+    factor: float,
+    risk: float,
+    weights: Floats | None = None,
+    variance: float = 0.0,
 ) -> float:
     """Return a total that the rows exceed with a probability of at most ``risk``.
 
     Row i has ``outcomes[i, k]`` with ``proba[i, k]``. This is Chernoff's bound: the
     least, over t, of ``(log E[exp(t * total)] - log(risk)) / t``. Unlike a normal
     approximation, it holds where a few rare and large losses make up the total.
+
+    A row counts as ``weights`` rows, and drawing such a sample adds ``variance``.
     """
+    weights = np.ones(len(proba)) if weights is None else weights
     means = (proba * outcomes).sum(axis=1, keepdims=True)
     leaning = np.maximum(proba, _LEAST_PROBABILITY) * factor ** (outcomes > means)
     leaning /= leaning.sum(axis=1, keepdims=True)
     worst = outcomes.max(axis=1, keepdims=True)
     if (spread := (worst - outcomes).max()) == 0:
-        return float(worst.sum())
+        return float(weights @ worst[:, 0])
     below_worst = (outcomes - worst) / spread
 
     def bound(log_t: float) -> float:
         moments = np.einsum("ik,ik->i", leaning, np.exp(np.exp(log_t) * below_worst))
-        return float((np.log(moments).sum() - np.log(risk)) / np.exp(log_t))
+        noise = variance * (np.exp(log_t) / spread) ** 2 / 2
+        return float((weights @ np.log(moments) + noise - np.log(risk)) / np.exp(log_t))
 
     # Every t gives a valid bound, so the search may be coarse.
     best = minimize_scalar(bound, bounds=(-10, 10), options={"xatol": 0.02})
-    return float(worst.sum() + spread * min(best.fun, 0))
+    return float(weights @ worst[:, 0] + spread * min(best.fun, 0))
 
 
 def lean(share: float, factor: float) -> float:

@@ -1,17 +1,16 @@
 """The monitor's checks. Each adds figures and alarms to the findings of one period."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from adacost._utils.formatting import format_share, format_total
-from adacost._utils.typing import Floats, Indices, Label
+from adacost._utils.typing import Array, Floats, Indices, Label
 from adacost.metrics._monitor.bounds import greatest_total, is_too_many, lean
 from adacost.metrics._monitor.report import Alarm
 from adacost.metrics._monitor.rows import Decisions, Limit, WatchedColumn
-from adacost.metrics._report import CostReport
 
 # A model does not record how many rows its shares of gaps and its shadow prices came
 # from, so their sampling error is unknown. To allow for it, their tests apply the
@@ -25,6 +24,7 @@ class Period:
 
     name: Any
     rows: Indices
+    weights: Floats  # of those rows
     risk: float  # of a false alarm, from each kind of check
     factor: float  # by which odds may be off without an alarm
     figures: dict[str, float] = field(default_factory=dict)
@@ -34,28 +34,61 @@ class Period:
         """Record an alarm, given all its fields but the period."""
         self.alarms.append(Alarm(self.name, *fields))
 
+    @property
+    def size(self) -> int:
+        """How many rows of equal weight these are worth (Kish 1965)."""
+        return _effective_size(self.weights)
+
+    def share(self, hits: Array, counted: Array | None = None) -> tuple[float, int]:
+        """Return the share of hits among the counted rows, and the size of those."""
+        weights = self.weights if counted is None else self.weights * counted[self.rows]
+        if not (total := weights.sum()):
+            return np.nan, 0
+        return float(weights @ hits[self.rows] / total), _effective_size(weights)
+
+    def greatest(self, decisions: Decisions, outcomes: Floats) -> float:
+        """Return a total of the rows' outcomes that chance is unlikely to exceed."""
+        assert decisions.proba is not None
+        proba, true = decisions.proba[self.rows], decisions.true[self.rows]
+        weights, variance = self.weights / decisions.unit, 0.0
+        if (weights != 1).any():
+            # A sample's variance: the larger of the expected and the observed one.
+            squares = (outcomes - (proba * outcomes).sum(axis=1, keepdims=True)) ** 2
+            expected = weights @ (proba * squares) @ (decisions.class_weights - 1)
+            own = squares[np.arange(len(true)), true] * (true >= 0)
+            variance = max(expected, (weights * (weights - 1)) @ own)
+        return decisions.unit * greatest_total(
+            proba, outcomes, self.factor, self.risk, weights, variance
+        )
+
+
+def _effective_size(weights: Floats) -> int:
+    return round(float(weights.sum() ** 2 / (weights @ weights)))
+
 
 def check_cost(
-    period: Period, decisions: Decisions, account: CostReport | None
+    period: Period, decisions: Decisions, paid: Floats | None, baseline_cost: float
 ) -> None:
-    """Compare the realised cost with the range that the model expects."""
-    rows, figures = period.rows, period.figures
+    """Compare the cost, ``paid`` by class and action, with the model's range for it."""
+    rows, figures, weights = period.rows, period.figures, period.weights
     taken = decisions.taken[rows]
     outcomes = decisions.costs[rows, :, taken]
     if decisions.proba is not None:
-        proba, bounds = decisions.proba[rows], (period.factor, period.risk)
-        figures["expected_cost"] = (proba * outcomes).sum()
-        figures["cost_low"] = -greatest_total(proba, -outcomes, *bounds) + 0.0
-        figures["cost_high"] = greatest_total(proba, outcomes, *bounds)
-    if account is None:
+        expected_by_row = decisions.proba[rows] * outcomes * weights[:, None]
+        figures["expected_cost"] = expected_by_row.sum()
+        figures["cost_low"] = -period.greatest(decisions, -outcomes) + 0.0
+        figures["cost_high"] = period.greatest(decisions, outcomes)
+    if paid is None:
         return
-    realised = account.total_cost
-    figures |= {"realised_cost": realised, "money_saved": account.money_saved}
-    if realised <= figures.get("cost_high", np.inf):
+    realised = float(paid.sum())
+    figures |= {"realised_cost": realised, "money_saved": baseline_cost - realised}
+    # Labels arrive by class, so the rows that wait are given their best outcome.
+    at_least = realised + (weights * (decisions.true[rows] < 0)) @ outcomes.min(axis=1)
+    if at_least <= figures.get("cost_high", np.inf):
         return
     expected = np.zeros(decisions.costs.shape[1:])
-    np.add.at(expected.T, taken, proba * outcomes)
-    excess = account.costs - expected
+    np.add.at(expected.T, taken, expected_by_row)
+    excess = paid - expected
     label, action = np.unravel_index(excess.argmax(), excess.shape)
     message = (
         f"The cost is {format_total(realised)}, where {format_total(expected.sum())} "
@@ -66,64 +99,66 @@ def check_cost(
     period.alarm("cost", None, realised, float(expected.sum()), message)
 
 
-def check_classes(
-    period: Period, decisions: Decisions, true: Indices, pos_label: Label
-) -> None:
-    """Compare each class's count with the sum of its probabilities.
+def check_classes(period: Period, decisions: Decisions, pos_label: Label) -> None:
+    """Compare each class's known count with the sum of its probabilities.
 
     Of two classes, an alarm speaks of ``pos_label``, whichever is too many.
     """
     assert decisions.proba is not None
-    n_rows, labels = len(period.rows), decisions.classes.tolist()
-    counts = np.bincount(true[period.rows], minlength=len(labels)).tolist()
-    is_class = np.broadcast_to([0.0, 1.0], (n_rows, 2))
-    risk = period.risk / len(labels)
-    for label, count, own in zip(
-        labels, counts, decisions.proba[period.rows].T, strict=True
-    ):
-        expected = float(own.sum())
-        period.figures |= {f"count_{label}": count, f"expected_count_{label}": expected}
-        if count > expected and count > greatest_total(
-            np.c_[1 - own, own], is_class, period.factor, risk
+    labels, true = decisions.classes.tolist(), decisions.true[period.rows]
+    counts = np.bincount(true + 1, period.weights, len(labels) + 1)[1:]
+    if (period.weights == 1).all():
+        counts = counts.astype(np.int64)
+    expected = period.weights @ decisions.proba[period.rows]
+    each = replace(period, risk=period.risk / len(labels))
+    for code, label in enumerate(labels):
+        period.figures[f"count_{label}"] = counts[code]
+        period.figures[f"expected_count_{label}"] = expected[code]
+        is_class = np.broadcast_to(np.eye(len(labels))[code], (len(true), len(labels)))
+        if counts[code] > expected[code] and counts[code] > each.greatest(
+            decisions, is_class
         ):
-            if len(labels) == 2 and label != pos_label:
-                label, count, expected = pos_label, n_rows - count, n_rows - expected
+            told = labels.index(pos_label) if len(labels) == 2 else code
             message = (
-                f"{count:,} rows are of class {label!r}, where {expected:,.1f} were "
-                f"expected."
+                f"{counts[told]:,.0f} rows are of class {labels[told]!r}, where "
+                f"{expected[told]:,.1f} were expected."
             )
-            period.alarm("class", label, count, expected, message)
+            period.alarm(
+                "class", labels[told], counts.item(told), expected.item(told), message
+            )
 
 
 def check_actions(period: Period, decisions: Decisions, usual: Floats | None) -> None:
     """Compare each action's share with its ``usual`` count among known rows."""
-    n_rows, actions = len(period.rows), decisions.actions.tolist()
-    counts = np.bincount(decisions.taken[period.rows], minlength=len(actions)).tolist()
-    for action, count in zip(actions, counts, strict=True):
-        period.figures[f"share_{action}"] = count / n_rows
+    actions = decisions.actions.tolist()
+    totals = np.bincount(decisions.taken[period.rows], period.weights, len(actions))
+    shares, n_rows = (totals / totals.sum()).tolist(), period.size
+    for action, observed in zip(actions, shares, strict=True):
+        period.figures[f"share_{action}"] = observed
     if usual is None:
         return
     # Of two actions, the rarer one's test is also that of the other.
     tested = [int(usual.argmin())] if len(actions) == 2 else range(len(actions))
     risk, n_known = period.risk / (2 * len(tested)), usual.sum()
     for place in tested:
-        count, share = counts[place], float(usual[place] / n_known)
+        count, share = round(shares[place] * n_rows), float(usual[place] / n_known)
         if any(
             is_too_many(events, n_rows, lean(rate, period.factor), risk, n_known)
             for events, rate in _both_sides(count, n_rows, share)
         ):
             message = (
-                f"{format_share(count / n_rows)} of the rows got {actions[place]!r}, "
+                f"{format_share(shares[place])} of the rows got {actions[place]!r}, "
                 f"against the usual {format_share(share)}."
             )
-            period.alarm("action", actions[place], count / n_rows, share, message)
+            period.alarm("action", actions[place], shares[place], share, message)
 
 
 def check_limits(period: Period, limits: list[Limit]) -> None:
     """Test whether a rate is on the wrong side of its limit by more than chance."""
-    for name, figure, bound, n_known, counted, hits in limits:
-        n_rows, count = int(counted[period.rows].sum()), int(hits[period.rows].sum())
-        period.figures[figure] = rate = count / n_rows if n_rows else np.nan
+    for name, figure, bound, n_known, counted, hits, is_judged in limits:
+        period.figures[figure] = rate = period.share(hits, counted & is_judged)[0]
+        at_best, n_rows = period.share(hits, counted)
+        count = round(at_best * n_rows) if n_rows else 0
         events, allowed = list(_both_sides(count, n_rows, bound))[name[:3] == "min"]
         allowed = lean(allowed, period.factor ** (2 if np.isinf(n_known) else 1))
         if is_too_many(events, n_rows, allowed, period.risk / len(limits), n_known):
@@ -133,13 +168,13 @@ def check_limits(period: Period, limits: list[Limit]) -> None:
 
 def check_gaps(period: Period, columns: list[WatchedColumn]) -> None:
     """Compare each column's missing and unseen shares with those in training."""
-    n_rows = len(period.rows)
+    n_rows = period.size
     for column in columns:
         risk = period.risk / (4 * len(columns))
-        for kind, share, usual in zip(
-            ("missing", "unseen"), column.gaps(period.rows), column.usual, strict=True
+        for kind, gaps, usual in zip(
+            ("missing", "unseen"), column.gaps, column.usual, strict=True
         ):
-            period.figures[f"{kind}_{column.name}"] = share
+            period.figures[f"{kind}_{column.name}"] = share = period.share(gaps)[0]
             if any(
                 is_too_many(events, n_rows, _allowed_gaps(rate, period.factor), risk)
                 for events, rate in _both_sides(round(share * n_rows), n_rows, usual)

@@ -7,18 +7,26 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.costs import costs_by_prediction
-from adacost._model.record import read_record
+from adacost._features.labels import read_known_labels
+from adacost._model.record import DecisionRecord, read_record
 from adacost._utils import warn
+from adacost._utils.formatting import format_total
 from adacost._utils.rows import warn_if_misaligned
-from adacost._utils.typing import Array, Data, Estimator, Indices
-from adacost._utils.validation import check_labels, check_number, count_rows
-from adacost.exceptions import DriftWarning
-from adacost.metrics._groups import read_groups
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices, Label
+from adacost._utils.validation import (
+    check_number,
+    check_weights,
+    count_rows,
+    find_risky,
+)
+from adacost.exceptions import DriftWarning, TimeWarning
+from adacost.metrics._groups import read_groups, read_periods, rows_by_group
 from adacost.metrics._labels import find_places
 from adacost.metrics._ledger import PricedRows
 from adacost.metrics._monitor import checks
 from adacost.metrics._monitor.report import Alarm, MonitorReport
 from adacost.metrics._monitor.rows import (
+    Decisions,
     read_decisions,
     read_limits,
     usual_actions,
@@ -32,6 +40,11 @@ _RISK = 0.05
 _N_KINDS = 5
 _MOST_PERIODS = 1000
 
+_ALL = np.array(["all"])
+_WAITING = (
+    "Waiting for labels: {} rows. The realised cost and the money saved are those of "
+    "the others. An alarm holds whatever the labels turn out to be."
+)
 _NO_PROBABILITIES = (
     "Not checked: costs and class counts, as this model's probabilities are not "
     "calibrated. Fit it with calibration='sigmoid'."
@@ -53,6 +66,8 @@ def monitor(
     sample_cost: Data = None,
     tolerance: float = 0.3,
     baseline: Data = None,
+    sample_weight: Data = None,
+    period: Any = None,
 ) -> MonitorReport:
     """Compare new rows with what a model expects of them, period by period.
 
@@ -70,12 +85,13 @@ def monitor(
         A fitted estimator of this package, alone or in a pipeline or search. Its own
         costs price the decisions; if it has none, every mistake costs 1.
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-        The new rows: all of them, or a sample that does not depend on the label.
+        The new rows: all of them, or a sample with its ``sample_weight``.
     y : array-like of shape (n_rows,), default=None
-        Their true labels, once they are known.
+        Their true labels, with None or NaN for those that have not arrived.
     by : str or array-like of shape (n_rows,), default=None
         Each row's period, or the name of the column of X that holds it. The model need
-        not have been fitted with that column. There may be up to 1,000 periods.
+        not have been fitted with that column. There may be up to 1,000 periods. None
+        takes periods of the model's ``time``, if it has one.
     reference : array-like, sparse matrix or data frame, default=None
         Rows like the training rows, but not among them, that show each action's usual
         share. A tuner has its own held-out rows for this.
@@ -88,6 +104,11 @@ def monitor(
     baseline : label or array-like of shape (n_rows,), default=None
         The action, or each row's, that the money saved is measured against. None means
         the cheapest action that the model's limits allow on every row.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How many rows each one stands for, as in an undersampled extract.
+    period : str, timedelta or number, default=None
+        The length of a period of the model's ``time``, or of the time column that
+        ``by`` names, such as ``"1W"``. None chooses days, weeks or months.
 
     Returns
     -------
@@ -120,53 +141,61 @@ def monitor(
             f"MinimumCostClassifier(FrozenEstimator(model), cost_matrix=...), and fit "
             f"that on held-out rows."
         )
-    warn_if_misaligned(X=X, y=y, by=by, baseline=baseline)
-    names, places = np.array(["all"]), np.zeros(count_rows(X), np.intp)
-    if by is not None:
-        names, places = read_groups(by, X, len(places), "by", _MOST_PERIODS)
-    groups = np.split(
-        np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1]
-    )
+    warn_if_misaligned(X=X, y=y, by=by, baseline=baseline, sample_weight=sample_weight)
+    names, places = _read_periods(record, X, by, period)
     X = _without_period(model, X, by)
-    true = None if y is None else _read_labels(y, record.classes, len(places))
-    with warn.held_back(DriftWarning):  # The report's alarms say the same.
-        decisions = read_decisions(model, X, sample_cost)
+    weights, true = check_weights(sample_weight, len(places)), np.full(len(places), -1)
+    if not np.bincount(places, weights).all():
+        raise ValueError(
+            "Each period needs some weight; sample_weight is zero for all rows of one. "
+            "Drop those rows."
+        )
+    if y is not None:
+        is_known, labels = read_known_labels(y, len(places))
+        true[is_known] = find_places(labels, record.classes, "y")
+    with warn.held_back(DriftWarning) as drifts:  # The report says the same.
+        decisions = read_decisions(model, X, sample_cost, true, weights)
         usual = usual_actions(model, _without_period(model, reference, by))
-    limits, columns = (
-        read_limits(record, decisions.taken, true),
-        watch_columns(model, X),
-    )
+    limits = read_limits(record, decisions.taken, None if y is None else true)
+    columns = watch_columns(model, X)
 
     risk, factor = _RISK / _N_KINDS, 1 + float(tolerance)
     if len(names) > 1:  # All rows together show what no single period can.
         risk /= 2
+    titles = [None] if names is _ALL else _as_scalars(names)
     periods = [
-        checks.Period(None if by is None else name, rows, risk / len(names), factor)
-        for name, rows in zip(_as_scalars(names), groups, strict=True)
+        checks.Period(name, rows, weights[rows], risk / len(names), factor)
+        for name, rows in zip(titles, rows_by_group(places), strict=True)
     ]
     if len(names) > 1:
-        periods.append(checks.Period(None, np.arange(count_rows(X)), risk, factor))
-    accounts: list[Any] = [None] * len(periods)
-    if true is not None:
-        options = costs_by_prediction(decisions.costs, true)
-        rows = PricedRows(
-            record.classes, record.actions, true, np.ones(len(true)), options
+        periods.append(
+            checks.Period(None, np.arange(len(places)), weights, risk, factor)
         )
+    accounts: list[Any] = [(None, 0.0)] * len(periods)
+    if y is not None:
+        known, counted = np.maximum(true, 0), weights * (true >= 0)
+        options = costs_by_prediction(decisions.costs, known) * counted[:, None]
+        rows = PricedRows(record.classes, record.actions, known, counted, options)
         ledger = rows.ledger(decisions.taken, places)
         given = given_baseline(baseline, rows, places)
         against = ledger.baseline(given, record.largest_shares, keeps_limits=True)
-        whole = ledger.report(against, record.pos_label, np.arange(len(names)))
-        accounts = [*whole.segments.values(), whole]
-        baseline = whole.baseline_name
-    for period, account in zip(periods, accounts, strict=False):
-        period.figures |= {"rows": len(period.rows), "alarms": 0}
-        checks.check_cost(period, decisions, account)
-        if true is not None and decisions.proba is not None:
-            checks.check_classes(period, decisions, true, account.pos_label)
-        checks.check_actions(period, decisions, usual)
-        checks.check_limits(period, limits)
-        checks.check_gaps(period, columns or [])
-        period.figures["alarms"] = len(period.alarms)
+        whole = ledger.report(against, _pos_label(record, decisions, weights))
+        accounts = [
+            *zip(ledger.paid, against.costs, strict=True),
+            (whole.costs, whole.baseline_cost),
+        ]
+    for each, account in zip(periods, accounts, strict=False):
+        n_rows = len(each.rows) if sample_weight is None else each.weights.sum()
+        each.figures |= {"rows": n_rows, "alarms": 0}
+        if y is not None:
+            each.figures["waiting"] = each.weights[true[each.rows] < 0].sum()
+        checks.check_cost(each, decisions, *account)
+        if y is not None and decisions.proba is not None:
+            checks.check_classes(each, decisions, whole.pos_label)
+        checks.check_actions(each, decisions, usual)
+        checks.check_limits(each, limits)
+        checks.check_gaps(each, columns or [])
+        each.figures["alarms"] = len(each.alarms)
 
     needs = {
         _NO_PROBABILITIES: decisions.proba,
@@ -175,16 +204,47 @@ def monitor(
     }
     total = {name: np.asarray(v).item() for name, v in periods[-1].figures.items()}
     alarms = _without_repeats([alarm for period in periods for alarm in period.alarms])
+    notes = [note for note, needed in needs.items() if needed is None]
+    notes += {str(each) for each in drifts if isinstance(each, TimeWarning)}
+    if waiting := total.get("waiting"):
+        notes.insert(0, _WAITING.format(format_total(waiting)))
     return MonitorReport(
-        periods=names,
+        periods=names.copy(),
         figures={
             name: np.array([period.figures[name] for period in periods[: len(names)]])
             for name in total
         },
         total=total | {"alarms": len(alarms)},
         alarms=alarms,
-        notes=[note for note, needed in needs.items() if needed is None],
-        baseline=None if true is None else baseline,
+        notes=notes,
+        baseline=None if y is None else whole.baseline_name,
+    )
+
+
+def _read_periods(
+    record: DecisionRecord, X: Data, by: Data, period: Any
+) -> tuple[Array, Indices]:
+    """Return the periods in order, and each row's place among them."""
+    if by is None and record.time is not None:
+        return read_periods(record.received(X), record.time, period, _MOST_PERIODS)
+    if period is not None and isinstance(by, str):
+        return read_periods(X, by, period, _MOST_PERIODS)
+    if period is not None:
+        raise ValueError(
+            f"period={period!r} needs a time column. Name it as by, or fit the model "
+            f"with time."
+        )
+    if by is None:
+        return _ALL, np.zeros(count_rows(X), np.intp)
+    return read_groups(by, X, count_rows(X), "by", _MOST_PERIODS)
+
+
+def _pos_label(record: DecisionRecord, decisions: Decisions, weights: Floats) -> Label:
+    """Tell the rare class by the model's word, as young rows have only its labels."""
+    if record.pos_label is not None or decisions.proba is None:
+        return record.pos_label
+    return record.classes.item(
+        find_risky(None, record.classes, weights @ decisions.proba)
     )
 
 
@@ -208,12 +268,3 @@ def _without_period(model: Estimator, X: Data, by: Data) -> Data:
     if by in list(getattr(model, "feature_names_in_", [])):
         return X
     return nw.from_native(X).drop(by, strict=False).to_native()
-
-
-def _read_labels(y: Data, classes: Array, n_rows: int) -> Indices:
-    if len(labels := check_labels(y)) != n_rows:
-        raise ValueError(
-            f"y must hold one label for each of the {n_rows:,} rows of X; got "
-            f"{len(labels):,}. Monitor the rows that have no label yet without y."
-        )
-    return find_places(labels, classes, "y")

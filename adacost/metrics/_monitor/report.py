@@ -4,12 +4,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from adacost._utils.extras import import_extra
-from adacost._utils.formatting import format_share, format_table, format_total
+from adacost._utils.formatting import (
+    Tabular,
+    format_period,
+    format_share,
+    format_total,
+)
 from adacost._utils.typing import Array, Floats
 
 _MOST_ALARMS_SHOWN = 20
 _HEADINGS = {
     "rows": "rows",
+    "waiting": "waiting",
     "expected_cost": "expected",
     "cost_high": "at most",
     "realised_cost": "realised",
@@ -52,13 +58,14 @@ class Alarm(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MonitorReport:
+class MonitorReport(Tabular):
     """New rows against what a model expects, as :func:`monitor` returns them.
 
     Attributes
     ----------
     periods : ndarray of shape (n_periods,)
-        The values of ``by``, in order. Without ``by``, the one period is ``"all"``.
+        The values of ``by``, or the starts of the periods of the model's ``time``, in
+        order. With neither, the one period is ``"all"``.
     figures : dict of ndarray of shape (n_periods,)
         The columns of :meth:`to_frame`. :ref:`monitoring` lists them.
     total : dict of float
@@ -100,21 +107,23 @@ class MonitorReport:
         frame = import_extra("pandas", "to_frame").DataFrame(self.figures, self.periods)
         return frame.rename_axis("period")
 
-    def __repr__(self) -> str:
-        lines = self._table()
+    def _blocks(self) -> list[Any]:
+        lines: list[Any] = [self._table()]
         if self.baseline:
             lines.append(f"Compared with: {self.baseline}")
         if not self.alarms:
             lines.append("No alarms.")
         for alarm in self.alarms[:_MOST_ALARMS_SHOWN]:
-            period = "all" if alarm.period is None else _format_period(alarm.period)
+            period = "all" if alarm.period is None else format_period(alarm.period)
             lines.append(f"Alarm ({period}): {alarm.message}")
         if len(self.alarms) > _MOST_ALARMS_SHOWN:
             lines.append(f"{len(self.alarms) - _MOST_ALARMS_SHOWN:,} more in alarms.")
-        return "\n".join([*lines, *self.notes])
+        return [*lines, *self.notes]
 
-    def _table(self) -> list[str]:
+    def _table(self) -> list[Any]:
         amounts = [name for name in _HEADINGS if name in self.total]
+        if "waiting" in amounts and not self.total["waiting"]:
+            amounts.remove("waiting")
         shares = [
             name
             for name in self.total
@@ -132,11 +141,7 @@ class MonitorReport:
         table = [["period", *map(_HEADINGS.get, amounts), *shares, "alarms"]]
         for place, period in enumerate(self.periods):
             figures = {name: each.item(place) for name, each in self.figures.items()}
-            table.append(line(_format_period(period), figures))
+            table.append(line(format_period(period), figures))
         if len(self.periods) > 1:
             table.append(line("all", self.total))
-        return format_table(table)
-
-
-def _format_period(period: Any) -> str:
-    return str(period).partition("T00:00:00")[0].removesuffix(" 00:00:00")
+        return table

@@ -10,7 +10,7 @@ from adacost._decision.actions import find_action
 from adacost._decision.sweep import ScoredRows
 from adacost._features.codecs import Unused
 from adacost._features.encoder import Encoder
-from adacost._features.gaps import gap_shares
+from adacost._features.gaps import find_gaps
 from adacost._features.tables import check_table, read_columns
 from adacost._fit.calibration import Calibrator
 from adacost._model.margins import EPSILON, calibrate, to_probabilities
@@ -29,6 +29,7 @@ class Limit(NamedTuple):
     n_known: float  # the rows that it was met on; infinite where that is not recorded
     counted: Array  # masks of the new rows: the rate's denominator, and its numerator
     hits: Array
+    is_judged: Array | bool = True  # False where the masks rest on an assumed label
 
 
 class Decisions(NamedTuple):
@@ -39,22 +40,22 @@ class Decisions(NamedTuple):
     taken: Indices
     proba: Floats | None  # None where the model has no true probabilities
     costs: Floats  # [row, true class, action]
+    true: Indices  # -1 where the label is not known
+    unit: float  # the weight of a row that stands for itself alone
+    class_weights: Floats  # in that unit, the usual weight of a row of each class
 
 
 class WatchedColumn(NamedTuple):
     """A column as the model reads it, with its shares of gaps in training."""
 
     name: Any
-    codec: Any
-    values: Array
-    usual: tuple[float, float]  # missing, and unseen
-
-    def gaps(self, rows: Indices) -> tuple[float, float]:
-        """Return the shares of missing and of unseen values in some rows."""
-        return gap_shares(self.codec, self.values[rows])
+    gaps: tuple[Array, Array]  # masks of the missing values, and of the unseen ones
+    usual: tuple[float, float]
 
 
-def read_decisions(model: Estimator, X: Data, sample_cost: Data) -> Decisions:
+def read_decisions(
+    model: Estimator, X: Data, sample_cost: Data, true: Indices, weights: Floats
+) -> Decisions:
     """Run a model on new rows."""
     record = read_record(model)
     X, decider, actions = record.received(X), record.model, record.actions
@@ -65,7 +66,15 @@ def read_decisions(model: Estimator, X: Data, sample_cost: Data) -> Decisions:
         proba = _tuner_proba(record, record.cut_off.held_out, X)
     costs = record.costs(X, len(taken), sample_cost)
     costs = np.broadcast_to(costs, (len(taken), len(record.classes), len(actions)))
-    return Decisions(record.classes, actions, taken, proba, costs)
+    unit = min(float(weights[weights > 0].min()), 1)
+    sums, squares = (
+        np.bincount(true + 1, (weights / unit) ** k, costs.shape[1] + 1) for k in (1, 2)
+    )
+    usual = np.full(len(sums), squares.sum() / sums.sum())
+    np.divide(squares, sums, out=usual, where=sums > 0)
+    return Decisions(
+        record.classes, actions, taken, proba, costs, true, unit, usual[1:]
+    )
 
 
 def _tuner_proba(record: DecisionRecord, known: ScoredRows, X: Data) -> Floats:
@@ -127,11 +136,17 @@ def read_limits(
     flagged = taken == actions.index(record.pos_label)
     rates: dict[str, Any] = {"max_alert_rate": (len(known.scores), everyone, flagged)}
     if true is not None:
-        positive = true == actions.index(record.pos_label)
+        # Labels arrive by class, so the rows that wait count as rightly decided.
+        is_known = true >= 0
+        positive = np.where(is_known, true == actions.index(record.pos_label), flagged)
         n_flagged = int(np.count_nonzero(known.scores > threshold))
-        rates["min_precision"] = n_flagged, flagged, positive & flagged
-        rates["min_recall"] = known.is_positive.sum(), positive, positive & flagged
-        rates["max_fpr"] = (~known.is_positive).sum(), ~positive, ~positive & flagged
+        for name, size, counted in [
+            ("min_precision", n_flagged, flagged),
+            ("min_recall", known.is_positive.sum(), positive),
+            ("max_fpr", (~known.is_positive).sum(), ~positive),
+        ]:
+            hits = flagged & (~positive if name == "max_fpr" else positive)
+            rates[name] = size, counted, hits, is_known
     return [
         Limit(name, name.partition("_")[2], bound, *rates[name])
         for name, bound in limits.items()
@@ -149,7 +164,9 @@ def watch_columns(model: Estimator, X: Data) -> list[WatchedColumn] | None:
         return None
     usual = encoder.expected_gaps.of_column
     return [
-        WatchedColumn(column.name, codec, codec.read(column), usual(position))
+        WatchedColumn(
+            column.name, find_gaps(codec, codec.read(column)), usual(position)
+        )
         for position, column in enumerate(read_columns(table, encoder.unused))
         if not isinstance(codec := encoder.codec(position), Unused)
     ]

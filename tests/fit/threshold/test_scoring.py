@@ -235,3 +235,13 @@ def test_a_scorer_s_pos_label_is_read_in_any_numeric_type(dtype, pos_label):
     scoring = make_scorer(f1_score, pos_label=pos_label)
     tuner = ThresholdTunedClassifier(scoring=scoring).fit(X, (1 - y).astype(dtype))
     assert tuner.pos_label_ == 0
+
+
+def test_a_scorer_s_pos_label_is_read_whatever_its_metric_makes_of_few_rows():
+    def recall_if_precise(y, taken, pos_label):
+        hits = np.sum((y == pos_label) & (taken == pos_label))
+        return hits * (hits >= 0.7 * np.sum(taken == pos_label))
+
+    X, y = draw()
+    scoring = make_scorer(recall_if_precise, pos_label="fraud")
+    assert tune(X, np.where(y, "fraud", "ok"), scoring=scoring).pos_label_ == "fraud"

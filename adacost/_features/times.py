@@ -1,0 +1,134 @@
+"""Reading the column that says when each row happened."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from adacost._features.columns import Column, NewTypeError, find_distinct, read_numbers
+from adacost._features.dates import read_dates
+from adacost._features.tables import as_column, column_names, find_column
+from adacost._features.zones import Zone, read_zone
+from adacost._utils.pickling import saved_as
+from adacost._utils.records import is_records
+from adacost._utils.typing import Data, Floats
+
+
+@saved_as("clock")
+class Clock(NamedTuple):
+    """What a column of times holds: numbers, or dates with or without a zone."""
+
+    is_date: bool
+    zone: Zone | None = None
+
+    def local(self, seconds: Floats) -> Floats:
+        """Return times as the column's own clocks show them."""
+        return seconds if self.zone is None else self.zone.local(seconds)
+
+    def utc(self, local: Floats) -> Floats:
+        """Undo :meth:`local`."""
+        return local if self.zone is None else self.zone.utc(local)
+
+    def describe(self) -> str:
+        """Name the kind of times, for a message."""
+        if not self.is_date:
+            return "numbers"
+        return f"dates with{'out' if self.zone is None else ''} a time zone"
+
+    def show(self, time: float) -> str:
+        """Show one time in a message or a table, on the column's own clock."""
+        if not self.is_date:
+            return f"{time:.15g}"
+        moment = self.as_array(np.array([time]))[0].astype("datetime64[s]")
+        return str(moment).replace("T", " ").removesuffix(" 00:00:00")
+
+    def as_array(self, times: Floats) -> Any:
+        """Return times for users: numbers, or local datetime64."""
+        if not self.is_date:
+            return times
+        return (self.local(times) * 1e6).round().astype("datetime64[us]")
+
+
+class Times(NamedTuple):
+    """Each row's time: seconds since 1970 in UTC, or the column's own numbers."""
+
+    values: Floats
+    clock: Clock
+
+
+def select_column(X: Data, key: Any, parameter: str) -> Column:
+    """Return the column of X that a parameter gives by name or by position."""
+    if isinstance(key, str):
+        remedy = "Pass a table with that column."
+        return as_column(key, find_column(X, key, f"{parameter} names", remedy))
+    is_frame = nw.dependencies.is_into_dataframe(X)
+    if not (is_frame or is_records(X) or sparse.issparse(X) or hasattr(X, "shape")):
+        X = np.array(X, dtype=object)
+    width = len(X[0]) if is_records(X) else X.shape[-1]
+    if (
+        not isinstance(key, Integral)
+        or isinstance(key, bool)
+        or not 0 <= int(key) < width
+    ):
+        raise ValueError(
+            f"{parameter} must be the name of a column of X, or its position from 0 to "
+            f"{width - 1}; got {key!r:.60}. Put the values in X, and name their column."
+        )
+    if is_frame or is_records(X):
+        name = (column_names(X) if is_frame else list(X[0]))[int(key)]
+        return as_column(name, find_column(X, name, "", ""))
+    values = X.tocsc()[:, [key]].toarray()[:, 0] if sparse.issparse(X) else X[:, key]
+    return as_column(key, values)
+
+
+def read_time_column(X: Data, key: Any) -> Times:
+    """Return the times of the rows of X, none of them missing."""
+    column = select_column(X, key, "time")
+    times = read_times(column)
+    if len(missing := np.flatnonzero(~np.isfinite(times.values))):
+        raise ValueError(
+            f"Every row needs a time; {column.title} has none in {len(missing):,} "
+            f"row(s), first in row {missing[0]}. Drop those rows, or fill their time."
+        )
+    return times
+
+
+def read_times(column: Column) -> Times:
+    """Read dates or numbers, with NaN for a missing one."""
+    kind: str = column.values.dtype.kind
+    column = column._replace(is_categorical=False)
+    if kind in "OUT":
+        kind = "f" if find_distinct(column).of_type(int | float) else "M"
+    try:
+        if kind in "fiu":
+            return Times(read_numbers(column).astype(np.float64), Clock(False))
+        seconds, zones = read_dates(column)
+    except NewTypeError as error:
+        raise ValueError(
+            f"{column.title} must hold times: all numbers, or all dates, which as text "
+            f"must be ISO 8601; got {error.value!r:.60}. Convert it, as "
+            f"pandas.to_datetime does."
+        ) from None
+    return Times(seconds, Clock(True, read_zone(zones[0]) if zones else None))
+
+
+def read_like(column: Column, clock: Clock) -> Floats:
+    """Read further times, which must be of the same kind as those of a clock."""
+    values, own = read_times(column)
+    if own.describe() != clock.describe() and not np.isnan(values).all():
+        raise ValueError(
+            f"{column.title} must hold {clock.describe()}, as the time column does; it "
+            f"has {own.describe()}. Convert one to the other's kind."
+        )
+    return values
+
+
+def read_moment(name: str, moment: Any, clock: Clock) -> float:
+    """Read one time; a date without a zone is on the clock of the column."""
+    column = as_column(name, [moment])
+    values, own = read_times(column)
+    if own.is_date and own.zone is None and clock.is_date:
+        return float(clock.utc(values)[0])
+    return float(read_like(column, clock)[0])

@@ -1,0 +1,233 @@
+"""Fitting on the past and deciding on the future, period by period."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.parallel import Parallel, delayed
+from tqdm.auto import tqdm
+
+from adacost._estimators.wrapping import inherited_costs, is_routing
+from adacost._features.labels import read_known_labels
+from adacost._fit.fit_params import unrouted_fit_params
+from adacost._model.record import read_record
+from adacost._utils import warn
+from adacost._utils.classifiers import class_scores, readable_by
+from adacost._utils.rows import take_rows, warn_if_misaligned
+from adacost._utils.typing import (
+    CostSpec,
+    Data,
+    Estimator,
+    Floats,
+    Indices,
+    Label,
+)
+from adacost._utils.validation import (
+    check_n_jobs,
+    check_number,
+    check_weights,
+    count_rows,
+)
+from adacost.model_selection._accounts import Decided, Log, settle
+from adacost.model_selection._result import BacktestResult
+from adacost.model_selection._split import PeriodSplit, Schedule, read_schedule
+
+_ONLY_NAME = "model"
+
+
+def backtest(
+    estimator: Estimator | Mapping[Label, Estimator],
+    X: Data,
+    y: Data,
+    *,
+    time: str | int,
+    period: Any,
+    start: Any = None,
+    window: Any = None,
+    label_delay: Any = None,
+    label_time: Data = None,
+    retrain_every: int | None = 1,
+    cost_matrix: CostSpec = None,
+    baseline: Data = None,
+    n_jobs: int | None = None,
+    sample_weight: Data = None,
+    keep_models: bool = False,
+    progress: bool = True,
+) -> BacktestResult:
+    """Replay a log: fit on the labels known at each period's start, and decide it.
+
+    This is what the model would have earned, had it been retrained on that schedule.
+    See :ref:`backtest`.
+
+    Parameters
+    ----------
+    estimator : estimator or dict of estimators
+        Any classifier, policy, pipeline or search, or several by name. Each is cloned.
+        A :class:`~adacost.history.History` that starts a pipeline sees the whole log as
+        it would have arrived, and a policy with ``limits`` is paced.
+    X : data frame, array-like or list of dicts
+        The log, in any order.
+    y : array-like of shape (n_samples,)
+        The labels. A missing one is not known yet: its row is decided, and is neither
+        trained on nor priced.
+    time, period, start, window, label_delay
+        As for :class:`PeriodSplit`.
+    label_time : array-like of shape (n_samples,), default=None
+        When each label became known. With ``label_delay`` too, a row is trained on once
+        both have passed, and a missing time stands for the delay.
+    retrain_every : int or None, default=1
+        How many periods each model decides. None fits once, which shows how fast a
+        model goes stale.
+    cost_matrix : any form in :ref:`costs`, or ActionCosts, default=None
+        The costs that price the decisions. None takes the candidates' own.
+    baseline : label or array-like of shape (n_samples,), default=None
+        The action, or each row's, to measure savings against. None means the cheapest
+        action that the candidates' limits allow on every row.
+    n_jobs : int, default=None
+        How many fits run at once, through joblib, by default on threads.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many rows each one stands for, in the fits and in the money.
+    keep_models : bool, default=False
+        Whether the result keeps the fitted models.
+    progress : bool, default=True
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    BacktestResult
+        It prints as a table by period, and has the decisions and ``summary()``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from adacost import MinimumCostClassifier
+    >>> from adacost.model_selection import backtest
+    >>> random = np.random.RandomState(0)
+    >>> X = pd.DataFrame({"day": np.arange(4000) // 100, "risk": random.randn(4000)})
+    >>> y = X["risk"] + random.randn(4000) > 2
+    >>> model = MinimumCostClassifier(cost_matrix=[[0, 1], [10, 0]], time="day")
+    >>> result = backtest(model, X, y, time="day", period=10, start=20, label_delay=3)
+    >>> result.periods, len(result.predictions), result.reports["model"].savings > 0.5
+    (array([20., 30.]), 2000, True)
+    """
+    is_single = not isinstance(estimator, Mapping)
+    candidates = {_ONLY_NAME: estimator} if is_single else dict(estimator)
+    _check_candidates(candidates)
+    if retrain_every is not None:
+        check_number("retrain_every", retrain_every, 1, integer=True)
+    check_n_jobs(n_jobs)
+    warn_if_misaligned(X=X, y=y, label_time=label_time, sample_weight=sample_weight)
+    has_label, labels = read_known_labels(y, count_rows(X))
+    split = PeriodSplit(
+        time, period, start=start, window=window, label_delay=label_delay
+    )
+    schedule = read_schedule(split, X, has_label, label_time)
+    classes, codes = np.unique(labels, return_inverse=True)
+    true = np.full(len(has_label), -1)
+    true[has_label] = codes
+    log = Log(X, classes, true, check_weights(sample_weight, len(true)), schedule)
+    stretches = _stretches(schedule, retrain_every)
+    tables = dict.fromkeys(candidates, X)
+    if cost_matrix is None:
+        cost_matrix = _own_costs(candidates)
+
+    is_weighted = sample_weight is not None
+    jobs = Parallel(n_jobs, prefer="threads", return_as="generator")(
+        delayed(_decide)(
+            model, log._replace(X=tables[name]), each, is_weighted, keep_models
+        )
+        for name, model in candidates.items()
+        for each in stretches
+    )
+    total = len(candidates) * len(stretches)
+    done = list(tqdm(jobs, "Backtest", total, unit="fit", disable=not progress))
+    decided = {
+        name: done[place * len(stretches) :][: len(stretches)]
+        for place, name in enumerate(candidates)
+    }
+    return settle(log, decided, cost_matrix, baseline, is_single, keep_models)
+
+
+class _Stretch(NamedTuple):
+    """The periods that one model decides."""
+
+    first: int
+    rows: Indices
+
+
+def _stretches(schedule: Schedule, retrain_every: int | None) -> list[_Stretch]:
+    step = retrain_every or len(schedule.edges)
+    numbers = schedule.periods // step
+    stretches = [
+        _Stretch(number * step, np.flatnonzero(numbers == number))
+        for number in np.unique(numbers[numbers >= 0]).tolist()
+    ]
+    for stretch in stretches:  # A gap in the log is reported before anything is fitted.
+        schedule.train(stretch.first)
+    return stretches
+
+
+def _check_candidates(candidates: dict[Label, Estimator]) -> None:
+    for model in list(candidates.values()) or [candidates]:
+        if isinstance(model, type) or not hasattr(model, "fit"):
+            raise TypeError(
+                f"estimator must be an estimator, or a dict of one or more by name; "
+                f"got {model!r:.80}."
+            )
+
+
+def _own_costs(candidates: dict[Label, Estimator]) -> CostSpec:
+    stated = {name: inherited_costs(model) for name, model in candidates.items()}
+    priced = [(name, costs) for name, costs in stated.items() if costs is not None]
+    for name, costs in priced[1:]:
+        if repr(costs) != repr(priced[0][1]):
+            raise ValueError(
+                f"All candidates must be priced alike, but {priced[0][0]!r} and "
+                f"{name!r} have different costs. Pass the true ones as cost_matrix."
+            )
+    return priced[0][1] if priced else None
+
+
+def _decide(
+    estimator: Estimator,
+    log: Log,
+    stretch: _Stretch,
+    is_weighted: bool,
+    keeps_model: bool,
+) -> Decided:
+    """Fit a clone on what was known at the stretch's start, and decide its rows."""
+    train, X = log.schedule.train(stretch.first), take_rows(log.X, stretch.rows)
+    model = clone(estimator)
+    with warn.held_back() as warnings:
+        params = _weight_params(model, log.weights[train]) if is_weighted else {}
+        try:
+            model.fit(take_rows(log.X, train), log.classes[log.true[train]], **params)
+        except ValueError as error:
+            start = log.schedule.times.clock.show(log.schedule.edges[stretch.first])
+            raise ValueError(
+                f"The fit on {len(train):,} rows for the period from {start} failed: "
+                f"{error}"
+            ) from error
+        taken, proba = np.asarray(model.predict(readable_by(model, X))), None
+        if hasattr(model, "predict_proba"):
+            proba = class_scores(model, X, "predict_proba", log.classes)
+    record = read_record(model)
+    kept = model if keeps_model else None
+    return Decided(
+        stretch.rows,
+        taken,
+        proba,
+        dict(record.largest_shares),
+        record.pos_label,
+        warnings,
+        kept,
+    )
+
+
+def _weight_params(model: Estimator, weights: Floats) -> dict[str, Any]:
+    """Return the arguments of ``fit`` that carry weights to a model."""
+    if is_routing():
+        return {"sample_weight": weights}
+    return unrouted_fit_params(model, weights, None, {})

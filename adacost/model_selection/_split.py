@@ -1,0 +1,152 @@
+"""Test periods, each with the rows whose labels were known when it began."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import BaseCrossValidator
+
+from adacost._features.delays import label_times
+from adacost._features.labels import find_known
+from adacost._features.periods import read_calendar, read_duration
+from adacost._features.times import Times, read_moment, read_time_column
+from adacost._utils.typing import Array, Data, Floats, Indices
+from adacost._utils.validation import count_rows
+
+
+class Schedule(NamedTuple):
+    """The test periods of a log."""
+
+    times: Times
+    edges: Floats  # each period's start, then the end of the last
+    periods: Indices  # each row's; -1 before the first
+    usable: Floats  # the time after which each row may be trained on
+    window: float
+
+    def train(self, period: int) -> Indices:
+        """Return the rows that a period's model may be fitted on."""
+        start, clock = self.edges[period], self.times.clock
+        is_recent = self.times.values >= start - self.window
+        if not len(rows := np.flatnonzero((self.usable < start) & is_recent)):
+            first = self.usable.min()
+            known = "No row has a label"
+            if first < np.inf:
+                known = f"The first label is known at {clock.show(first)}"
+            raise ValueError(
+                f"The period from {clock.show(start)} has nothing to train on: no row "
+                f"of its window has a label by then. {known}. Choose a later start, or "
+                f"a window that is longer than label_delay."
+            )
+        return rows
+
+
+def read_schedule(
+    split: "PeriodSplit", X: Data, has_label: Array | None, label_time: Data = None
+) -> Schedule:
+    """Lay the periods of a splitter over the rows of X."""
+    times = read_time_column(X, split.time)
+    at, clock = times
+    has_label = np.ones(len(at), bool) if has_label is None else has_label
+    delay = 0 if split.label_delay is None and label_time is None else split.label_delay
+    usable = label_times(times, has_label, delay, label_time)
+    if delay is not None:  # Positives are reported early, so young rows overstate them.
+        usable = np.maximum(usable, label_times(times, has_label, delay, None))
+    window = (
+        np.inf if split.window is None else read_duration("window", split.window, clock)
+    )
+
+    if split.start is None:
+        calendar = read_calendar("period", split.period, clock)
+        middle = np.quantile(at, [0.5], method="lower")
+        first = int(calendar.numbers(middle)[0]) + 1
+    else:
+        start = read_moment("start", split.start, clock)
+        calendar, first = read_calendar("period", split.period, clock, start), 0
+    if (last := int(calendar.numbers(at.max(keepdims=True))[0])) < first:
+        begin = clock.show(calendar.starts(np.array([first]))[0])
+        raise ValueError(
+            f"There is nothing to test: the first period would begin at {begin}, and "
+            f"the last row is at {clock.show(at.max())}. Choose an earlier start, or a "
+            f"shorter period."
+        )
+    edges = calendar.edges(first, last)
+    return Schedule(times, edges, edges.searchsorted(at, "right") - 1, usable, window)
+
+
+class PeriodSplit(BaseCrossValidator):
+    """Test on one period after another, and train on what was known at its start.
+
+    A splitter for ``cross_validate``, searches and this package's ``cv``. Rows may come
+    in any order. Periods without rows are skipped, and so are rows whose label is
+    missing. See :ref:`time`.
+
+    Parameters
+    ----------
+    time : str or int
+        The column of X that says when each row happened, by name or position.
+    period : str, timedelta or number
+        The length of a test period: ``"12h"``, ``"7D"``, ``"1W"``, ``"1MS"`` for a
+        month, or a number if the times are numbers. Days and months follow the clocks
+        of the column's zone.
+    start : date, str or number, default=None
+        When the first period begins. None is the first start of a period after half of
+        the rows, where weeks begin on Monday.
+    window : str, timedelta or number, default=None
+        How far before a period its training rows may lie. None is any time.
+    label_delay : str, timedelta or number, default=None
+        How long after a row its label is known. None is at once.
+
+    See Also
+    --------
+    backtest : Fits, decides and counts the money over these periods.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from adacost.model_selection import PeriodSplit
+    >>> X = pd.DataFrame({"at": pd.date_range("2025-01-01", periods=8)})
+    >>> split = PeriodSplit("at", "2D", start="2025-01-05", label_delay="1D")
+    >>> for train, test in split.split(X):
+    ...     print(train, test)
+    [0 1 2] [4 5]
+    [0 1 2 3 4] [6 7]
+    """
+
+    def __init__(
+        self,
+        time: str | int,
+        period: Any,
+        *,
+        start: Any = None,
+        window: Any = None,
+        label_delay: Any = None,
+    ) -> None:
+        self.time = time
+        self.period = period
+        self.start = start
+        self.window = window
+        self.label_delay = label_delay
+
+    def split(
+        self, X: Data, y: Data = None, groups: Data = None
+    ) -> Iterator[tuple[Indices, Indices]]:
+        """Yield the positions of each period's training rows and test rows.
+
+        Parameters
+        ----------
+        X : data frame, array-like or list of dicts
+            The rows, with the time column.
+        y : array-like of shape (n_samples,), default=None
+            Their labels, to see which are missing.
+        groups : object
+            Ignored.
+        """
+        has_label = None if y is None else find_known(y, count_rows(X))[0]
+        schedule = read_schedule(self, X, has_label)
+        periods = np.where(np.isinf(schedule.usable), -1, schedule.periods)
+        for period in np.unique(periods[periods >= 0]):
+            yield schedule.train(period), np.flatnonzero(periods == period)
+
+    def get_n_splits(self, X: Data = None, y: Data = None, groups: Data = None) -> int:
+        """Count the periods that :meth:`split` yields for the same arguments."""
+        return sum(1 for _ in self.split(X, y))
