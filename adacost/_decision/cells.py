@@ -9,7 +9,8 @@ import numpy as np
 
 from adacost._decision.functions import WRAP_THE_PIPELINE, call_on
 from adacost._features.columns import find_distinct
-from adacost._features.tables import as_column, find_column
+from adacost._features.lookup import find_column
+from adacost._features.tables import as_column
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Floats
 from adacost._utils.validation import count_rows, describe_labels

@@ -12,7 +12,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from adacost._features.columns import NewTypeError, read_numbers
-from adacost._features.tables import as_column, column_names, find_column
+from adacost._features.lookup import find_column
+from adacost._features.tables import as_column, column_names
 from adacost._utils.records import Records, is_records
 from adacost._utils.rows import take_rows, warn_if_misaligned
 from adacost._utils.typing import Data, Floats

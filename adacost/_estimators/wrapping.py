@@ -42,6 +42,7 @@ from adacost._utils.validation import (
     check_n_jobs,
     find_label,
 )
+from adacost.history import History
 
 # Down to this mean, the wrapped estimator gets the weights as they were given. Under
 # it, a penalty that is counted in weight would swamp the data.
@@ -124,6 +125,7 @@ def make_fitter(
     estimator = wrapped_estimator(wrapper)
     check_n_jobs(wrapper.n_jobs)
     check_classifier(estimator)
+    _refuse_history(wrapper, estimator)
     if nw.dependencies.is_into_dataframe(X):
         check_unique_names(X)
     time, others = stated_time(wrapper, X), dict(metadata)
@@ -145,6 +147,19 @@ def make_fitter(
         if data.groups is None:
             data = data._replace(groups=split_params["groups"])
     return CrossFitter(estimator, data, fit_params, response_method, split_params, time)
+
+
+def _refuse_history(wrapper: Estimator, estimator: Estimator) -> None:
+    for model, steps in walk(estimator):
+        if isinstance(model, FrozenEstimator):
+            return
+        if any(isinstance(step, History) for step in steps):
+            name = type(wrapper).__name__
+            raise ValueError(
+                f"A History must see the whole log in order, and the folds of {name} "
+                f"would show it later labels. Put it first: make_pipeline(history, "
+                f"{name}(model))."
+            )
 
 
 def _fit_params(
@@ -176,7 +191,7 @@ def inherited_costs(estimator: Estimator) -> CostSpec:
         costs = stated_costs(model)
         if getattr(model, "_used_sample_cost_", False):
             reason = "were given as sample_cost"
-        elif steps and depends_on_x(costs):
+        elif depends_on_x(costs) and not all(isinstance(s, History) for s in steps):
             reason = "are read from X after the pipeline has transformed it"
         elif costs is None and hasattr(model, "allocate"):
             continue  # A policy without costs takes those of its estimator.

@@ -116,7 +116,7 @@ class TrainingFeatures:
         return {
             feature: values
             for features, codes, n_levels, counter in self._rated
-            # A date has no feature for the count, which comes last.
+            # The count comes last, and not every column has a feature for it.
             for feature, values in zip(
                 features, counter.cross_fit(codes, n_levels, train), strict=False
             )
@@ -261,6 +261,8 @@ class TrainingFeatures:
         elif 3 * len(kept) > len(codes) and not counter.is_time_ordered:
             warn_of_repeated_cases(column, codes[recurs], counter.y[recurs])
         table = _rate_table(counter, codes, len(kept))
+        if self._has_time:  # The last row is the count, which shows if a level lasts.
+            table = table[:-1]
         self._add_rated(counter, codes, len(kept), 0, len(table))
         return Rates(levels, table), codes
 

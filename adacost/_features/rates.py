@@ -40,7 +40,7 @@ class RateCounter(NamedTuple):
     ranked: Indices  # the classes, commonest first, so that labels' order plays no part
     inner_folds: Indices | None  # each row's; None to use earlier rows only
     left_out: Floats | None = None  # [class, code]: further rows, for each of these
-    times: Floats | None = None  # what "earlier" means; by default, the rows' order
+    times: Floats | None = None  # with these, the inner folds are blocks of time
 
     def with_left_out(
         self, counts: Floats, codes: Indices, n_levels: int
@@ -87,6 +87,8 @@ class RateCounter(NamedTuple):
         """Return the rates, then the count, of every row, from ``train`` only.
 
         A row of ``train`` gets them from the other inner folds, or from earlier rows.
+        In blocks of time, no row gets them from a neighbouring block either: new rows
+        come well after the last known label, when a level's passing spell is over.
         """
         shares = self._shares(train)
         values = self._look_up(codes, n_levels, train, codes, shares)
@@ -104,6 +106,10 @@ class RateCounter(NamedTuple):
             for start, stop in zip(starts, [*starts[1:], np.inf], strict=True):
                 is_earlier = times[train] < start
                 yield train[~is_earlier & (times[train] < stop)], train[is_earlier]
+        elif self.times is not None and self.inner_folds.max() == N_INNER_FOLDS - 1:
+            for block in range(N_INNER_FOLDS):
+                is_far = np.abs(self.inner_folds[train] - block) > 1
+                yield np.flatnonzero(self.inner_folds == block), train[is_far]
         else:
             folds = self.inner_folds[train]
             for fold in range(N_INNER_FOLDS):

@@ -144,26 +144,10 @@ def read_columns(X: Data, skipped: Collection[int] = ()) -> list[Column]:
     ]
 
 
-def find_column(X: Data, name: str, reader: str, remedy: str) -> Data:
-    """Return a data frame's own series, or an array from a list of dicts.
-
-    ``reader`` and ``remedy`` begin and end the error for a column that is not there.
-    """
-    if is_records(X):
-        return Records(X).column(name)
-    if X is None:
-        found = "X is None"
-    elif not nw.dependencies.is_into_dataframe(X):
-        found = f"X ({type(X).__name__}) has no column names"
-    elif name not in (names := column_names(X)):
-        found = f"X has only {describe_labels(np.array(names, dtype=object))}"
-    else:
-        return X[name]
-    raise ValueError(f"{reader} the column {name!r}, but {found}. {remedy}")
-
-
 def as_column(name: Any, values: Data) -> Column:
     """Read a series of any library, an array or a list."""
+    if type(values) is np.ndarray:
+        return Column(name, values)
     is_pandas = nw.dependencies.is_pandas_series(values)
     if is_pandas and isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
         return Column(name, values.to_numpy())  # narwhals is slow for one row.

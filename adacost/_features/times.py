@@ -1,18 +1,15 @@
 """Reading the column that says when each row happened."""
 
-from numbers import Integral
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 
 from adacost._features.columns import Column, NewTypeError, find_distinct, read_numbers
 from adacost._features.dates import read_dates
-from adacost._features.tables import as_column, column_names, find_column
+from adacost._features.lookup import select_column
+from adacost._features.tables import as_column
 from adacost._features.zones import Zone, read_zone
 from adacost._utils.pickling import saved_as
-from adacost._utils.records import is_records
 from adacost._utils.typing import Data, Floats
 
 
@@ -58,39 +55,15 @@ class Times(NamedTuple):
     clock: Clock
 
 
-def select_column(X: Data, key: Any, parameter: str) -> Column:
-    """Return the column of X that a parameter gives by name or by position."""
-    if isinstance(key, str):
-        remedy = "Pass a table with that column."
-        return as_column(key, find_column(X, key, f"{parameter} names", remedy))
-    is_frame = nw.dependencies.is_into_dataframe(X)
-    if not (is_frame or is_records(X) or sparse.issparse(X) or hasattr(X, "shape")):
-        X = np.array(X, dtype=object)
-    width = len(X[0]) if is_records(X) else X.shape[-1]
-    if (
-        not isinstance(key, Integral)
-        or isinstance(key, bool)
-        or not 0 <= int(key) < width
-    ):
-        raise ValueError(
-            f"{parameter} must be the name of a column of X, or its position from 0 to "
-            f"{width - 1}; got {key!r:.60}. Put the values in X, and name their column."
-        )
-    if is_frame or is_records(X):
-        name = (column_names(X) if is_frame else list(X[0]))[int(key)]
-        return as_column(name, find_column(X, name, "", ""))
-    values = X.tocsc()[:, [key]].toarray()[:, 0] if sparse.issparse(X) else X[:, key]
-    return as_column(key, values)
-
-
 def read_time_column(X: Data, key: Any) -> Times:
     """Return the times of the rows of X, none of them missing."""
     column = select_column(X, key, "time")
     times = read_times(column)
     if len(missing := np.flatnonzero(~np.isfinite(times.values))):
         raise ValueError(
-            f"Every row needs a time; {column.title} has none in {len(missing):,} "
-            f"row(s), first in row {missing[0]}. Drop those rows, or fill their time."
+            f"Every row needs a time; {column.title} has none, NaN or infinity in "
+            f"{len(missing):,} row(s), first in row {missing[0]}. Drop those rows, or "
+            f"fill their time."
         )
     return times
 

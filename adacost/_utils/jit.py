@@ -69,6 +69,11 @@ def bare_inner_kernel(function: Callable[..., Any]) -> Any:
     return inner_kernel(function, **_BARE)
 
 
+def inlined_kernel(function: Callable[..., Any]) -> Any:
+    """Compile a ``bare_inner_kernel`` into its callers, if calls cost more than it."""
+    return inner_kernel(function, forceinline=True, **_BARE)
+
+
 class _CompileNotice(event.Listener):
     """Says once why the process waits. A kernel found in the cache fires no event."""
 

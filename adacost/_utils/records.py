@@ -10,6 +10,7 @@ from adacost._utils.extras import import_extra
 from adacost._utils.typing import Array, Data
 
 _WIDEST_TEXT = 64
+_PLAIN_NUMBERS = {float, int, bool, type(None)}
 
 
 def is_records(X: Data) -> bool:
@@ -19,6 +20,8 @@ def is_records(X: Data) -> bool:
 
 def as_vector(cells: Sequence[Any]) -> Array:
     """Keep cells as objects, unless they are numbers of one type."""
+    if len(cells) == 1 and type(cells[0]) is float:  # A service's usual case.
+        return np.array(cells)
     is_uniform = set(map(type, cells)) in ({float}, {bool})
     is_small = all(type(cell) is int and abs(cell) < 2**53 for cell in cells)
     return np.array(cells) if is_uniform or is_small else np.fromiter(cells, object)
@@ -48,6 +51,17 @@ class Records(list[Any]):
     def column(self, name: str) -> Array:
         """Return each record's value for one key, as an array."""
         return as_vector(self.cells(name))
+
+    def numbers(self, positions: Iterable[int]) -> Array | None:
+        """Return some columns as floats, or None unless all cells are plain numbers."""
+        names = [self.names[position] for position in positions]
+        try:
+            cells = [record[name] for name in names for record in self]
+        except (KeyError, TypeError):
+            return None
+        if not _PLAIN_NUMBERS.issuperset(map(type, cells)):
+            return None
+        return np.array(cells, np.float64).reshape(len(names), len(self))
 
     def cells(self, name: str) -> list[Any]:
         """Return each record's value for one key."""

@@ -50,20 +50,9 @@ class Partitions:
     def __init__(
         self, X: Data, y: Data, sample_weight: Data, progress: bool, **others: Data
     ) -> None:
-        inputs = {"X": check_collection(X, "X", 2), "y": check_collection(y, "y", 1)}
-        for name, values in (others | {"sample_weight": sample_weight}).items():
-            if values is not None:
-                inputs[name] = check_collection(values, name, 1)
-        inputs = _with_rows_of_x(inputs)
-        for name, collection in inputs.items():
-            if (count := collection.npartitions) != inputs["X"].npartitions:
-                raise ValueError(
-                    f"X and {name} must be partitioned alike; they have "
-                    f"{inputs['X'].npartitions:,} and {count:,} partitions. "
-                    f"{_TAKE_FROM_ONE_FRAME}"
-                )
+        X, y = check_collection(X, "X", 2), check_collection(y, "y", 1)
+        self._blocks = matching_blocks(X, y=y, **others, sample_weight=sample_weight)
         self.has_weights, self._progress = sample_weight is not None, progress
-        self._blocks = _to_blocks(inputs)
 
     def reduce(
         self,
@@ -76,7 +65,7 @@ class Partitions:
         Neighbours are merged in order, so the result does not depend on the workers.
         """
         visited = self._visit(visit)
-        return self._run(title, visited, [_merge_all(merge, visited)])[0]
+        return self._run(title, visited, [merge_all(merge, visited)])[0]
 
     def gather_and_reduce(
         self,
@@ -87,7 +76,7 @@ class Partitions:
         """Read the data once; gather the first of each pair, and merge the second."""
         visited = self._visit(visit)
         kept, summed = ([dask.delayed(_pick)(v, i) for v in visited] for i in (0, 1))
-        *gathered, total = self._run(title, visited, [*kept, _merge_all(merge, summed)])
+        *gathered, total = self._run(title, visited, [*kept, merge_all(merge, summed)])
         return gathered, total
 
     def gather(self, title: str, visit: Callable[[Partition], Any]) -> list[Any]:
@@ -141,6 +130,30 @@ def check_collection(values: Data, name: str, ndim: int) -> Data:
         )
     is_matrix = isinstance(values, da.Array) and ndim == 2
     return values.rechunk({1: -1}) if is_matrix else values
+
+
+def matching_blocks(X: Data, **columns: Data) -> list[tuple[Any, ...]]:
+    """Return what :func:`open_blocks` needs for each partition of X and its columns."""
+    inputs = {"X": X}
+    for name, values in columns.items():
+        if values is not None:
+            inputs[name] = check_collection(values, name, 1)
+    inputs = _with_rows_of_x(inputs)
+    for name, collection in inputs.items():
+        if (count := collection.npartitions) != inputs["X"].npartitions:
+            raise ValueError(
+                f"X and {name} must be partitioned alike; they have "
+                f"{inputs['X'].npartitions:,} and {count:,} partitions. "
+                f"{_TAKE_FROM_ONE_FRAME}"
+            )
+    return _to_blocks(inputs)
+
+
+def open_blocks(number: int, *named: dict[str, Data]) -> dict[str, Data]:
+    """Return a partition's inputs by name, once they are seen to have the same rows."""
+    blocks = {name: block for some in named for name, block in some.items()}
+    _check_alike(blocks, number)
+    return blocks
 
 
 def _with_rows_of_x(inputs: dict[str, Data]) -> dict[str, Data]:
@@ -200,8 +213,7 @@ def _by_name(*blocks: Data, names: list[str]) -> dict[str, Data]:
 
 
 def _visit(visit: _Opaque, number: int, *named: dict[str, Data]) -> Any:
-    blocks = {name: block for some in named for name, block in some.items()}
-    _check_alike(blocks, number)
+    blocks = open_blocks(number, *named)
     if not (n_rows := len(blocks["y"])):
         return None
     y, labels = pd.factorize(blocks["y"])
@@ -246,7 +258,8 @@ def _pick(pair: tuple[Any, Any] | None, place: int) -> Any:
     return None if pair is None else pair[place]
 
 
-def _merge_all(merge: Callable[[Sequence[Any]], Any], results: list[Any]) -> Any:
+def merge_all(merge: Callable[[Sequence[Any]], Any], results: list[Any]) -> Any:
+    """Merge delayed results on the workers, neighbours first, and skip None."""
     while len(results) > 1:
         results = [
             dask.delayed(_merge)(merge, *results[start : start + _FAN_IN])

@@ -20,6 +20,7 @@ from adacost.explain._wrappers import (
     find_risky_label,
     through_wrappers,
 )
+from adacost.history._pipelines import split_history
 
 # A part of the log-odds that belongs to no column is worth a warning from this size.
 _NOTABLE_REMAINDER = 1e-3
@@ -115,6 +116,10 @@ def contributions(model: Estimator, X: Data, background: Data = None) -> Contrib
     True
     """
     check_is_fitted(model)
+    history, model = split_history(model)
+    if history is not None:  # Its features are the columns to speak of.
+        X = history.transform(X)
+        background = None if background is None else history.transform(background)
     records = list(read_records(model))
     booster, forest = explainable_booster(records)
     core, steps = records[-1].model, records[-1].steps

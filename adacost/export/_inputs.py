@@ -14,7 +14,8 @@ from adacost._features.columns import Column, find_distinct, read_numbers
 from adacost._features.dates import read_dates, read_durations
 from adacost._features.encoder import Encoder
 from adacost._features.levels import Levels
-from adacost._features.tables import as_column, find_column, read_columns
+from adacost._features.lookup import find_column
+from adacost._features.tables import as_column, read_columns
 from adacost._model.record import read_records
 from adacost._utils.records import is_records
 from adacost._utils.typing import Array, Data, Estimator

@@ -24,6 +24,7 @@ from adacost.export._inputs import (
 )
 from adacost.export._table import Source, Table, split_tensor
 from adacost.export._third_party import through_transformers
+from adacost.history import History
 
 _OPSET, _IR_VERSION = 18, 8
 
@@ -105,7 +106,12 @@ def to_onnx(model: Estimator, X: Data = None) -> onnx.ModelProto:
 
 
 def _find_decider(model: Estimator) -> Estimator:
-    decider = unwrap(model)[0]
+    decider, steps = unwrap(model)
+    if any(isinstance(step, History) for step in steps):
+        raise ValueError(
+            "A History remembers events, which an ONNX graph cannot. Export the model "
+            "after it, and feed that the output of history.update."
+        )
     if not isinstance(decider, BaseCostEstimator):
         raise TypeError(
             f"to_onnx takes a fitted adacost estimator, or a pipeline or refitted "

@@ -5,8 +5,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from adacost._features.lookup import find_column
 from adacost._features.periods import read_calendar
-from adacost._features.tables import find_column
 from adacost._features.times import read_time_column
 from adacost._features.zones import SECONDS_PER_DAY
 from adacost._utils.typing import Array, Data, Indices

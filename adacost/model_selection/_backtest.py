@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 
 from adacost._estimators.wrapping import inherited_costs, is_routing
 from adacost._features.labels import read_known_labels
+from adacost._features.periods import read_duration
 from adacost._fit.fit_params import unrouted_fit_params
 from adacost._model.record import read_record
 from adacost._utils import warn
@@ -29,6 +30,8 @@ from adacost._utils.validation import (
     check_weights,
     count_rows,
 )
+from adacost.history import History
+from adacost.history._pipelines import split_history
 from adacost.model_selection._accounts import Decided, Log, settle
 from adacost.model_selection._result import BacktestResult
 from adacost.model_selection._split import PeriodSplit, Schedule, read_schedule
@@ -89,7 +92,7 @@ def backtest(
     sample_weight : array-like of shape (n_samples,), default=None
         How many rows each one stands for, in the fits and in the money.
     keep_models : bool, default=False
-        Whether the result keeps the fitted models.
+        Whether the result keeps the fitted models, without any History before them.
     progress : bool, default=True
         Whether to show a progress bar.
 
@@ -130,6 +133,11 @@ def backtest(
     log = Log(X, classes, true, check_weights(sample_weight, len(true)), schedule)
     stretches = _stretches(schedule, retrain_every)
     tables = dict.fromkeys(candidates, X)
+    for name, model in candidates.items():
+        history, candidates[name] = split_history(model)
+        if history is not None:
+            history = _for_replay(history, label_delay, label_time, schedule)
+            tables[name] = history.fit_transform(X, y, label_time=label_time)
     if cost_matrix is None:
         cost_matrix = _own_costs(candidates)
 
@@ -167,6 +175,21 @@ def _stretches(schedule: Schedule, retrain_every: int | None) -> list[_Stretch]:
     for stretch in stretches:  # A gap in the log is reported before anything is fitted.
         schedule.train(stretch.first)
     return stretches
+
+
+def _for_replay(
+    history: History, label_delay: Any, label_time: Data, schedule: Schedule
+) -> History:
+    """Return a clone that leaves any server alone, and learns no label too early."""
+    delays = [
+        delay for delay in (history.label_delay, label_delay) if delay is not None
+    ]
+    longest = max(
+        delays,
+        key=lambda delay: read_duration("label_delay", delay, schedule.times.clock),
+        default=0 if label_time is None else None,
+    )
+    return clone(history).set_params(store=None, label_delay=longest)
 
 
 def _check_candidates(candidates: dict[Label, Estimator]) -> None:

@@ -144,6 +144,10 @@ AdaCostClassifier(n_estimators=2).fit(many, many[:, 0] > 1, np.abs(many[:, 1]))
 AdaCostClassifier(n_estimators=3, calibration=None).fit(many, many[:, 0] > 1)
 costs = ActionCosts({"a": {1: 9}, "b": 1, "c": {0: 3}})
 DecisionPolicy(cost_matrix=costs, capacity={"b": 0.01, "c": 0.01}, cv=2).fit(X, y > 0)
+from adacost.history import History
+log = frame.assign(at=np.arange(2100) // 3, b=frame["b"].where(frame["a"] != 0))
+history = History("at", ["b"], ["a"], label_delay=5).fit(log[:2000], y[:2000] > 0)
+history.add_labels(history.update(log[2000:]), y[2000:] > 0)
 idle = [k.__name__ for k in _utils.jit._NOTICE.kernels if not k.signatures]
 assert not idle, idle
 print(adacost.__file__)

@@ -1,0 +1,158 @@
+"""Reading a table's rows as events: their times, ids and amounts."""
+
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from adacost._features.columns import (
+    LARGEST_EXACT_INTEGER,
+    NewTypeError,
+    find_distinct,
+    read_numbers,
+)
+from adacost._features.lookup import select_column, select_values
+from adacost._features.tables import as_column
+from adacost._features.times import Times, read_time_column
+from adacost._utils.threads import Threads
+from adacost._utils.typing import Data, Floats, Indices
+
+WHOLE_LOG = "0:"
+_ONE_THREAD = Threads()
+# Larger amounts could overflow a sum, and count as missing.
+_LARGEST_AMOUNT = 1e100
+# Up to this many ids are read faster as a list than by a data frame library.
+_MOST_LISTED_IDS = 200
+
+
+class Events(NamedTuple):
+    """Rows of a log. An id's key is its entity's number, a colon, and its text."""
+
+    times: Times
+    keys: list[str]  # the whole log, then the distinct ids
+    slots: Indices  # [row, entity]: positions among the keys, or -1 for a missing id
+    amounts: Floats  # [row, amount], with NaN for a missing one
+    event_ids: list[str | None] | None
+
+    def with_keys_first(self, keys: list[str]) -> "Events":
+        """Renumber the slots, so that some given keys come first."""
+        places = {key: place for place, key in enumerate(keys)}
+        codes = [places.setdefault(key, len(places)) for key in self.keys]
+        slots = np.array([*codes, -1], np.int32)[self.slots]
+        return self._replace(keys=list(places), slots=slots)
+
+
+def read_events(
+    X: Data,
+    time: Any,
+    entities: list[list[Any]],
+    amounts: list[Any],
+    event_id: Any,
+    threads: Threads = _ONE_THREAD,
+) -> Events:
+    """Read the named columns of X."""
+    times = read_time_column(X, time)
+    keys = [WHOLE_LOG]
+    slots = np.zeros((len(times.values), len(entities) + 1), np.int32)
+    named = list({key: None for entity in entities for key in entity})
+    columns = dict(
+        zip(
+            named,
+            threads.map(lambda key: read_ids(X, key, "entities"), named),
+            strict=True,
+        )
+    )
+    for number, entity in enumerate(entities, 1):
+        ids, places = columns[entity[0]]
+        for key in entity[1:]:
+            ids, places = _pair(ids, places, *columns[key])
+        # The last code stands for the place -1, a missing id.
+        codes = np.arange(len(keys), len(keys) + len(ids) + 1, dtype=np.int32)
+        codes[-1] = -1
+        slots[:, number] = codes[places]
+        keys += [f"{number}:{text}" for text in ids]
+    sizes = np.empty((len(slots), len(amounts)))
+    for place, key in enumerate(amounts):
+        sizes[:, place] = _read_amounts(X, key)
+    event_ids = None
+    if event_id is not None:
+        ids, places = read_ids(X, event_id, "event_id")
+        event_ids = np.array([*ids, None], object)[places].tolist()
+    return Events(times, keys, slots, sizes, event_ids)
+
+
+def read_ids(X: Data, key: Any, parameter: str) -> tuple[list[str], Indices]:
+    """Return a column's distinct ids as text, and each row's place among them or -1."""
+    name, values = select_values(X, key, parameter)
+    rows = None
+    if len(values) > _MOST_LISTED_IDS and nw.dependencies.is_into_series(values):
+        values, rows = _factorize(values)
+    column = as_column(name, values)._replace(is_categorical=True)
+    distinct, places = find_distinct(column)
+    codes: dict[str, int] = {}
+    found = [
+        -1 if v is None else codes.setdefault(_spell(name, v), len(codes))
+        for v in distinct
+    ]
+    places = np.array(found)[places]
+    return list(codes), places if rows is None else places[rows]
+
+
+def _factorize(series: Data) -> tuple[Data, Indices | None]:
+    """Have a series' own library find its distinct values, and each row's place."""
+    if nw.dependencies.is_pandas_series(series):
+        rows = series.factorize(use_na_sentinel=False)[0]
+        examples = np.empty(rows.max() + 1, np.intp)
+        examples[rows] = np.arange(len(rows))
+        return series.iloc[examples], rows
+    ids = nw.from_native(series, series_only=True)
+    if ids.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return series, None
+    ids = ids.cast(nw.String).fill_null("")
+    distinct = ids.unique(maintain_order=True).to_list()
+    rows = ids.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int32)
+    return distinct, rows.to_numpy()
+
+
+def _spell(name: Any, value: Any) -> str:
+    """Give 742, 742.0 and "742" one spelling."""
+    if not (isinstance(value, float) and value.is_integer()):
+        return str(value)
+    if abs(value) >= LARGEST_EXACT_INTEGER:
+        raise ValueError(
+            f"Ids from 2**53 on must be integers or text, as floats round them; column "
+            f"{name!r} has {value!r}. Read it as text, or as nullable integers."
+        )
+    return str(int(value))
+
+
+def _pair(
+    firsts: list[str], first_places: Indices, seconds: list[str], second_places: Indices
+) -> tuple[list[str], Indices]:
+    is_whole = (first_places >= 0) & (second_places >= 0)
+    both = (
+        first_places[is_whole].astype(np.int64) * len(seconds) + second_places[is_whole]
+    )
+    pairs, inverse = np.unique(both, return_inverse=True)
+    places = np.full(len(is_whole), -1)
+    places[is_whole] = inverse
+    parts = (divmod(pair, len(seconds)) for pair in pairs.tolist())
+    # The length keeps ("a", "bc") and ("ab", "c") apart.
+    return [f"{len(firsts[a])}:{firsts[a]}:{seconds[b]}" for a, b in parts], places
+
+
+def _read_amounts(X: Data, key: Any) -> Floats:
+    column = select_column(X, key, "amounts")
+    try:
+        amounts = read_numbers(column).astype(np.float64, copy=False)
+    except NewTypeError as error:
+        raise ValueError(
+            f"amounts must name columns of numbers; {column.name!r} has "
+            f"{error.value!r:.60}. Convert it, with None or NaN for a missing amount."
+        ) from None
+    return np.where(np.abs(amounts) <= _LARGEST_AMOUNT, amounts, np.nan)
+
+
+def entity_numbers(keys: list[str]) -> Indices:
+    """Return the entity that each key belongs to."""
+    return np.array([int(key.partition(":")[0]) for key in keys], np.intp)

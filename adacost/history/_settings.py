@@ -1,0 +1,241 @@
+"""A history's parameters, settled against its log, and the names of its features."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from adacost._features.periods import read_duration, show_duration
+from adacost._features.times import Clock
+from adacost._features.zones import SECONDS_PER_DAY, read_zone
+from adacost._utils.pickling import saved_as
+from adacost._utils.typing import Array, Floats, Label
+from adacost._utils.validation import find_label
+from adacost.history._kernels import N_BALANCES, N_FIXED
+
+# After this many of its longest half-lives without an event or a label, an id is new.
+_HALF_LIVES_TO_EXPIRE = 16
+# "auto" multiplies the mean gap between an id's events, rounded to one of these hours.
+_MULTIPLES = np.array([2.0, 16.0, 128.0])
+_ROUND_HOURS = np.array([1, 3, 6, 12, 24, 48, 96, 192, 384, 768])
+_HOUR = 3600
+
+
+@saved_as("history settings")
+@dataclass(frozen=True)
+class Settings:
+    """All that a history's stored state depends on, as builtins."""
+
+    time: Any
+    entities: list[list[Any]]
+    amounts: list[Any]
+    event_id: Any
+    is_date: bool
+    zone: str | None
+    half_lives: list[list[float]]  # by entity, ascending
+    label_delay: float | None
+    retry_window: float
+    has_labels: bool
+    pos_label: Label
+    classes: list[Label]  # empty unless two or more were seen
+
+    @cached_property
+    def clock(self) -> Clock:
+        """The kind of times that the log has."""
+        return Clock(self.is_date, None if self.zone is None else read_zone(self.zone))
+
+    @cached_property
+    def all_half_lives(self) -> Floats:
+        """The half-lives by entity, after those of the whole log: the shortest."""
+        return np.array([min(self.half_lives), *self.half_lives])
+
+    @cached_property
+    def horizons(self) -> Floats:
+        """How long the log, and an id of each entity, is remembered in silence."""
+        longest = self.all_half_lives[:, -1]
+        return _HALF_LIVES_TO_EXPIRE * np.r_[longest.max(), longest[1:]]
+
+    @cached_property
+    def empty_state(self) -> Floats:
+        """The state of a new id."""
+        n_sums = len(self.half_lives[0]) * (self.item_width - 1)
+        return np.r_[np.full(N_FIXED, -np.inf), np.zeros(n_sums)]
+
+    @property
+    def item_width(self) -> int:
+        """The length of an item."""
+        return N_FIXED + 2 * len(self.amounts)
+
+    @property
+    def time_unit(self) -> float:
+        """The unit of the times since something happened."""
+        return float(_HOUR if self.is_date else 1)
+
+    @cached_property
+    def as_json(self) -> str:
+        """The form in which a server keeps these settings."""
+        return json.dumps(asdict(self), sort_keys=True)
+
+    def feature_names(self, columns: Any) -> list[str]:
+        """Name the features, in the kernel's order; positions index ``columns``."""
+
+        def name(key: Any) -> str:
+            return key if isinstance(key, str) else columns[key]
+
+        spans = [
+            [show_duration(h, self.clock) for h in own] for own in self.all_half_lives
+        ]
+        since = "hours_since" if self.is_date else "time_since"
+        names = [f"overall_positive_rate_{h}" for h in spans[0] if self.has_labels]
+        for entity, lives in zip(self.entities, spans[1:], strict=True):
+            own = [*(f"count_{h}" for h in lives), f"{since}_event"]
+            for amount in map(name, self.amounts):
+                own.append(f"mean_{amount}_{lives[-1]}")
+                own += [f"{amount}_over_mean_{h}" for h in lives]
+                own += [f"mean_{amount}_{h}_over_{lives[-1]}" for h in lives[:-1]]
+            if self.has_labels:
+                own += [f"positive_rate_{h}" for h in lives]
+                own += [f"events_less_labels_{h}" for h in lives[:N_BALANCES]]
+                own += [f"{since}_positive", f"{since}_negative", "last_label_positive"]
+            names += [f"{'_'.join(map(name, entity))}_{feature}" for feature in own]
+        return names
+
+    @cached_property
+    def feature_ends(self) -> list[int]:
+        """Where the features of the whole log, then of each entity, begin and end."""
+        total = len(self.feature_names(defaultdict(str)))
+        n_overall = len(self.half_lives[0]) * self.has_labels
+        return [
+            0,
+            *range(n_overall, total + 1, (total - n_overall) // len(self.entities)),
+        ]
+
+    def is_positive(self, labels: Array) -> Array:
+        """Tell which labels are positive, and refuse those of no known class."""
+        known = self.classes or ([0, 1, -1] if self.pos_label == 1 else [])
+        for label in count_labels(labels) if known else []:
+            if label not in known:
+                raise ValueError(
+                    f"y has the label {label!r}, and this history knows "
+                    f"{known!r:.200}. Use the labels of its log, in spelling and in "
+                    f"type; if the log had fewer than two classes, set pos_label."
+                )
+        return np.asarray(labels == self.pos_label)
+
+
+def count_labels(labels: Array) -> dict[Label, int]:
+    """Count the rows of each label."""
+    if labels.dtype.kind == "O":
+        return Counter(labels.tolist())
+    distinct, counts = np.unique(labels, return_counts=True)
+    return dict(zip(distinct.tolist(), counts.tolist(), strict=True))
+
+
+def read_columns_named(history: Any) -> dict[str, Any]:
+    """Check the parameters that name columns, and return them as builtins."""
+    entities = [_keys("An entity", each) for each in _as_list(history.entities)]
+    if not entities or not all(entities):
+        raise ValueError(
+            f"entities must list the id columns, alone or as tuples, as in ['card', "
+            f"('card', 'terminal')]; got {history.entities!r:.80}."
+        )
+    return {
+        "time": _keys("time", [history.time])[0],
+        "entities": entities,
+        "amounts": _keys("amounts", [] if history.amounts is None else history.amounts),
+        "event_id": None
+        if history.event_id is None
+        else _keys("event_id", [history.event_id])[0],
+    }
+
+
+def _as_list(given: Any) -> list[Any]:
+    is_listed = isinstance(given, Iterable) and not isinstance(given, str)
+    return list(given) if is_listed else [given]
+
+
+def _keys(subject: str, given: Any) -> list[Any]:
+    keys = _as_list(given)
+    if not all(isinstance(key, str | Integral) for key in keys):
+        raise ValueError(
+            f"{subject} must name columns of X, or give their positions; got "
+            f"{given!r:.60}."
+        )
+    return [str(key) if isinstance(key, str) else int(key) for key in keys]
+
+
+def settle(
+    history: Any,
+    clock: Clock,
+    mean_gaps: Sequence[float] | None,
+    counts: dict[Label, int] | None,
+) -> Settings:
+    """Return a history's settings, given its log's gaps and its counts of labels.
+
+    The gaps are by entity, with NaN where no id recurs. Without labels, counts is None.
+    """
+    columns = read_columns_named(history)
+    if not (isinstance(history.half_lives, str) and history.half_lives == "auto"):
+        given = {
+            read_duration("half_lives", h, clock) for h in _as_list(history.half_lives)
+        }
+        if not given or not min(given):
+            raise ValueError(
+                f"half_lives must be 'auto', or list lengths of time above 0; got "
+                f"{history.half_lives!r:.80}."
+            )
+        half_lives = [sorted(given)] * len(columns["entities"])
+    elif mean_gaps is None:
+        raise NotFittedError(
+            "half_lives='auto' are found from a log, so fit this History first, or "
+            "give the half-lives."
+        )
+    else:
+        half_lives = [(_MULTIPLES * _rounded(gap, clock)).tolist() for gap in mean_gaps]
+    delay, window = history.label_delay, history.retry_window
+    usual_window = SECONDS_PER_DAY if clock.is_date else min(half_lives)[0]
+    labels = sorted(counts or {})
+    return Settings(
+        **columns,
+        is_date=clock.is_date,
+        zone=clock.zone.name if clock.zone else None,
+        half_lives=half_lives,
+        label_delay=None
+        if delay is None
+        else read_duration("label_delay", delay, clock),
+        retry_window=float(usual_window)
+        if window is None
+        else read_duration("retry_window", window, clock),
+        has_labels=counts is not None or delay is not None,
+        pos_label=_positive(history.pos_label, counts or {}),
+        classes=labels if len(labels) > 1 else [],
+    )
+
+
+def _rounded(gap: float, clock: Clock) -> float:
+    if not clock.is_date:
+        return float(2 ** np.round(np.log2(gap))) if gap > 0 else 1.0
+    hours = np.clip(gap / _HOUR if gap == gap else np.inf, *_ROUND_HOURS[[0, -1]])
+    return float(_HOUR * _ROUND_HOURS[np.abs(np.log(_ROUND_HOURS / hours)).argmin()])
+
+
+def _positive(pos_label: Label, counts: dict[Label, int]) -> Label:
+    """Take the stated class, the greatest number, or the rarest text."""
+    labels = sorted(counts)
+    if pos_label is not None:
+        if len(labels) > 1:
+            return labels[find_label(pos_label, np.array(labels, object), "pos_label")]
+        return pos_label.item() if isinstance(pos_label, np.generic) else pos_label
+    if len(labels) > 1:
+        return (
+            min(labels, key=counts.__getitem__)
+            if isinstance(labels[0], str)
+            else labels[-1]
+        )
+    return 1
