@@ -2,10 +2,13 @@
 
 from adacost._decision.actions import ActionCosts
 from adacost._decision.costs import BinaryCosts
+from adacost._decision.formulas import Formula, column
+from adacost._decision.limits import Limit
 from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.minimum_cost import MinimumCostClassifier
 from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
+from adacost._pacing.pacer import Pacer
 from adacost._utils.pickling import publish
 
 __version__ = "0.2.0"
@@ -15,7 +18,11 @@ __all__ = [
     "AdaCostClassifier",
     "BinaryCosts",
     "DecisionPolicy",
+    "Formula",
+    "Limit",
     "MinimumCostClassifier",
+    "Pacer",
     "ThresholdTunedClassifier",
+    "column",
 ]
 publish(globals())

@@ -7,8 +7,16 @@ import adacost
 
 PACKAGE = Path(adacost.__file__).parent
 PRIVATE = ["_utils", "_tree", "_features", "_decision", "_model", "_boosting", "_fit"]
-PUBLIC = ["datasets", "explain", "export", "dask", "model_selection", "plot"]
-LAYERS = ["exceptions", *PRIVATE, "history", "metrics", "_estimators", *PUBLIC]
+PUBLIC = ["datasets", "explain", "export", "dask", "model_selection", "plot", "report"]
+LAYERS = [
+    "exceptions",
+    *PRIVATE,
+    "history",
+    "_pacing",
+    "metrics",
+    "_estimators",
+    *PUBLIC,
+]
 
 
 def layers_imported_by(path):

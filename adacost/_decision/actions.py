@@ -35,18 +35,19 @@ class ActionCosts(SavedAsBuiltins):
     costs : dict
         Maps each of two actions or more to its cost whatever the label, or to a dict
         of costs by true label, in which a label left out costs 0. A cost is a number,
-        the name of a column of X, or a function of X that returns one number per row.
-        A negative cost is a gain. Of equally cheap actions the first is taken.
+        the name of a column of X, a formula made with :func:`column`, or a function of
+        X that returns one number per row. A negative cost is a gain. Of equally cheap
+        actions the first is taken.
 
     Examples
     --------
     >>> import pandas as pd
-    >>> from adacost import ActionCosts
+    >>> from adacost import ActionCosts, column
     >>> from adacost.metrics import cost_loss
     >>> costs = ActionCosts({
     ...     "approve": {"fraud": "amount"},
     ...     "review": 4,
-    ...     "decline": {"ok": lambda X: 0.1 * X["amount"]},
+    ...     "decline": {"ok": 0.1 * column("amount")},
     ... })
     >>> X = pd.DataFrame({"amount": [20.0, 500.0, 60.0]})
     >>> cost_loss(["fraud", "ok", "ok"], ["approve", "review", "decline"], costs, X=X)

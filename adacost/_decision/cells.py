@@ -1,4 +1,4 @@
-"""Reading the cells of a cost matrix: numbers, columns of X and functions of X."""
+"""Reading the cells of a cost matrix: numbers, columns, formulas and functions."""
 
 import math
 from collections.abc import Callable
@@ -7,15 +7,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from adacost._decision.formulas import Formula, evaluate
 from adacost._decision.functions import WRAP_THE_PIPELINE, call_on
 from adacost._features.columns import find_distinct
-from adacost._features.lookup import find_column
+from adacost._features.lookup import find_column, select_column
 from adacost._features.tables import as_column
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Floats
 from adacost._utils.validation import count_rows, describe_labels
 
-Cell: TypeAlias = float | str | Callable[[Any], Any]
+Cell: TypeAlias = float | str | Formula | Callable[[Any], Any]
 
 _PASS_THE_COLUMN = (
     f"Pass a data frame with that column, or state a cost as a function of X. "
@@ -25,16 +26,17 @@ _PASS_THE_COLUMN = (
 
 def reads_x(cell: Any) -> bool:
     """Tell whether a cell differs from row to row."""
-    return isinstance(cell, str) or callable(cell)
+    return isinstance(cell, str | Formula) or callable(cell)
 
 
 def check_cell(name: str, cell: Any) -> None:
-    """Refuse a cell that is no finite number, column name or function."""
+    """Refuse a cell that is no finite number, column name, formula or function."""
     if not (reads_x(cell) or (isinstance(cell, Real) and math.isfinite(cell))):
         raise ValueError(
-            f"{name} must be a finite number, a column name or a function of X; got "
-            f"{cell!r:.60}. An array of costs would not follow its rows through folds: "
-            f"put it in a column of X, or pass a classifier sample_cost."
+            f"{name} must be a finite number, a column name or a function of X, such "
+            f"as 2 * column(name); got {cell!r:.60}. An array of costs would not "
+            f"follow its rows through folds: put it in a column of X, or pass a "
+            f"classifier sample_cost."
         )
 
 
@@ -42,14 +44,25 @@ def read_cell(name: str, cell: Cell, X: Data) -> Any:
     """Return a cell's number, or its number for each row."""
     if not reads_x(cell):
         return cell
-    values = read_column(X, cell) if isinstance(cell, str) else call_on(cell, X)
-    return as_numbers(values, (count_rows(X),), _describe_cell(name, cell))
+    shape = (count_rows(X),)
+    if isinstance(cell, Formula):
+        values = evaluate(
+            cell,
+            lambda key: as_numbers(
+                read_column(X, key), shape, f"The cost column {key!r}"
+            ),
+        )
+    else:
+        values = read_column(X, cell) if isinstance(cell, str) else call_on(cell, X)
+    return as_numbers(values, shape, _describe_cell(name, cell))
 
 
 def _describe_cell(name: str, cell: Cell) -> str:
     if isinstance(cell, str):
         return f"The cost column {cell!r}"
-    return f"The result of {name} function"
+    return (
+        f"The result of {name} {'formula' if isinstance(cell, Formula) else 'function'}"
+    )
 
 
 def warn_of_negative_amounts(name: str, cell: Cell, amounts: Floats) -> None:
@@ -60,9 +73,14 @@ def warn_of_negative_amounts(name: str, cell: Cell, amounts: Floats) -> None:
     )
 
 
-def read_column(X: Data, name: str) -> Array:
+def read_column(X: Data, name: str | int) -> Array:
     """Return a column of costs, with NaN where one is missing."""
-    column = as_column(name, find_column(X, name, "The costs name", _PASS_THE_COLUMN))
+    if isinstance(name, str):
+        column = as_column(
+            name, find_column(X, name, "The costs name", _PASS_THE_COLUMN)
+        )
+    else:
+        column = select_column(X, name, "The argument of column")
     if column.values.dtype != object:
         return column.values
     values, places = find_distinct(column)

@@ -42,9 +42,10 @@ _PLACES = [(0, 0), (0, 1), (1, 0), (1, 1)]
 class BinaryCosts:
     """The cost of each of the four outcomes of a yes-or-no decision.
 
-    Each cell is a number, the name of a column of X, or a function of X that returns
-    one number per row. A negative cost is a gain. Where the cells are amounts of money,
-    state both ``fp`` and ``fn``: one that is left at its default of 1 draws a warning.
+    Each cell is a number, the name of a column of X, a formula made with
+    :func:`column`, or a function of X that returns one number per row. A negative cost
+    is a gain. Where the cells are amounts of money, state both ``fp`` and ``fn``: one
+    that is left at its default of 1 draws a warning.
 
     Columns are read from the X that the estimator itself receives, so after a scaler
     they would be scaled. To read them from the raw table, wrap the whole pipeline in
@@ -52,13 +53,13 @@ class BinaryCosts:
 
     Parameters
     ----------
-    fp : float, str or callable, default=1
+    fp : float, str, Formula or callable, default=1
         Cost of a false alarm.
-    fn : float, str or callable, default=1
+    fn : float, str, Formula or callable, default=1
         Cost of a missed positive.
-    tp : float, str or callable, default=0
+    tp : float, str, Formula or callable, default=0
         Cost of a caught positive, such as the fee for looking into it.
-    tn : float, str or callable, default=0
+    tn : float, str, Formula or callable, default=0
         Cost of rightly leaving a negative alone.
     pos_label : int, float, bool or str, default=None
         The positive class. None means the greater label; text labels require it.
@@ -116,13 +117,31 @@ def with_pos_label(costs: CostSpec, label: Label) -> CostSpec:
     return replace(costs, pos_label=label) if is_open else costs
 
 
+def row_cells(cost_matrix: CostSpec) -> list[Any]:
+    """List the cells that differ from row to row; a whole function counts as one."""
+    if isinstance(cost_matrix, BinaryCosts):
+        return list(filter(reads_x, _cells(cost_matrix).values()))
+    if isinstance(cost_matrix, ActionCosts):
+        return list(filter(reads_x, cells_of(cost_matrix)))
+    return [cost_matrix] if callable(cost_matrix) else []
+
+
 def depends_on_x(cost_matrix: CostSpec) -> bool:
     """Tell whether the costs are read from X, and so differ from row to row."""
-    if isinstance(cost_matrix, BinaryCosts):
-        return any(map(reads_x, _cells(cost_matrix).values()))
-    if isinstance(cost_matrix, ActionCosts):
-        return any(map(reads_x, cells_of(cost_matrix)))
-    return callable(cost_matrix)
+    return bool(row_cells(cost_matrix))
+
+
+def with_cells(costs: BinaryCosts | ActionCosts, swaps: dict[Any, Any]) -> CostSpec:
+    """Return the same costs, with some cells replaced."""
+
+    def swap(cell: Any) -> Any:
+        if isinstance(cell, dict):
+            return {key: swap(inner) for key, inner in cell.items()}
+        return swaps.get(cell, cell)
+
+    if isinstance(costs, BinaryCosts):
+        return replace(costs, **swap(_cells(costs)))
+    return ActionCosts(swap(costs.costs))
 
 
 def is_labelled_frame(matrix: Any) -> bool:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from adacost._decision.costs import depends_on_x, resolve_costs
+from adacost._decision.limits import read_uses
+from adacost._decision.pricing import PricedLimit
 from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Array, CostSpec, Data, Floats
 
@@ -26,6 +28,7 @@ class LeastCostRule(NamedTuple):
     ties_to_likelier: bool = False
     prior_factors: Floats | None = None  # by class; they multiply the probabilities
     surcharges: Floats | None = None  # by action; they enforce the capacity
+    limits: dict[str, PricedLimit] | None = None
 
     def probabilities(self, proba: Floats) -> Floats:
         """Correct a model's probabilities to the true class shares, by Bayes' rule."""
@@ -73,11 +76,18 @@ class LeastCostRule(NamedTuple):
         costs = self.costs(X, len(proba), sample_cost)
         return expected_costs(self.probabilities(proba), above_cheapest(costs))
 
+    def surcharged(self, regrets: Floats) -> Floats:
+        """Add what enforces the capacity."""
+        if self.surcharges is None:
+            return regrets
+        return above_cheapest(regrets) + self.surcharges
+
     def decide(self, proba: Floats, X: Data, sample_cost: Data = None) -> Array:
-        """Return each row's cheapest action, surcharges included."""
-        regrets = self.expected_regrets(proba, X, sample_cost)
-        if self.surcharges is not None:
-            regrets = above_cheapest(regrets) + self.surcharges
+        """Return each row's cheapest action, surcharges and prices included."""
+        regrets = self.surcharged(self.expected_regrets(proba, X, sample_cost))
+        for name, priced in (self.limits or {}).items():
+            uses = read_uses(name, priced.limit, self.actions, X, len(proba))
+            regrets = regrets + priced.charge * uses
         if not self.ties_to_likelier:
             return self.actions[regrets.argmin(axis=1)]
         if len(self.actions) == 2:  # An argmax along rows this short is slow.

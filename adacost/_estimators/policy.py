@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit
 
+from adacost._decision.allocation import allocate_within, cheapest_free, count_usages
 from adacost._decision.capacity import (
     allocate,
     find_surcharges,
@@ -20,6 +21,8 @@ from adacost._decision.costs import (
     stated_actions,
 )
 from adacost._decision.least_cost import LeastCostRule
+from adacost._decision.limits import Limit, check_limits, read_times_for, read_usages
+from adacost._decision.pricing import price_limits
 from adacost._decision.priors import prior_factors
 from adacost._decision.sweep_inputs import pos_label_of
 from adacost._estimators.adacost import AdaCostClassifier
@@ -32,7 +35,9 @@ from adacost._estimators.wrapping import (
     make_fitter,
     warn_if_costs_ignored,
 )
+from adacost._features.times import read_time_column
 from adacost._fit.calibration_check import warn_if_miscalibrated
+from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.training_data import TrainingData
 from adacost._model.record import DecisionRecord
 from adacost._utils.classifiers import find_response_method
@@ -46,8 +51,9 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
     """Take the action of least expected cost on each row, within limits on each.
 
     The actions need not be the classes: a payment is fraud or not, and is approved,
-    reviewed or declined. A limit becomes a surcharge on its action, so a row gets the
-    same answer alone and in a batch. See :ref:`decisions`.
+    reviewed or declined. A limit becomes a price on its actions, so a row gets the same
+    answer alone and in a batch, and the limit is met on average. :meth:`allocate` and
+    :class:`Pacer` never exceed one. See :ref:`decisions` and :ref:`limits`.
 
     Parameters
     ----------
@@ -71,14 +77,17 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
     cv : int, splitter or list of (train, test) pairs, default=5
         The splits whose held-out probabilities set the surcharges and are checked for
         calibration. An integer is stratified, not shuffled, and keeps ``groups``
-        together. A splitter also goes to the default estimator. Without ``capacity``,
-        this package's calibrated classifiers are fitted only once.
+        together. A splitter also goes to the default estimator. Without ``capacity`` or
+        ``limits``, this package's calibrated classifiers are fitted only once.
     n_jobs : int, default=None
         How many fits run at once, through joblib.
     time : str or int, default=None
         The column that says when each row happened, by name or position: see
         :ref:`time`. An integer ``cv`` then gives blocks of time. None takes the
         estimator's own, and an estimator of this package that has none gets this one.
+    limits : dict of Limit, default=None
+        Budgets or slots by name, each with a ``per``. The rows given to ``fit`` must be
+        all those of their periods, or have weights that make up for the others.
 
     Attributes
     ----------
@@ -89,6 +98,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
     shadow_prices_ : dict
         The surcharge on each action in ``capacity``: what one more slot would save. It
         is 0 where the limit does not bind.
+    limit_prices_ : dict
+        What one more unit of each of the ``limits`` is worth, or 0.
     estimator_ : classifier
         The estimator, fitted on all rows.
     response_method_ : str
@@ -132,6 +143,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         cv: Any = 5,
         n_jobs: int | None = None,
         time: str | int | None = None,
+        limits: dict[str, Limit] | None = None,
     ) -> None:
         self.estimator = estimator
         self.cost_matrix = cost_matrix
@@ -140,6 +152,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         self.cv = cv
         self.n_jobs = n_jobs
         self.time = time
+        self.limits = limits
 
     def fit(
         self,
@@ -177,10 +190,11 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             rule = self._read_rule(fitter.estimator, fitter.data)
             capacity = {} if self.capacity is None else self.capacity
             shares = read_shares(capacity, rule.actions)
-            surcharges = np.zeros(len(shares))
-            if capacity or not _calibrates_itself(fitter.estimator):
+            times = None if fitter.time is None else read_time_column(X, fitter.time)
+            limits, surcharges = self._read_limits(rule, fitter), np.zeros(len(shares))
+            if capacity or limits or not _calibrates_itself(fitter.estimator):
                 model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
-                surcharges = _price(rule, shares, model, fitter.data, held_out)
+                rule, surcharges = _price(rule, shares, limits, model, fitter, held_out)
             else:
                 # Rows of weight 0 stay in, as the estimator's cv may list row numbers.
                 labels = rule.classes[fitter.data.y]
@@ -191,7 +205,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             # At a finite price, a large enough new row would take a closed action.
             charged = np.where(shares == 0, np.inf, surcharges)
             self._rule_ = rule._replace(surcharges=charged) if capacity else rule
-            self.actions_ = rule.actions
+            self.actions_, self._clock_ = rule.actions, times and times.clock
+            self.limit_prices_ = {n: p.price for n, p in (rule.limits or {}).items()}
             prices = dict(zip(rule.actions.tolist(), surcharges.tolist(), strict=True))
             self.shadow_prices_ = {action: prices[action] for action in capacity}
         return self
@@ -205,7 +220,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         # Splits by position do not apply to the part of the rows that a fold fits on.
         is_splitter = hasattr(self.cv, "split")
         is_positional = isinstance(self.cv, list | tuple | PredefinedSplit)
-        if not self.capacity if is_positional else is_splitter:
+        if not (self.capacity or self.limits) if is_positional else is_splitter:
             booster.set_params(cv=self.cv)
         if is_routing():
             booster.set_fit_request(sample_weight=True)
@@ -234,6 +249,30 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             actions = classes
         return LeastCostRule(classes, actions, spec, means, prior_factors=factors)
 
+    def _read_limits(
+        self, rule: LeastCostRule, fitter: CrossFitter
+    ) -> dict[str, Limit]:
+        """Refuse what is wrong with the limits before anything is fitted."""
+        if not (limits := check_limits(self.limits)):
+            return limits
+        if timeless := [name for name, limit in limits.items() if limit.per is None]:
+            raise ValueError(
+                f"A policy's own limits need per, such as per='1D'; {timeless[0]!r} "
+                f"has none. For one batch, pass it to allocate(X, limits=...)."
+            )
+        if self.class_prior is not None:
+            raise ValueError(
+                "limits count rows, and class_prior does not say how many were left "
+                "out. Weight the rows by sample_weight instead."
+            )
+        X, n_rows = fitter.data.X, len(fitter.data.y)
+        usages = read_usages(
+            limits, rule.actions, X, n_rows, read_times_for(limits, X, fitter.time)
+        )
+        uses = [usage.uses for usage in usages.values()]
+        cheapest_free(uses[0], uses, list(limits))
+        return limits
+
     def _rule(self) -> LeastCostRule:
         self._check_is_fitted()
         return self._rule_
@@ -247,7 +286,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         )
 
     def predict(self, X: Data) -> Array:
-        """Take the action of least expected cost plus surcharge, row by row.
+        """Take the action of least expected cost plus the limits' prices, row by row.
 
         Returns
         -------
@@ -276,18 +315,28 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         """
         return self._rule().expected_costs(self._scores(X), X)
 
-    def allocate(self, X: Data, counts: dict[Label, int]) -> Array:
-        """Assign actions to a batch, at the least expected cost within exact counts.
+    def allocate(
+        self,
+        X: Data,
+        counts: dict[Label, int] | None = None,
+        *,
+        limits: dict[str, Limit] | None = None,
+    ) -> Array:
+        """Assign actions to a batch, at the least expected cost within exact limits.
 
-        Unlike with :meth:`predict`, a row's action depends on the other rows.
+        Unlike with :meth:`predict`, a row's action depends on the other rows. Counts
+        alone are solved exactly. With limits, the expected gain is within one row's, or
+        under ``once_per`` one id's, of the best, for each limit and period.
 
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The batch.
-        counts : dict
+            The batch. It gets the whole amount of each period that it touches.
+        counts : dict, default=None
             The most rows that each limited action may take. They replace ``capacity``:
             an action that is left out has no limit.
+        limits : dict of Limit, default=None
+            Budgets or slots by name. None takes the policy's own.
 
         Returns
         -------
@@ -295,9 +344,21 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             The actions.
         """
         rule = self._rule()
+        if limits is None and counts is None and not rule.limits:
+            raise TypeError(
+                "allocate needs counts or limits, as in counts={'review': 200}; got "
+                "neither, and the policy has no limits of its own."
+            )
+        own = {name: priced.limit for name, priced in (rule.limits or {}).items()}
+        limits = own if limits is None else check_limits(limits)
         costs = rule.expected_regrets(self._scores(X), X)
-        limits = read_counts(counts, rule.actions, len(costs))
-        return rule.actions[allocate(costs, limits)]
+        most = read_counts({} if counts is None else counts, rule.actions, len(costs))
+        if not limits:
+            return rule.actions[allocate(costs, most)]
+        times = read_times_for(limits, X, self._time_, self._clock_)
+        usages = read_usages(limits, rule.actions, X, len(costs), times)
+        usages |= count_usages(most, rule.actions, len(costs))
+        return rule.actions[allocate_within(costs, usages)]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return minus the mean cost of the actions that :meth:`predict` takes.
@@ -332,17 +393,26 @@ def _calibrates_itself(estimator: Estimator) -> bool:
 def _price(
     rule: LeastCostRule,
     shares: Floats,
+    limits: dict[str, Limit],
     model: Estimator,
-    data: TrainingData,
+    fitter: CrossFitter,
     held_out: HeldOut,
-) -> Floats:
-    """Check the held-out probabilities, and return each action's surcharge."""
-    rows, proba = held_out
+) -> tuple[LeastCostRule, Floats]:
+    """Check the held-out probabilities; return the priced rule, and the surcharges."""
+    data, (rows, proba) = fitter.data, held_out
     y, weights = data.y[rows], held_out_weights(as_row_counts(data.weights), rows)
     warn_if_miscalibrated(type(model).__name__, proba, y, weights, data.classes)
-    if np.isinf(shares).all():
-        return np.zeros(len(shares))
+    if np.isinf(shares).all() and not limits:
+        return rule, np.zeros(len(shares))
     if rule.prior_factors is not None:
         weights = weights * rule.prior_factors[y]
-    costs = rule.expected_regrets(proba, take_rows(data.X, rows))
-    return find_surcharges(costs, weights, shares)
+    X = take_rows(data.X, rows)
+    costs = rule.expected_regrets(proba, X)
+    if not limits:
+        return rule, find_surcharges(costs, weights, shares)
+    times = read_times_for(limits, X, fitter.time)
+    usages = read_usages(limits, rule.actions, X, len(rows), times)
+    # A limit counts rows, so it takes the weights as they were given.
+    weights = held_out_weights(data.weights, rows)
+    priced, surcharges = price_limits(costs, weights, usages, shares, rule.actions)
+    return rule._replace(limits=priced), surcharges

@@ -42,6 +42,8 @@ def select_values(X: Data, key: Any, parameter: str) -> tuple[Any, Data]:
     if isinstance(key, str):
         remedy = "Pass a table with that column."
         return key, find_column(X, key, f"{parameter} names", remedy)
+    if X is None:
+        raise ValueError(f"{parameter} is the position {key!r} in X, but X is None.")
     is_frame = nw.dependencies.is_into_dataframe(X)
     if not (is_frame or is_records(X) or sparse.issparse(X) or hasattr(X, "shape")):
         X = np.array(X, dtype=object)

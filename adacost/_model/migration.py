@@ -23,6 +23,7 @@ ADDED_PARAMETERS: dict[str, State] = {
         "refit": False,
     },
     "BaseCostEstimator": {"time": None},
+    "DecisionPolicy": {"limits": None},
 }
 
 
@@ -89,6 +90,8 @@ def _booster_from_format_1(state: State) -> State:
 
 
 def _from_format_2(state: State) -> State:
+    if "shadow_prices_" in state:
+        state |= {"limit_prices_": {}, "_clock_": None}
     return state | {"_time_": None}
 
 

@@ -11,6 +11,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.least_cost import LeastCostRule
+from adacost._decision.limits import Usage, read_times_for, read_usages
+from adacost._decision.pricing import PricedLimit
 from adacost._decision.sweep import ScoredRows
 from adacost._decision.sweep_inputs import pos_label_of
 from adacost._model.booster import Booster
@@ -53,6 +55,29 @@ class DecisionRecord(NamedTuple):
     def is_foreign(self) -> bool:
         """Tell whether the model is from another library."""
         return self.mean_costs is None
+
+    @property
+    def limits(self) -> dict[str, PricedLimit]:
+        """A policy's own limits, by name."""
+        return (self.rule.limits if self.rule else None) or {}
+
+    @property
+    def feasible_shares(self) -> dict[Label, float]:
+        """About the largest share of the rows that all limits leave each action."""
+        shares = dict(self.largest_shares)
+        for priced in self.limits.values():
+            for action, share in zip(
+                self.actions.tolist(), priced.largest_shares.tolist(), strict=True
+            ):
+                shares[action] = min(shares.get(action, 1), share)
+        return shares
+
+    def usages(self, received: Data, n_rows: int) -> dict[str, Usage]:
+        """Return what these rows would take from a policy's own limits."""
+        limits = {name: priced.limit for name, priced in self.limits.items()}
+        clock = next((priced.calendar.clock for priced in self.limits.values()), None)
+        times = read_times_for(limits, received, self.time, clock)
+        return read_usages(limits, self.actions, received, n_rows, times)
 
     def received(self, X: Data) -> Data:
         """Return X as it arrives at the model."""

@@ -165,7 +165,7 @@ def cost_report(
         )
         ledgers = [ledger.repriced(matrix) for ledger in ledgers]
     own, given = ledgers[0], baseline if by_row is None else ledgers[1]
-    return own.report(own.baseline(given, record.largest_shares), record.pos_label)
+    return own.report(own.baseline(given, record.feasible_shares), record.pos_label)
 
 
 def _price(partition: Partition, model: Estimator, spec: CostSpec) -> list[Ledger]:

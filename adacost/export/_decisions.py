@@ -1,19 +1,30 @@
 """From probabilities to a model's outputs: the decision, and what it rests on."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import helper
 
-from adacost._decision.actions import ActionCosts, cells_of
-from adacost._decision.costs import BinaryCosts
+from adacost._decision.cells import reads_x
+from adacost._decision.costs import row_cells, with_cells
+from adacost._decision.formulas import Formula, column, columns_of, fold
 from adacost._decision.least_cost import LeastCostRule
+from adacost._decision.limits import Limit
 from adacost._estimators.policy import DecisionPolicy
 from adacost._model.record import read_record
 from adacost._utils.typing import Array, Estimator
 from adacost.export._graph import DOUBLE, INT64, Graph, Tensor
 from adacost.export._scores import class_scores, expected_costs, logits, past_threshold
 from adacost.export._table import Table
+
+_OPERATORS = {
+    "+": "Add",
+    "-": "Sub",
+    "*": "Mul",
+    "/": "Div",
+    "max": "Max",
+    "min": "Min",
+}
 
 
 class Output(NamedTuple):
@@ -48,27 +59,38 @@ def labels_of(model: Estimator) -> Array:
     return labels.astype(types[labels.dtype.kind])
 
 
-def cost_columns(model: Estimator) -> list[str]:
-    """Name the columns that the decision reads costs from; refuse other row costs."""
+def cost_columns(model: Estimator) -> list[Any]:
+    """List the columns that costs and uses are read from; refuse other row costs."""
     if (rule := read_record(model).rule) is None:  # Its costs played their part in fit.
         return []
-    spec = rule.cost_spec
-    if isinstance(spec, BinaryCosts):
-        cells = [spec.tn, spec.fp, spec.fn, spec.tp]
-    elif isinstance(spec, ActionCosts):
-        cells = list(cells_of(spec))
-    else:
-        cells = [spec] if callable(spec) else []
+    cells = row_cells(rule.cost_spec)
+    cells += [
+        c for each in (rule.limits or {}).values() for c in each.limit.uses.values()
+    ]
     functions = [cell for cell in cells if callable(cell)]
     if functions or rule.needs_sample_cost:
         got = f"the function {functions[0]!r:.80}" if functions else "sample_cost"
         raise ValueError(
-            f"An exported cost must be a number or a column of X; this "
-            f"{type(model).__name__} decides by {got}. Make it a column, and name that "
-            f"in BinaryCosts or ActionCosts. AdaCostClassifier(exclude_features=[...]) "
-            f"keeps the model from learning from it."
+            f"An exported cost must be a number or a column of X, or a formula such as "
+            f"2 * column(name); this {type(model).__name__} decides by {got}. Make it "
+            f"a column, and name that in BinaryCosts or ActionCosts. "
+            f"AdaCostClassifier(exclude_features=[...]) keeps the model from learning "
+            f"from it."
         )
-    return list(dict.fromkeys(cell for cell in cells if isinstance(cell, str)))
+    keys = [
+        key for cell in filter(reads_x, cells) for key in columns_of(_as_formula(cell))
+    ]
+    return list(dict.fromkeys(_named(model, key) for key in keys))
+
+
+def _as_formula(cell: Any) -> Formula:
+    return cell if isinstance(cell, Formula) else column(cell)
+
+
+def _named(model: Estimator, key: Any) -> Any:
+    """Give a position its name, if the model was fitted with names."""
+    names = list(getattr(model, "feature_names_in_", []))
+    return key if isinstance(key, str) or not names else names[key]
 
 
 def add_outputs(model: Estimator, table: Table) -> dict[str, Tensor]:
@@ -76,7 +98,7 @@ def add_outputs(model: Estimator, table: Table) -> dict[str, Tensor]:
     graph, record = table.graph, read_record(model)
     if record.cut_off:
         return _threshold_outputs(model, table)
-    columns = cost_columns(model)
+    cost_columns(model)
     if isinstance(model, DecisionPolicy):
         proba = class_scores(model.estimator_, table, "predict_proba", model.classes_)
     else:
@@ -88,10 +110,18 @@ def add_outputs(model: Estimator, table: Table) -> dict[str, Tensor]:
     if rule.prior_factors is not None:
         scaled = graph.op("Mul", proba, rule.prior_factors)
         proba = graph.op("Div", scaled, graph.sum(scaled, keepdims=True))
-    costs = _costs(model, rule, columns, table)
-    expected = expected_costs(graph, proba, costs)
+    costs = _costs(model, rule, table)
+    basis = expected = expected_costs(graph, proba, costs)
+    charges = [
+        graph.op("Mul", _uses(model, rule, priced.limit, table), priced.charge)
+        for priced in record.limits.values()
+    ]
+    if charges:
+        basis = graph.op("Sum", expected, *charges)
     return {
-        "label": _label(graph, model, _cheapest(graph, rule, proba, costs), expected),
+        "label": _label(
+            graph, model, _cheapest(graph, rule, proba, costs, charges), basis
+        ),
         "probabilities": proba,
         "expected_costs": expected,
     }
@@ -110,39 +140,78 @@ def _threshold_outputs(tuner: Estimator, table: Table) -> dict[str, Tensor]:
     return outputs
 
 
-def _costs(
-    model: Estimator, rule: LeastCostRule, columns: list[str], table: Table
-) -> Tensor:
+def _cell(model: Estimator, cell: Any, table: Table) -> Tensor:
+    """Return a cell's number for each row, as a column."""
+    graph = table.graph
+
+    def read(key: Any) -> Tensor:
+        key, own = _named(model, key), table
+        if key not in [source.name for source in table.sources]:
+            own = table.as_seen_by(model)
+        names = [source.name for source in own.sources]
+        if isinstance(key, str) and key not in names:
+            raise ValueError(
+                f"The costs name the column {key!r}, but the inputs have only "
+                f"{names!r:.200}. Declare an input of that name."
+            )
+        amounts = own.select(
+            [names.index(key) if isinstance(key, str) else key]
+        ).matrix()
+        # A clip could hide a missing amount, so that is kept aside and added last.
+        gaps.append(graph.op("Mul", amounts, 0.0))
+        return amounts
+
+    if not reads_x(cell):
+        return graph.op("Add", table.zeros(), float(cell))
+    gaps: list[Tensor] = []
+    value = fold(
+        _as_formula(cell),
+        read,
+        lambda number: graph.constant(float(number)),
+        lambda operation, *operands: graph.op(_OPERATORS[operation], *operands),
+    )
+    return graph.op("Sum", value, *gaps)
+
+
+def _costs(model: Estimator, rule: LeastCostRule, table: Table) -> Tensor:
     """Return ``costs[true, action]``, or ``costs[row, true, action]``."""
     graph = table.graph
-    if not columns:
+    if not (cells := list(dict.fromkeys(row_cells(rule.cost_spec)))):
         return graph.constant(rule.mean_costs.astype(np.float64))
-    if not {source.name for source in table.sources} >= set(columns):
-        table = table.as_seen_by(model)
-    names = [source.name for source in table.sources]
-    if absent := [name for name in columns if name not in names]:
-        raise ValueError(
-            f"The costs name the column {absent[0]!r}, but the inputs have only "
-            f"{names!r:.200}. Declare an input of that name."
-        )
-    amounts = table.select([names.index(name) for name in columns]).matrix()
-    # The resolver shows which cell reads which column: it prices a row of zeros, and a
-    # row in which each column holds its own number, counted from 1.
-    numbered = {name: number for number, name in enumerate(columns, 1)}
-    fixed, marked = rule.costs([dict.fromkeys(columns, 0), numbered], 2)
+    amounts = graph.hstack([_cell(model, cell, table) for cell in cells])
+    # The resolver shows where each cell goes. With a column for each, it prices a row
+    # of zeros, and a row in which each column holds its own number, counted from 1.
+    numbered = {str(number): number for number in range(1, len(cells) + 1)}
+    spec = with_cells(rule.cost_spec, dict(zip(cells, numbered, strict=True)))
+    rows = [dict.fromkeys(numbered, 0), numbered]
+    fixed, marked = rule._replace(cost_spec=spec).costs(rows, 2)
     numbers = (marked - fixed).astype(np.int64)
     read = graph.columns(amounts, np.maximum(numbers - 1, 0))
     return graph.op("Where", numbers > 0, read, fixed)
 
 
+def _uses(model: Estimator, rule: LeastCostRule, limit: Limit, table: Table) -> Tensor:
+    """Return ``uses[row, action]``, with NaN for a negative one."""
+    graph = table.graph
+    cells = [limit.uses.get(action, 0) for action in rule.actions.tolist()]
+    uses = graph.hstack([_cell(model, cell, table) for cell in cells])
+    return graph.op("Where", graph.op("Less", uses, 0.0), np.nan, uses)
+
+
 def _cheapest(
-    graph: Graph, rule: LeastCostRule, proba: Tensor, costs: Tensor
+    graph: Graph,
+    rule: LeastCostRule,
+    proba: Tensor,
+    costs: Tensor,
+    charges: list[Tensor],
 ) -> Tensor:
     """Return the position of the action that ``rule.decide`` takes."""
     op = graph.op
     regrets = expected_costs(graph, proba, op("Sub", costs, graph.least(costs)))
     if rule.surcharges is not None:
         regrets = op("Add", op("Sub", regrets, graph.least(regrets)), rule.surcharges)
+    for charge in charges:
+        regrets = op("Add", regrets, charge)
     if not rule.ties_to_likelier:
         return graph.argmax(op("Neg", regrets))
     is_cheapest = op("Equal", regrets, graph.least(regrets))

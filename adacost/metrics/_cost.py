@@ -1,9 +1,12 @@
 """What a set of predictions costs."""
 
+from adacost._decision.limits import Limit, check_limits, read_times_for, read_usages
 from adacost._decision.sweep_inputs import pos_label_of
 from adacost._utils import warn
 from adacost._utils.typing import CostSpec, Data
+from adacost._utils.validation import count_rows
 from adacost.metrics._groups import read_groups
+from adacost.metrics._limit_use import feasible_shares, with_limit_use
 from adacost.metrics._priced_rows import given_baseline, read_priced_rows
 from adacost.metrics._report import CostReport, savings_fault
 
@@ -21,6 +24,8 @@ def cost_report(
     sample_weight: Data = None,
     by: Data = None,
     baseline: Data = None,
+    limits: dict[str, Limit] | None = None,
+    time: str | int | None = None,
 ) -> CostReport:
     """Break the cost of predictions down by true class and by prediction or action.
 
@@ -34,7 +39,12 @@ def cost_report(
         categories.
     baseline : label or array-like of shape (n_samples,), default=None
         The decisions to measure savings against, such as those made today, or one
-        decision for all rows. None means the cheapest constant one.
+        decision for all rows. None means the cheapest constant one that the
+        ``limits`` allow.
+    limits : dict of Limit, default=None
+        Limits by name, such as a policy's. The report shows what is used of each.
+    time : str or int, default=None
+        The time column of X, for limits that have a ``per``.
 
     Returns
     -------
@@ -73,8 +83,24 @@ def cost_report(
     if by is not None:
         names, segment = read_groups(by, X, len(rows.true), "by", MAX_SEGMENTS)
     ledger = rows.ledger(taken["y_pred"], segment)
-    against = ledger.baseline(given_baseline(baseline, rows, segment))
-    return ledger.report(against, pos_label_of(cost_matrix), names)
+    given, pos_label = (
+        given_baseline(baseline, rows, segment),
+        pos_label_of(cost_matrix),
+    )
+    if not (limits := check_limits(limits)):
+        return ledger.report(ledger.baseline(given), pos_label, names)
+    if X is not None and count_rows(X) != len(rows.true):
+        raise ValueError(
+            f"Limits are read from X, which must have one row per label; got "
+            f"{count_rows(X)} rows for {len(rows.true)} labels."
+        )
+    times = read_times_for(limits, X, time)
+    usages = read_usages(limits, rows.actions, X, len(rows.true), times)
+    shares = feasible_shares(usages, rows.actions, rows.weights)
+    report = ledger.report(
+        ledger.baseline(given, shares, keeps_limits=True), pos_label, names
+    )
+    return with_limit_use(report, usages, taken["y_pred"], rows.weights, segment)
 
 
 def cost_loss(

@@ -39,6 +39,9 @@ class CostReport(Tabular):
         Of two classes, the one that ``BinaryCosts`` name, or else the rarer.
     segments : dict
         A report for each value of ``by``, all against the same baseline rule.
+    limits : dict of dict
+        For each limit: its ``amount``, the number of ``periods`` with rows, the total
+        ``used``, the ``peak`` use in one period, and the count of ``periods_over``.
 
     Examples
     --------
@@ -56,6 +59,7 @@ class CostReport(Tabular):
     actions: Array = None  # type: ignore[assignment]
     pos_label: Label = None
     segments: dict[Label, CostReport] = field(default_factory=dict)
+    limits: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.actions is None:
@@ -140,8 +144,8 @@ class CostReport(Tabular):
         pandas.DataFrame
             Its columns are ``rows``, ``total_cost``, ``baseline_cost``,
             ``money_saved``, ``savings`` (NaN where gains make it meaningless), and
-            ``share_``, ``precision_`` and ``recall_`` before each action. Without
-            ``by``, its one row is ``"all"``.
+            ``share_``, ``precision_`` and ``recall_`` before each action, and ``used_``
+            before each limit. Without ``by``, its one row is ``"all"``.
         """
         reports = self.segments or {"all": self}
         figures = [report._figures() for report in reports.values()]
@@ -153,13 +157,17 @@ class CostReport(Tabular):
             "precision": self.precision,
             "recall": self.recall,
         }
-        return {
-            "rows": float(self.counts.sum()),
-            "total_cost": self.total_cost,
-            "baseline_cost": self.baseline_cost,
-            "money_saved": self.money_saved,
-            "savings": math.nan if savings_fault(self) else self.savings,
-        } | {f"{n}_{a}": rate for n in rates for a, rate in rates[n].items()}
+        return (
+            {
+                "rows": float(self.counts.sum()),
+                "total_cost": self.total_cost,
+                "baseline_cost": self.baseline_cost,
+                "money_saved": self.money_saved,
+                "savings": math.nan if savings_fault(self) else self.savings,
+            }
+            | {f"{n}_{a}": rate for n in rates for a, rate in rates[n].items()}
+            | {f"used_{name}": own["used"] for name, own in self.limits.items()}
+        )
 
     def _blocks(self) -> list[Any]:
         fault = savings_fault(self)
@@ -171,6 +179,7 @@ class CostReport(Tabular):
             f"{self.baseline_name}: {format_amount(self.baseline_cost)}",
             f"money saved: {format_amount(self.money_saved)}",
             f"savings: {savings}",
+            *self._limit_tables(),
             *self._segment_tables(),
         ]
 
@@ -196,6 +205,14 @@ class CostReport(Tabular):
                 line += f", recall {format_share(recall[action])}"
             lines.append(line)
         return lines
+
+    def _limit_tables(self) -> list[Any]:
+        table = [["limit", "amount", "periods", "used", "peak", "periods over"]]
+        table += [
+            [name, *map(format_amount, own.values())]
+            for name, own in self.limits.items()
+        ]
+        return [table] if self.limits else []
 
     def _segment_tables(self) -> list[Any]:
         if not self.segments:

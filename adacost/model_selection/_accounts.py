@@ -57,6 +57,7 @@ class Decided(NamedTuple):
     pos_label: Label
     warnings: list[Warning]
     model: Estimator
+    charged: dict[str, Floats] | None = None  # by limit, what each row took from it
 
 
 def settle(
@@ -153,6 +154,10 @@ def settle(
             own[f"count_{action}"] = by_period(
                 log.weights[tested] * (taken[name] == place)
             )
+        charges = [part.charged for part in decided[name] if part.charged]
+        for limit in charges[0] if charges else []:
+            charged = np.concatenate([each[limit] for each in charges])
+            own[f"used_{limit}"] = by_period(charged[order])
         figures[name] = own
 
     def one_or_all(by_name: dict[Label, Any]) -> Any:

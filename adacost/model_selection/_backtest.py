@@ -1,6 +1,7 @@
 """Fitting on the past and deciding on the future, period by period."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from adacost._features.labels import read_known_labels
 from adacost._features.periods import read_duration
 from adacost._fit.fit_params import unrouted_fit_params
 from adacost._model.record import read_record
+from adacost._pacing.pacer import Pacer
 from adacost._utils import warn
 from adacost._utils.classifiers import class_scores, readable_by
 from adacost._utils.rows import take_rows, warn_if_misaligned
@@ -32,6 +34,7 @@ from adacost._utils.validation import (
 )
 from adacost.history import History
 from adacost.history._pipelines import split_history
+from adacost.metrics._labels import find_places
 from adacost.model_selection._accounts import Decided, Log, settle
 from adacost.model_selection._result import BacktestResult
 from adacost.model_selection._split import PeriodSplit, Schedule, read_schedule
@@ -152,7 +155,10 @@ def backtest(
     total = len(candidates) * len(stretches)
     done = list(tqdm(jobs, "Backtest", total, unit="fit", disable=not progress))
     decided = {
-        name: done[place * len(stretches) :][: len(stretches)]
+        name: _paced(
+            done[place * len(stretches) :][: len(stretches)],
+            log._replace(X=tables[name]),
+        )
         for place, name in enumerate(candidates)
     }
     return settle(log, decided, cost_matrix, baseline, is_single, keep_models)
@@ -237,16 +243,48 @@ def _decide(
         if hasattr(model, "predict_proba"):
             proba = class_scores(model, X, "predict_proba", log.classes)
     record = read_record(model)
-    kept = model if keeps_model else None
+    kept = model if keeps_model or record.limits else None
     return Decided(
         stretch.rows,
         taken,
         proba,
-        dict(record.largest_shares),
+        record.feasible_shares,
         record.pos_label,
         warnings,
         kept,
     )
+
+
+def _paced(parts: list[Decided], log: Log) -> list[Decided]:
+    """Decide again through one pacer, where the models are policies with limits."""
+    records = [None if p.model is None else read_record(p.model) for p in parts]
+    if not all(record and record.limits for record in records):
+        return parts
+    if (log.weights != 1).any():
+        raise ValueError(
+            "A policy with limits is paced event by event, so it needs the whole log; "
+            "got sample_weight. Pass all rows, without weights."
+        )
+    pacer, paced = Pacer(parts[0].model), []
+    for part in parts:
+        order = log.schedule.times.values[part.rows].argsort(kind="stable")
+        pacer.policy = part.model
+        with warn.held_back():  # Its predict has given the same warnings.
+            taken = pacer.decide(take_rows(log.X, part.rows[order]))
+        paced.append(part._replace(taken=taken[order.argsort()]))
+    # All at once, as an id may have paid under the model before.
+    rows, record = np.concatenate([p.rows for p in paced]), read_record(pacer.policy)
+    taken = find_places(
+        np.concatenate([p.taken for p in paced]), record.actions, "predict"
+    )
+    with warn.held_back():
+        usages = record.usages(record.received(take_rows(log.X, rows)), len(rows))
+    charged = {name: usage.charged(taken) for name, usage in usages.items()}
+    edges = pairwise(np.cumsum([0, *(len(p.rows) for p in paced)]))
+    return [
+        part._replace(charged={name: own[start:end] for name, own in charged.items()})
+        for part, (start, end) in zip(paced, edges, strict=True)
+    ]
 
 
 def _weight_params(model: Estimator, weights: Floats) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What more room for one action would save."""
+"""What more room for one action, or a larger budget, would save."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -7,11 +7,15 @@ import numpy as np
 
 from adacost._decision.actions import find_action
 from adacost._decision.capacity import capacity_curve, read_shares
+from adacost._decision.limits import Limit, check_limits, read_times_for, read_usages
+from adacost._decision.pricing import budget_curve, open_market
 from adacost._estimators.policy import DecisionPolicy
+from adacost._model.record import DecisionRecord
 from adacost._utils.classifiers import class_scores
 from adacost._utils.formatting import format_amount, format_share
-from adacost._utils.typing import Array, Data, Estimator, Label, Self
+from adacost._utils.typing import Array, Data, Estimator, Floats, Label, Self
 from adacost._utils.validation import check_number
+from adacost.metrics._ledger import PricedRows
 from adacost.metrics._priced_rows import read_priced_rows
 from adacost.plot._drawing import Axes, Display, line_style, literal
 from adacost.plot._models import fitted_record
@@ -19,7 +23,7 @@ from adacost.plot._models import fitted_record
 
 @dataclass(eq=False, repr=False)
 class CapacityCurveDisplay(Display):
-    """The money saved against one action's capacity, whose slope is the shadow price.
+    """The money saved against a capacity or a budget, whose slope is the shadow price.
 
     More capacity pays for as long as the slope is above what a slot costs, beyond the
     action's own stated cost. Create it with :meth:`from_estimator`.
@@ -29,13 +33,16 @@ class CapacityCurveDisplay(Display):
     curve : dict of ndarray of shape (n_points,)
         ``"capacity"``, a rising share of the rows; ``"expected"`` and ``"realised"``,
         the money saved per row over never taking the action, by the model's
-        probabilities and by the labels; and ``"shadow_price"``.
+        probabilities and by the labels; and ``"shadow_price"``. For a budget they are
+        its amounts, and the money saved in all.
     action : int, float, bool or str
-        The action.
+        The action, or the budget's name.
     limit : float, default=None
         The capacity to mark, with the tangent there.
     name : str, default=None
         The policy's name, for the legend.
+    span : str, default=None
+        What a budget lasts for, in words, such as ``"per 1D"``. None for a capacity.
 
     Attributes
     ----------
@@ -69,6 +76,7 @@ class CapacityCurveDisplay(Display):
     action: Label
     limit: float | None = None
     name: str | None = None
+    span: str | None = None
 
     def plot(self, ax: Axes = None, **kwargs: Any) -> Self:
         """Draw the curves.
@@ -93,11 +101,12 @@ class CapacityCurveDisplay(Display):
             label=f"{prefix}expected",
         )
         self.tangent_ = None if self.limit is None else self._draw_tangent(self.limit)
-        ax.xaxis.set_major_formatter(_percent)
-        ax.set(
-            xlabel=f"Capacity of {literal(self.action)}, as a share of the rows",
-            ylabel="Money saved per row",
-        )
+        if self.span is None:
+            ax.xaxis.set_major_formatter(_percent)
+            ax.set_xlabel(f"Capacity of {literal(self.action)}, as a share of the rows")
+        else:
+            ax.set_xlabel(f"Amount of {literal(self.action)}, {literal(self.span)}")
+        ax.set_ylabel(f"Money saved {literal(self.span or 'per row')}")
         ax.legend(loc="lower right")
         return self
 
@@ -109,6 +118,9 @@ class CapacityCurveDisplay(Display):
         )
         steps = np.array([-1, 0, 1]) * (min(limit, capacity[-1] / 4) or capacity[1])
         steps[0] = max(steps[0], -limit)
+        place = f"{format_share(limit)}, a slot"
+        if self.span is not None:
+            place = f"{format_amount(limit)}, one more"
         return self.ax_.plot(
             limit + steps,
             saved + price * steps,
@@ -116,7 +128,7 @@ class CapacityCurveDisplay(Display):
             linewidth=1,
             marker="o",
             markevery=[1],
-            label=f"at {format_share(limit)}, a slot is worth {format_amount(price)}",
+            label=f"at {place} is worth {format_amount(price)}",
         )[0]
 
     @classmethod
@@ -131,12 +143,13 @@ class CapacityCurveDisplay(Display):
         sample_weight: Data = None,
         name: str | None = None,
         ax: Axes = None,
+        budget: str | Limit | None = None,
         **kwargs: Any,
     ) -> Self:
-        """Draw what a fitted policy would save at each capacity of one action.
+        """Draw what a fitted policy would save at each capacity, or with each budget.
 
-        Each point sets the surcharges anew on the given rows, and keeps the policy's
-        limits on the other actions.
+        Each point sets the prices anew on the given rows, and keeps the policy's other
+        limits.
 
         Parameters
         ----------
@@ -149,11 +162,15 @@ class CapacityCurveDisplay(Display):
         action : int, float, bool or str, default=None
             The action to vary. None means the only one in the policy's ``capacity``.
         max_capacity : float, default=None
-            Where the curve ends. None means where more capacity would go unused.
+            Where the curve ends. None means where more capacity would go unused, and
+            for a budget at most about four times its amount.
         sample_weight : array-like of shape (n_samples,), default=None
             How many rows each one stands for; an undersampled extract needs them.
         name : str, default=None
             The policy's name, for the legend.
+        budget : str or Limit, default=None
+            A limit to vary in place of an action: the name of one of the policy's, or
+            one for these rows. None means the policy's only one, if it has no capacity.
         ax, **kwargs
             As for :meth:`plot`.
         """
@@ -164,22 +181,31 @@ class CapacityCurveDisplay(Display):
                 f"This curve needs a DecisionPolicy; got {type(policy).__name__}. "
                 f"Fit DecisionPolicy(FrozenEstimator(model), cost_matrix=costs)."
             )
-        if action is None:
-            if len(capacity) != 1:
-                raise ValueError(
-                    f"Name the action to vary, as action=...; the policy limits "
-                    f"{list(capacity)}, of the actions {rule.actions.tolist()}."
-                )
+        if (
+            budget is None
+            and action is None
+            and len(record.limits) == 1
+            and not capacity
+        ):
+            (budget,) = record.limits
+        if action is None and budget is None and len(capacity) == 1:
             (action,) = capacity
-        place = find_action(action, rule.actions, "action")
+        if (action is None) == (budget is None):
+            raise ValueError(
+                f"Name the action to vary, as action=..., or else a budget; the policy "
+                f"limits {list(capacity)}, of the actions {rule.actions.tolist()}, and "
+                f"has the budgets {list(record.limits)}."
+            )
+        place = 0 if action is None else find_action(action, rule.actions, "action")
         if max_capacity is not None:
-            check_number("max_capacity", max_capacity, 0, 1, above_low=True)
+            most = 1 if budget is None else np.inf
+            check_number("max_capacity", max_capacity, 0, most, above_low=True)
         X = record.received(X)
         proba = class_scores(policy.estimator_, X, "predict_proba", rule.classes)
         costs = rule.expected_regrets(proba, X)
         rows, _ = read_priced_rows(
             y,
-            {"the rows of X": np.full(len(costs), action)},
+            {"the rows of X": np.full(len(costs), rule.actions[place])},
             rule.cost_spec,
             X=X,
             sample_cost=None,
@@ -187,11 +213,50 @@ class CapacityCurveDisplay(Display):
             sample_weight=sample_weight,
         )
         shares = read_shares(capacity, rule.actions)
+        if budget is not None:
+            title, limit, curve = _budget_curve(
+                record, budget, X, costs, rows, max_capacity
+            )
+            span = "for these rows" if limit.per is None else f"per {limit.per}"
+            marked = limit.amount if limit.amount in curve["capacity"] else None
+            display = cls(curve, action=title, limit=marked, name=name, span=span)
+            return display.plot(ax, **kwargs)
+        for own, usage in record.usages(X, len(costs)).items():
+            costs = costs + record.limits[own].charge * usage.uses
         curve = capacity_curve(
             costs, rows.options, rows.weights, shares, place, max_capacity
         )
-        limit = capacity.get(action) if shares[place] in curve["capacity"] else None
-        return cls(curve, action=action, limit=limit, name=name).plot(ax, **kwargs)
+        marked = capacity.get(action) if shares[place] in curve["capacity"] else None
+        return cls(curve, action=action, limit=marked, name=name).plot(ax, **kwargs)
+
+
+def _budget_curve(
+    record: DecisionRecord,
+    budget: Any,
+    X: Data,
+    costs: Floats,
+    rows: PricedRows,
+    highest: float | None,
+) -> tuple[str, Limit, dict[str, Floats]]:
+    limits = {name: priced.limit for name, priced in record.limits.items()}
+    title = budget if isinstance(budget, str) else "the budget"
+    if isinstance(budget, Limit):
+        limits = check_limits(limits | {title: budget})
+    elif title not in limits:
+        raise ValueError(
+            f"budget must be a Limit, or the name of one of the policy's, "
+            f"{list(limits)}; got {budget!r:.60}."
+        )
+    times = read_times_for(limits, X, record.time)
+    usages = read_usages(limits, record.actions, X, len(costs), times)
+    shares = read_shares(record.largest_shares, record.actions)
+    market = open_market(costs, rows.weights, usages, shares, record.actions)
+    place, limit = list(limits).index(title), limits[title]
+    return (
+        title,
+        limit,
+        budget_curve(market, rows.options, place, limit.amount, highest),
+    )
 
 
 def _percent(share: float, position: int | None = None) -> str:

@@ -198,7 +198,7 @@ callable or "balanced", default=None
             y, {"y_pred": y_pred}, cost_matrix, labels=labels, **options
         )
         ledger, given = rows.ledger(taken["y_pred"]), given_baseline(baseline, rows)
-        against = ledger.baseline(given, record.largest_shares, keeps_limits=True)
+        against = ledger.baseline(given, record.feasible_shares, keeps_limits=True)
         report = ledger.report(against, pos_label_of(cost_matrix))
         return cls(report, display_labels=display_labels, name=name).plot(ax, **kwargs)
 

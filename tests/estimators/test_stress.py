@@ -148,6 +148,9 @@ from adacost.history import History
 log = frame.assign(at=np.arange(2100) // 3, b=frame["b"].where(frame["a"] != 0))
 history = History("at", ["b"], ["a"], label_delay=5).fit(log[:2000], y[:2000] > 0)
 history.add_labels(history.update(log[2000:]), y[2000:] > 0)
+policy = DecisionPolicy(cost_matrix=costs, cv=2, time="at").fit(log, y > 0)
+limits = {"b": adacost.Limit(7.5, {"b": 1}, per=90, once_per="b")}
+policy.allocate(log, {"c": 5}, limits=limits)
 idle = [k.__name__ for k in _utils.jit._NOTICE.kernels if not k.signatures]
 assert not idle, idle
 print(adacost.__file__)

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
+from adacost._decision.limits import Usage
 from adacost._utils.formatting import format_share, format_total
 from adacost._utils.typing import Array, Floats, Indices, Label
 from adacost.metrics._monitor.bounds import greatest_total, is_too_many, lean
 from adacost.metrics._monitor.report import Alarm
-from adacost.metrics._monitor.rows import Decisions, Limit, WatchedColumn
+from adacost.metrics._monitor.rows import Decisions, RateLimit, WatchedColumn
 
 # A model does not record how many rows its shares of gaps and its shadow prices came
 # from, so their sampling error is unknown. To allow for it, their tests apply the
@@ -153,7 +155,7 @@ def check_actions(period: Period, decisions: Decisions, usual: Floats | None) ->
             period.alarm("action", actions[place], shares[place], share, message)
 
 
-def check_limits(period: Period, limits: list[Limit]) -> None:
+def check_limits(period: Period, limits: list[RateLimit], n_limits: int) -> None:
     """Test whether a rate is on the wrong side of its limit by more than chance."""
     for name, figure, bound, n_known, counted, hits, is_judged in limits:
         period.figures[figure] = rate = period.share(hits, counted & is_judged)[0]
@@ -161,9 +163,29 @@ def check_limits(period: Period, limits: list[Limit]) -> None:
         count = round(at_best * n_rows) if n_rows else 0
         events, allowed = list(_both_sides(count, n_rows, bound))[name[:3] == "min"]
         allowed = lean(allowed, period.factor ** (2 if np.isinf(n_known) else 1))
-        if is_too_many(events, n_rows, allowed, period.risk / len(limits), n_known):
+        if is_too_many(events, n_rows, allowed, period.risk / n_limits, n_known):
             message = f"{figure} is {format_share(rate)}, against {name}={bound:g}."
             period.alarm("limit", figure, rate, bound, message)
+
+
+def check_use(
+    period: Period, name: str, usage: Usage, charged: Floats, n_limits: int
+) -> None:
+    """Test whether more of a budget or of its slots is used than chance explains."""
+    found = usage.summary(charged, period.rows)
+    used, allowed = found["used"], found["amount"] * found["periods"]
+    period.figures |= {
+        f"used_{name}": used,
+        f"allowed_{name}": allowed,
+        f"peak_{name}": found["peak"],
+    }
+    chance = -ndtri(period.risk / n_limits) * np.linalg.norm(charged[period.rows])
+    if used - chance > allowed * period.factor:
+        message = (
+            f"{format_total(used)} of the limit {name!r} is used, against the "
+            f"{format_total(allowed)} that it allows."
+        )
+        period.alarm("limit", name, used, allowed, message)
 
 
 def check_gaps(period: Period, columns: list[WatchedColumn]) -> None:

@@ -68,6 +68,7 @@ def monitor(
     baseline: Data = None,
     sample_weight: Data = None,
     period: Any = None,
+    actions: Data = None,
 ) -> MonitorReport:
     """Compare new rows with what a model expects of them, period by period.
 
@@ -109,6 +110,9 @@ def monitor(
     period : str, timedelta or number, default=None
         The length of a period of the model's ``time``, or of the time column that
         ``by`` names, such as ``"1W"``. None chooses days, weeks or months.
+    actions : array-like of shape (n_rows,), default=None
+        The actions that were taken, such as a :class:`~adacost.Pacer`'s. None means
+        those of the model's ``predict``.
 
     Returns
     -------
@@ -141,7 +145,9 @@ def monitor(
             f"MinimumCostClassifier(FrozenEstimator(model), cost_matrix=...), and fit "
             f"that on held-out rows."
         )
-    warn_if_misaligned(X=X, y=y, by=by, baseline=baseline, sample_weight=sample_weight)
+    warn_if_misaligned(
+        X=X, y=y, by=by, baseline=baseline, sample_weight=sample_weight, actions=actions
+    )
     names, places = _read_periods(record, X, by, period)
     X = _without_period(model, X, by)
     weights, true = check_weights(sample_weight, len(places)), np.full(len(places), -1)
@@ -154,10 +160,13 @@ def monitor(
         is_known, labels = read_known_labels(y, len(places))
         true[is_known] = find_places(labels, record.classes, "y")
     with warn.held_back(DriftWarning) as drifts:  # The report says the same.
-        decisions = read_decisions(model, X, sample_cost, true, weights)
+        decisions = read_decisions(model, X, sample_cost, true, weights, actions)
         usual = usual_actions(model, _without_period(model, reference, by))
     limits = read_limits(record, decisions.taken, None if y is None else true)
-    columns = watch_columns(model, X)
+    columns, usages = watch_columns(model, X), {}
+    if record.limits:
+        usages = record.usages(record.received(X), len(places))
+    charged = {n: each.charged(decisions.taken) * weights for n, each in usages.items()}
 
     risk, factor = _RISK / _N_KINDS, 1 + float(tolerance)
     if len(names) > 1:  # All rows together show what no single period can.
@@ -178,7 +187,7 @@ def monitor(
         rows = PricedRows(record.classes, record.actions, known, counted, options)
         ledger = rows.ledger(decisions.taken, places)
         given = given_baseline(baseline, rows, places)
-        against = ledger.baseline(given, record.largest_shares, keeps_limits=True)
+        against = ledger.baseline(given, record.feasible_shares, keeps_limits=True)
         whole = ledger.report(against, _pos_label(record, decisions, weights))
         accounts = [
             *zip(ledger.paid, against.costs, strict=True),
@@ -193,7 +202,10 @@ def monitor(
         if y is not None and decisions.proba is not None:
             checks.check_classes(each, decisions, whole.pos_label)
         checks.check_actions(each, decisions, usual)
-        checks.check_limits(each, limits)
+        n_limits = len(limits) + len(usages)
+        checks.check_limits(each, limits, n_limits)
+        for name, usage in usages.items():
+            checks.check_use(each, name, usage, charged[name], n_limits)
         checks.check_gaps(each, columns or [])
         each.figures["alarms"] = len(each.alarms)
 

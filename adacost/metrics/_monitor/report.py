@@ -34,7 +34,7 @@ class Alarm(NamedTuple):
     kind : {"cost", "class", "action", "limit", "missing", "unseen"}
         The check that raised it.
     subject : object
-        The class, action, rate or column in question; None for the cost.
+        The class, action, rate, limit or column in question; None for the cost.
     observed : float
         The cost, count or share in the new rows.
     expected : float
@@ -122,6 +122,9 @@ class MonitorReport(Tabular):
 
     def _table(self) -> list[Any]:
         amounts = [name for name in _HEADINGS if name in self.total]
+        amounts += [
+            name for name in self.total if name.startswith(("used_", "allowed_"))
+        ]
         if "waiting" in amounts and not self.total["waiting"]:
             amounts.remove("waiting")
         shares = [
@@ -138,7 +141,7 @@ class MonitorReport(Tabular):
                 figures["alarms"] or "-",
             ]
 
-        table = [["period", *map(_HEADINGS.get, amounts), *shares, "alarms"]]
+        table = [["period", *(_HEADINGS.get(n, n) for n in amounts), *shares, "alarms"]]
         for place, period in enumerate(self.periods):
             figures = {name: each.item(place) for name, each in self.figures.items()}
             table.append(line(format_period(period), figures))

@@ -17,10 +17,11 @@ from adacost._model.margins import EPSILON, calibrate, to_probabilities
 from adacost._model.record import DecisionRecord, read_record, read_records
 from adacost._utils.classifiers import class_scores
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
+from adacost._utils.validation import check_labels
 from adacost.metrics._labels import find_places
 
 
-class Limit(NamedTuple):
+class RateLimit(NamedTuple):
     """A bound on the share of some rows that are of some kind."""
 
     name: str  # of the parameter that sets it
@@ -54,13 +55,25 @@ class WatchedColumn(NamedTuple):
 
 
 def read_decisions(
-    model: Estimator, X: Data, sample_cost: Data, true: Indices, weights: Floats
+    model: Estimator,
+    X: Data,
+    sample_cost: Data,
+    true: Indices,
+    weights: Floats,
+    decided: Data,
 ) -> Decisions:
-    """Run a model on new rows."""
+    """Run a model on new rows; its decisions count unless others are given."""
     record = read_record(model)
     X, decider, actions = record.received(X), record.model, record.actions
-    decided = record._replace(steps=()).predict(decider, X, sample_cost)
-    taken = find_places(decided, actions, "predict", find_action)
+    source = "predict" if decided is None else "actions"
+    if decided is None:
+        decided = record._replace(steps=()).predict(decider, X, sample_cost)
+    elif len(decided := check_labels(decided, source)) != len(true):
+        raise ValueError(
+            f"actions must hold one action for each of the {len(true):,} rows; got "
+            f"{len(decided):,}."
+        )
+    taken = find_places(decided, actions, source, find_action)
     proba = decider.predict_proba(X) if record.rule else None
     if record.cut_off:
         proba = _tuner_proba(record, record.cut_off.held_out, X)
@@ -117,12 +130,12 @@ def usual_actions(model: Estimator, reference: Data) -> Floats | None:
 
 def read_limits(
     record: DecisionRecord, taken: Indices, true: Indices | None
-) -> list[Limit]:
+) -> list[RateLimit]:
     """List the limits of a tuner or a policy that these rows can test."""
     actions, everyone = record.actions.tolist(), np.ones(len(taken), bool)
     if not record.cut_off:
         return [
-            Limit(
+            RateLimit(
                 "capacity",
                 f"share_{a}",
                 share,
@@ -148,7 +161,7 @@ def read_limits(
             hits = flagged & (~positive if name == "max_fpr" else positive)
             rates[name] = size, counted, hits, is_known
     return [
-        Limit(name, name.partition("_")[2], bound, *rates[name])
+        RateLimit(name, name.partition("_")[2], bound, *rates[name])
         for name, bound in limits.items()
         if name in rates
     ]

@@ -1,0 +1,204 @@
+"""A limit in money or in slots, and what some rows would use of it."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adacost._decision.actions import find_action
+from adacost._decision.cells import Cell, read_cell, reads_x
+from adacost._features.ids import read_ids
+from adacost._features.periods import Calendar, read_calendar
+from adacost._features.times import Clock, Times, read_time_column
+from adacost._utils.pickling import SavedAsBuiltins
+from adacost._utils.typing import Array, Data, Floats, Indices, Label
+from adacost._utils.validation import check_number
+
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Limit(SavedAsBuiltins):
+    """How much of something there is, and what each action takes from it.
+
+    Give limits by name to :class:`DecisionPolicy`, or to its ``allocate``. What an
+    action uses is not charged as a cost: state that in the costs too. See
+    :ref:`limits`.
+
+    Parameters
+    ----------
+    amount : float
+        How much there is, in money or in slots.
+    uses : dict
+        What each action takes, at least 0: a number, the name of a column of X, a
+        formula made with :func:`column`, or a function of X. Others take nothing.
+    per : str, timedelta or number, default=None
+        The period after which the amount is there again, such as ``"1D"`` or ``"1MS"``,
+        on the clock of the policy's ``time``. None is one batch.
+    once_per : str or int, default=None
+        An id column. Only an id's first use in a period is charged, and a row without
+        an id always is.
+
+    Examples
+    --------
+    >>> from adacost import Limit, column
+    >>> Limit(5000, {"call": 4, "bonus": 6 + 0.002 * column("balance")})
+    Limit(5000, {'call': 4, 'bonus': 6 + 0.002 * column('balance')})
+    >>> Limit(100, {"review": 1}, per="1D", once_per="card")
+    Limit(100, {'review': 1}, per='1D', once_per='card')
+    """
+
+    amount: float
+    uses: Mapping[Label, Cell]
+    _: KW_ONLY
+    per: Any = None
+    once_per: str | int | None = None
+
+    def __post_init__(self) -> None:
+        check_number("A limit's amount", self.amount, 0)
+        if not (isinstance(self.uses, Mapping) and self.uses):
+            raise ValueError(
+                f"A limit's uses must be a dict of what each action takes, as in "
+                f"{{'review': 1}}; got {self.uses!r:.80}."
+            )
+        # A copy, so that editing the dict later leaves fitted policies as they are.
+        object.__setattr__(self, "uses", dict(self.uses))
+        for action, cell in self.uses.items():
+            if not reads_x(cell):
+                check_number(f"The use of {action!r}", cell, 0)
+        if not isinstance(self.once_per, str | Integral | None):
+            raise ValueError(
+                f"once_per must name one id column of X, or give its position; got "
+                f"{self.once_per!r:.60}."
+            )
+
+    def __repr__(self) -> str:
+        options = {"per": self.per, "once_per": self.once_per}
+        shown = "".join(f", {k}={v!r}" for k, v in options.items() if v is not None)
+        return f"Limit({self.amount!r}, {self.uses!r}{shown})"
+
+
+def check_limits(limits: Any) -> dict[str, Limit]:
+    """Return limits by name; None is no limit."""
+    limits = {} if limits is None else limits
+    if not isinstance(limits, Mapping) or not all(
+        isinstance(name, str) and isinstance(each, Limit)
+        for name, each in limits.items()
+    ):
+        raise ValueError(
+            f"limits must be a dict of Limit by name, as in {{'desk': Limit(100, "
+            f"{{'review': 1}}, per='1D')}}; got {limits!r:.80}."
+        )
+    if len(names := [n for n, each in limits.items() if each.once_per is not None]) > 1:
+        raise ValueError(
+            f"At most one limit may have once_per; got {names}. Let the others charge "
+            f"every row."
+        )
+    return dict(limits)
+
+
+def read_uses(name: str, limit: Limit, actions: Array, X: Data, n_rows: int) -> Floats:
+    """Return what each action would take on each row, indexed ``[row, action]``."""
+    uses = np.zeros((n_rows, len(actions)), order="F")
+    for action, cell in limit.uses.items():
+        place = find_action(action, actions, f"The limit {name!r}")
+        try:
+            uses[:, place] = own = read_cell(f"the {action!r}", cell, X)
+        except ValueError as error:
+            raise ValueError(
+                f"The limit {name!r} cannot tell what {action!r} uses. {error}"
+            ) from error
+        if reads_x(cell) and own.min(initial=0) < 0:
+            raise ValueError(
+                f"A use must be at least 0; {action!r} takes {own.min():g} of the "
+                f"limit {name!r} in row {own.argmin()}. Write column(name).clip(0)."
+            )
+    return uses
+
+
+def read_times_for(
+    limits: dict[str, Limit], X: Data, time: Any, clock: Clock | None = None
+) -> Times | None:
+    """Return the rows' times if a limit has periods; a given clock sets their zone."""
+    if not (names := [name for name, each in limits.items() if each.per is not None]):
+        return None
+    if time is None:
+        raise ValueError(
+            f"The limit {names[0]!r} is per={limits[names[0]].per!r}, so each row "
+            f"needs a time; got time=None. Name the time column as time=..."
+        )
+    times = read_time_column(X, time)
+    if clock is not None and clock.describe() != times.clock.describe():
+        raise ValueError(
+            f"The time column held {clock.describe()} in fit; now it holds "
+            f"{times.clock.describe()}. Convert it to the kind that it had."
+        )
+    return Times(times.values, clock or times.clock)
+
+
+class Usage(NamedTuple):
+    """What some rows would take from one limit."""
+
+    limit: Limit
+    uses: Floats  # [row, action]
+    periods: Indices  # each row's, by its number in the calendar
+    # With once_per, the rows of one id in one period are a unit. These number them.
+    units: Indices | None = None
+    times: Floats | None = None
+    calendar: Calendar | None = None
+
+    def charged(self, taken: Indices) -> Floats:
+        """Return what each row is charged under the given actions."""
+        charged = self.uses[np.arange(len(taken)), taken]
+        if self.units is None:
+            return charged
+        users = np.flatnonzero(charged)
+        if self.times is not None:
+            users = users[self.times[users].argsort(kind="stable")]
+        firsts = users[np.unique(self.units[users], return_index=True)[1]]
+        return np.bincount(firsts, charged[firsts], len(taken))
+
+    def summary(self, charged: Floats, rows: Indices) -> dict[str, float]:
+        """Add up some rows' charges, against the amount of each of their periods."""
+        places = np.unique(self.periods[rows], return_inverse=True)[1]
+        sums, amount = np.bincount(places, charged[rows]), float(self.limit.amount)
+        return {
+            "amount": amount,
+            "periods": len(sums),
+            "used": float(sums.sum()),
+            "peak": float(sums.max()),
+            "periods_over": int(np.count_nonzero(sums > amount * (1 + _ROUNDING))),
+        }
+
+    def largest_shares(self, weights: Floats, n_periods: float) -> Floats:
+        """Return, by action, about what share of these rows the limit lets it take."""
+        everywhere = (np.full(len(weights), a) for a in range(self.uses.shape[1]))
+        totals = np.array([weights @ self.charged(taken) for taken in everywhere])
+        room = self.limit.amount * n_periods
+        return np.divide(room, totals, out=np.ones(len(totals)), where=totals > room)
+
+
+def read_usages(
+    limits: dict[str, Limit], actions: Array, X: Data, n_rows: int, times: Times | None
+) -> dict[str, Usage]:
+    """Read each limit's uses, periods and ids."""
+    usages = {}
+    for name, limit in limits.items():
+        uses, periods = (
+            read_uses(name, limit, actions, X, n_rows),
+            np.zeros(n_rows, np.int64),
+        )
+        calendar = units = None
+        if times is not None and limit.per is not None:
+            calendar = read_calendar(f"per of {name!r}", limit.per, times.clock)
+            periods = calendar.numbers(times.values)
+        if limit.once_per is not None:
+            ids = read_ids(X, limit.once_per, "once_per")[1]
+            ids = np.where(ids < 0, n_rows + np.arange(n_rows), ids)
+            places = np.unique(periods, return_inverse=True)[1]
+            units = np.unique(places * (2 * n_rows) + ids, return_inverse=True)[1]
+        when = None if times is None else times.values
+        usages[name] = Usage(limit, uses, periods, units, when, calendar)
+    return usages

@@ -1,0 +1,1 @@
+"""Keeping a policy's limits as events arrive."""

@@ -1,0 +1,194 @@
+"""What each limit has used so far, in this process or in a Redis server."""
+
+import json
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import Any, TypeVar
+
+from adacost._utils.pickling import saved_as
+from adacost.history._redis import RedisStore, as_text, key_of, run_script
+
+STORE_FORMAT = 1
+_Result = TypeVar("_Result")
+
+
+@saved_as("limit book")
+@dataclass
+class Book:
+    """One limit's open periods, by number."""
+
+    first_open: float = -float("inf")
+    used: dict[int, float] = field(default_factory=dict)
+    n_rows: dict[int, int] = field(default_factory=dict)
+    # The ids that have paid, each after its period's number and a colon.
+    paid: dict[str, int] = field(default_factory=dict)
+
+    def draft(self) -> "Book":
+        """Return a copy for one call to write in; it lists only the newly paid."""
+        return Book(self.first_open, dict(self.used), dict(self.n_rows))
+
+
+# It gets the books and their drafts. It may be called again, if another worker wrote.
+Write = Callable[[list[Book], list[Book]], _Result]
+
+
+class MemoryBooks:
+    """The books of one process."""
+
+    def __init__(self, books: dict[str, Book]) -> None:
+        self._books, self._lock = books, Lock()
+
+    def contents(self) -> dict[str, Book]:
+        """Return a copy of all books."""
+        with self._lock:
+            return deepcopy(self._books)
+
+    def transact(
+        self, keys: list[str], ids: list[list[str]], write: Write[_Result]
+    ) -> _Result:
+        """Keep what ``write`` puts in the drafts, unless it raises."""
+        with self._lock:
+            books = [self._books.get(key) or Book() for key in keys]
+            drafts = [book.draft() for book in books]
+            result = write(books, drafts)
+            for key, book, draft in zip(keys, books, drafts, strict=True):
+                book.paid.update(draft.paid)
+                draft.paid = book.paid
+                is_moved = draft.first_open > book.first_open
+                self._books[key] = _without_closed(draft) if is_moved else draft
+            return result
+
+
+def _without_closed(book: Book) -> Book:
+    first = book.first_open
+    return Book(
+        first,
+        {period: used for period, used in book.used.items() if period >= first},
+        {period: count for period, count in book.n_rows.items() if period >= first},
+        {name: period for name, period in book.paid.items() if period >= first},
+    )
+
+
+# KEYS: the format, then for each limit a hash of its figures and a sorted set of ids.
+_READ = """
+local books = {}
+for i, ids in ipairs(cjson.decode(ARGV[1])) do
+    local paid = {}
+    for _, id in ipairs(ids) do
+        if redis.call('ZSCORE', KEYS[2 * i + 1], id) then paid[#paid + 1] = id end
+    end
+    books[i] = {redis.call('HGETALL', KEYS[2 * i]), paid}
+end
+return {redis.call('GET', KEYS[1]) or '', books}
+"""
+# Counts of rows just add up. Spending succeeds only if nobody has spent since the read.
+_WRITE = """
+local drafts = cjson.decode(ARGV[1])
+for i, draft in ipairs(drafts) do
+    local first = tonumber(redis.call('HGET', KEYS[2 * i], 'first') or '-inf')
+    for _, spent in ipairs(draft.spent) do
+        local used = redis.call('HGET', KEYS[2 * i], 'used:' .. spent[1]) or '0.0'
+        if used ~= spent[2] or tonumber(spent[1]) < first then return 0 end
+    end
+end
+redis.call('SET', KEYS[1], ARGV[2])
+for i, draft in ipairs(drafts) do
+    local book, paid = KEYS[2 * i], KEYS[2 * i + 1]
+    for _, spent in ipairs(draft.spent) do
+        redis.call('HSET', book, 'used:' .. spent[1], spent[3])
+    end
+    for _, seen in ipairs(draft.seen) do
+        redis.call('HINCRBY', book, 'rows:' .. seen[1], seen[2])
+    end
+    for _, id in ipairs(draft.paid) do redis.call('ZADD', paid, id[1], id[2]) end
+    local first = tonumber(draft.first)
+    if first > tonumber(redis.call('HGET', book, 'first') or '-inf') then
+        redis.call('HSET', book, 'first', draft.first)
+        redis.call('ZREMRANGEBYSCORE', paid, '-inf', '(' .. draft.first)
+        for _, name in ipairs(redis.call('HKEYS', book)) do
+            if (tonumber(name:sub(6)) or first) < first then
+                redis.call('HDEL', book, name)
+            end
+        end
+    end
+end
+return 1
+"""
+
+
+class ServerBooks:
+    """Does what ``MemoryBooks`` does, for many processes."""
+
+    def __init__(self, store: RedisStore, has_written: bool = False) -> None:
+        self._store, self.has_written = store, has_written
+
+    def transact(
+        self, keys: list[str], ids: list[list[str]], write: Write[_Result]
+    ) -> _Result:
+        """Keep what ``write`` puts in the drafts; ``ids`` are those it may look up."""
+        names = [key_of(self._store, "pacer", "settings")]
+        names += [
+            key_of(self._store, "pacer", kind, key)
+            for key in keys
+            for kind in ("book", "paid")
+        ]
+        while True:
+            expects_data = self.has_written
+            version, read = run_script(self._store, _READ, names, [json.dumps(ids)])
+            self._check(as_text(version), expects_data)
+            books = [_parse(*each) for each in read]
+            drafts = [book.draft() for book in books]
+            result = write(books, drafts)
+            changes = [_changes(*pair) for pair in zip(books, drafts, strict=True)]
+            if not any(each["seen"] for each in changes):
+                return result
+            if run_script(
+                self._store, _WRITE, names, [json.dumps(changes), STORE_FORMAT]
+            ):
+                self.has_written = True
+                return result
+
+    def _check(self, version: str, expects_data: bool) -> None:
+        if not version and expects_data:
+            raise ValueError(
+                f"{self._store!r} has lost what this Pacer had used, so a limit could "
+                f"be exceeded. To start the period afresh, make a new Pacer."
+            )
+        if version and version != str(STORE_FORMAT):
+            raise ValueError(
+                f"{self._store!r} holds a pacer in format {version}, and this release "
+                f"of adacost reads format {STORE_FORMAT}. Upgrade adacost to use it."
+            )
+
+
+def _parse(fields: list[Any], paid: list[Any]) -> Book:
+    book = Book(paid=dict.fromkeys(map(as_text, paid), 0))
+    for name, value in zip(map(as_text, fields[::2]), fields[1::2], strict=True):
+        kind, _, period = name.partition(":")
+        if kind == "first":
+            book.first_open = float(value)
+        elif kind == "used":
+            book.used[int(period)] = float(value)
+        else:
+            book.n_rows[int(period)] = int(value)
+    return book
+
+
+def _changes(book: Book, draft: Book) -> dict[str, Any]:
+    """Spell numbers as text, which Lua passes on without rounding."""
+    return {
+        "first": repr(draft.first_open),
+        "spent": [
+            [str(period), repr(book.used.get(period, 0.0)), repr(used)]
+            for period, used in draft.used.items()
+            if used != book.used.get(period, 0.0)
+        ],
+        "seen": [
+            [str(period), str(count - book.n_rows.get(period, 0))]
+            for period, count in draft.n_rows.items()
+            if count != book.n_rows.get(period, 0)
+        ],
+        "paid": [[str(period), name] for name, period in draft.paid.items()],
+    }

@@ -1,0 +1,180 @@
+"""A pacer never exceeds a limit, and spends it nearly as well as hindsight."""
+
+import multiprocessing
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+import redis
+from numpy.testing import assert_array_equal
+
+from adacost import Limit, Pacer, column
+from adacost.exceptions import InputWarning
+
+NOON = "2025-03-21 12:00"
+
+
+def gain(policy, X, taken):
+    costs = policy.predict_cost(X)
+    chosen = costs[taken[:, None] == policy.actions_]
+    return (costs[:, [0, 2]].min(axis=1) - chosen).sum()
+
+
+def reviews_by_day(X, taken):
+    return pd.Series(taken == "review", X.index).groupby(X["at"].dt.date).sum()
+
+
+@pytest.fixture(scope="module")
+def two_limits(make_policy, make_days):
+    limits = {
+        "cards": Limit(20, {"review": 1}, per="1D", once_per="card"),
+        "fees": Limit(4, {"review": 0.002 * column("amount"), "decline": 1}, per="12h"),
+    }
+    return make_policy(limits=limits).fit(*make_days(0, 8))
+
+
+@pytest.mark.parametrize("per_day", [500, 1000, 2000])
+def test_it_gains_nearly_the_best_in_hindsight(per_day, policy, make_days):
+    X, _ = make_days(20, 10, per_day, seed=1)
+    taken = Pacer(policy).decide(X)
+    assert reviews_by_day(X, taken).between(18, 20).all()
+    assert gain(policy, X, taken) > 0.95 * gain(policy, X, policy.allocate(X))
+
+
+def test_dates_without_hours_are_paced_by_count(make_policy, make_days):
+    (X, y), (new, _) = make_days(0, 12), make_days(20, 5, seed=1)
+    X, new = (each.assign(at=each["at"].dt.floor("D")) for each in (X, new))
+    policy = make_policy().fit(X, y)
+    assert gain(policy, new, Pacer(policy).decide(new)) > 0.93 * gain(
+        policy, new, policy.allocate(new)
+    )
+
+
+def test_any_cut_into_calls_and_any_restart_give_the_same(store, two_limits, make_days):
+    X, _ = make_days(20, 5, per_day=300)
+    expected = Pacer(two_limits).decide(X)
+    pacer, taken, start = Pacer(two_limits, store), [], 0
+    for size in [1] * 30 + [7, 0, 400, 2, 90, 1000]:
+        taken += pacer.decide(X[start : start + size]).tolist()
+        pacer, start = pickle.loads(pickle.dumps(pacer)), start + size
+    assert_array_equal(taken, expected)
+    reviewed = X[expected == "review"]
+    assert reviewed.groupby(reviewed["at"].dt.day)["card"].nunique().max() <= 20
+    fees = (expected == "review") * 0.002 * X["amount"] + (expected == "decline")
+    assert 3 < fees.groupby(X["at"].dt.floor("12h")).sum().max() <= 4
+
+
+def keen(cards, at=NOON):
+    """Return rows that all want a review."""
+    return [{"at": at, "card": card, "risk": 0.5, "amount": 600.0} for card in cards]
+
+
+def test_an_id_pays_once_a_period(store, make_policy, make_days):
+    limits = {"desk": Limit(2, {"review": 1}, per="1D", once_per="card")}
+    pacer = Pacer(make_policy(limits=limits).fit(*make_days(0, 5)), store)
+    late = "2025-03-21 23:59"
+    taken = [
+        pacer.decide(keen([card], late))[0] for card in (1, "1", 1.0, None, None, 2, 1)
+    ]
+    assert [each == "review" for each in taken] == [
+        True,
+        True,
+        True,
+        True,
+        False,
+        False,
+        True,
+    ]
+    assert pacer.decide(keen([1], "2025-03-22 23:59"))[0] == "review"
+    assert [pacer.status(at)["desk"]["used"] for at in (late, "2025-03-22")] == [2, 1]
+
+
+def count_reviews(pacer):
+    return sum((pacer.decide(keen(range(2))) == "review").sum() for _ in range(12))
+
+
+def test_threads_share_a_limit(store, policy):
+    pacer = Pacer(policy, store)
+    with ThreadPoolExecutor(4) as pool:
+        n_reviews = sum(pool.map(count_reviews, [pacer] * 4))
+    status = pacer.status(NOON)["desk"]
+    assert (n_reviews, status["used"], status["rows"]) == (20, 20, 96)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_processes_share_a_limit(redis_store, policy):
+    with multiprocessing.get_context("fork").Pool(4) as pool:
+        assert sum(pool.map(count_reviews, [Pacer(policy, redis_store)] * 4, 1)) == 20
+    assert Pacer(policy, redis_store).status(NOON)["desk"]["rows"] == 96
+
+
+def test_a_day_follows_the_clock_of_the_training_rows(make_policy, make_days):
+    X, y = make_days(0, 5)
+    policy = make_policy().fit(X.assign(at=X["at"].dt.tz_localize("Asia/Tokyo")), y)
+    pacer = Pacer(policy)
+    for at in ("2025-03-21T14:59:00+00:00", "2025-03-21T15:00:00+00:00"):
+        pacer.decide(keen([1], at))
+    assert [
+        pacer.status(day)["desk"]["rows"] for day in ("2025-03-21", "2025-03-22")
+    ] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"at": "2025-03-18 12:00"}, "which is closed"),
+        ({"at": None}, "Every row needs a time"),
+        ({"amount": None}, "must be finite"),
+    ],
+)
+def test_a_refused_call_uses_nothing(bad, message, store, policy):
+    pacer = Pacer(policy, store)
+    pacer.decide(keen(range(12)))
+    before = pacer.status(NOON)
+    with pytest.raises(ValueError, match=message):
+        pacer.decide([*keen([1]), keen([2])[0] | bad])
+    assert pacer.status(NOON) == before
+    assert before["desk"]["left"] == 8
+
+
+def test_a_late_event_and_a_stray_date_take_from_their_own_day(store, policy):
+    pacer = Pacer(policy, store)
+    pacer.decide(
+        keen([1], "2099-01-01 12:00") + keen(range(12)) + keen([1], "2025-03-20 12:00")
+    )
+    assert [pacer.status(day)["desk"]["used"] for day in (NOON, "2025-03-20")] == [
+        12,
+        1,
+    ]
+
+
+def test_closed_periods_are_forgotten(server, redis_store, two_limits, make_days):
+    X, _ = make_days(20, 40, per_day=50)
+    in_memory, shared = Pacer(two_limits), Pacer(two_limits, redis_store)
+    empty = len(pickle.dumps(in_memory))
+    for pacer in (in_memory, shared):
+        for start in range(0, 2000, 500):
+            pacer.decide(X[start : start + 500])
+    client = redis.Redis.from_url(server.url)
+    assert len(pickle.dumps(in_memory)) < empty + 1500
+    assert (
+        sum(len(client.dump(key)) for key in client.keys(f"{redis_store.prefix}*"))
+        < 1500
+    )
+
+
+def test_a_server_that_lost_its_data_is_an_error(redis_store, policy):
+    pacer = Pacer(policy, redis_store)
+    pacer.decide(keen([1]))
+    redis_store.clear()
+    with pytest.raises(ValueError, match="has lost what"):
+        pacer.decide(keen([1]))
+
+
+def test_it_needs_limits_and_warns_of_shuffled_rows(policy, make_policy, make_days):
+    X, y = make_days(0, 1)
+    with pytest.raises(ValueError, match="needs a DecisionPolicy with limits"):
+        Pacer(make_policy(limits=None).fit(X, y))
+    with pytest.warns(InputWarning, match="not in time order"):
+        Pacer(policy).decide(X.sample(frac=1, random_state=0))
