@@ -131,6 +131,18 @@ def depends_on_x(cost_matrix: CostSpec) -> bool:
     return bool(row_cells(cost_matrix))
 
 
+def stated_cell(costs: CostSpec, classes: Array, true: int, action: Label) -> Any:
+    """Return what the user wrote for one cell; None unless each cell stands alone."""
+    if isinstance(costs, ActionCosts):
+        cost = costs.costs[action]
+        return cost.get(classes.item(true), 0) if isinstance(cost, dict) else cost
+    if not isinstance(costs, BinaryCosts):
+        return None
+    positive = find_positive(costs.pos_label, classes)
+    place = 2 * (true == positive) + (action == classes.item(positive))
+    return list(_cells(costs).values())[place]
+
+
 def with_cells(costs: BinaryCosts | ActionCosts, swaps: dict[Any, Any]) -> CostSpec:
     """Return the same costs, with some cells replaced."""
 

@@ -75,12 +75,7 @@ class Formula:
         return raised if upper is None else _combine("min", raised, upper)
 
     def __repr__(self) -> str:
-        return fold(
-            self,
-            lambda key: (f"column({key!r})", _TIGHTEST),
-            lambda number: (repr(number), _TIGHTEST),
-            _show,
-        )[0]
+        return spell(self, "column({!r})")
 
 
 def column(name: str | int) -> Formula:
@@ -132,6 +127,16 @@ def evaluate(formula: Formula, read: Callable[[Any], Floats]) -> Data:
     """Return a formula's value on each row; a division by zero is not finite."""
     with np.errstate(all="ignore"):
         return fold(formula, read, np.asarray, lambda op, a, b: _UFUNCS[op](a, b))
+
+
+def spell(formula: Formula, form: str) -> str:
+    """Write a formula out, with each column's name in the given format."""
+    return fold(
+        formula,
+        lambda key: (form.format(key), _TIGHTEST),
+        lambda number: (repr(number), _TIGHTEST),
+        _show,
+    )[0]
 
 
 def columns_of(formula: Formula) -> list[Any]:

@@ -118,7 +118,8 @@ default=None
     monotonic_cst : dict, array-like of shape (n_features,) or None, default=None
         For two classes: 1 if the probability of ``classes_[1]`` may never fall as a
         column rises, -1 if it may never rise, and 0 for no constraint. The keys of a
-        dict are names or positions. It holds for any input that is not missing.
+        dict are names or positions. It holds for any input that is not missing, and
+        with ``missing_as`` for a blank too.
     refit : bool or "auto", default="auto"
         With calibration, whether to boost one final ensemble on all rows, for the
         rounds that the splits chose. ``"auto"`` does so if some rows are in no training
@@ -127,6 +128,13 @@ default=None
         The column that says when each row happened, as dates or numbers, by name or
         position. Folds are then blocks of time, and the column gives only features that
         hold for later rows, such as the local hour. See :ref:`time`.
+    missing_as : dict, default=None
+        For some columns, by name or position, the number or level that a blank counts
+        as, in ``fit`` and after it. ``inf`` is the column's largest value in ``fit``,
+        and ``-inf`` its smallest. In other columns the trees learn what a blank means.
+    keep_out_of_fold : bool, default=False
+        Whether to keep ``out_of_fold_proba_``. A saved model then holds a number for
+        each training row and class. It needs calibration.
 
     Attributes
     ----------
@@ -145,6 +153,10 @@ default=None
         Each learner's weighted training error.
     calibration_ : ndarray of shape (n_classes,) or None
         The slope, then the intercept of each class after the first.
+    out_of_fold_proba_ : ndarray of shape (n_samples, n_classes)
+        With ``keep_out_of_fold``, each training row's probabilities from the trees that
+        did not see it; NaN if no split holds it out. Judge the fit by these, as
+        ``predict_proba`` on training rows is far too good.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -199,6 +211,8 @@ default=None
         monotonic_cst: Any = None,
         refit: bool | str = "auto",
         time: str | int | None = None,
+        missing_as: dict[str | int, Any] | None = None,
+        keep_out_of_fold: bool = False,
     ) -> None:
         self.estimator = estimator
         self.cost_matrix = cost_matrix
@@ -221,6 +235,8 @@ default=None
         self.monotonic_cst = monotonic_cst
         self.refit = refit
         self.time = time
+        self.missing_as = missing_as
+        self.keep_out_of_fold = keep_out_of_fold
 
     def fit(
         self,
@@ -267,8 +283,11 @@ default=None
             self._booster_, self.calibration_ = fitted.booster, fitted.calibration
             self.estimator_weights_ = fitted.alphas
             self.estimator_errors_ = fitted.errors
+            if self.keep_out_of_fold and fitted.held_out is not None:
+                self.out_of_fold_proba_ = fitted.held_out.by_row(len(data.y))
             self.n_estimators_ = len(fitted.booster.round_sizes)
             self.n_classes_, self._time_ = len(self.classes_), self.time
+            self._n_rows_ = max(len(data.y), settings.source.n_rows)
         return self
 
     def _check_parameters(self) -> None:
@@ -282,6 +301,11 @@ default=None
         if not isinstance(self.refit, bool | np.bool_):
             checks.check_choice("refit, if not True or False,", self.refit, ("auto",))
         checks.check_n_jobs(self.n_jobs)
+        if self.keep_out_of_fold and not self._is_calibrated():
+            raise ValueError(
+                "keep_out_of_fold needs folds, and without calibration no rows are "
+                "held out. Set calibration='sigmoid', or use cross_val_predict."
+            )
         if is_own_beta(self.beta) and self.algorithm not in ALGORITHMS_WITH_BETA:
             raise ValueError(
                 f"algorithm={self.algorithm!r} has no beta: it puts the cost itself in "
@@ -312,15 +336,18 @@ default=None
             self.exclude_features,
             self.monotonic_cst,
             self.time,
+            self.missing_as,
             getattr(self, "feature_names_in_", None),
             self.n_features_in_,
         )
         is_monotonic = roles.directions.any()
-        if self.estimator is not None and (is_monotonic or roles.has_categories):
+        if self.estimator is not None and (
+            is_monotonic or roles.has_categories or roles.fills
+        ):
             raise ValueError(
-                "categorical_features and monotonic_cst are options of the built-in "
-                "tree; got one beside an estimator. Set it on the estimator, or leave "
-                "estimator=None."
+                "missing_as, categorical_features and monotonic_cst are options of the "
+                "built-in tree; got one beside an estimator. Set it on the estimator, "
+                "or leave estimator=None."
             )
         if is_monotonic:
             remedy = "Fit one class against the rest."

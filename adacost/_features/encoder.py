@@ -1,14 +1,15 @@
 """The fitted way from a table to features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from adacost._features.codecs import Codec, Numbers, Unused
 from adacost._features.columns import Column
+from adacost._features.fills import filled
 from adacost._features.gaps import (
     FEWEST_ROWS_TO_WARN,
     Gaps,
@@ -31,6 +32,8 @@ class Encoder:
     n_columns: int
     codecs: dict[int, Codec]  # by position; the other columns are plain ``Numbers``
     expected_gaps: Gaps | None  # unknown for sparse data, and in format 1
+    # What a blank counts as, by position. These columns all have a codec.
+    fills: dict[int, Any] = field(default_factory=dict)
 
     def codec(self, position: int) -> Codec:
         """Return the codec of one column."""
@@ -95,7 +98,10 @@ class Encoder:
         values = {}
         for position, column in columns.items():
             codec = self.codec(position)
-            values[position] = own = codec.read(column)
+            is_filled = position in self.fills
+            values[position] = own = codec.read(
+                filled(column, self.fills[position]) if is_filled else column
+            )
             if expected:
                 warn_of_gaps(column, codec, own, expected.of_column(position))
         for position, codec in self.codecs.items():

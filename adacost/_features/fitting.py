@@ -31,6 +31,7 @@ from adacost._features.dates import (
     read_dates,
 )
 from adacost._features.encoder import Encoder
+from adacost._features.fills import check_fill, filled, find_blanks, settle_fill
 from adacost._features.gaps import Gaps, expected_share
 from adacost._features.levels import MISSING, UNSEEN, Levels
 from adacost._features.rates import LevelCounts, RateCounter
@@ -98,7 +99,9 @@ class TrainingFeatures:
         self._has_time = roles.time is not None
         if sparse.issparse(X):  # Its columns are binned all alike.
             roles = roles.without_time()
-        if sparse.issparse(X) or (_is_plain(X) and not roles.has_categories):
+        if sparse.issparse(X) or (
+            _is_plain(X) and not (roles.has_categories or roles.fills)
+        ):
             self.encoder = self._fit_numeric_table(X, roles)
         else:
             self.encoder = self._fit_columns(X, roles)
@@ -123,10 +126,11 @@ class TrainingFeatures:
         }
 
     def _fit_numeric_table(self, X: Data, roles: ColumnRoles) -> Encoder:
-        if roles.has_categories:
+        if roles.has_categories or roles.fills:
+            name = "missing_as" if roles.fills else "categorical_features"
             raise ValueError(
-                "categorical_features needs dense data; got a sparse matrix. Pass an "
-                "array or a data frame."
+                f"{name} needs dense data; got a sparse matrix. Pass an array or a "
+                f"data frame."
             )
         codecs: dict[int, Codec] = dict.fromkeys(
             np.flatnonzero(roles.excluded).tolist(), Unused()
@@ -140,7 +144,7 @@ class TrainingFeatures:
         return Encoder(X.shape[1], codecs, Gaps(*expected_share(shares, len(X))))
 
     def _fit_columns(self, X: Data, roles: ColumnRoles) -> Encoder:
-        codecs, gaps = {}, np.zeros((2, X.shape[1]))
+        codecs, fills, gaps = {}, {}, np.zeros((2, X.shape[1]))
         excluded = set(np.flatnonzero(roles.excluded).tolist())
         for position, column in enumerate(read_columns(X, excluded)):
             if roles.categorical is not None:
@@ -152,19 +156,30 @@ class TrainingFeatures:
                 codec = _fit_time(column, self._weights, roles.directions[position])
                 self.features += codec.expand(codec.read(column))
             elif position not in excluded:
-                left_out = self._left_out.get(position)
+                left_out, raw = self._left_out.get(position), column
+                if position in roles.fills:
+                    fill = settle_fill(raw, roles.fills[position], self._weights > 0)
+                    column = filled(raw, fill)
                 codec, values = self._fit_column(
                     column, roles.directions[position] != 0, left_out
                 )
                 gaps[:, position] = self._gap_shares(codec, values, left_out)
                 self.features += codec.expand(values)
-            if not isinstance(codec, Numbers) or codec.origin:
+                if position in roles.fills and not isinstance(codec, Unused):
+                    check_fill(raw, codec, fill)
+                    fills[position], gaps[0, position] = (
+                        fill,
+                        self._share(find_blanks(raw)),
+                    )
+            if not isinstance(codec, Numbers) or codec.origin or position in fills:
                 codecs[position] = codec
         if not self.features:  # Trees need a feature, even one that is always missing.
             codecs[0], self.features = Unused(1), [np.full(X.shape[0], np.nan)]
         for feature, rates in self.rates_from(np.flatnonzero(self._weights)).items():
             self.features[feature] = rates
-        return Encoder(X.shape[1], codecs, Gaps(*expected_share(gaps, X.shape[0])))
+        return Encoder(
+            X.shape[1], codecs, Gaps(*expected_share(gaps, X.shape[0])), fills
+        )
 
     def _fit_column(
         self, column: Column, is_monotonic: bool, left_out: LevelCounts | None

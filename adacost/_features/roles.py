@@ -1,7 +1,8 @@
-"""Reading the parameters that name columns: categorical, excluded, monotonic, time."""
+"""Reading the parameters that name columns, and say how the model reads them."""
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -18,6 +19,7 @@ class ColumnRoles(NamedTuple):
     excluded: Array  # a mask
     directions: Indices  # 1 or -1 where the probability may only rise or only fall
     time: int | None = None  # the position of the time column
+    fills: Mapping[int, Any] = MappingProxyType({})  # what a blank counts as
 
     def without_time(self) -> "ColumnRoles":
         """Return the roles with any time column excluded."""
@@ -35,6 +37,7 @@ def read_roles(
     exclude_features: Any,
     monotonic_cst: Any,
     time: Any,
+    missing_as: Any,
     names: Array | None,
     n_columns: int,
 ) -> ColumnRoles:
@@ -54,7 +57,28 @@ def read_roles(
         )
     directions = _directions(monotonic_cst, names, n_columns)
     time = None if time is None else _position("time", time, names, n_columns)
-    return ColumnRoles(categorical, excluded, directions, time)
+    return ColumnRoles(
+        categorical, excluded, directions, time, _fills(missing_as, names, n_columns)
+    )
+
+
+def _fills(missing_as: Any, names: Array | None, n_columns: int) -> dict[int, Any]:
+    if missing_as is None:
+        return {}
+    if not isinstance(missing_as, Mapping) or not all(
+        isinstance(value, str | Real | np.bool_) and value == value and value != ""
+        for value in missing_as.values()
+    ):
+        raise ValueError(
+            f"missing_as must be a dict of a number or a level by column, as in "
+            f"{{'late_payments': 0}}; got {missing_as!r:.60}."
+        )
+    return {
+        _position("missing_as", key, names, n_columns): value.item()
+        if isinstance(value, np.generic)
+        else value
+        for key, value in missing_as.items()
+    }
 
 
 def _mask(parameter: str, chosen: Any, names: Array | None, n_columns: int) -> Array:

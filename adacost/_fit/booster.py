@@ -34,7 +34,8 @@ from adacost._fit.folds import make_splits
 from adacost._fit.training_data import Source, TrainingData
 from adacost._model.booster import Booster
 from adacost._model.forest import Forest
-from adacost._utils.rows import Split, are_forward, held_out_weights
+from adacost._model.margins import calibrate, to_probabilities
+from adacost._utils.rows import HeldOut, Split, are_forward, held_out_weights
 from adacost._utils.threads import Threads, start_threads
 from adacost._utils.typing import Estimator, Floats
 
@@ -65,6 +66,7 @@ class BoosterFit(NamedTuple):
     calibration: Floats | None
     alphas: Floats
     errors: Floats
+    held_out: HeldOut | None = None  # calibrated probabilities
 
 
 def fit_booster(
@@ -212,7 +214,8 @@ def _fit_calibrated(
     has_warned = has_warned or warn_of_dominant_row(data.weights)
     if not has_warned and calibrator.is_like_chance(loss):
         warn_of_nothing_learnt("its held-out predictions are no better than chance")
-    fitted = _pack(stopped, training, rule)
+    proba = to_probabilities(calibrate(blend.held_out_margins, calibration))
+    fitted = _pack(stopped, training, rule)._replace(held_out=HeldOut(held_out, proba))
     if isinstance(training, TreeTraining) and blend.linear:
         calibration[1:] += calibration[0] * blend.linear.intercepts
         booster = fitted.booster.with_tables(blend.linear.tables, training.bins)

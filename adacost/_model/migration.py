@@ -19,6 +19,8 @@ ADDED_PARAMETERS: dict[str, State] = {
     "AdaCostClassifier": {
         "categorical_features": "from_dtype",
         "exclude_features": None,
+        "keep_out_of_fold": False,
+        "missing_as": None,
         "monotonic_cst": None,
         "refit": False,
     },
@@ -92,7 +94,7 @@ def _booster_from_format_1(state: State) -> State:
 def _from_format_2(state: State) -> State:
     if "shadow_prices_" in state:
         state |= {"limit_prices_": {}, "_clock_": None}
-    return state | {"_time_": None}
+    return state | {"_time_": None, "_n_rows_": None}
 
 
 _STEPS = [_from_format_1, _from_format_2]

@@ -11,7 +11,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.least_cost import LeastCostRule
-from adacost._decision.limits import Usage, read_times_for, read_usages
+from adacost._decision.limits import Limit, Usage, read_times_for, read_usages
 from adacost._decision.pricing import PricedLimit
 from adacost._decision.sweep import ScoredRows
 from adacost._decision.sweep_inputs import pos_label_of
@@ -49,6 +49,7 @@ class DecisionRecord(NamedTuple):
     booster: Booster | None = None
     score_calibration: ScoreCalibration | None = None
     time: Any = None  # the time column's name or position
+    n_rows: int | None = None  # in fit; unknown before format 3
     steps: tuple[Estimator, ...] = ()  # the transformers in front of the model
 
     @property
@@ -72,9 +73,14 @@ class DecisionRecord(NamedTuple):
                 shares[action] = min(shares.get(action, 1), share)
         return shares
 
+    @property
+    def stated_limits(self) -> dict[str, Limit]:
+        """The same limits, as the user gave them."""
+        return {name: priced.limit for name, priced in self.limits.items()}
+
     def usages(self, received: Data, n_rows: int) -> dict[str, Usage]:
         """Return what these rows would take from a policy's own limits."""
-        limits = {name: priced.limit for name, priced in self.limits.items()}
+        limits = self.stated_limits
         clock = next((priced.calendar.clock for priced in self.limits.values()), None)
         times = read_times_for(limits, received, self.time, clock)
         return read_usages(limits, self.actions, received, n_rows, times)
@@ -106,7 +112,9 @@ def read_records(model: Estimator) -> Iterator[DecisionRecord]:
     for inner, steps in answering_layers(model):
         if hasattr(inner, "_decision_record"):
             check_is_fitted(inner)
-            yield inner._decision_record()._replace(time=inner._time_, steps=steps)
+            yield inner._decision_record()._replace(
+                time=inner._time_, n_rows=inner._n_rows_, steps=steps
+            )
         else:
             classes = np.asarray(getattr(inner, "classes_", []))
             costs = stated_costs(inner)
@@ -127,3 +135,16 @@ def _decides_by_sample_cost(model: Estimator) -> bool:
     if get_config()["enable_metadata_routing"]:
         return bool(get_routing_for_object(model).consumes("predict", ["sample_cost"]))
     return "sample_cost" in inspect.signature(model.predict).parameters
+
+
+def read_own_record(model: Estimator, caller: str) -> DecisionRecord:
+    """Do as :func:`read_record`, and refuse a model from another library."""
+    check_is_fitted(model)
+    if (record := read_record(model)).is_foreign:
+        raise ValueError(
+            f"{caller} needs a model that knows its costs or limits, as this package's "
+            f"estimators do; got a {type(record.model).__name__}. Wrap it in "
+            f"MinimumCostClassifier(FrozenEstimator(model), cost_matrix=...), and fit "
+            f"that on held-out rows."
+        )
+    return record

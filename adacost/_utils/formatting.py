@@ -37,6 +37,8 @@ def format_period(period: Any) -> str:
     if isinstance(period, np.datetime64):
         text = str(period.astype("datetime64[s]")).replace("T", " ")
         return text.removesuffix(":00").removesuffix(" 00:00")
+    if isinstance(period, tuple):
+        return ", ".join(map(format_period, period))
     if isinstance(period, float):
         return f"{period:.15g}"
     return str(period).removesuffix(" 00:00:00")

@@ -29,6 +29,12 @@ class HeldOut(NamedTuple):
     rows: Indices
     scores: Floats
 
+    def by_row(self, n_rows: int) -> Floats:
+        """Return each row's mean scores, and NaN for one that was never held out."""
+        sums = [np.bincount(self.rows, own, n_rows) for own in self.scores.T]
+        counts = np.bincount(self.rows, minlength=n_rows)
+        return np.column_stack(sums) / np.where(counts, counts, np.nan)[:, None]
+
 
 def are_forward(splits: list[Split], times: Floats) -> bool:
     """Tell whether no split trains on a row later than one that it holds out."""

@@ -3,6 +3,15 @@
 from adacost._utils.pickling import publish
 from adacost.explain._contributions import Contributions, contributions
 from adacost.explain._reasons import Reason, Reasons, reasons
+from adacost.explain._what_if import blank_sensitivity, cost_sensitivity
 
-__all__ = ["Contributions", "Reason", "Reasons", "contributions", "reasons"]
+__all__ = [
+    "Contributions",
+    "Reason",
+    "Reasons",
+    "blank_sensitivity",
+    "contributions",
+    "cost_sensitivity",
+    "reasons",
+]
 publish(globals())

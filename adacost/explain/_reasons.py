@@ -1,15 +1,15 @@
 """The few columns that raised each row's risk the most."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from adacost._utils.extras import import_extra
-from adacost._utils.formatting import format_table
+from adacost._utils.formatting import Tabular
 from adacost._utils.typing import Data, Estimator, Label
-from adacost._utils.validation import check_number
+from adacost._utils.validation import check_number, describe_labels
 from adacost.explain._contributions import (
     contributions,
     format_value,
@@ -44,6 +44,8 @@ class Reason(_ReasonFields):
         Its part of all that raised this row's risk, from 0 to 1.
     pos_label : int, float, bool or str
         The class whose risk it raised. It is no part of the tuple.
+    text : str or None
+        The reason in the words given for its column. It is no part of the tuple.
 
     Examples
     --------
@@ -54,6 +56,7 @@ class Reason(_ReasonFields):
     """
 
     pos_label: Label = None
+    text: str | None = None
 
     def __repr__(self) -> str:
         label = "" if self.pos_label is None else f", pos_label={self.pos_label!r}"
@@ -61,7 +64,7 @@ class Reason(_ReasonFields):
 
 
 @dataclass(frozen=True, repr=False)
-class Reasons:
+class Reasons(Tabular):
     """What :func:`reasons` returns. Print it for a table, or index it by row.
 
     Attributes
@@ -106,7 +109,8 @@ class Reasons:
         -------
         pandas.DataFrame
             Its columns are ``row`` (from ``index``), ``rank`` (from 1), ``column``,
-            ``value``, ``contribution``, ``share`` and ``pos_label``.
+            ``value``, ``contribution``, ``share`` and ``pos_label``. With any wording,
+            ``text`` has that, or else the column and its value.
         """
         names = ["row", "rank", *Reason._fields]
         lines = [(row, rank, *reason) for row, rank, reason in self._lines(len(self))]
@@ -114,28 +118,47 @@ class Reasons:
         frame = pandas.DataFrame(lines, columns=names)
         # As objects, so that whole numbers do not turn into floats beside others.
         values = pandas.Series([line[3] for line in lines], dtype=object)
-        return frame.assign(value=values, pos_label=self.pos_label)
+        frame = frame.assign(value=values, pos_label=self.pos_label)
+        texts = [in_words(reason) for *_, reason in self._lines(len(self))]
+        return frame.assign(text=texts) if self._is_worded else frame
+
+    @property
+    def _is_worded(self) -> bool:
+        return any(reason.text is not None for row in self.rows for reason in row)
 
     def _lines(self, n_rows: int) -> Iterator[tuple[Any, int, Reason]]:
         for name, found in zip(self.index[:n_rows], self.rows, strict=False):
             for rank, reason in enumerate(found, 1):
                 yield name, rank, reason
 
-    def __repr__(self) -> str:
-        table = [
+    def _blocks(self) -> list[Any]:
+        is_worded = self._is_worded
+        table: list[list[Any]] = [
             [
-                row,
-                rank,
-                reason.column,
-                format_value(reason.value),
-                f"{reason.share:.0%}" if reason.share > 0.005 else "<1%",
+                "row",
+                "rank",
+                *(["reason"] if is_worded else ["column", "value"]),
+                "share",
             ]
-            for row, rank, reason in self._lines(_MOST_ROWS_SHOWN)
         ]
-        lines = format_table([["row", "rank", "column", "value", "share"], *table])
+        for row, rank, reason in self._lines(_MOST_ROWS_SHOWN):
+            about = (
+                [in_words(reason)]
+                if is_worded
+                else [reason.column, format_value(reason.value)]
+            )
+            share = f"{reason.share:.0%}" if reason.share > 0.005 else "<1%"
+            table.append([row, rank, *about, share])
+        blocks = [f"What raised the risk of {self.pos_label!r}:", table]
         if len(self) > _MOST_ROWS_SHOWN:
-            lines.append(f"and {len(self) - _MOST_ROWS_SHOWN:,} more row(s)")
-        return "\n".join([f"What raised the risk of {self.pos_label!r}:", *lines])
+            blocks.append(f"and {len(self) - _MOST_ROWS_SHOWN:,} more row(s)")
+        return blocks
+
+
+def in_words(reason: Reason) -> str:
+    """Return a reason's wording, or else its column and value."""
+    plain = f"{reason.column}: {format_value(reason.value)}"
+    return plain if reason.text is None else reason.text
 
 
 def reasons(
@@ -145,6 +168,9 @@ def reasons(
     *,
     background: Data = None,
     pos_label: Label = None,
+    wording: Mapping[str, str | Callable[[Any], str]] | None = None,
+    exclude: Iterable[str] = (),
+    min_share: float = 0,
 ) -> Reasons:
     """List, for each row, the columns that raised its risk the most.
 
@@ -166,6 +192,14 @@ def reasons(
         The class whose risk is explained. None means the model's positive class, or
         else the clearly rarer of two, or else the one whose mistakes cost the most, or
         else the greater of two numbers.
+    wording : dict, default=None
+        For some columns, the words for a reason: text, in which ``{value}`` stands for
+        the row's value, or a function of that value.
+    exclude : list of str, default=()
+        Columns that are never given as a reason. The model still uses them, and they
+        still count in the total that the shares are taken of.
+    min_share : float, default=0
+        The least share, from 0 to 1, that makes a column a reason.
 
     Returns
     -------
@@ -188,20 +222,41 @@ def reasons(
     ('late', 4)
     """
     check_number("n", n, 1, integer=True)
+    check_number("min_share", min_share, 0, 1)
+    wording = {} if wording is None else wording
+    if not isinstance(wording, Mapping) or not all(
+        isinstance(w, str) or callable(w) for w in wording.values()
+    ):
+        raise ValueError(
+            f"wording must be a dict of text or a function by column, as in "
+            f"{{'late': '{{value}} late payments'}}; got {wording!r:.60}."
+        )
+    exclude = [exclude] if isinstance(exclude, str) else list(exclude)
     parts = contributions(model, X, background)
+    names = parts.feature_names
+    if unknown := [name for name in [*wording, *exclude] if name not in names]:
+        raise ValueError(
+            f"wording and exclude must name columns of X, "
+            f"{describe_labels(np.array(names, object))}; got {unknown[0]!r:.60}."
+        )
     label, values, _ = toward_class(parts, pos_label)
-    totals = np.where(values > _LEAST_CONTRIBUTION, values, 0).sum(axis=1).tolist()
+    values = np.where(values > _LEAST_CONTRIBUTION, values, 0)
+    totals = values.sum(axis=1)
+    values[
+        (values < min_share * totals[:, None]) | [name in exclude for name in names]
+    ] = 0
+
+    def reason(row: int, column: int) -> Reason:
+        value, added = plain_value(parts.data[row, column]), values.item(row, column)
+        found = Reason(names[column], value, added, added / totals.item(row))
+        if isinstance(words := wording.get(found.column), str):
+            found.text = words.replace("{value}", format_value(value))
+        elif words is not None:
+            found.text = str(words(value))
+        return found
+
     rows = [
-        [
-            Reason(
-                parts.feature_names[column],
-                plain_value(parts.data[row, column]),
-                values.item(row, column),
-                values.item(row, column) / totals[row],
-            )
-            for column in strongest
-            if values[row, column] > _LEAST_CONTRIBUTION
-        ]
+        [reason(row, column) for column in strongest if values[row, column]]
         for row, strongest in enumerate(np.argsort(-values, kind="stable")[:, :n])
     ]
     index = X.index.tolist() if hasattr(X, "iloc") else list(range(len(rows)))

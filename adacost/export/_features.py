@@ -1,5 +1,7 @@
 """From columns to features: the graph's twin of the encoder and its codecs."""
 
+from typing import Any
+
 import numpy as np
 from onnx import TensorProto
 
@@ -39,10 +41,12 @@ def needs_text(codec: Codec) -> bool:
 def encode(encoder: Encoder, table: Table, features: Indices) -> Tensor:
     """Return some of the encoder's features, as a matrix of doubles."""
     positions = np.unique(encoder.sources[features]).tolist()
-    plain = [p for p in positions if _is_plain(encoder.codec(p))]
-    others = [p for p in positions if not _is_plain(encoder.codec(p))]
+    others = [
+        p for p in positions if p in encoder.fills or not _is_plain(encoder.codec(p))
+    ]
+    plain = sorted(set(positions) - set(others))
     parts = [table.select(plain).matrix()] if plain else []
-    parts += [_expand(encoder.codec(p), table, p) for p in others]
+    parts += [_expand(encoder.codec(p), table, p, encoder.fills.get(p)) for p in others]
     made = np.concatenate(
         [np.arange(*encoder.sources.searchsorted([p, p + 1])) for p in plain + others]
     )
@@ -55,12 +59,20 @@ def _is_plain(codec: Codec) -> bool:
     return isinstance(codec, Numbers | Durations) and not needs_text(codec)
 
 
-def _expand(codec: Codec, table: Table, position: int) -> Tensor:
+def _expand(codec: Codec, table: Table, position: int, fill: Any) -> Tensor:
     graph = table.graph
     if isinstance(codec, Unused):
         return graph.op("Add", table.zeros(), np.full(codec.n_features, np.nan))
     if isinstance(codec, Numbers):
-        return _less_origin(table, position, codec.origin)
+        if codec.origin:
+            numbers = _less_origin(table, position, codec.origin)
+        else:
+            numbers = table.select([position]).matrix()
+        if fill is None:
+            return numbers
+        return graph.op(
+            "Where", graph.op("IsNaN", numbers), float(fill - codec.origin), numbers
+        )
     if isinstance(codec, Dates):
         return _date_features(graph, codec, table.select([position]).matrix())
     assert isinstance(codec, Categories | Rates)
@@ -69,7 +81,8 @@ def _expand(codec: Codec, table: Table, position: int) -> Tensor:
     else:
         levels = np.array(codec.levels.values, np.float64)
         codes = _find_number(graph, levels, table.select([position]).matrix())
-    every_code = np.r_[: len(codec.levels.values), UNSEEN, MISSING]
+    blank = MISSING if fill is None else codec.levels.values.index(fill)
+    every_code = np.r_[: len(codec.levels.values), UNSEEN, blank]
     return _look_up(graph, np.array(codec.expand(every_code)), codes)
 
 

@@ -20,6 +20,7 @@ from adacost.metrics._ranking import (
 )
 from adacost.metrics._ranking_scorer import RankingScorer, make_ranking_scorer
 from adacost.metrics._report import CostReport
+from adacost.metrics._segments import compare_segments
 from adacost.metrics._top import precision_at_k
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "SavingsComparison",
     "best_f_score",
     "compare_savings",
+    "compare_segments",
     "cost_curve",
     "cost_loss",
     "cost_report",

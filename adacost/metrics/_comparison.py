@@ -190,11 +190,8 @@ def compare_savings(
         baseline=baseline,
         groups=groups,
     )
-    ledger = rows.ledger(next(iter(taken.values())))
-    against = ledger.baseline(given_baseline(baseline, rows))
-    if "baseline" not in taken:
-        taken["baseline"] = np.full(len(rows.true), against.counts.argmax())
-    constant, name = taken.pop("baseline"), ledger.report(against, None).baseline_name
+    constant, name = constant_or_given(rows, taken, baseline)
+    taken.pop("baseline", None)
     group, unit = None, "rows"
     if groups is not None:
         group, unit = read_groups(groups, X, len(rows.true), "groups")[1], "groups"
@@ -205,6 +202,16 @@ def compare_savings(
     if result.caveat:
         warn.of_fit(result.caveat)
     return result
+
+
+def constant_or_given(
+    rows: PricedRows, taken: dict[str, Indices], baseline: Data
+) -> tuple[Indices, str]:
+    """Return the baseline's action on each row, and its name."""
+    ledger = rows.ledger(next(iter(taken.values())))
+    against = ledger.baseline(given_baseline(baseline, rows))
+    constant = np.full(len(rows.true), against.counts.argmax())
+    return taken.get("baseline", constant), ledger.report(against, None).baseline_name
 
 
 def compare_priced(

@@ -5,7 +5,7 @@ from adacost._decision.sweep_inputs import pos_label_of
 from adacost._utils import warn
 from adacost._utils.typing import CostSpec, Data
 from adacost._utils.validation import count_rows
-from adacost.metrics._groups import read_groups
+from adacost.metrics._groups import read_segments
 from adacost.metrics._limit_use import feasible_shares, with_limit_use
 from adacost.metrics._priced_rows import given_baseline, read_priced_rows
 from adacost.metrics._report import CostReport, savings_fault
@@ -33,10 +33,10 @@ def cost_report(
     ----------
     y_true, y_pred, cost_matrix, X, sample_cost, labels, sample_weight
         As for :func:`cost_loss`.
-    by : str or array-like of shape (n_samples,), default=None
-        Each row's month or segment, or the column of X that holds it. The report gains
+    by : str, list of str or array-like of shape (n_samples,), default=None
+        Each row's month or segment, or the columns of X that hold it. The report gains
         a line for each, of at most 10,000, sorted or in the order of ordered
-        categories.
+        categories. Several columns give tuples, and blanks are ``"(missing)"``.
     baseline : label or array-like of shape (n_samples,), default=None
         The decisions to measure savings against, such as those made today, or one
         decision for all rows. None means the cheapest constant one that the
@@ -81,7 +81,7 @@ def cost_report(
     )
     names = segment = None
     if by is not None:
-        names, segment = read_groups(by, X, len(rows.true), "by", MAX_SEGMENTS)
+        names, segment = read_segments(by, X, len(rows.true), MAX_SEGMENTS)
     ledger = rows.ledger(taken["y_pred"], segment)
     given, pos_label = (
         given_baseline(baseline, rows, segment),

@@ -5,12 +5,18 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from adacost._features.fills import find_blanks
 from adacost._features.lookup import find_column
 from adacost._features.periods import read_calendar
+from adacost._features.tables import as_column, column_names
 from adacost._features.times import read_time_column
 from adacost._features.zones import SECONDS_PER_DAY
-from adacost._utils.typing import Array, Data, Indices
-from adacost._utils.validation import check_groups
+from adacost._utils.records import is_records
+from adacost._utils.rows import take_rows
+from adacost._utils.typing import Array, Data, Estimator, Indices
+from adacost._utils.validation import check_groups, count_rows
+
+BLANK = "(missing)"
 
 
 def read_groups(
@@ -34,16 +40,91 @@ def read_groups(
     except ValueError as error:
         raise ValueError(str(error).replace("groups", name, 1)) from None
     names, first_rows, places = np.unique(groups, True, True)
-    if len(names) > most:
-        raise ValueError(
-            f"{name} must have at most {most:,} different values; got {len(names):,}. "
-            f"Round times, as with X['time'].dt.to_period('W'), and amounts to bands."
-        )
+    _check_count(len(names), most, name)
     if not isinstance(dtype, nw.Enum):
         return names, places
     rank = {level: place for place, level in enumerate(dtype.categories)}
     order = np.argsort([rank[level] for level in series[first_rows].to_list()])
     return names[order], np.argsort(order)[places]
+
+
+def read_segments(
+    by: Data, X: Data, n_rows: int, most: float = np.inf
+) -> tuple[Array, Indices]:
+    """Do as :func:`read_groups` for one column or several, in which blanks may occur.
+
+    The blanks are the last segment. Several columns give tuples as names.
+    """
+    if names := segment_columns(by, X):
+        columns = names
+    elif nw.dependencies.is_into_dataframe(by):
+        columns = [each.to_native() for each in nw.from_native(by).iter_columns()]
+    else:
+        columns = [by]
+    found = [_read_one(each, X, n_rows, most) for each in columns]
+    if len(found) == 1:
+        return found[0]
+    combined, places = np.unique([own for _, own in found], axis=1, return_inverse=True)
+    _check_count(combined.shape[1], most, "by")
+    parts = [
+        _as_builtins(own[0])[codes] for own, codes in zip(found, combined, strict=True)
+    ]
+    return np.fromiter(zip(*parts, strict=True), object), places.ravel()
+
+
+def segment_columns(by: Data, X: Data) -> list[str]:
+    """List the columns of X that ``by`` names; none if it holds the values itself."""
+    if isinstance(by, str):
+        return [by]
+    if not (isinstance(by, list | tuple) and by and X is not None):
+        return []
+    known = list(X[0]) if is_records(X) else []
+    if nw.dependencies.is_into_dataframe(X):
+        known = column_names(X)
+    is_names = len(by) != count_rows(X) or all(
+        isinstance(n, str) and n in known for n in by
+    )
+    return (
+        list(by)
+        if is_names and any(isinstance(n, str) and n in known for n in by)
+        else []
+    )
+
+
+def _read_one(values: Data, X: Data, n_rows: int, most: float) -> tuple[Array, Indices]:
+    if isinstance(values, str):
+        remedy = "Pass X with that column, or give by as one value per row."
+        values = find_column(X, values, "by names", remedy)
+    column = as_column("by", values)._replace(is_categorical=True)
+    if column.values.shape != (n_rows,) or not (is_blank := find_blanks(column)).any():
+        return read_groups(values, X, n_rows, "by", most)
+    names, places, rows = (
+        np.empty(0),
+        np.empty(n_rows, np.intp),
+        np.flatnonzero(~is_blank),
+    )
+    if len(rows):
+        names, places[rows] = read_groups(
+            take_rows(values, rows), X, len(rows), "by", most
+        )
+    places[is_blank] = len(names)
+    return np.fromiter([*_as_builtins(names), BLANK], object), places
+
+
+def _as_builtins(names: Array) -> Array:
+    # As Python objects, nanoseconds would be integers.
+    is_date = names.dtype.kind == "M"
+    return np.fromiter(
+        (np.datetime_as_string(names, "auto") if is_date else names).tolist(), object
+    )
+
+
+def _check_count(count: int, most: float, name: str) -> None:
+    if count > most:
+        raise ValueError(
+            f"{name} must have at most {most:,} different values; got {count:,}. "
+            f"Round times, as with X['time'].dt.to_period('W'), and amounts to bands."
+        )
 
 
 def rows_by_group(places: Indices) -> list[Indices]:
@@ -73,3 +154,12 @@ def read_periods(X: Data, time: Any, period: Any, most: int) -> tuple[Array, Ind
             f"{len(numbers):,}. Choose a longer one."
         )
     return clock.as_array(calendar.starts(numbers)), places
+
+
+def without_segments(model: Estimator, X: Data, by: Data) -> Data:
+    """Drop the columns that ``by`` names, unless the model was fitted with them."""
+    known = list(getattr(model, "feature_names_in_", []))
+    extra = [name for name in segment_columns(by, X) if name not in known]
+    if not (extra and nw.dependencies.is_into_dataframe(X)):
+        return X
+    return nw.from_native(X).drop(extra, strict=False).to_native()

@@ -12,6 +12,7 @@ from adacost._utils.extras import import_extra
 from adacost._utils.formatting import (
     Tabular,
     format_amount,
+    format_period,
     format_share,
 )
 from adacost._utils.typing import Array, Floats, Label
@@ -220,7 +221,13 @@ class CostReport(Tabular):
         table = [["by", "rows", "cost", "baseline", "saved", "savings"]]
         for name, report in self.segments.items():
             *amounts, savings = list(report._figures().values())[:5]
-            table.append([name, *map(format_amount, amounts), format_share(savings)])
+            table.append(
+                [
+                    format_period(name) if isinstance(name, tuple) else name,
+                    *map(format_amount, amounts),
+                    format_share(savings),
+                ]
+            )
         return [table]
 
 

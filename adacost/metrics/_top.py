@@ -11,7 +11,7 @@ from adacost._utils.validation import (
     find_positive,
     require_two_classes,
 )
-from adacost.metrics._groups import read_groups, rows_by_group
+from adacost.metrics._groups import read_groups, read_segments, rows_by_group
 
 
 def precision_at_k(
@@ -72,7 +72,7 @@ def precision_at_k(
     n_rows, is_positive = len(labels), _positives(labels, pos_label)
     scores = check_scores(y_score, n_rows)
     periods = (
-        np.zeros(n_rows, np.intp) if by is None else read_groups(by, X, n_rows, "by")[1]
+        np.zeros(n_rows, np.intp) if by is None else read_segments(by, X, n_rows)[1]
     )
     units = (
         np.arange(n_rows)

@@ -238,7 +238,7 @@ def _budget_curve(
     rows: PricedRows,
     highest: float | None,
 ) -> tuple[str, Limit, dict[str, Floats]]:
-    limits = {name: priced.limit for name, priced in record.limits.items()}
+    limits = record.stated_limits
     title = budget if isinstance(budget, str) else "the budget"
     if isinstance(budget, Limit):
         limits = check_limits(limits | {title: budget})

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.costs import costs_by_prediction
 from adacost._features.labels import read_known_labels
-from adacost._model.record import DecisionRecord, read_record
+from adacost._model.record import DecisionRecord, read_own_record
 from adacost._utils import warn
 from adacost._utils.formatting import format_total
 from adacost._utils.rows import warn_if_misaligned
@@ -20,7 +18,12 @@ from adacost._utils.validation import (
     find_risky,
 )
 from adacost.exceptions import DriftWarning, TimeWarning
-from adacost.metrics._groups import read_groups, read_periods, rows_by_group
+from adacost.metrics._groups import (
+    read_periods,
+    read_segments,
+    rows_by_group,
+    without_segments,
+)
 from adacost.metrics._labels import find_places
 from adacost.metrics._ledger import PricedRows
 from adacost.metrics._monitor import checks
@@ -89,10 +92,10 @@ def monitor(
         The new rows: all of them, or a sample with its ``sample_weight``.
     y : array-like of shape (n_rows,), default=None
         Their true labels, with None or NaN for those that have not arrived.
-    by : str or array-like of shape (n_rows,), default=None
-        Each row's period, or the name of the column of X that holds it. The model need
-        not have been fitted with that column. There may be up to 1,000 periods. None
-        takes periods of the model's ``time``, if it has one.
+    by : str, list of str or array-like of shape (n_rows,), default=None
+        Each row's period or segment, or the columns of X that hold it, which the model
+        need not have been fitted with. There may be up to 1,000. None takes periods of
+        the model's ``time``, if it has one.
     reference : array-like, sparse matrix or data frame, default=None
         Rows like the training rows, but not among them, that show each action's usual
         share. A tuner has its own held-out rows for this.
@@ -137,19 +140,12 @@ def monitor(
     Column 3 is missing in 100.0% of the rows, against 0.0% in training.
     """
     check_number("tolerance", tolerance, 0, 100)
-    check_is_fitted(model)
-    if (record := read_record(model)).is_foreign:
-        raise ValueError(
-            f"monitor needs a model that knows its costs or limits, as this package's "
-            f"estimators do; got a {type(record.model).__name__}. Wrap it in "
-            f"MinimumCostClassifier(FrozenEstimator(model), cost_matrix=...), and fit "
-            f"that on held-out rows."
-        )
+    record = read_own_record(model, "monitor")
     warn_if_misaligned(
         X=X, y=y, by=by, baseline=baseline, sample_weight=sample_weight, actions=actions
     )
     names, places = _read_periods(record, X, by, period)
-    X = _without_period(model, X, by)
+    X = without_segments(model, X, by)
     weights, true = check_weights(sample_weight, len(places)), np.full(len(places), -1)
     if not np.bincount(places, weights).all():
         raise ValueError(
@@ -161,7 +157,7 @@ def monitor(
         true[is_known] = find_places(labels, record.classes, "y")
     with warn.held_back(DriftWarning) as drifts:  # The report says the same.
         decisions = read_decisions(model, X, sample_cost, true, weights, actions)
-        usual = usual_actions(model, _without_period(model, reference, by))
+        usual = usual_actions(model, without_segments(model, reference, by))
     limits = read_limits(record, decisions.taken, None if y is None else true)
     columns, usages = watch_columns(model, X), {}
     if record.limits:
@@ -248,7 +244,7 @@ def _read_periods(
         )
     if by is None:
         return _ALL, np.zeros(count_rows(X), np.intp)
-    return read_groups(by, X, count_rows(X), "by", _MOST_PERIODS)
+    return read_segments(by, X, count_rows(X), _MOST_PERIODS)
 
 
 def _pos_label(record: DecisionRecord, decisions: Decisions, weights: Floats) -> Label:
@@ -271,12 +267,3 @@ def _without_repeats(alarms: list[Alarm]) -> list[Alarm]:
 def _as_scalars(names: Array) -> list[object]:
     # As builtins, times in nanoseconds would become integers.
     return list(names) if names.dtype.kind in "mM" else names.tolist()
-
-
-def _without_period(model: Estimator, X: Data, by: Data) -> Data:
-    """Drop the column that ``by`` names, unless the model was fitted with it."""
-    if not (isinstance(by, str) and nw.dependencies.is_into_dataframe(X)):
-        return X
-    if by in list(getattr(model, "feature_names_in_", [])):
-        return X
-    return nw.from_native(X).drop(by, strict=False).to_native()

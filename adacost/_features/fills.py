@@ -1,0 +1,65 @@
+"""Reading a blank as a value that the user has named."""
+
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from adacost._features.codecs import Categories, Codec, Numbers, Rates
+from adacost._features.columns import (
+    Column,
+    NewTypeError,
+    find_distinct,
+    read_numbers,
+)
+from adacost._utils.typing import Array
+
+
+def find_blanks(column: Column) -> Array:
+    """Mark the missing values, of any kind."""
+    if column.values.dtype.kind in "fiubmM":
+        return column.values != column.values
+    distinct, places = find_distinct(column)
+    return np.array([value is None for value in distinct])[places]
+
+
+def filled(column: Column, value: Any) -> Column:
+    """Return the column with the value in its blanks."""
+    if not (is_blank := find_blanks(column)).any():
+        return column
+    is_numeric = column.values.dtype.kind == "f" and isinstance(value, Real)
+    values = column.values.astype(np.float64 if is_numeric else object)
+    values[is_blank] = value
+    return column._replace(values=values)
+
+
+def settle_fill(column: Column, value: Any, is_counted: Array) -> Any:
+    """Turn an infinity into the largest or the smallest value of the counted rows."""
+    if column.values.dtype.kind in "mM":
+        _refuse(column, value)
+    if value not in (np.inf, -np.inf):
+        return value
+    try:
+        numbers = read_numbers(column)[is_counted]
+    except NewTypeError:
+        _refuse(column, value)
+    known = numbers[numbers == numbers]
+    return (known.max() if value > 0 else known.min()).item() if len(known) else value
+
+
+def check_fill(column: Column, codec: Codec, value: Any) -> None:
+    """Refuse a value that the column's codec would not read as one of its own."""
+    if isinstance(codec, Categories | Rates):
+        is_known = value in codec.levels.values
+    else:
+        is_known = isinstance(codec, Numbers) and isinstance(value, Real)
+    if not is_known:
+        _refuse(column, value)
+
+
+def _refuse(column: Column, value: Any) -> NoReturn:
+    raise ValueError(
+        f"missing_as needs a number for a column of numbers, or a level for one of "
+        f"categories; got {value!r:.60} for column {column.name!r}. Fill dates and "
+        f"durations before the model."
+    )

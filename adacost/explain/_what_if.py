@@ -1,0 +1,234 @@
+"""What the decisions rest on: the stated costs, and each column being filled in."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from adacost._decision.actions import find_action
+from adacost._decision.capacity import find_surcharges, read_shares
+from adacost._decision.costs import costs_by_prediction
+from adacost._decision.least_cost import above_cheapest, expected_costs
+from adacost._decision.limits import Usage
+from adacost._decision.pricing import find_prices, open_market
+from adacost._features.tables import column_names
+from adacost._model.record import DecisionRecord, read_own_record
+from adacost._utils import warn
+from adacost._utils.records import is_records
+from adacost._utils.rows import warn_if_misaligned
+from adacost._utils.typing import Data, Estimator, Floats, Indices
+from adacost._utils.validation import check_labels, check_number, count_rows
+from adacost.metrics._labels import find_places
+from adacost.metrics._ledger import PricedRows
+from adacost.metrics._priced_rows import given_baseline
+
+
+def cost_sensitivity(
+    model: Estimator,
+    X: Data,
+    y: Data,
+    *,
+    factors: Sequence[float] = (0.5, 2),
+    n_costs: int = 10,
+    baseline: Data = None,
+    actions: Data = None,
+    sample_cost: Data = None,
+) -> dict[str, list[Any]]:
+    """Tell how decisions and money move if one cost is not what was stated.
+
+    The probabilities stay as they are. Limits and capacity are priced anew on these
+    rows, both under the stated costs and under the changed ones.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator of this package, alone or in a pipeline or search.
+    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        Held-out rows.
+    y : array-like of shape (n_rows,)
+        Their true labels.
+    factors : list of float, default=(0.5, 2)
+        What each cost in turn is multiplied by.
+    n_costs : int, default=10
+        How many costs to vary: those that add up to the most on these rows.
+    baseline, actions, sample_cost
+        As for :func:`~adacost.metrics.monitor`.
+
+    Returns
+    -------
+    dict of list
+        Columns for a data frame, with a line for each cost and factor. The cost is that
+        of an ``action`` on the class ``true``, which is None if it is the same for all.
+        Under the changed cost, ``money_saved`` is what today's decisions would save.
+        Deciding by it would change ``n_changed`` decisions, and save ``gain`` more.
+        Those two are NaN for a cut-off or a vote, which costs move only in ``fit``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from adacost import MinimumCostClassifier
+    >>> from adacost.explain import cost_sensitivity
+    >>> X, y = make_classification(2000, weights=[0.9], random_state=0)
+    >>> model = MinimumCostClassifier(cost_matrix=[[0, 1], [20, 0]]).fit(X[::2], y[::2])
+    >>> table = cost_sensitivity(model, X[1::2], y[1::2])
+    >>> table["true"], table["action"], table["factor"]
+    ([1, 1, 0, 0], [0, 0, 1, 1], [0.5, 2, 0.5, 2])
+    """
+    record = read_own_record(model, "cost_sensitivity")
+    check_number("n_costs", n_costs, 1, integer=True)
+    for factor in factors:
+        check_number("A factor", factor, 0)
+    warn_if_misaligned(X=X, y=y, baseline=baseline, actions=actions)
+    decided = record.predict(model, X, sample_cost) if actions is None else actions
+    taken = find_places(
+        check_labels(decided, "actions"), record.actions, "actions", find_action
+    )
+    true, X = find_places(check_labels(y), record.classes, "y"), record.received(X)
+    if not len(true) == len(taken) == count_rows(X):
+        raise ValueError(
+            f"X, y and any actions must have the same number of rows; got "
+            f"{count_rows(X):,}, {len(true):,} and {len(taken):,}."
+        )
+    costs = record.costs(X, len(true), sample_cost)
+    options = costs_by_prediction(costs, true)
+    rows = PricedRows(record.classes, record.actions, true, np.ones(len(true)), options)
+    given = given_baseline(baseline, rows)
+    against = rows.ledger(taken).baseline(
+        given, record.feasible_shares, keeps_limits=True
+    )
+    plain = baseline if against.label is None else [against.label] * len(true)
+    default = find_places(
+        check_labels(plain, "baseline"), record.actions, "baseline", find_action
+    )
+    if record.rule:
+        proba, usages = record.model.predict_proba(X), record.usages(X, len(true))
+        expected = expected_costs(proba, above_cheapest(costs))
+        before = _decide(record, expected, usages)
+
+    lines = []
+    for classes, action in _largest_costs(costs, rows)[:n_costs]:
+        label = record.classes.item(classes[0]) if len(classes) == 1 else None
+        for factor in factors:
+            changed = rows._replace(options=options.copy())
+            changed.options[np.isin(true, classes), action] *= factor
+            n_changed, gain = np.nan, np.nan
+            if record.rule:
+                moved = expected.copy(order="F")
+                stake = (proba[:, classes] * costs[..., classes, action]).sum(axis=1)
+                moved[:, action] += (factor - 1) * stake
+                after = _decide(record, moved, usages)
+                n_changed = int(np.count_nonzero(after != before))
+                gain = float((changed.paid(before) - changed.paid(after)).sum())
+            saved = float((changed.paid(default) - changed.paid(taken)).sum())
+            lines.append(
+                [label, record.actions.item(action), factor, saved, n_changed, gain]
+            )
+    names = ["true", "action", "factor", "money_saved", "n_changed", "gain"]
+    return {name: [line[place] for line in lines] for place, name in enumerate(names)}
+
+
+def _largest_costs(costs: Floats, rows: PricedRows) -> list[tuple[list[int], int]]:
+    """List the costs that are not zero, as classes and an action, the largest first."""
+    found, everyone = [], list(range(len(rows.classes)))
+    for action in range(len(rows.actions)):
+        own = costs[..., action]
+        sizes = np.bincount(rows.true, np.abs(rows.options[:, action]), len(everyone))
+        groups = [everyone] if (own == own[..., :1]).all() else [[k] for k in everyone]
+        found += [(-sizes[g].sum(), g, action) for g in groups if own[..., g].any()]
+    return [(classes, action) for _, classes, action in sorted(found)]
+
+
+def _decide(record: DecisionRecord, costs: Floats, usages: dict[str, Usage]) -> Indices:
+    shares, weights = (
+        read_shares(record.largest_shares, record.actions),
+        np.ones(len(costs)),
+    )
+    if not usages:
+        return (above_cheapest(costs) + find_surcharges(costs, weights, shares)).argmin(
+            axis=1
+        )
+    prices = find_prices(open_market(costs, weights, usages, shares, record.actions))
+    priced = costs + sum(
+        p * each.uses for p, each in zip(prices, usages.values(), strict=False)
+    )
+    priced[:, shares < np.inf] += prices[len(usages) :]
+    return priced.argmin(axis=1)
+
+
+def blank_sensitivity(
+    model: Estimator, X: Data, *, sample_cost: Data = None
+) -> dict[str, list[Any]]:
+    """Count, for each column, the decisions that change when it is left blank.
+
+    Where a blank leads to the kinder decision, an applicant gains by withholding that
+    value; ``missing_as`` of :class:`~adacost.AdaCostClassifier` prevents it.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator of this package, alone or in a pipeline or search.
+    X : array-like or data frame of shape (n_rows, n_columns)
+        The rows. They are decided once for each column.
+    sample_cost : array-like of shape (n_rows, n_classes, n_classes), default=None
+        Each row's costs, for a model that was fitted with them.
+
+    Returns
+    -------
+    dict of list
+        Columns for a data frame, with a line for each ``column`` of X: ``n_changed``,
+        and ``to_`` before each action for how many of those now get it. They are NaN
+        where the model refuses a blank, as it does in a column of costs.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from adacost import AdaCostClassifier
+    >>> from adacost.explain import blank_sensitivity
+    >>> X = np.c_[np.arange(200) % 5, np.ones(200)]
+    >>> model = AdaCostClassifier(n_estimators=20, missing_as={0: 0}, random_state=0)
+    >>> blank_sensitivity(model.fit(X, X[:, 0] == 4), X)["n_changed"]
+    [40, 0]
+    """
+    record = read_own_record(model, "blank_sensitivity")
+    if sparse.issparse(X):
+        raise TypeError(
+            "Blanks need a dense table; got a sparse matrix. Pass X.toarray()."
+        )
+    before, lines = record.predict(model, X, sample_cost), []
+    for name, blanked in _with_each_blank(X):
+        try:
+            with warn.ignored(Warning):  # They would all be about the blank.
+                after = record.predict(model, blanked, sample_cost)
+        except (ValueError, TypeError):
+            lines.append([name, *[np.nan] * (len(record.actions) + 1)])
+            continue
+        moved = after[after != before]
+        lines.append(
+            [name, len(moved), *(int(np.sum(moved == a)) for a in record.actions)]
+        )
+    names = ["column", "n_changed", *(f"to_{a}" for a in record.actions.tolist())]
+    return {name: [line[place] for line in lines] for place, name in enumerate(names)}
+
+
+def _with_each_blank(X: Data) -> Iterator[tuple[Any, Data]]:
+    if is_records(X):
+        for name in X[0]:
+            yield name, [record | {name: None} for record in X]
+    elif nw.dependencies.is_pandas_dataframe(X):
+        for name in X.columns:
+            blanked = X.copy(deep=False)
+            blanked[name] = X[name].where(np.zeros(len(X), bool))
+            yield name, blanked
+    elif nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        for name in column_names(X):
+            blank = nw.when(nw.col(name).is_null()).then(nw.col(name))
+            yield name, frame.with_columns(blank.alias(name)).to_native()
+    else:
+        table = X if isinstance(X, np.ndarray) else np.array(X, object)
+        for position in range(table.shape[1]):
+            blanked = table.astype(np.float64 if table.dtype.kind in "fiub" else object)
+            blanked[:, position] = np.nan
+            yield f"x{position}", blanked

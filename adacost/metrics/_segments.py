@@ -1,0 +1,160 @@
+"""How decisions and money differ between segments, with intervals."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from adacost._decision.sweep_inputs import pos_label_of
+from adacost._utils.typing import CostSpec, Data, Floats, Label
+from adacost._utils.validation import check_number, find_risky
+from adacost.metrics._comparison import compare_priced, constant_or_given
+from adacost.metrics._groups import read_segments, rows_by_group
+from adacost.metrics._ledger import PricedRows
+from adacost.metrics._priced_rows import read_priced_rows
+
+MAX_SEGMENTS = 100
+
+
+def compare_segments(
+    y_true: Data,
+    y_pred: Data,
+    cost_matrix: CostSpec = None,
+    *,
+    by: Data,
+    X: Data = None,
+    sample_cost: Data = None,
+    labels: Data = None,
+    baseline: Data = None,
+    pos_label: Label = None,
+    confidence: float = 0.95,
+    random_state: Any = None,
+) -> dict[str, Any]:
+    """Give each segment's decisions and money, with confidence intervals.
+
+    Shares have Wilson's interval, ratios Katz's, and money that of
+    :func:`compare_savings`. All take the rows to be independent.
+
+    Parameters
+    ----------
+    y_true, y_pred, cost_matrix, X, sample_cost, labels, baseline
+        As for :func:`cost_report`.
+    by : str, list of str or array-like of shape (n_samples,)
+        As for :func:`cost_report`, with at most 100 segments.
+    pos_label : int, float, bool or str, default=None
+        Of two classes, the positive one. None means that of the costs, or the rarer.
+        Of more classes, all but the commonest are positive.
+    confidence : float, default=0.95
+        The intervals' level, from 0.5 to 0.995.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the resampling of the money.
+
+    Returns
+    -------
+    dict of ndarray of shape (n_segments,)
+        Columns for a data frame. ``segment`` and ``rows``; for each action its
+        ``share_`` of those rows, and the ``ratio_`` of that to the largest segment's;
+        ``let_through``, the action that is cheapest for a negative, and the
+        ``positive_rate`` among the rows that got it; and ``money_saved``. Each figure
+        has its interval in columns that end in ``_low`` and ``_high``.
+
+    Examples
+    --------
+    >>> from adacost.metrics import compare_segments
+    >>> y, decided = [0, 0, 0, 1, 0, 1], [0, 0, 1, 1, 0, 0]
+    >>> table = compare_segments(y, decided, by=[*"aaaabb"])
+    >>> table["ratio_0"].tolist(), table["positive_rate"].tolist()
+    ([1.0, 2.0], [0.0, 0.5])
+    """
+    check_number("confidence", confidence, 0.5, 0.995)
+    rows, taken = read_priced_rows(
+        y_true,
+        {"y_pred": y_pred},
+        cost_matrix,
+        X=X,
+        sample_cost=sample_cost,
+        labels=labels,
+        sample_weight=None,
+        baseline=baseline,
+        by=by,
+    )
+    names, segment = read_segments(by, X, len(rows.true), MAX_SEGMENTS)
+    decided, (against, against_name) = (
+        taken["y_pred"],
+        constant_or_given(rows, taken, baseline),
+    )
+    counts, z = rows.ledger(decided, segment).counts, ndtri((1 + confidence) / 2)
+    sizes = counts.sum(axis=(1, 2))
+    figures = {}
+    for action, own in zip(rows.actions.tolist(), counts.sum(axis=1).T, strict=True):
+        figures[f"share_{action}"] = _share(own, sizes, z)
+        figures[f"ratio_{action}"] = _ratio(own, sizes, z)
+    negative, lenient = _negative_and_its_action(
+        rows, pos_label_of(cost_matrix) if pos_label is None else pos_label
+    )
+    n_through = counts[:, :, lenient].sum(axis=1)
+    figures["positive_rate"] = _share(
+        n_through - counts[:, negative, lenient], n_through, z
+    )
+    money = []
+    for own in rows_by_group(segment):
+        part = PricedRows(
+            rows.classes,
+            rows.actions,
+            rows.true[own],
+            rows.weights[own],
+            rows.options[own],
+        )
+        found = compare_priced(
+            part,
+            {0: decided[own]},
+            against[own],
+            against_name,
+            None,
+            "rows",
+            confidence,
+            random_state,
+        )
+        money.append([found.money_saved[0], *found.money_saved_interval[0]])
+    figures["money_saved"] = np.transpose(money)
+    table = {
+        "segment": names,
+        "rows": sizes.astype(np.int64),
+        "let_through": rows.actions[[lenient] * len(names)],
+    }
+    return table | {
+        name + end: line
+        for name, lines in figures.items()
+        for end, line in zip(("", "_low", "_high"), lines, strict=True)
+    }
+
+
+def _negative_and_its_action(rows: PricedRows, pos_label: Label) -> tuple[int, int]:
+    totals = np.bincount(rows.true, rows.weights, len(rows.classes))
+    negative = int(totals.argmax())
+    if len(totals) == 2:
+        negative = 1 - find_risky(pos_label, rows.classes, totals)
+    return negative, int(rows.options[rows.true == negative].sum(axis=0).argmin())
+
+
+def _share(hits: Floats, sizes: Floats, z: float) -> Floats:
+    with np.errstate(invalid="ignore"):
+        shares = hits / sizes
+    centre = (hits + z**2 / 2) / (sizes + z**2)
+    margin = z * np.sqrt(hits * (1 - shares) + z**2 / 4) / (sizes + z**2)
+    return np.array([shares, centre - margin, centre + margin]).clip(0, 1)
+
+
+def _ratio(hits: Floats, sizes: Floats, z: float) -> Floats:
+    """Compare shares with the largest segment's. Half a row keeps a zero's bounds."""
+    largest = sizes.argmax()
+    if not hits[largest]:
+        return np.full((3, len(hits)), np.nan)
+    some = np.where(hits > 0, hits, 0.5)
+    variances = 1 / some - 1 / sizes
+    spread = np.exp(z * np.sqrt(variances + variances[largest]))
+    spread[largest] = 1
+    ratios, padded = (
+        each / sizes * sizes[largest] / hits[largest] for each in (hits, some)
+    )
+    return np.array([ratios, ratios / spread, padded * spread])

@@ -1,0 +1,85 @@
+"""What a page is made of. All text in it is plain, and the template escapes it."""
+
+import math
+from base64 import b64encode
+from collections.abc import Callable
+from io import BytesIO
+from typing import Any, NamedTuple
+
+import matplotlib.style
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from adacost._utils import warn
+
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "adacost",
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Helvetica", "Arial", "DejaVu Sans"],
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": cycler(
+        color=["#1f5a8a", "#c2571a", "#3d7f56", "#7a4f9a", "#777777"]
+    ),
+    "legend.frameon": False,
+}
+
+
+class Cell(NamedTuple):
+    """A table's cell, with a remark in small type or a bar from 0 to 1."""
+
+    text: str
+    remark: str = ""
+    bar: float | None = None
+
+
+class Table(NamedTuple):
+    """Rows of text or cells. The first ``n_labels`` columns are words, not figures."""
+
+    header: list[Any]
+    rows: list[list[Any]]
+    caption: str = ""
+    n_labels: int = 1
+
+
+class Picture(NamedTuple):
+    """A drawing, as the text of a data URL."""
+
+    source: str
+    description: str
+
+
+class Section(NamedTuple):
+    """A heading, then paragraphs, tables and pictures."""
+
+    title: str
+    blocks: list[str | Table | Picture]
+
+
+def draw(paint: Callable[[Any], Any], description: str) -> Picture:
+    """Have a function draw on new axes, whatever the user's own style and backend."""
+    # The browser sets the text, so letters that Matplotlib's font lacks do no harm.
+    with matplotlib.style.context(["default", _STYLE]), warn.ignored(UserWarning):
+        figure, drawn = Figure((6.4, 3), layout="constrained"), BytesIO()
+        paint(figure.subplots())
+        figure.savefig(drawn, format="svg", metadata={"Date": None, "Creator": None})
+    return Picture(
+        f"data:image/svg+xml;base64,{b64encode(drawn.getvalue()).decode()}", description
+    )
+
+
+def quoted(label: Any) -> str:
+    """Set a user's label or name off from the sentence around it."""
+    return f"\u201c{label}\u201d"
+
+
+def with_interval(
+    show: Callable[[float], str], value: float, low: float, high: float
+) -> Cell:
+    """Show a figure, and under it the interval if it has one."""
+    if math.isnan(value):
+        return Cell("n/a")
+    is_known = math.isfinite(high - low) and high > low
+    return Cell(show(value), f"{show(low)} to {show(high)}" if is_known else "")

@@ -1,0 +1,211 @@
+"""The sections on what the decisions rest on: costs, columns and blanks."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from adacost._model.record import read_records
+from adacost._utils.formatting import format_share, format_total
+from adacost._utils.rows import take_rows
+from adacost._utils.typing import Indices
+from adacost.explain import blank_sensitivity, contributions, cost_sensitivity, reasons
+from adacost.explain._contributions import toward_class
+from adacost.explain._reasons import in_words
+from adacost.report._blocks import Cell, Section, Table, quoted
+from adacost.report._case import Case
+from adacost.report._rule import MOST_LINES
+
+_ROWS_EXPLAINED, _ROWS_WITH_REASONS = 500, 4
+# Blanking takes time with the rows times the square of the columns.
+_MOST_ROWS_BLANKED, _MOST_CELLS_READ, _MOST_COLUMNS = 10_000, 10_000_000, 300
+
+
+def costs_section(case: Case) -> Section:
+    """Show what halving or doubling each cost would do."""
+    found = cost_sensitivity(
+        case.model,
+        case.X,
+        case.y,
+        baseline=case.baseline,
+        actions=case.actions,
+        sample_cost=case.sample_cost,
+    )
+    header = [
+        "The cost of",
+        "If it is",
+        "Money saved",
+        "Decisions that would change",
+        "Gain from changing them",
+    ]
+    rows = []
+    for true, action, factor, saved, n_changed, gain in zip(
+        *found.values(), strict=True
+    ):
+        cost = f"Deciding {quoted(action)}" + (
+            "" if true is None else f" on a true {quoted(true)}"
+        )
+        row: list[Any] = [
+            cost if factor < 1 else "",
+            "half" if factor < 1 else "twice",
+            format_total(saved),
+        ]
+        if case.record.rule:
+            row += [
+                Cell(f"{n_changed:,} ({format_share(n_changed / len(case.y))})"),
+                format_total(gain),
+            ]
+        rows.append(row)
+    text = (
+        f"Costs are estimates. As stated, the model saves "
+        f"{format_total(case.money.money_saved)}. Each line shows what the same "
+        f"decisions would save if one cost were different"
+    )
+    if case.record.rule:
+        text += (
+            ", and what correcting the rule would add. A small gain means that the "
+            "estimate matters little to the decisions."
+        )
+    else:
+        text += ". Changed decisions are left out: for this model, they need a new fit."
+    return Section(
+        "If a cost is wrong",
+        [text, Table(header[: 5 if case.record.rule else 3], rows, n_labels=2)],
+    )
+
+
+def drivers_section(case: Case, wording: Any) -> Section:
+    """Rank the columns by their effect, and give the reasons for a few rows."""
+    title, rows = "What drives it", case.sample(_ROWS_EXPLAINED)
+    try:
+        parts = contributions(case.model, take_rows(case.X, rows))
+    except ValueError:
+        *_, core = read_records(case.model)
+        text = (
+            f"Left out: exact reasons need the built-in trees, behind steps that keep "
+            f"the columns apart. This model ends in a {type(core.model).__name__}."
+        )
+        return Section(title, [text])
+    _, values, _ = toward_class(parts, case.pos_label)
+    sizes = np.abs(values).mean(axis=0)
+    shares = sizes / (sizes.sum() or 1)
+    ranked = [
+        [
+            parts.feature_names[column],
+            Cell(format_share(shares[column]), bar=shares[column] / shares.max()),
+        ]
+        for column in np.argsort(-sizes, kind="stable")[:MOST_LINES]
+        if sizes[column]
+    ]
+    text = (
+        f"How far each column moves the risk of {quoted(case.pos_label)}, as a share "
+        f"of all movement, on {_of_all(rows, case)}. This describes the model, and "
+        f"not causes in the world."
+    )
+    return Section(
+        title,
+        [
+            text,
+            Table(["Column", "Share of the effect"], ranked),
+            _reasons_table(case, wording),
+        ],
+    )
+
+
+def _reasons_table(case: Case, wording: Any) -> Table:
+    """Explain rows from across the riskiest hundredth, not only the most extreme."""
+    place = case.record.classes.tolist().index(case.pos_label)
+    risks = case.record.model.predict_proba(case.prices["X"])[:, place]
+    ranks = np.linspace(
+        0, max(len(risks) // 100, _ROWS_WITH_REASONS - 1), _ROWS_WITH_REASONS
+    )
+    rows = np.argsort(-risks, kind="stable")[
+        np.unique(ranks.astype(int).clip(max=len(risks) - 1))
+    ]
+    found = reasons(
+        case.model,
+        take_rows(case.X, rows),
+        3,
+        pos_label=case.pos_label,
+        wording=wording,
+    )
+    names = found.index if hasattr(case.X, "iloc") else rows.tolist()
+    lines = [
+        [
+            Cell(
+                f"Row {name}",
+                f"risk {format_share(risks[row])}, decided {quoted(case.actions[row])}",
+            ),
+            *(
+                Cell(
+                    in_words(reason)[:200], f"{format_share(reason.share)} of the rise"
+                )
+                for reason in own
+            ),
+            *[""] * (3 - len(own)),
+        ]
+        for name, row, own in zip(names, rows, found, strict=True)
+    ]
+    return Table(
+        ["", "First reason", "Second", "Third"],
+        lines,
+        "Reasons for some of the riskiest rows",
+        4,
+    )
+
+
+def blanks_section(case: Case) -> Section:
+    """Count the decisions that a blank in each column would change."""
+    title, X = "If a value is left blank", case.X
+    n_columns = X.shape[1] if hasattr(X, "shape") else len(X[0])
+    if sparse.issparse(X) or n_columns > _MOST_COLUMNS:
+        return Section(
+            title,
+            [f"Left out: this needs a dense table of at most {_MOST_COLUMNS} columns."],
+        )
+    rows = case.sample(min(_MOST_ROWS_BLANKED, _MOST_CELLS_READ // n_columns**2))
+    sample_cost = (
+        None if case.sample_cost is None else take_rows(case.sample_cost, rows)
+    )
+    found = blank_sensitivity(case.model, take_rows(X, rows), sample_cost=sample_cost)
+    actions = case.record.actions.tolist() if len(case.record.actions) <= 4 else []
+    changed = dict(enumerate(found["n_changed"]))
+    order = sorted((c for c, n in changed.items() if n > 0), key=lambda c: -changed[c])
+    lines = [
+        [
+            found["column"][c],
+            f"{changed[c]:,} ({format_share(changed[c] / len(rows))})",
+            *(f"{found[f'to_{a}'][c]:,}" for a in actions),
+        ]
+        for c in order
+    ]
+    blocks: list[Any] = [
+        f"Each column was blanked in turn, on {_of_all(rows, case)}. Where that leads "
+        f"to a kinder decision, someone may gain by leaving it out, and a broken feed "
+        f"may go unnoticed."
+    ]
+    if lines:
+        blocks.append(
+            Table(
+                ["Column", "Decisions changed", *(f"Now {quoted(a)}" for a in actions)],
+                lines,
+            )
+        )
+    unmoved = [found["column"][c] for c, n in changed.items() if n == 0]
+    refused = [found["column"][c] for c, n in changed.items() if math.isnan(n)]
+    for start, names in (
+        ("No decision changes for", unmoved),
+        ("The model refuses a blank in", refused),
+    ):
+        if names:
+            blocks.append(f"{start} {', '.join(map(quoted, names))}.")
+    return Section(title, blocks)
+
+
+def _of_all(rows: Indices, case: Case) -> str:
+    return (
+        "all rows"
+        if len(rows) == len(case.y)
+        else f"{len(rows):,} rows drawn at random"
+    )

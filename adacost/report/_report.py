@@ -1,0 +1,209 @@
+"""Gathering a report's sections, and writing them out as one page."""
+
+import datetime
+import os
+import warnings
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from adacost._utils.formatting import format_period
+from adacost._utils.typing import Data, Estimator
+from adacost.model_selection import BacktestResult
+from adacost.report import _causes as causes
+from adacost.report import _results as results
+from adacost.report._blocks import Cell, Picture, Table
+from adacost.report._case import open_case
+from adacost.report._rule import provenance, rule_section
+
+# Recording other libraries' warnings, and styling plots, take the process's own state.
+_ONE_AT_A_TIME = Lock()
+_MOST_ALARMS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelReport:
+    """The page that :func:`model_report` makes. It shows itself in a notebook.
+
+    Attributes
+    ----------
+    title : str
+        Its heading.
+    summary : str
+        The answer with which it opens.
+    warnings : list of str
+        All that it says to be wary of.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from adacost import MinimumCostClassifier
+    >>> from adacost.report import model_report
+    >>> X, y = make_classification(2000, weights=[0.9], random_state=0)
+    >>> model = MinimumCostClassifier(cost_matrix=[[0, 1], [5, 0]]).fit(X[::2], y[::2])
+    >>> model_report(model, X[1::2], y[1::2], title="Churn").to_html()[:15]
+    '<!DOCTYPE html>'
+    """
+
+    title: str
+    summary: str
+    warnings: list[str]
+    _html: str
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """Return the page, and write it to a file if given one.
+
+        Parameters
+        ----------
+        path : str or path, default=None
+            The file to write, in UTF-8.
+
+        Returns
+        -------
+        str
+            HTML that needs no other file, no script and no network.
+        """
+        if path is not None:
+            Path(path).write_text(self._html, encoding="utf-8")
+        return self._html
+
+    def __repr__(self) -> str:
+        return f"<ModelReport {self.title!r}: {self.summary}>"
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's style and the notebook's apart.
+        style = "width: 100%; height: 48em; border: 1px solid #ccc"
+        content = f'title="{escape(self.title)}" srcdoc="{escape(self._html)}"'
+        return f'<iframe sandbox style="{style}" {content}></iframe>'
+
+
+def model_report(
+    model: Estimator,
+    X: Data,
+    y: Data,
+    *,
+    by: Data = None,
+    baseline: Data = None,
+    backtest: BacktestResult | None = None,
+    title: str | None = None,
+    wording: dict[str, Any] | None = None,
+    sample_cost: Data = None,
+) -> ModelReport:
+    """Make one page on what a model saves, how it decides, and what to be wary of.
+
+    A policy with ``limits`` is paced. Warnings go on the page, and are not raised. The
+    page quotes values from a few rows of X. See :ref:`report`.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator of this package, alone or in a pipeline or search.
+    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        Rows that the model has not seen: all those of some time, and not an extract
+        with other class shares.
+    y : array-like of shape (n_rows,)
+        Their true labels. Rows whose label is missing are left out of the figures.
+    by : str, list of str or array-like of shape (n_rows,), default=None
+        Each row's segment, of at most 100, or the columns of X that hold it. The model
+        need not have been fitted with those.
+    baseline : label or array-like of shape (n_rows,), default=None
+        The action, or each row's, that savings are measured against. None means the
+        cheapest action that the model's limits allow on every row.
+    backtest : BacktestResult, default=None
+        A result of :func:`~adacost.model_selection.backtest` to include.
+    title : str, default=None
+        The page's heading.
+    wording : dict, default=None
+        Words for the reasons, as for :func:`~adacost.explain.reasons`.
+    sample_cost : array-like of shape (n_rows, n_classes, n_classes), default=None
+        Each row's costs, for a model that was fitted with them.
+
+    Returns
+    -------
+    ModelReport
+        Its ``to_html(path)`` writes the page.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from adacost import MinimumCostClassifier
+    >>> from adacost.report import model_report
+    >>> X, y = make_classification(2000, weights=[0.9], random_state=0)
+    >>> model = MinimumCostClassifier(cost_matrix=[[0, 1], [5, 0]]).fit(X[::2], y[::2])
+    >>> print(model_report(model, X[1::2], y[1::2]).summary)
+    On these 1,000 rows, the model saves ...
+    """
+    if not isinstance(backtest, BacktestResult | None):
+        raise TypeError(
+            f"backtest must be what adacost.model_selection.backtest returns; got a "
+            f"{type(backtest).__name__}."
+        )
+    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always")
+        for category in (
+            DeprecationWarning,
+            PendingDeprecationWarning,
+            ResourceWarning,
+        ):
+            warnings.simplefilter("ignore", category)  # As Python does by default.
+        case = open_case(model, X, y, by, baseline, sample_cost)
+        answer, watched = results.answer(case), results.watch(case)
+        sections = [
+            rule_section(case),
+            results.decisions_section(case),
+            results.expectations_section(case, watched),
+            *([results.segments_section(case)] if case.segments else []),
+            causes.costs_section(case),
+            causes.drivers_section(case, wording),
+            causes.blanks_section(case),
+            *([results.backtest_section(backtest)] if backtest else []),
+        ]
+        facts = provenance(case, model)
+    alarms = [
+        a.message
+        if a.period is None
+        else f"From {format_period(a.period)}: {a.message}"
+        for a in watched.alarms
+    ]
+    if len(alarms) > _MOST_ALARMS:
+        alarms[_MOST_ALARMS:] = [
+            f"The monitor has {len(alarms) - _MOST_ALARMS:,} more alarms."
+        ]
+    notes = [*alarms, *case.notes, *(str(each.message) for each in raised)]
+    if backtest:
+        caveat = backtest.comparison and backtest.comparison.caveat
+        notes += [
+            f"In the backtest: {text}" for text in [*backtest.warnings, caveat] if text
+        ]
+    notes, title = (
+        list(dict.fromkeys(notes)),
+        "Model report" if title is None else str(title),
+    )
+    page = _template().render(
+        title=title,
+        date=datetime.date.today(),
+        answer=answer,
+        sections=sections,
+        notes=notes,
+        facts=facts,
+    )
+    return ModelReport(title, f"{answer.sentence} {answer.verdict}", notes, page)
+
+
+def _template() -> Any:
+    environment = Environment(
+        loader=PackageLoader("adacost.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    for kind in (Cell, Picture, Table):
+        environment.tests[kind.__name__] = lambda value, kind=kind: isinstance(
+            value, kind
+        )
+    return environment.get_template("page.html")
