@@ -11,7 +11,7 @@ from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._pacing.pacer import Pacer
 from adacost._utils.pickling import publish
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ActionCosts",

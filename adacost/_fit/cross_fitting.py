@@ -14,7 +14,7 @@ from adacost._utils import warn
 from adacost._utils.classifiers import class_scores, find_response_method
 from adacost._utils.rows import HeldOut, Split, take_metadata, take_rows
 from adacost._utils.typing import Data, Estimator, Floats, Indices
-from adacost.exceptions import TimeWarning
+from adacost.exceptions import DriftWarning, TimeWarning
 
 
 class CrossFitter(NamedTuple):
@@ -95,7 +95,9 @@ class CrossFitter(NamedTuple):
         return find_response_method(model, self.response_method)
 
     def _score(self, model: Estimator, X: Data) -> Floats:
-        with warn.held_back(TimeWarning):  # Scoring later rows is the validation.
+        # Scoring later rows is the validation, and blocks of time differ by design.
+        is_block = self.time is not None and not self.is_frozen
+        with warn.held_back(DriftWarning if is_block else TimeWarning):
             return class_scores(model, X, self._method(model), self.data.classes)
 
     def _score_fold(self, split: Split) -> tuple[str, Floats]:

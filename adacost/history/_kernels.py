@@ -131,9 +131,12 @@ def replay(
             if len(priors):
                 _write_labels(state, now, unit, n_lives, n_values, priors[row], out[n:])
         else:
+            # Positives are often reported first. A rate of 1 would mislead a model.
+            has_rate = state[NEGATIVES] > -np.inf
             for h in range(len(features)):
                 sums = state[N_FIXED - 1 + h * n_values :]
-                out[h] = sums[POSITIVES] / (sums[POSITIVES] + sums[NEGATIVES])
+                rate = sums[POSITIVES] / (sums[POSITIVES] + sums[NEGATIVES])
+                out[h] = rate if has_rate else np.nan
 
 
 @inlined_kernel

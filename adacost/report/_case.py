@@ -9,8 +9,9 @@ from adacost._features.labels import read_known_labels
 from adacost._features.times import read_time_column
 from adacost._model.record import DecisionRecord, read_own_record
 from adacost._pacing.pacer import Pacer
+from adacost._utils.classifiers import class_scores
 from adacost._utils.rows import take_rows, warn_if_misaligned
-from adacost._utils.typing import Array, Data, Estimator, Indices, Label
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices, Label
 from adacost._utils.validation import count_rows, find_risky
 from adacost.history._pipelines import split_history
 from adacost.metrics import CostReport, cost_report
@@ -46,6 +47,16 @@ class Case(NamedTuple):
     def sample(self, n_rows: int) -> Indices:
         """Return the positions of at most so many rows, the same each time."""
         return np.sort(np.random.RandomState(0).permutation(len(self.y))[:n_rows])
+
+    def risks(self) -> tuple[Floats, bool]:
+        """Return each row's score for ``pos_label``, and if it is a probability."""
+        model, classes, method = self.record.model, self.record.classes, "predict_proba"
+        if self.record.cut_off:
+            model, method = model.estimator_, model.response_method_
+        scores = class_scores(model, self.prices["X"], method, classes)
+        return scores[
+            :, classes.tolist().index(self.pos_label)
+        ], method == "predict_proba"
 
     @property
     def baseline_name(self) -> str:

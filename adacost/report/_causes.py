@@ -115,8 +115,7 @@ def drivers_section(case: Case, wording: Any) -> Section:
 
 def _reasons_table(case: Case, wording: Any) -> Table:
     """Explain rows from across the riskiest hundredth, not only the most extreme."""
-    place = case.record.classes.tolist().index(case.pos_label)
-    risks = case.record.model.predict_proba(case.prices["X"])[:, place]
+    risks = case.risks()[0]
     ranks = np.linspace(
         0, max(len(risks) // 100, _ROWS_WITH_REASONS - 1), _ROWS_WITH_REASONS
     )
@@ -131,28 +130,14 @@ def _reasons_table(case: Case, wording: Any) -> Table:
         wording=wording,
     )
     names = found.index if hasattr(case.X, "iloc") else rows.tolist()
-    lines = [
-        [
-            Cell(
-                f"Row {name}",
-                f"risk {format_share(risks[row])}, decided {quoted(case.actions[row])}",
-            ),
-            *(
-                Cell(
-                    in_words(reason)[:200], f"{format_share(reason.share)} of the rise"
-                )
-                for reason in own
-            ),
-            *[""] * (3 - len(own)),
-        ]
-        for name, row, own in zip(names, rows, found, strict=True)
-    ]
-    return Table(
-        ["", "First reason", "Second", "Third"],
-        lines,
-        "Reasons for some of the riskiest rows",
-        4,
-    )
+    lines = []
+    for name, row, own in zip(names, rows, found, strict=True):
+        first = [name, format_share(risks[row]), case.actions[row]]
+        for reason in own:
+            lines.append([*first, in_words(reason)[:200], format_share(reason.share)])
+            first = ["", "", ""]
+    header = ["Row", "Risk", "Decided", "What raised the risk", "Its share"]
+    return Table(header, lines, "Reasons for some of the riskiest rows", 4)
 
 
 def blanks_section(case: Case) -> Section:
@@ -178,7 +163,7 @@ def blanks_section(case: Case) -> Section:
             f"{changed[c]:,} ({format_share(changed[c] / len(rows))})",
             *(f"{found[f'to_{a}'][c]:,}" for a in actions),
         ]
-        for c in order
+        for c in order[:MOST_LINES]
     ]
     blocks: list[Any] = [
         f"Each column was blanked in turn, on {_of_all(rows, case)}. Where that leads "
@@ -192,6 +177,10 @@ def blanks_section(case: Case) -> Section:
                 lines,
             )
         )
+    if rest := [
+        f"{quoted(found['column'][c])} {changed[c]:,}" for c in order[MOST_LINES:]
+    ]:
+        blocks.append(f"Fewer decisions change for the others: {', '.join(rest)}.")
     unmoved = [found["column"][c] for c, n in changed.items() if n == 0]
     refused = [found["column"][c] for c, n in changed.items() if math.isnan(n)]
     for start, names in (

@@ -11,7 +11,6 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from adacost._utils.formatting import format_period
 from adacost._utils.typing import Data, Estimator
 from adacost.model_selection import BacktestResult
 from adacost.report import _causes as causes
@@ -22,7 +21,6 @@ from adacost.report._rule import provenance, rule_section
 
 # Recording other libraries' warnings, and styling plots, take the process's own state.
 _ONE_AT_A_TIME = Lock()
-_MOST_ALARMS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,17 +161,8 @@ def model_report(
             *([results.backtest_section(backtest)] if backtest else []),
         ]
         facts = provenance(case, model)
-    alarms = [
-        a.message
-        if a.period is None
-        else f"From {format_period(a.period)}: {a.message}"
-        for a in watched.alarms
-    ]
-    if len(alarms) > _MOST_ALARMS:
-        alarms[_MOST_ALARMS:] = [
-            f"The monitor has {len(alarms) - _MOST_ALARMS:,} more alarms."
-        ]
-    notes = [*alarms, *case.notes, *(str(each.message) for each in raised)]
+    notes = [*results.alarm_notes(watched), *case.notes]
+    notes += [str(each.message) for each in raised]
     if backtest:
         caveat = backtest.comparison and backtest.comparison.caveat
         notes += [

@@ -1,6 +1,7 @@
 """The sections on what the decisions came to: overall, by segment and over time."""
 
 import math
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from adacost.report._case import Case
 from adacost.report._rule import MOST_LINES, by_class_and_action
 
 _BAND_EDGES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9]
+_SCORE_QUANTILES = [0.25, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99]
 _FEWEST_ROWS_IN_BAND = 20
 _MOST_ACTIONS_BY_SEGMENT, _MOST_PERIODS = 3, 30
 
@@ -124,6 +126,23 @@ def watch(case: Case, by: Any = None) -> MonitorReport:
     )
 
 
+def alarm_notes(watched: MonitorReport) -> list[str]:
+    """Give each of the monitor's findings once, with the periods that have it."""
+    alike = defaultdict(list)
+    for alarm in watched.alarms:
+        alike[alarm.kind, alarm.subject].append(alarm)
+    notes = []
+    for first, *others in alike.values():
+        when = (
+            ""
+            if first.period is None
+            else f" That is in the period from {format_period(first.period)}."
+        )
+        more = f" {len(others):,} later period(s) show the same." * bool(others)
+        notes.append(first.message + when + more)
+    return notes
+
+
 def expectations_section(case: Case, watched: MonitorReport) -> Section:
     """Compare the model's own expectations with what happened."""
     title, total = "Expected against realised", watched.total
@@ -146,16 +165,10 @@ def expectations_section(case: Case, watched: MonitorReport) -> Section:
         "sound, the two columns are close.",
         Table(["", "Expected", "Realised"], rows),
     ]
-    decider, place = (
-        case.record.model,
-        case.record.classes.tolist().index(case.pos_label),
+    risks, is_probability = case.risks()
+    bands = np.digitize(
+        risks, _BAND_EDGES if is_probability else np.quantile(risks, _SCORE_QUANTILES)
     )
-    if not hasattr(decider, "predict_proba"):
-        return Section(
-            title,
-            [*blocks, "The calibration plot is left out: the model gives only scores."],
-        )
-    bands = np.digitize(decider.predict_proba(case.prices["X"])[:, place], _BAND_EDGES)
     with warn.held_back():  # The monitor has run on these rows before.
         figures = watch(case, bands).figures
     names = "rows", f"expected_count_{case.pos_label}", f"count_{case.pos_label}"
@@ -196,7 +209,7 @@ def _paint_calibration(
     ax.set(
         xlim=(0, 1),
         ylim=(0, 1),
-        xlabel=f"Expected share of {literal(label)}",
+        xlabel=f"Expected share of {literal(quoted(label))}",
         ylabel="Realised share",
     )
 

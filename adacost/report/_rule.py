@@ -22,6 +22,7 @@ from adacost.report._blocks import Cell, Section, Table, quoted
 from adacost.report._case import Case
 
 MOST_ACTIONS_ACROSS, MOST_LINES = 6, 15
+_PERIODS = {"1h": "hour", "1D": "day", "1W": "week", "1MS": "month", "1YS": "year"}
 _GOALS = {
     "min_precision": "At least {} of the flagged rows are truly positive.",
     "min_recall": "At least {} of the positives are flagged.",
@@ -121,11 +122,12 @@ def _limit_blocks(case: Case) -> list[Any]:
         limit, use = priced.limit, case.money.limits[name]
         takes = "; ".join(f"{a}: {_describe(cell)}" for a, cell in limit.uses.items())
         once = "" if limit.once_per is None else f", once per {limit.once_per}"
+        per = _PERIODS.get(limit.per, limit.per)
         mean = format_amount(use["used"] / use["periods"])
         rows.append(
             [
                 Cell(name, takes + once),
-                f"{format_amount(limit.amount)} per {limit.per}",
+                f"{format_amount(limit.amount)} per {per}",
                 Cell(f"{mean} on average", f"at most {format_amount(use['peak'])}"),
                 format_amount(priced.price),
             ]

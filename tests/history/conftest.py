@@ -58,6 +58,8 @@ def slow_features():
                 f"overall_positive_rate_{h}": _rate(overall, h, 0, 0)
                 for h in HALF_LIVES
             }
+            if not len(overall["negative"]):
+                own = dict.fromkeys(own, np.nan)
             prior = own["overall_positive_rate_30"]
             for name, columns in ids.items():
                 is_same = np.all(

@@ -24,7 +24,7 @@ def test_values_worked_by_hand():
     assert last["card_amount_over_mean_1"] == pytest.approx(2)
     assert last["card_time_since_positive"] == 0.5
     assert last["card_events_less_labels_1"] == pytest.approx(0.75 - 0.5**0.5)
-    assert np.isnan(last["card_time_since_negative"])
+    assert last[["card_time_since_negative", "card_positive_rate_1"]].isna().all()
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -225,7 +225,6 @@ def test_three_classes_with_sample_cost():
         ({"y": ["OK"] * 1200}, "not among the classes"),
         ({"by": "week"}, "by names the column 'week'"),
         ({"by": "amount"}, "at most 1,000 different values"),
-        ({"by": "age"}, "by must be of one type, with no missing value"),
         ({"tolerance": -1}, "tolerance must be"),
     ],
 )

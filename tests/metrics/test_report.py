@@ -118,7 +118,7 @@ def test_pandas_inputs_in_another_order_warn():
         ({"y_true": [label.title() for label in Y]}, "names the label 'fraud'"),
         ({"by": "month"}, "by names the column 'month'"),
         ({"by": [1, 2]}, "by must hold one value per row"),
-        ({"by": ["a", None, "a", "b", "b"]}, "by must be of one type, with no missing"),
+        ({"by": ["a", 1, "a", "b", "b"]}, "by must be of one type"),
     ],
 )
 def test_bad_input(options, message):

@@ -1,8 +1,9 @@
 """Whatever a release could pickle must load, and answer alike, in every later one.
 
-Running this file saves the current format's fixture, unless there is one already. Do
-so with the oldest supported dependencies: NumPy 1 cannot read NumPy 2's pickles. A
-fixture holds no pandas object or figure, as those do not load across versions.
+Running this file with the URL of an empty Redis server saves the current format's
+fixtures, unless they exist. Do so with the oldest supported dependencies: NumPy 1
+cannot read NumPy 2's pickles. A fixture holds no pandas object or figure, as those do
+not load across versions.
 """
 
 import gzip
@@ -12,8 +13,9 @@ import pickle
 import re
 import subprocess
 import sys
-from copy import copy
+from copy import copy, deepcopy
 from functools import cache, partial
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 
@@ -21,6 +23,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import redis
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
@@ -37,16 +40,23 @@ from adacost import (
     AdaCostClassifier,
     BinaryCosts,
     DecisionPolicy,
+    Limit,
     MinimumCostClassifier,
+    Pacer,
     ThresholdTunedClassifier,
+    column,
     datasets,
     metrics,
     plot,
 )
+from adacost.history import History, RedisStore
+from adacost.model_selection import BacktestResult, PeriodSplit, backtest
 
 FOLDER = Path(__file__).parents[1] / "saved"
 COSTS = BinaryCosts(fp=2, fn="amount", pos_label="bad")
 MATRIX = {("bad", "good"): 1.2, ("good", "bad"): 1}
+FEE = (1 + 0.1 * column("amount")).clip(upper=3)
+DESK = Limit(9, {"ask": FEE}, per="2D", once_per="merchant")
 TREE_OPTIONS = {"max_depth", "max_features", "max_bins", "smoothing", "subsample"}
 # Fixtures hold scikit-learn estimators, which warn on any other version of it.
 pytestmark = pytest.mark.filterwarnings(
@@ -79,6 +89,7 @@ RAW = X.assign(
 TASKS = {
     "table": {"X": X, "y": Y},
     "raw": {"X": RAW, "y": Y},
+    "log": {"X": RAW.drop(columns="wait"), "y": Y},
     "numbers": {"X": NUMBERS, "y": Y},
     "array": {"X": NUMBERS.to_numpy(), "y": (Y == "bad").astype(int)},
     "grades": {"X": NUMBERS, "y": GRADES},
@@ -141,6 +152,20 @@ def make_estimators():
             ),
             "table",
         ),
+        "time and blanks": (
+            small(time="when", missing_as={"score": np.inf}, keep_out_of_fold=True),
+            "raw",
+        ),
+        "policy with limits": (
+            DecisionPolicy(
+                small(),
+                cost_matrix=ActionCosts({"pass": {"bad": "amount"}, "ask": FEE}),
+                time="when",
+                limits={"desk": DESK},
+                cv=2,
+            ),
+            "log",
+        ),
         "costs in a column": (small(cost_matrix=COSTS), "table"),
         "costs by function": (small(cost_matrix=by_function), "table"),
         "costs per row": (small(), "row costs"),
@@ -186,6 +211,11 @@ def make_estimators():
     }
 
 
+def make_history():
+    entities = ["shop", ("shop", "merchant")]
+    return History("when", entities, ["amount"], label_delay="1D", event_id="amount")
+
+
 @cache
 def make_objects():
     """Return all that a user can pickle, each with the name of its task."""
@@ -212,6 +242,20 @@ def make_objects():
         "cost curve display": plot.CostCurveDisplay(hull, positive_share=0.3),
         "threshold display": plot.ThresholdCurveDisplay(cuts, best_threshold=0.1),
     }
+    log, policy = TASKS["log"]["X"], objects["policy with limits"][0]
+    others["pacer"] = Pacer(policy)
+    others["pacer"].decide(log[:180])
+    others["history"] = make_history().fit(log[:180], Y[:180])
+    others["splitter"] = PeriodSplit("when", "3D", label_delay="1h")
+    others["backtest"] = backtest(
+        small(time="when"),
+        log,
+        Y,
+        time="when",
+        period="4D",
+        label_delay=0,
+        progress=False,
+    )
     for module in (metrics, datasets):
         public = {name: getattr(module, name) for name in module.__all__}
         others |= {name: f for name, f in public.items() if inspect.isfunction(f)}
@@ -248,6 +292,15 @@ def answers(saved, task):
         found["loss"] = metrics.cost_loss(Y, FixedModel().predict(X), saved, X=X)
     elif isinstance(saved, metrics.CostScorer | metrics.RankingScorer):
         found["score"] = saved(FixedModel(), X, Y)
+    elif isinstance(saved, Pacer):
+        found["next"] = deepcopy(saved).decide(TASKS["log"]["X"][180:])
+        found["status"] = list(saved.status("1970-01-13")["desk"].values())
+    elif isinstance(saved, History):
+        found["next"] = saved.transform(TASKS["log"]["X"][179:]).iloc[:, 5:]
+    elif isinstance(saved, PeriodSplit):
+        found["sizes"] = [list(map(len, split)) for split in saved.split(RAW)]
+    elif isinstance(saved, BacktestResult):
+        found = saved.figures["model"] | {"predictions": saved.predictions}
     elif isinstance(saved, metrics.CostReport):
         found = {name: getattr(saved, name) for name in public_names(saved)}
         found = {name: value for name, value in found.items() if not callable(value)}
@@ -301,6 +354,41 @@ def save_fixture():
     entries = {name: record(*made) for name, made in make_objects().items()}
     with gzip.open(FOLDER / f"format_{current_format()}_objects.pickle.gz", "xb") as f:
         pickle.dump(entries, f, protocol=4)
+
+
+def save_server_fixture(url):
+    """Save what a history and a pacer leave in an empty server, and their answers."""
+    store, log, client = (
+        RedisStore(url, "saved"),
+        TASKS["log"]["X"],
+        redis.Redis.from_url(url),
+    )
+    history = make_history().set_params(store=store).fit(log[:150], Y[:150])
+    for row in range(150, 180):
+        history.update(log[row : row + 1])
+    pacer = Pacer(make_objects()["policy with limits"][0], store)
+    pacer.decide(log[:180])
+    read = {
+        b"string": lambda key: ["SET", key, client.get(key)],
+        b"hash": lambda key: ["HSET", key, *chain(*client.hgetall(key).items())],
+        b"zset": lambda key: [
+            "ZADD",
+            key,
+            *chain(*(p[::-1] for p in client.zrange(key, 0, -1, withscores=True))),
+        ],
+    }
+    commands = [read[client.type(key)](key) for key in client.keys("saved:*")]
+    saved = (
+        commands,
+        pickle.dumps((history, pacer.policy), 4),
+        [
+            answers(history, None),
+            pacer.status("1970-01-13"),
+            pacer.decide(log[180:]).tolist(),
+        ],
+    )
+    with gzip.open(FOLDER / f"format_{current_format()}_server.pickle.gz", "xb") as f:
+        pickle.dump(saved, f, protocol=4)
 
 
 def read_fixture(path):
@@ -390,6 +478,20 @@ def test_the_models_saved_together_in_format_1_load_whole():
     assert_allclose([scorer(models["default"], X, Y) for scorer in scorers], scores)
 
 
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*_server.pickle.gz")), ids=lambda path: path.name
+)
+def test_the_state_that_a_release_left_in_a_server_goes_on(path, own_server):
+    commands, saved, (features, status, decisions) = read_fixture(path)
+    for command in commands:
+        redis.Redis.from_url(own_server.url).execute_command(*command)
+    (history, policy), store = pickle.loads(saved), RedisStore(own_server.url, "saved")
+    assert_same_answers(answers(history.set_params(store=store), None), features)
+    pacer = Pacer(policy, store)
+    assert pacer.status("1970-01-13")["desk"] == pytest.approx(status["desk"])
+    assert pacer.decide(TASKS["log"]["X"][180:]).tolist() == decisions
+
+
 def private_modules(saved):
     """Return the private modules of ours that an object's pickle names."""
     return set(re.findall(rb"adacost(?:\.\w+)*\._[\w.]+", pickle.dumps(saved, 4)))
@@ -466,3 +568,4 @@ def test_a_newer_format_is_refused(name):
 
 if __name__ == "__main__":
     save_fixture()
+    save_server_fixture(sys.argv[1])

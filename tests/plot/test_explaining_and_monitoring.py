@@ -3,10 +3,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logit
+from sklearn.dummy import DummyClassifier
+from sklearn.naive_bayes import GaussianNB
 
 from adacost import AdaCostClassifier, MinimumCostClassifier
 from adacost.explain import contributions
-from adacost.plot import ContributionDisplay, MonitorDisplay
+from adacost.model_selection import backtest
+from adacost.plot import BacktestDisplay, ContributionDisplay, MonitorDisplay
 
 # The helper sets cv for every model, also for those that hold no rows out.
 pytestmark = pytest.mark.filterwarnings("ignore:Without calibration no rows are held")
@@ -69,3 +72,15 @@ def test_without_labels_only_the_expected_cost_is_drawn(data, legend):
     assert legend(display.ax_) == ["Range", "Expected"]
     with pytest.raises(ValueError, match="no cost to draw"):
         MonitorDisplay.from_estimator(booster(calibration=None).fit(*data), data[0])
+
+
+def test_the_backtest_display_adds_up_the_money():
+    y = np.arange(120) % 4 == 0
+    X = np.c_[np.arange(120), y]
+    candidates = {"$sure$": GaussianNB(), "never": DummyClassifier()}
+    result = backtest(candidates, X, y, time=0, period=20, start=60, label_delay=0)
+    lines = BacktestDisplay(result).plot().lines_
+    assert lines["$sure$"].get_ydata().tolist() == [5, 10, 15]
+    assert lines["never"].get_ydata().tolist() == [0, 0, 0]
+    by_period = BacktestDisplay(result).plot(cumulative=False).lines_["$sure$"]
+    assert by_period.get_xydata().tolist() == [[60, 5], [80, 5], [100, 5]]

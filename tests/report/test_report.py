@@ -1,0 +1,351 @@
+"""The page shows what the public functions give, for every kind of model."""
+
+import re
+import warnings
+from base64 import b64decode
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+from adacost import (
+    ActionCosts,
+    AdaCostClassifier,
+    BinaryCosts,
+    DecisionPolicy,
+    Limit,
+    MinimumCostClassifier,
+    Pacer,
+    ThresholdTunedClassifier,
+    column,
+)
+from adacost.datasets import make_payments
+from adacost.exceptions import AdaCostWarning
+from adacost.explain import blank_sensitivity, contributions, cost_sensitivity, reasons
+from adacost.history import History
+from adacost.metrics import compare_savings, compare_segments, cost_report, monitor
+from adacost.model_selection import backtest
+from adacost.report import model_report
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(
+    {
+        "debt": RNG.normal(size=4000),
+        "late": RNG.poisson(1, 4000),
+        "loan": RNG.uniform(50, 900, 4000),
+    }
+)
+RISK = X["debt"] + 0.6 * X["late"] + RNG.normal(size=4000)
+Y = np.where(RISK > 2.2, "default", "repaid")
+REGION = RNG.choice(["north", "south", None], 4000, p=[0.6, 0.3, 0.1])
+COSTS = BinaryCosts(fp=0.2 * column("loan"), fn="loan", pos_label="default")
+OLD, NEW = slice(3500), slice(3500, None)
+
+
+def booster(**params):
+    return AdaCostClassifier(n_estimators=15, cv=2, random_state=0, **params)
+
+
+class Page(HTMLParser):
+    """The text of each section, and of its tables' rows."""
+
+    def __init__(self, report):
+        super().__init__()
+        self.text, self.rows, self.tags, self.sources = {"top": ""}, {}, set(), []
+        self.section, self.open = "top", []
+        self.feed(report.to_html())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+        self.open += [tag] * (tag not in ("meta", "img"))
+        if tag == "tr":
+            self.rows.setdefault(self.section, []).append([])
+        if tag in ("td", "th"):
+            self.rows[self.section][-1].append("")
+
+    def handle_endtag(self, tag):
+        assert self.open.pop() == tag
+
+    def handle_data(self, data):
+        if self.open[-1:] == ["h2"]:
+            self.section, self.text[data] = data, ""
+        elif "style" not in self.open:
+            self.text[self.section] += data
+        if {"td", "th"} & set(self.open):
+            row = self.rows[self.section][-1]
+            row[-1] = " ".join(f"{row[-1]} {data}".split())
+
+    def numbers(self, section, *start):
+        """Return the numbers of the last row that starts with the given cells."""
+        *_, row = (r for r in self.rows[section] if r[: len(start)] == list(start))
+        return read_numbers(" ".join(row[len(start) :]))
+
+
+def read_numbers(text):
+    found = re.findall(r"(-?\d[\d,]*\.?\d*)(%?)", text)
+    return [float(n.replace(",", "")) / (100 if percent else 1) for n, percent in found]
+
+
+def shown(*values):
+    """Allow for the rounding of the page."""
+    return [pytest.approx(v, abs=0.51 if abs(v) >= 100 else 0.0051) for v in values]
+
+
+def test_every_number_is_that_of_a_public_function():
+    model = booster(
+        cost_matrix=COSTS, monotonic_cst={"late": -1}, missing_as={"late": np.inf}
+    )
+    model, new, y = model.fit(X[:2000], Y[:2000]), X[2000:], Y[2000:]
+    page = Page(model_report(model, new.assign(region=REGION[2000:]), y, by="region"))
+    decided, prices = model.predict(new), {"cost_matrix": COSTS, "X": new}
+
+    money = cost_report(y, decided, **prices)
+    found = compare_savings(y, {0: decided}, **prices, random_state=0)
+    saved = [found.money_saved[0], *found.money_saved_interval[0]]
+    top = read_numbers(page.text["top"].partition("Money saved")[2])
+    assert top == shown(
+        *saved,
+        found.savings[0],
+        *found.interval[0],
+        money.total_cost,
+        money.baseline_cost,
+    )
+    assert page.numbers("The rule", "default") == shown(0, model.cost_matrix_[0, 1])
+    counts, costs = money.counts[0], money.costs[0]
+    assert page.numbers("What it decided", "default") == shown(
+        *np.c_[counts, counts / counts.sum(), costs].ravel()
+    )
+    total = monitor(model, new, y).total
+    assert page.numbers("Expected against realised", "Total cost") == shown(
+        total["expected_cost"], total["realised_cost"]
+    )
+
+    segments = pd.DataFrame(
+        compare_segments(y, decided, **prices, by=REGION[2000:], random_state=0)
+    )
+    for _, own in segments.iterrows():
+        decisions, outcomes = (
+            read_numbers(" ".join(row[1:]))
+            for row in page.rows["By segment"]
+            if row[0] == own["segment"]
+        )
+        expected = pd.concat([own.filter(like="_repaid"), own.filter(like="_default")])
+        if (
+            own["segment"] == "north"
+        ):  # The largest: its ratios are 1, with no interval.
+            expected = expected[~expected.index.str.match("ratio_.*_(low|high)")]
+        assert decisions == shown(*expected)
+        assert outcomes == shown(
+            own["rows"],
+            *own.filter(like="positive_rate"),
+            *own.filter(like="money_saved"),
+        )
+
+    moved = pd.DataFrame(cost_sensitivity(model, new, y))
+    lines = [
+        read_numbers(" ".join(row[2:])) for row in page.rows["If a cost is wrong"][1:]
+    ]
+    assert lines == [
+        shown(r.money_saved, r.n_changed, r.n_changed / 2000, r.gain)
+        for r in moved.itertuples()
+    ]
+    blanks = pd.DataFrame(blank_sensitivity(model, new)).set_index("column").loc["late"]
+    assert page.numbers("If a value is left blank", "late") == shown(
+        blanks.iloc[0], blanks.iloc[0] / 2000, *blanks.iloc[1:]
+    )
+    assert "refuses a blank in “loan”" in page.text["If a value is left blank"]
+    assert f"counts as {X['late'][:2000].max()}" in page.text["The rule"]
+
+
+def test_the_drivers_and_reasons_are_those_of_explain():
+    model, wording = (
+        booster(cost_matrix=COSTS).fit(X[OLD], Y[OLD]),
+        {"debt": "Debt of {value}"},
+    )
+    page = Page(model_report(model, X[NEW], Y[NEW], wording=wording))
+    sizes = np.abs(contributions(model, X[NEW]).values).mean(axis=0)
+    assert page.numbers("What drives it", "debt") == shown(sizes[0] / sizes.sum())
+    riskiest = X[NEW].iloc[[model.predict_proba(X[NEW])[:, 0].argmax()]]
+    first = reasons(model, riskiest, wording=wording).to_frame().iloc[0]
+    (row,) = (
+        row for row in page.rows["What drives it"] if row[0] == str(riskiest.index[0])
+    )
+    assert (row[3], read_numbers(row[4])) == (first["text"], shown(first["share"]))
+
+
+MATRIX = [[0, 5], [1, 0]]
+GRADES = np.digitize(RISK, [-1, 0, 0.5, 1, 1.5, 2, 2.5])
+ACTIONS = ActionCosts(
+    {"lend": {"default": "loan"}, "check": 30, "refuse": {"repaid": 150}}
+)
+
+
+@pytest.mark.parametrize(
+    ("model", "convert", "y", "says"),
+    [
+        (booster(), pl.from_pandas, GRADES, "costliest of 64"),
+        (booster(cost_matrix="balanced"), sparse.csr_array, Y, "needs a dense table"),
+        (
+            AdaCostClassifier(calibration=None, n_estimators=5),
+            np.asarray,
+            Y,
+            "vote is not a true",
+        ),
+        (
+            MinimumCostClassifier(RandomForestClassifier(5), cost_matrix=MATRIX),
+            np.asarray,
+            Y,
+            "ends in a RandomForest",
+        ),
+        (
+            ThresholdTunedClassifier(LinearSVC(), min_recall=0.8, pos_label="default"),
+            pd.DataFrame,
+            Y,
+            "At least 80.0% of the positives",
+        ),
+        (
+            ThresholdTunedClassifier(booster(), cost_matrix=COSTS, cv=2),
+            pd.DataFrame,
+            Y,
+            "need a new fit",
+        ),
+        (
+            DecisionPolicy(
+                booster(), cost_matrix=ACTIONS, capacity={"check": 0.05}, cv=2
+            ),
+            lambda X: X.to_dict("records"),
+            Y,
+            "5.0% of the rows",
+        ),
+    ],
+)
+def test_each_kind_of_model_gets_a_page(model, convert, y, says):
+    model.fit(convert(X[OLD]), y[OLD])
+    page = Page(model_report(model, convert(X[NEW]), y[NEW], by=REGION[NEW]))
+    text = " ".join(page.text.values())
+    assert says in text
+    assert not re.search(r"\bnan\b", text.partition("Versions")[0])
+    assert len(page.text) == 10
+
+
+def test_a_model_of_sample_cost_and_a_baseline_for_each_row():
+    costs = np.array(MATRIX) * X["loan"].to_numpy()[:, None, None]
+    model, today = (
+        booster().fit(X[OLD], Y[OLD], sample_cost=costs[OLD]),
+        np.where(X["late"] > 2, "default", "repaid"),
+    )
+    y = np.where(np.arange(500) < 50, None, Y[NEW])
+    report = model_report(model, X[NEW], y, baseline=today[NEW], sample_cost=costs[NEW])
+    known = slice(3550, None)
+    money = cost_report(
+        Y[known],
+        model.predict(X[known], costs[known]),
+        sample_cost=costs[known],
+        baseline=today[known],
+    )
+    saved = f"{money.money_saved:,.0f}"
+    assert f"450 rows, the model saves {saved} against the decisions" in report.summary
+    assert "50 rows have no label yet" in " ".join(report.warnings)
+
+
+def test_a_log_is_paced_and_its_backtest_is_shown():
+    log = make_payments(70, n_cards=200, n_terminals=200, random_state=0)
+    X, y = log.data.drop(columns="payment"), log.target
+    costs, limits = (
+        ActionCosts({"approve": {1: "amount"}, "review": 1}),
+        {"desk": Limit(4, {"review": 1}, per="1D")},
+    )
+    policy = DecisionPolicy(
+        booster(), cost_matrix=costs, time="at", limits=limits, cv=2
+    )
+    model = make_pipeline(History("at", ["card"], ["amount"], label_delay="7D"), policy)
+    with warnings.catch_warnings():  # So short a log draws some.
+        warnings.simplefilter("ignore", AdaCostWarning)
+        result = backtest(
+            model, X, y, time="at", period="14D", start="2025-02-12", label_delay="7D"
+        )
+        model.fit(X[:15_000], y[:15_000])
+        money = cost_report(
+            y[15_000:],
+            Pacer(model).decide(X[15_000:]),
+            costs,
+            X=X[15_000:],
+            limits=limits,
+            time="at",
+        )
+    page = Page(model_report(model, X[15_000:], y[15_000:], backtest=result))
+    use = money.limits["desk"]
+    assert page.numbers("The rule", "desk review: 1") == shown(
+        4, use["used"] / use["periods"], use["peak"], policy.limit_prices_["desk"]
+    )
+    assert f"saves {money.money_saved:,.0f} " in page.text["top"]
+    first = result.to_frame().iloc[0][
+        ["rows", "expected_positives", "positives", "money_saved", "used_desk"]
+    ]
+    assert page.numbers("The backtest", "2025-02-12") == shown(*first)
+    assert all(text in page.text["What to be wary of"] for text in result.warnings)
+
+
+def test_users_text_stays_text_and_the_page_needs_nothing_else(tmp_path):
+    nasty = "<script>{{ 7 * 7 }} $a_b$ 東京 & </td>"
+    table, y = X.rename(columns={"debt": nasty}), np.where(Y == "default", nasty, "ok")
+    model = booster().fit(table[OLD], y[OLD])
+    report = model_report(model, table[NEW], y[NEW], by=y[NEW], title=nasty)
+    page = Page(report)
+    assert all(
+        nasty in page.text[name]
+        for name in ("top", "The rule", "By segment", "What drives it")
+    )
+    assert not page.tags & {"script", "link"}
+    assert all(source.startswith(("data:", "#")) for source in page.sources)
+    drawing = b64decode(next(s for s in page.sources if s[0] == "d").partition(",")[2])
+    assert nasty in "".join(ElementTree.fromstring(drawing).itertext())
+    assert report.to_html(tmp_path / "page.html") == (tmp_path / "page.html").read_text(
+        "utf-8"
+    )
+    assert "<script>" not in report._repr_html_()
+
+
+def test_any_librarys_warnings_go_on_the_page():
+    model = MinimumCostClassifier(cost_matrix=MATRIX).fit(X[OLD], Y[OLD])
+    report = model_report(model, X[NEW].to_numpy(), Y[NEW])
+    assert any("does not have valid feature names" in text for text in report.warnings)
+    assert "valid feature names" in Page(report).text["What to be wary of"]
+
+
+def test_bad_input_is_refused():
+    model = MinimumCostClassifier(cost_matrix=MATRIX).fit(X, Y)
+    with pytest.raises(ValueError, match="Wrap it in MinimumCostClassifier"):
+        model_report(LogisticRegression().fit(X, Y), X, Y)
+    with pytest.raises(ValueError, match="at most 100 different values"):
+        model_report(model, X, Y, by="loan")
+    with pytest.raises(ValueError, match="baseline must have one entry"):
+        model_report(model, X, Y, baseline=Y[:9])
+    with pytest.raises(TypeError, match="backtest must be"):
+        model_report(model, X, Y, backtest={})
+
+
+def test_results_show_as_tables_in_a_notebook():
+    y, day = np.where(Y == "default", "<b>", "ok"), np.arange(4000) // 1000
+    model = MinimumCostClassifier(cost_matrix=MATRIX).fit(table := X.assign(day=day), y)
+    results = [
+        cost_report(y, decided := model.predict(table), by=y),
+        compare_savings(y, {"<b>": decided}, MATRIX),
+        monitor(model, table, y, by="day"),
+        backtest(
+            {"<b>": model}, table, y, time="day", period=1, start=2, label_delay=0
+        ),
+    ]
+    for result in results:
+        root = ElementTree.fromstring(f"<div>{result._repr_html_()}</div>")
+        assert root.find("table/thead") is not None
+        assert " ".join(root.itertext()).split() == repr(result).split()
