@@ -1,5 +1,8 @@
 """Sphinx settings. The site builds offline, so nothing here may fetch a URL."""
 
+import shutil
+from pathlib import Path
+
 from docutils import nodes
 from docutils.utils.math.latex2mathml import tex2mathml
 
@@ -64,6 +67,15 @@ def escape_shapes(app, what, name, obj, options, lines):
     lines[:] = [line.replace("_,)", r"\_,)") for line in lines]
 
 
+def copy_reports(app, error):
+    """Publish the pages that gallery examples have written beside their own."""
+    for page in Path(app.srcdir).parent.glob("examples/*/*_report.html"):
+        folder = Path(app.outdir, "auto_examples", page.parent.name)
+        if folder.is_dir():
+            shutil.copy(page, folder)
+
+
 def setup(app):
+    app.connect("build-finished", copy_reports)
     app.connect("autodoc-process-docstring", escape_shapes)
     app.add_html_math_renderer("mathml", (visit_math, None), (visit_math, None))

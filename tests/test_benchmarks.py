@@ -48,7 +48,7 @@ def test_savings_and_paired_errors_equal_a_direct_calculation(bench):
 
     gaps = []
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
-    for name, (X, y, costs) in tasks.items():
+    for name, (X, y, costs, *_) in tasks.items():
         paid = {}
         for label, C in strengths.items():
             p = cross_val_predict(
@@ -96,3 +96,26 @@ def test_a_missing_file_is_skipped_aloud(bench, tmp_path, capsys, has_folder):
     message = capsys.readouterr().out
     assert message.startswith("Skipped hmeq")
     assert "hmeq.csv.gz" in message
+
+
+def test_a_dated_task_is_scored_on_later_rows_only(bench):
+    X = pd.DataFrame({"day": np.random.default_rng(0).permutation(120) // 2})
+    task = bench.tasks.task.make_task(X, X.index % 3 == 0, [[0, 1], [2, 0]], time="day")
+    days = [
+        (task.X.day[train].max(), *task.X.day[test].agg(["min", "max"]))
+        for train, test in task.splits
+    ]
+    assert days == [(29, 30, 39), (39, 40, 49), (49, 50, 59)]
+    assert len(bench.evaluation.cross_validate(logistic(bench), task).decisions) == 60
+
+
+def test_the_hand_made_windows_equal_a_loop(bench):
+    rng = np.random.default_rng(0)
+    ids, times, values = rng.integers(3, size=(3, 60)) * [[1], [5], [7]]
+    asked = rng.integers(20, size=60)
+    found = importlib.import_module("windows").window_sums(ids, times, values, asked, 6)
+    expected = [
+        values[(ids == i) & (t - 6 <= times) & (times < t)].sum()
+        for i, t in zip(ids, asked, strict=True)
+    ]
+    assert_array_equal(found, expected)

@@ -9,18 +9,22 @@ from tasks import available
 from adacost import AdaCostClassifier
 
 
-def fit_without_costs(X, y, costs, seed):
+def without_costs(task):
     """Boost as if all mistakes cost the same; only the decision reads the costs."""
-    model = AdaCostClassifier(beta=None, calibration="sigmoid", random_state=seed)
-    return model.fit(X, y)
+
+    def fit(X, y, costs, seed):
+        options = {"beta": None, "calibration": "sigmoid", "time": task.time}
+        return AdaCostClassifier(**options, random_state=seed).fit(X, y)
+
+    return Method(fit)
 
 
 VARIANTS = {
     "Default": adacost(),
     "No beta": adacost(beta=None),
-    "No costs in fit": Method(fit_without_costs),
+    "No costs in fit": Method(None, adapt=without_costs),
     "Textbook": adacost(calibration=None),
-    "One-hot": adacost()._replace(prepare=one_hot),
+    "One-hot": adacost(one_hot),
 }
 
 if __name__ == "__main__":

@@ -48,12 +48,13 @@ def costs_of_rows(X, costs):
 def compare_on_task(task, seed):
     """Score a plain fit, and one that holds a tenth of the rows, on a third of them."""
     X = task.X.assign(row=np.arange(len(task.y)))
-    X, X_test, y, y_test = train_test_split(
-        X, task.y, test_size=1 / 3, stratify=task.y, random_state=seed
+    split = (
+        {"shuffle": False} if task.time else {"stratify": task.y, "random_state": seed}
     )
+    X, X_test, y, y_test = train_test_split(X, task.y, test_size=1 / 3, **split)
     costs = partial(costs_of_rows, costs=task.costs)
     model = AdaCostClassifier(
-        cost_matrix=costs, exclude_features=["row"], random_state=seed
+        cost_matrix=costs, exclude_features=["row"], time=task.time, random_state=seed
     )
     table = dd.from_pandas(X.assign(label=y), npartitions=8, sort=False)
     tenth = adacost.dask.fit(

@@ -18,11 +18,13 @@ from sklearn.model_selection import StratifiedKFold
 from tasks import NAMES, SETS, Task
 from threadpoolctl import threadpool_limits
 
+from adacost import AdaCostClassifier
+
 CACHE = Path(__file__).parent / ".cache"
 
 
 class Predictions(NamedTuple):
-    """Out-of-fold answers for every row, and the CPU seconds of the three fits."""
+    """Answers for the tested rows, and the CPU seconds of the three fits."""
 
     proba: np.ndarray
     decisions: np.ndarray
@@ -39,25 +41,34 @@ class Score(NamedTuple):
     row_losses: np.ndarray
     log_loss: float
     fit_seconds: float
+    overprediction: float  # the last class's expected rows over its true ones
 
     @property
     def savings(self) -> float:
         return 1 - self.row_losses.mean()
 
 
+def tested_rows(task: Task) -> np.ndarray:
+    if task.splits is None:
+        return np.arange(len(task.y))
+    return np.concatenate([test for _, test in task.splits])
+
+
 def cross_validate(method: Method, task: Task, seed: int = 0) -> Predictions:
-    """Predict every row from the other two of three stratified folds."""
+    """Predict later rows from earlier ones or, without a time, three folds in turn."""
+    method = method.for_task(task)
     X, y, costs = method.prepare(task.X), task.y, task.costs
     proba, decisions = np.empty(costs.shape[:2]), np.empty_like(y)
     folds = StratifiedKFold(3, shuffle=True, random_state=seed)
     fit_seconds = 0.0
     with threadpool_limits(1):
-        for train, test in folds.split(X, y):
+        for train, test in task.splits or folds.split(X, y):
             fit = partial(method.fit, X.iloc[train], y[train], costs[train], seed)
             model, seconds = timed(fit, process_time)
             fit_seconds += seconds
             proba[test] = model.predict_proba(X.iloc[test])
             decisions[test] = method.decide(model, X.iloc[test], costs[test])
+    proba, decisions = proba[tested_rows(task)], decisions[tested_rows(task)]
     # XGBoost's probabilities are float32, and sum to 1 too loosely for log_loss.
     return Predictions(proba / proba.sum(axis=1, keepdims=True), decisions, fit_seconds)
 
@@ -65,7 +76,12 @@ def cross_validate(method: Method, task: Task, seed: int = 0) -> Predictions:
 def cache_path(cache: Path, peer: str, name: str, task: Task, seed: int) -> Path:
     """Name the file after the task's contents, so that a changed task is run anew."""
     digest = hashlib.sha256()
-    for values in (pd.util.hash_pandas_object(task.X), task.y, task.costs):
+    for values in (
+        pd.util.hash_pandas_object(task.X),
+        task.y,
+        task.costs,
+        tested_rows(task),
+    ):
         digest.update(np.asarray(values).tobytes())
     return Path(cache, f"{name}-{peer}-{seed}-{digest.hexdigest()[:8]}.npz")
 
@@ -85,20 +101,21 @@ def cached_peer(peer: str, task: Task, seed: int, path: Path) -> Predictions:
 
 def score(task: Task, runs: Sequence[Predictions]) -> Score:
     """Price the predictions of one method, made with one seed or several."""
-    rows = np.arange(len(task.y))
-    options = task.costs[rows, task.y]
+    y = task.y[tested_rows(task)]
+    rows, options = np.arange(len(y)), task.costs[tested_rows(task), y]
     paid = np.mean([options[rows, run.decisions] for run in runs], axis=0)
     return Score(
         paid / options.mean(axis=0).min(),
-        np.mean([log_loss(task.y, run.proba) for run in runs]),
+        np.mean([log_loss(y, run.proba) for run in runs]),
         np.mean([run.fit_seconds for run in runs]),
+        np.mean([run.proba[:, -1].mean() for run in runs]) / np.mean(y == y.max()),
     )
 
 
-def warm_up(method: Method, task: Task) -> None:
-    """Fit a few rows of each class, so that loading numba's kernels is not timed."""
-    rows = pd.Series(task.y).groupby(task.y).head(30).index
-    method.fit(method.prepare(task.X.iloc[rows]), task.y[rows], task.costs[rows], 0)
+def warm_up() -> None:
+    """Fit a small table, so that loading numba's kernels is not timed."""
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    AdaCostClassifier(n_estimators=4).fit(X, X[:, 0] > 1)
 
 
 def evaluate(
@@ -117,6 +134,7 @@ def evaluate(
     skipped instead. A peer for two classes is left out of tasks with more.
     """
     scores = {}
+    warm_up()
     for name, task in tasks:
         paths = {
             peer: {seed: cache_path(cache, peer, name, task, seed) for seed in seeds}
@@ -129,7 +147,6 @@ def evaluate(
             continue
         runs = {}
         for label, method in methods.items():
-            warm_up(method, task)
             runs[label] = [cross_validate(method, task, seed) for seed in seeds]
         for peer, files in paths.items():
             runs[peer] = [cached_peer(peer, task, *file) for file in files.items()]

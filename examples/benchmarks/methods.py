@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from adacost import AdaCostClassifier, MinimumCostClassifier
+from adacost.history import History
 
 
 def least_cost(proba: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -40,23 +41,61 @@ class Method(NamedTuple):
 
     ``prepare(X)`` converts the whole table and sees no labels. ``fit(X, y, costs,
     seed)`` returns a model with ``predict_proba``, and is the only step that is timed.
-    ``decide(model, X, costs)`` returns the decisions for new rows.
+    ``decide(model, X, costs)`` returns the decisions for new rows. ``adapt(task)``
+    returns the method for one task, if it reads the task's time or its log.
     """
 
-    fit: Callable[[pd.DataFrame, np.ndarray, np.ndarray, int], Any]
+    fit: Callable[[pd.DataFrame, np.ndarray, np.ndarray, int], Any] | None
     prepare: Callable[[pd.DataFrame], pd.DataFrame] = pd.DataFrame
     decide: Callable[[Any, pd.DataFrame, np.ndarray], np.ndarray] = by_least_cost
     binary_only: bool = False
+    adapt: Callable[[Any], "Method"] | None = None
+
+    def for_task(self, task: Any) -> "Method":
+        return self.adapt(task) if self.adapt else self
 
 
-def adacost(**parameters: Any) -> Method:
-    """Return AdaCost on the raw table, with its defaults but for the parameters."""
+def adacost(prepare: Any = pd.DataFrame, **parameters: Any) -> Method:
+    """Return AdaCost with its defaults and the task's time, but for the parameters."""
 
-    def fit(X, y, costs, seed):
-        model = AdaCostClassifier(random_state=seed, **parameters)
-        return model.fit(X, y, sample_cost=costs)
+    def adapt(task):
+        def fit(X, y, costs, seed):
+            time = task.time
+            if time is not None and time not in X:  # The columns were renamed.
+                time = f"x{task.X.columns.get_loc(time)}"
+            model = AdaCostClassifier(**{"time": time} | parameters, random_state=seed)
+            return model.fit(X, y, sample_cost=costs)
 
-    return Method(fit, decide=by_sample_cost)
+        return Method(fit, prepare, by_sample_cost)
+
+    return Method(None, adapt=adapt)
+
+
+def history_features(task: Any) -> pd.DataFrame:
+    entities, amount, known = task.log
+    history = History(task.time, entities, [amount] if amount else None)
+    return history.fit_transform(task.X, task.y, known)
+
+
+def adacost_with_history() -> Method:
+    def adapt(task):
+        return adacost(lambda _: history_features(task)).for_task(task)
+
+    return Method(None, adapt=adapt)
+
+
+def hand_made(*windows: str) -> Method:
+    """Return the peer that computes rolling windows of the given lengths."""
+
+    def adapt(task):
+        from windows import ForwardLightGBM, window_features
+
+        return Method(
+            lambda X, y, costs, seed: ForwardLightGBM(seed).fit(X, y),
+            lambda _: numbers_and_categories(window_features(task, windows)),
+        )
+
+    return Method(None, binary_only=True, adapt=adapt)
 
 
 def numbers_and_categories(X: pd.DataFrame) -> pd.DataFrame:
@@ -171,6 +210,8 @@ PEERS = {
     "Recipe": Method(fit_recipe, numbers_and_categories, binary_only=True),
     "LightGBM": Method(fit_calibrated_lightgbm, numbers_and_categories),
     "Reference": Method(fit_reference, numbers_and_categories),
+    "Windows": hand_made("1D", "7D", "30D"),
+    "Hourly": hand_made("1h", "1D", "7D", "30D"),
     "AdaBoost": Method(fit_weighted_adaboost, one_hot, by_own_rule),
     "CSBoost": Method(fit_csboost, one_hot, by_own_rule, binary_only=True),
     "CSLogit": Method(fit_cslogit, one_hot, by_own_rule, binary_only=True),

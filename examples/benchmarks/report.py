@@ -10,7 +10,7 @@ Scores = Mapping[str, Mapping[str, Score]]
 
 
 def measure(scores: Scores, name: str) -> pd.DataFrame:
-    """Return ``savings``, ``log_loss`` or ``fit_seconds``, tasks by methods."""
+    """Return one field of the scores, tasks by methods."""
     return pd.DataFrame(
         [
             {label: getattr(s, name) for label, s in row.items()}
@@ -71,6 +71,8 @@ def print_report(title: str, scores: Scores) -> None:
     if savings.shape[1] > 1:
         print_table(f"Lead of {first} ± standard error ({title})", leads(scores))
     print_table(f"Log loss ({title})", best_in_bold(measure(scores, "log_loss"), "min"))
+    ratios = measure(scores, "overprediction").map("{:.2f}".format)
+    print_table(f"Predicted over true rows of the last class ({title})", ratios)
     seconds = measure(scores, "fit_seconds")
     total = seconds.sum()
     seconds.loc["Total"] = total

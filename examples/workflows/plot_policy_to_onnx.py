@@ -16,7 +16,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from adacost import ActionCosts, AdaCostClassifier, DecisionPolicy
+from adacost import ActionCosts, AdaCostClassifier, DecisionPolicy, column
 
 random, n = np.random.default_rng(0), 8000
 minutes = pd.to_timedelta(random.integers(90 * 24 * 60, size=n), "min")
@@ -32,12 +32,12 @@ at_night, is_new = X["time"].dt.hour < 6, np.exp(-X["card_age"] / 150)
 log_odds = -6 + 2 * (X["channel"] == "web") + 2.5 * at_night + 4 * is_new
 y = np.where(random.logistic(size=n) < log_odds, "fraud", "ok")
 X.loc[::20, "card_age"] = np.nan
-X["margin"] = 5 + 0.2 * X["amount"]
 
+margin = 5 + 0.2 * column("amount")
 costs = ActionCosts(
-    {"approve": {"fraud": "amount"}, "review": 3, "decline": {"ok": "margin"}}
+    {"approve": {"fraud": "amount"}, "review": 3, "decline": {"ok": margin}}
 )
-model = AdaCostClassifier(n_estimators=60, exclude_features=["margin"], random_state=0)
+model = AdaCostClassifier(n_estimators=60, random_state=0)
 policy = DecisionPolicy(model, cost_matrix=costs, capacity={"review": 0.05}, cv=3)
 policy.fit(X[:6000], y[:6000])
 print(f"One more review slot is worth {policy.shadow_prices_['review']:.2f}")
@@ -45,15 +45,15 @@ print(f"One more review slot is worth {policy.shadow_prices_['review']:.2f}")
 # %%
 # Export it
 # ---------
-# The margin is a column and not a function of the amount, because Python code cannot be
-# exported. Each input of the file says what it takes.
+# The margin is a formula and not a lambda, because Python code cannot be exported.
+# Each input of the file says what it takes.
 from adacost.export import onnx_inputs, to_onnx
 
 exported = to_onnx(policy)
 content = exported.SerializeToString()  # onnx.save(exported, path) writes these bytes.
 print(f"{len(content) / 1000:.0f} kB")
-for column in exported.graph.input:
-    print(f"{column.name:9}{column.doc_string}")
+for field in exported.graph.input:
+    print(f"{field.name:9}{field.doc_string}")
 
 # %%
 # Decide on one payment
@@ -68,7 +68,6 @@ payment = {
     "channel": [["web"]],
     "time": [[pd.Timestamp("2025-03-02 14:30", tz="UTC").timestamp()]],
     "card_age": [[60.0]],
-    "margin": [[101.0]],
 }
 label, probabilities, expected_costs = session.run(None, payment)
 print(f"{label[0]}: the chance of fraud is {probabilities[0, 0]:.1%}")

@@ -42,10 +42,8 @@ X.head()
 # %%
 # Fit on the first five months
 # ----------------------------
-# With ``TimeSeriesSplit``, each merchant's fraud rate comes from earlier payments only,
-# and the final model is refitted to include the newest ones.
-from sklearn.model_selection import TimeSeriesSplit
-
+# With ``time``, the folds are blocks of time, and the column gives only what holds for
+# later payments, such as the hour.
 from adacost import AdaCostClassifier, BinaryCosts
 from adacost.metrics import savings_score
 
@@ -56,7 +54,7 @@ models = {
         cost_matrix=costs,
         exclude_features=["payment_id", "loss"],
         monotonic_cst=constraint,
-        cv=TimeSeriesSplit(3),
+        time="when",
         random_state=0,
     ).fit(X[past], y[past])
     for name, constraint in [("Free", None), ("Constrained", {"failed_attempts": 1})]

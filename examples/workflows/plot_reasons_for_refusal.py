@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from adacost import ActionCosts, AdaCostClassifier, DecisionPolicy
+from adacost import ActionCosts, AdaCostClassifier, DecisionPolicy, column
 
 random, n_rows = np.random.default_rng(0), 6000
 X = pd.DataFrame(
@@ -36,8 +36,8 @@ X.loc[random.random(n_rows) < 0.05, "years employed"] = np.nan
 
 costs = ActionCosts(
     {
-        "lend": {"default": lambda X: 0.6 * X["amount"]},
-        "refuse": {"repaid": lambda X: 0.12 * X["amount"]},
+        "lend": {"default": 0.6 * column("amount")},
+        "refuse": {"repaid": 0.12 * column("amount")},
     }
 )
 policy = DecisionPolicy(AdaCostClassifier(random_state=0), cost_matrix=costs)

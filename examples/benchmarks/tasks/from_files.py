@@ -46,7 +46,8 @@ def load(name: str, path: Path) -> Task:
     table = _published_rows(name, pd.read_csv(path))
     labels = table.pop("target").to_numpy()
     features = table.loc[:, ~table.columns.str.startswith("cost_")]
-    return make_task(features, labels, _costs(name, table, labels))
+    time = "Time" if name == "creditcard" else None
+    return make_task(features, labels, _costs(name, table, labels), time=time)
 
 
 def _published_rows(name: str, table: pd.DataFrame) -> pd.DataFrame:

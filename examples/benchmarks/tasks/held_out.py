@@ -28,7 +28,7 @@ def pitch_whiff() -> Task:
     X = X.drop(columns=["Class", "Result", "Swing", "ABEvent"])
     X["Time"] = pd.to_datetime(X.Time)
     missed = X.pop("Outcome").str.startswith("Swinging Strike")
-    return make_task(X, missed, binary_costs(fn=8))
+    return make_task(X, missed, binary_costs(fn=8), time="Time")
 
 
 def resume_callback() -> Task:
@@ -78,14 +78,16 @@ def hotel_family() -> Task:
     X["arrival_date"] = pd.to_datetime(X.arrival_date)
     price = X.avg_price_per_room * (X.stays_in_weekend_nights + X.stays_in_week_nights)
     has_children = X.pop("children") + X.pop("babies") > 0
-    return make_task(X, has_children, binary_costs(fp=5, tp=5, fn=0.1 * price))
+    return make_task(
+        X, has_children, binary_costs(fp=5, tp=5, fn=0.1 * price), time="arrival_date"
+    )
 
 
 def bird_strike() -> Task:
     """Whether a collision with wildlife has a recorded effect on the flight."""
     X = r_table("openintro", "birds").drop(columns=["remarks", "opid"])
     X["date"] = pd.to_datetime(X.date, format="%m/%d/%Y %H:%M:%S")
-    return make_task(X, X.pop("effect").notna(), binary_costs(fn=9))
+    return make_task(X, X.pop("effect").notna(), binary_costs(fn=9), time="date")
 
 
 def citation() -> Task:
@@ -93,15 +95,17 @@ def citation() -> Task:
     X = r_table("carData", "MplsStops").dropna(subset="citationIssued")
     X = X.drop(columns=["idNum", "personSearch", "vehicleSearch"])
     X["date"] = pd.to_datetime(X.date)
-    return make_task(X, X.pop("citationIssued") == "YES", binary_costs(fn=5))
+    return make_task(
+        X, X.pop("citationIssued") == "YES", binary_costs(fn=5), time="date"
+    )
 
 
-def disliked_film() -> Task:
+def disliked_film(max_rows: int | None = MAX_ROWS) -> Task:
     """Whether a viewer gives a film two stars or fewer."""
     X = r_table("dslabs", "movielens").drop(columns="title")
     X = X.astype({"movieId": str, "userId": str})
     X["timestamp"] = pd.to_datetime(X.timestamp, unit="s")
-    return make_task(X, X.pop("rating") <= 2, binary_costs(fn=6), MAX_ROWS)
+    return make_task(X, X.pop("rating") <= 2, binary_costs(fn=6), max_rows, "timestamp")
 
 
 BINARY = (

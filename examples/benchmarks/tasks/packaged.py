@@ -48,7 +48,9 @@ def covid() -> Task:
     X = r_table("medicaldata", "covid_testing").drop(
         columns=["subject_id", "fake_first_name", "fake_last_name", "ct_result"]
     )
-    return make_task(X, X.pop("result") == "positive", binary_costs(fn=20))
+    return make_task(
+        X, X.pop("result") == "positive", binary_costs(fn=20), time="pan_day"
+    )
 
 
 def charity() -> Task:
@@ -63,7 +65,7 @@ def flights() -> Task:
         flight=table.carrier + table.flight.astype(str),
         date=pd.to_datetime(table[["year", "month", "day"]]),
     )
-    return make_task(X, table.arr_delay > 60, binary_costs(fn=10), MAX_ROWS)
+    return make_task(X, table.arr_delay > 60, binary_costs(fn=10), MAX_ROWS, "date")
 
 
 def inst_eval() -> Task:
@@ -74,7 +76,7 @@ def inst_eval() -> Task:
 def email() -> Task:
     X = r_table("openintro", "email")
     X["time"] = pd.to_datetime(X.time).dt.tz_localize(None)
-    return make_task(X, X.pop("spam"), binary_costs(fn=5))
+    return make_task(X, X.pop("spam"), binary_costs(fn=5), time="time")
 
 
 def hpc_jobs() -> Task:

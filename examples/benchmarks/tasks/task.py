@@ -7,22 +7,70 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 
+class Log(NamedTuple):
+    """What makes a table an event log: its ids, and when each label is known."""
+
+    entities: list[str]
+    amount: str | None
+    known: pd.Series
+
+
 class Task(NamedTuple):
-    """A raw table, its labels from 0 up, and ``costs[row, true, predicted]``."""
+    """A raw table, its labels from 0 up, and ``costs[row, true, predicted]``.
+
+    A task with a ``time`` column is in its order, and has forward ``splits``.
+    """
 
     X: pd.DataFrame
     y: np.ndarray
     costs: np.ndarray
+    time: str | None = None
+    splits: list[tuple[np.ndarray, np.ndarray]] | None = None
+    log: Log | None = None
 
 
 def make_task(
-    X: pd.DataFrame, labels: ArrayLike, costs: ArrayLike, max_rows: int | None = None
+    X: pd.DataFrame,
+    labels: ArrayLike,
+    costs: ArrayLike,
+    max_rows: int | None = None,
+    time: str | None = None,
 ) -> Task:
     """Number the labels in sorted order, and keep a fixed sample of the rows."""
     classes, y = np.unique(labels, return_inverse=True)
     costs = np.broadcast_to(np.asarray(costs, float), (len(y), *[len(classes)] * 2))
     keep = np.sort(np.random.default_rng(0).permutation(len(y))[:max_rows])
-    return Task(X.iloc[keep].reset_index(drop=True), y[keep], costs[keep])
+    if time is not None:
+        keep = keep[np.argsort(X[time].to_numpy()[keep], kind="stable")]
+    X = X.iloc[keep].reset_index(drop=True)
+    splits = None if time is None else forward_splits(X[time], X[time])
+    return Task(X, y[keep], costs[keep], time, splits)
+
+
+def forward_splits(
+    at: pd.Series,
+    known: pd.Series,
+    edges: ArrayLike | None = None,
+    window: str | None = None,
+) -> list:
+    """Test each period on the labels known at its start.
+
+    By default the periods are three equal parts of the later half of the rows.
+    """
+    if edges is None:
+        starts = [at.iloc[len(at) * sixths // 6] for sixths in (3, 4, 5)]
+        ended = [*(at >= start for start in starts[1:]), np.zeros(len(at), bool)]
+    else:
+        starts, ended = edges[:-1], [at >= end for end in edges[1:]]
+    splits = []
+    for start, is_after in zip(starts, ended, strict=True):
+        is_usable = known < start
+        if window is not None:
+            is_usable &= at >= start - pd.Timedelta(window)
+        splits.append(
+            (np.flatnonzero(is_usable), np.flatnonzero((at >= start) & ~is_after))
+        )
+    return splits
 
 
 def r_table(package: str, item: str) -> pd.DataFrame:
