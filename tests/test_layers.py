@@ -76,7 +76,6 @@ def test_outer_layers_read_a_model_only_through_its_record():
 
 
 def test_no_module_swaps_the_filters_of_the_whole_process():
-    # The report lists other libraries' warnings too, and holds a lock for that.
-    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "report" / "_report.py"}:
+    for path in PACKAGE.rglob("*.py"):
         names = set(attributes_read_from_others(path.read_text(encoding="utf-8")))
         assert not names & {"catch_warnings", "simplefilter"}, path

@@ -35,9 +35,9 @@ def cheapest_free(costs: Floats, uses: list[Floats], names: list[str]) -> Indice
 def allocate_within(costs: Floats, usages: dict[str, Usage]) -> Indices:
     """Return actions that keep every limit, at nearly the least expected cost."""
     programme, groups = _as_programme(costs, usages)
-    chosen = programme.free.copy()
+    programme, chosen = _without_hopeless(programme), programme.free.copy()
     # Only rows that would gain from a limited action take part.
-    rows = np.flatnonzero(costs.min(axis=1) < costs[np.arange(len(costs)), chosen])
+    rows = np.flatnonzero(programme.costs.min(axis=1) < 0)
     if not len(rows):
         return chosen
     rows = rows[programme.units[rows].argsort(kind="stable")]
@@ -78,6 +78,20 @@ def _as_programme(costs: Floats, usages: dict[str, Usage]) -> tuple[Programme, I
         *tables, np.stack(constraints, axis=1), room, free, units, once
     )
     return programme, groups if once < 0 else constraints[once]
+
+
+def _without_hopeless(programme: Programme) -> Programme:
+    """Count costs from the free action, and blank the options that cannot be taken.
+
+    Those gain nothing or cannot fit. A huge one would set the solver's tolerances.
+    """
+    costs, uses, constraints, room, free, *_ = programme
+    costs = costs - costs[np.arange(len(costs)), free][:, None]
+    is_hopeless = (costs >= 0) | (uses > room[constraints][:, None]).any(axis=2)
+    costs[is_hopeless], uses[is_hopeless] = 0, 0
+    costs[is_hopeless] = -costs.min()
+    costs[np.arange(len(costs)), free] = 0
+    return programme._replace(costs=costs)
 
 
 def _renumber(numbers: Indices) -> Indices:

@@ -32,6 +32,11 @@ def read_counts(counts: Any, actions: Array, n_rows: int) -> Floats:
     return _read_limits(counts, actions, "counts", whole=n_rows, integer=True)
 
 
+def counts_of_shares(shares: Mapping[Any, float], n_rows: int) -> dict[Any, int]:
+    """Return the most whole rows of a batch that each action's share allows."""
+    return {a: int(share * n_rows * (1 + ROUNDING)) for a, share in shares.items()}
+
+
 def _read_limits(
     given: Any, actions: Array, name: str, *, whole: int, integer: bool
 ) -> Floats:

@@ -8,6 +8,7 @@ from adacost._decision.allocation import cheapest_free, count_usages
 from adacost._decision.limits import Limit, Usage
 from adacost._decision.programme import Mixture, Programme, solve
 from adacost._features.periods import Calendar
+from adacost._utils import warn
 from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Array, Floats
 
@@ -140,8 +141,15 @@ def price_limits(
     """Price a policy's limits and its capacity together; the latter as surcharges."""
     market = open_market(costs, weights, usages, shares, actions)
     prices, priced = find_prices(market), {}
+    is_idle = (prices > 0) & (market.demand(prices) < market.programme.room / 2)
     for place, (name, usage) in enumerate(usages.items()):
         assert usage.calendar is not None
+        if is_idle[place]:
+            warn.of_fit(
+                f"At its price, predict uses under half of the limit {name!r}, as many "
+                f"rows tie, or single ones take much of it. Decide with allocate or a "
+                f"Pacer, or use a model with finer scores."
+            )
         n_periods = market.n_periods[place]
         grid, demand = _demand_curve(market, prices, place)
         priced[name] = PricedLimit(

@@ -10,7 +10,7 @@ from sklearn.model_selection import PredefinedSplit
 from adacost._decision.allocation import allocate_within, cheapest_free, count_usages
 from adacost._decision.capacity import (
     allocate,
-    find_surcharges,
+    counts_of_shares,
     read_counts,
     read_shares,
 )
@@ -22,7 +22,6 @@ from adacost._decision.costs import (
 )
 from adacost._decision.least_cost import LeastCostRule
 from adacost._decision.limits import Limit, check_limits, read_times_for, read_usages
-from adacost._decision.pricing import price_limits
 from adacost._decision.priors import prior_factors
 from adacost._decision.sweep_inputs import pos_label_of
 from adacost._estimators.adacost import AdaCostClassifier
@@ -36,14 +35,12 @@ from adacost._estimators.wrapping import (
     warn_if_costs_ignored,
 )
 from adacost._features.times import read_time_column
-from adacost._fit.calibration_check import warn_if_miscalibrated
 from adacost._fit.cross_fitting import CrossFitter
+from adacost._fit.policy_prices import price_rule
 from adacost._fit.training_data import TrainingData
 from adacost._model.record import DecisionRecord
 from adacost._utils.classifiers import find_response_method
-from adacost._utils.rows import HeldOut, held_out_weights, take_rows
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label, Self
-from adacost._utils.validation import as_row_counts
 from adacost.metrics import CostScorer
 
 
@@ -194,7 +191,9 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             limits, surcharges = self._read_limits(rule, fitter), np.zeros(len(shares))
             if capacity or limits or not _calibrates_itself(fitter.estimator):
                 model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
-                rule, surcharges = _price(rule, shares, limits, model, fitter, held_out)
+                rule, surcharges = price_rule(
+                    rule, shares, limits, model, fitter, held_out
+                )
             else:
                 # Rows of weight 0 stay in, as the estimator's cv may list row numbers.
                 labels = rule.classes[fitter.data.y]
@@ -334,9 +333,9 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             The batch. It gets the whole amount of each period that it touches.
         counts : dict, default=None
             The most rows that each limited action may take. They replace ``capacity``:
-            an action that is left out has no limit.
+            an action that is left out has no limit. None takes its shares of the batch.
         limits : dict of Limit, default=None
-            Budgets or slots by name. None takes the policy's own.
+            Budgets or slots by name. They replace the policy's own; None takes those.
 
         Returns
         -------
@@ -344,7 +343,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             The actions.
         """
         rule = self._rule()
-        if limits is None and counts is None and not rule.limits:
+        if limits is None and counts is None and not (rule.limits or self.capacity):
             raise TypeError(
                 "allocate needs counts or limits, as in counts={'review': 200}; got "
                 "neither, and the policy has no limits of its own."
@@ -352,7 +351,9 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         own = {name: priced.limit for name, priced in (rule.limits or {}).items()}
         limits = own if limits is None else check_limits(limits)
         costs = rule.expected_regrets(self._scores(X), X)
-        most = read_counts({} if counts is None else counts, rule.actions, len(costs))
+        if counts is None:
+            counts = counts_of_shares(self.capacity or {}, len(costs))
+        most = read_counts(counts, rule.actions, len(costs))
         if not limits:
             return rule.actions[allocate(costs, most)]
         times = read_times_for(limits, X, self._time_, self._clock_)
@@ -388,31 +389,3 @@ def _calibrates_itself(estimator: Estimator) -> bool:
         and estimator.calibration is not None
         and estimator._is_calibrated()
     )
-
-
-def _price(
-    rule: LeastCostRule,
-    shares: Floats,
-    limits: dict[str, Limit],
-    model: Estimator,
-    fitter: CrossFitter,
-    held_out: HeldOut,
-) -> tuple[LeastCostRule, Floats]:
-    """Check the held-out probabilities; return the priced rule, and the surcharges."""
-    data, (rows, proba) = fitter.data, held_out
-    y, weights = data.y[rows], held_out_weights(as_row_counts(data.weights), rows)
-    warn_if_miscalibrated(type(model).__name__, proba, y, weights, data.classes)
-    if np.isinf(shares).all() and not limits:
-        return rule, np.zeros(len(shares))
-    if rule.prior_factors is not None:
-        weights = weights * rule.prior_factors[y]
-    X = take_rows(data.X, rows)
-    costs = rule.expected_regrets(proba, X)
-    if not limits:
-        return rule, find_surcharges(costs, weights, shares)
-    times = read_times_for(limits, X, fitter.time)
-    usages = read_usages(limits, rule.actions, X, len(rows), times)
-    # A limit counts rows, so it takes the weights as they were given.
-    weights = held_out_weights(data.weights, rows)
-    priced, surcharges = price_limits(costs, weights, usages, shares, rule.actions)
-    return rule._replace(limits=priced), surcharges

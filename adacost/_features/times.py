@@ -1,5 +1,6 @@
 """Reading the column that says when each row happened."""
 
+import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from adacost._features.columns import Column, NewTypeError, find_distinct, read_
 from adacost._features.dates import read_dates
 from adacost._features.lookup import select_column
 from adacost._features.tables import as_column
-from adacost._features.zones import Zone, read_zone
+from adacost._features.zones import SECONDS_PER_DAY, Zone, read_zone
 from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Data, Floats
 
@@ -27,6 +28,10 @@ class Clock(NamedTuple):
     def utc(self, local: Floats) -> Floats:
         """Undo :meth:`local`."""
         return local if self.zone is None else self.zone.utc(local)
+
+    def today(self) -> float:
+        """Return a time that no zone has reached yet; for numbers, infinity."""
+        return time.time() + SECONDS_PER_DAY if self.is_date else np.inf
 
     def describe(self) -> str:
         """Name the kind of times, for a message."""
@@ -102,6 +107,8 @@ def read_moment(name: str, moment: Any, clock: Clock) -> float:
     """Read one time; a date without a zone is on the clock of the column."""
     column = as_column(name, [moment])
     values, own = read_times(column)
+    if not np.isfinite(values[0]):
+        raise ValueError(f"{name} must be a date or a finite number; got {moment!r}.")
     if own.is_date and own.zone is None and clock.is_date:
         return float(clock.utc(values)[0])
     return float(read_like(column, clock)[0])

@@ -1,5 +1,6 @@
 """Fitting a wrapped estimator, and scoring rows that it has not seen."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,7 +89,16 @@ class CrossFitter(NamedTuple):
         if data.times is not None:  # For models whose own folds go by position.
             rows = rows[np.argsort(data.times[rows], kind="stable")]
         params = take_metadata(self.fit_params, rows, len(data.y))
-        model.fit(self._take(rows, rows), data.classes[data.y[rows]], **params)
+        try:
+            model.fit(self._take(rows, rows), data.classes[data.y[rows]], **params)
+        except (TypeError, ValueError) as error:
+            if self.time is None or not re.search("(?i)datetime|timestamp", str(error)):
+                raise
+            raise ValueError(
+                f"{type(model).__name__} gets the time column {self.time!r} with the "
+                f"others, and cannot read dates. Put make_column_transformer(('drop', "
+                f"[{self.time!r}]), remainder='passthrough') before it in a pipeline."
+            ) from error
         return model
 
     def _method(self, model: Estimator) -> str:

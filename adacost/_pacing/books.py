@@ -1,6 +1,8 @@
 """What each limit has used so far, in this process or in a Redis server."""
 
 import json
+import os
+import time
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -71,8 +73,14 @@ def _without_closed(book: Book) -> Book:
     )
 
 
-# KEYS: the format, then for each limit a hash of its figures and a sorted set of ids.
+# A call that others have overtaken so often reserves the books, or it might never end.
+_TRIES_BEFORE_LEASE = 2
+_LEAST_LEASE_SECONDS, _PAUSE_SECONDS = 0.1, 0.001
+
+# KEYS: the format, for each limit a hash of its figures and a sorted set of ids, and
+# the lease.
 _READ = """
+if ARGV[3] ~= '0' then redis.call('SET', KEYS[#KEYS], ARGV[2], 'NX', 'PX', ARGV[3]) end
 local books = {}
 for i, ids in ipairs(cjson.decode(ARGV[1])) do
     local paid = {}
@@ -85,10 +93,12 @@ return {redis.call('GET', KEYS[1]) or '', books}
 """
 # Counts of rows just add up. Spending succeeds only if nobody has spent since the read.
 _WRITE = """
-local drafts = cjson.decode(ARGV[1])
+local drafts, holder = cjson.decode(ARGV[1]), redis.call('GET', KEYS[#KEYS])
+if holder == ARGV[3] then redis.call('DEL', KEYS[#KEYS]) end
 for i, draft in ipairs(drafts) do
     local first = tonumber(redis.call('HGET', KEYS[2 * i], 'first') or '-inf')
     for _, spent in ipairs(draft.spent) do
+        if holder and holder ~= ARGV[3] then return 0 end
         local used = redis.call('HGET', KEYS[2 * i], 'used:' .. spent[1]) or '0.0'
         if used ~= spent[2] or tonumber(spent[1]) < first then return 0 end
     end
@@ -134,9 +144,13 @@ class ServerBooks:
             for key in keys
             for kind in ("book", "paid")
         ]
+        names.append(key_of(self._store, "pacer", "lease"))
+        caller, lease, n_tries = os.urandom(8).hex(), 0, 0
         while True:
-            expects_data = self.has_written
-            version, read = run_script(self._store, _READ, names, [json.dumps(ids)])
+            expects_data, start = self.has_written, time.monotonic()
+            version, read = run_script(
+                self._store, _READ, names, [json.dumps(ids), caller, lease]
+            )
             self._check(as_text(version), expects_data)
             books = [_parse(*each) for each in read]
             drafts = [book.draft() for book in books]
@@ -145,10 +159,14 @@ class ServerBooks:
             if not any(each["seen"] for each in changes):
                 return result
             if run_script(
-                self._store, _WRITE, names, [json.dumps(changes), STORE_FORMAT]
+                self._store, _WRITE, names, [json.dumps(changes), STORE_FORMAT, caller]
             ):
                 self.has_written = True
                 return result
+            if (n_tries := n_tries + 1) >= _TRIES_BEFORE_LEASE:
+                seconds = _LEAST_LEASE_SECONDS + 3 * (time.monotonic() - start)
+                lease = int(1000 * seconds)
+                time.sleep(_PAUSE_SECONDS)
 
     def _check(self, version: str, expects_data: bool) -> None:
         if not version and expects_data:

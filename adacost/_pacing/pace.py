@@ -11,8 +11,8 @@ from adacost._utils.typing import Floats
 
 # So many periods before the newest one still take late events.
 _OPEN_PERIODS = 2
-# A period closes older ones once it has this share of the usual rows, and two at least.
-# So a stray date in the future does not stop the service.
+# A period closes older ones once it has begun, and has this share of the usual rows and
+# two at least. So stray times in the future do not stop the service.
 _SHARE_TO_CLOSE = 0.01
 # The usual volume weighs as much as this many rows, plus this share of a period's.
 _PRIOR_ROWS, _PRIOR_SHARE = 20, 0.02
@@ -75,5 +75,10 @@ class Pace:
     def count(self, book: Book, period: int) -> None:
         """Note one more row in a period."""
         book.n_rows[period] = n_rows = book.n_rows.get(period, 0) + 1
-        if n_rows >= self._rows_to_close and period - _OPEN_PERIODS > book.first_open:
+        if (
+            n_rows >= self._rows_to_close
+            and period - _OPEN_PERIODS > book.first_open
+            and self.calendar.starts(np.array([period]))[0]
+            <= self.calendar.clock.today()
+        ):
             book.first_open = period - _OPEN_PERIODS

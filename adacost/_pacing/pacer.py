@@ -17,7 +17,7 @@ from adacost._utils.classifiers import class_scores
 from adacost._utils.pickling import from_builtins, to_builtins
 from adacost._utils.typing import Array, Data, Estimator, Floats
 from adacost._utils.validation import count_rows
-from adacost.history import RedisStore
+from adacost.history import History, RedisStore
 
 # A call of at least so many rows warns if this share of them goes back in time.
 _FEWEST_ROWS_TO_WARN, _MOST_BACKWARD = 20, 0.25
@@ -91,6 +91,12 @@ class Pacer:
                 f"Pacer needs a DecisionPolicy with limits; got a "
                 f"{type(record.model).__name__} without. Fit DecisionPolicy(..., "
                 f"time=..., limits={{'desk': Limit(100, {{'review': 1}}, per='1D')}})."
+            )
+        if any(isinstance(step, History) for step in record.steps):
+            raise ValueError(
+                "A pipeline never stores events in its History, so the features would "
+                "go stale. Give Pacer the policy alone, and call "
+                "pacer.decide(history.update(rows))."
             )
         # One assignment, so that other threads see the old policy or the new one.
         self._current = policy, record, [Pace(*each) for each in record.limits.items()]

@@ -10,11 +10,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from typing import Any
 
 from adacost import exceptions
 
 _HOLDERS: ContextVar[tuple[tuple[type[Warning], list[Warning]], ...]]
 _HOLDERS = ContextVar("holders", default=())
+_RECORDED: ContextVar[list[str] | None] = ContextVar("recorded", default=None)
 _IGNORED: ContextVar[tuple[type[Warning], ...]] = ContextVar("ignored", default=())
 
 
@@ -76,3 +78,35 @@ def ignored(category: type[Warning]) -> Iterator[None]:
         yield
     finally:
         _IGNORED.reset(token)
+
+
+class _MatchesWhileRecording(type):
+    def __subclasscheck__(cls, raised: type) -> bool:
+        for_developers = DeprecationWarning, PendingDeprecationWarning, ResourceWarning
+        return _RECORDED.get() is not None and not issubclass(raised, for_developers)
+
+
+class _RecordedHere(Warning, metaclass=_MatchesWhileRecording):
+    """As a filter's category, it matches what the current thread records."""
+
+
+@contextmanager
+def recorded() -> Iterator[list[str]]:
+    """Collect the messages of any library's warnings, in this thread only."""
+    found: list[str] = []
+    show = warnings.showwarning
+
+    def record(message: Warning | str, category: Any, *where: Any, **more: Any) -> None:
+        if _RECORDED.get() is found and issubclass(category, _RecordedHere):
+            found.append(str(message))
+        else:
+            show(message, category, *where, **more)
+
+    warnings.filterwarnings("always", category=_RecordedHere)
+    token = _RECORDED.set(found)
+    warnings.showwarning = record
+    try:
+        yield found
+    finally:
+        warnings.showwarning = show
+        _RECORDED.reset(token)

@@ -194,7 +194,8 @@ def reasons(
         else the greater of two numbers.
     wording : dict, default=None
         For some columns, the words for a reason: text, in which ``{value}`` stands for
-        the row's value, or a function of that value.
+        the row's value, or a function of that value. For a blank, the function gets
+        None, and text with ``{value}`` is not used.
     exclude : list of str, default=()
         Columns that are never given as a reason. The model still uses them, and they
         still count in the total that the shares are taken of.
@@ -249,10 +250,11 @@ def reasons(
     def reason(row: int, column: int) -> Reason:
         value, added = plain_value(parts.data[row, column]), values.item(row, column)
         found = Reason(names[column], value, added, added / totals.item(row))
-        if isinstance(words := wording.get(found.column), str):
-            found.text = words.replace("{value}", format_value(value))
-        elif words is not None:
+        words = wording.get(found.column)
+        if callable(words):
             found.text = str(words(value))
+        elif words is not None and (value is not None or "{value}" not in words):
+            found.text = words.replace("{value}", format_value(value))
         return found
 
     rows = [

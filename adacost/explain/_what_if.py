@@ -78,6 +78,7 @@ def cost_sensitivity(
     """
     record = read_own_record(model, "cost_sensitivity")
     check_number("n_costs", n_costs, 1, integer=True)
+    factors = list(factors) if np.iterable(factors) else [factors]
     for factor in factors:
         check_number("A factor", factor, 0)
     warn_if_misaligned(X=X, y=y, baseline=baseline, actions=actions)

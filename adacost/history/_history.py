@@ -2,11 +2,9 @@
 
 from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from threading import Lock
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
@@ -22,7 +20,6 @@ from adacost._utils.typing import Array, Data, Label, Self
 from adacost._utils.validation import check_n_jobs, count_rows
 from adacost.history._events import Events, read_events
 from adacost.history._memory import (
-    Compute,
     Contents,
     MemoryStore,
     empty_contents,
@@ -39,7 +36,7 @@ from adacost.history._pass import (
 from adacost.history._reading import read_as_settled, read_labels
 from adacost.history._redis import RedisStore
 from adacost.history._server import ServerStore, read_settings, refuse_other_settings
-from adacost.history._settings import Settings, read_columns_named, settle
+from adacost.history._settings import Settings, read_columns_named, settle, settle_like
 from adacost.history._survey import Survey, survey_events
 
 # Guards the start of an unfitted history, and the count of late events.
@@ -47,9 +44,9 @@ _LOCK = Lock()
 _FEWEST_ROWS_FOR_THREADS = 20_000
 _LATE = (
     "Some rows are older than events that this History has already summed up, so their "
-    "features include those later events and labels. That is harmless in a live "
-    "service, and a leak in a test: take the features of a log from fit_transform, and "
-    "split it by time."
+    "features include those later events and labels. In a live service, check for "
+    "delays and wrong clocks at the source. In a test it is a leak: take the features "
+    "of a log from fit_transform, and split it by time."
 )
 
 
@@ -193,7 +190,8 @@ class History(TransformerMixin, SavedEstimator):
         data frame, ndarray or list of dicts
             X, with the features as further columns.
         """
-        self._check_is_fitted()
+        if not self.__sklearn_is_fitted__() and self._stored_settings():
+            self._start(X)
         return self._pass(X, writes=False)
 
     def update(self, X: Data) -> Data:
@@ -218,19 +216,25 @@ class History(TransformerMixin, SavedEstimator):
         label_time : array-like of shape (n_rows,), default=None
             When each label became known. A missing one stands for ``label_delay``.
         """
-        if not self.__sklearn_is_fitted__():
+        if y is None:
+            raise ValueError("add_labels needs a label for each row as y; got None.")
+        if not count_rows(rows):
+            return self
+        # These rows may lack the log's other columns, so they fit it only if they must.
+        settings = None if self.__sklearn_is_fitted__() else self._stored_settings()
+        if settings is None:
             self._start(rows)
-        if not (settings := self._settings_).has_labels:
+            settings = self._settings_
+        if not settings.has_labels:
             raise ValueError(
                 "This History has no features of labels, as it was given neither y nor "
                 "label_delay. Fit it again with one of them."
             )
-        if count_rows(rows):
-            events = read_as_settled(settings, rows, amounts=[])
-            labels = read_labels(settings, events, rows, y, label_time)
-            call = make_call(events, settings, labels, has_events=False)
-            if len(call.items):
-                self._state().apply(call, self._compute(call, None), writes=True)
+        events = read_as_settled(settings, rows, amounts=[])
+        labels = read_labels(settings, events, rows, y, label_time)
+        call = make_call(events, settings, labels, has_events=False)
+        if len(call.items):
+            self._apply(settings, call, None, writes=True)
         return self
 
     def move_to(self, store: RedisStore) -> Self:
@@ -275,64 +279,45 @@ class History(TransformerMixin, SavedEstimator):
 
     def _start(self, X: Data) -> None:
         """Take up the history in the store, or begin an empty one."""
+        if self.__sklearn_is_fitted__() or not count_rows(X):
+            return
         with _LOCK:
-            if self.__sklearn_is_fitted__():
+            if self.__sklearn_is_fitted__():  # By another thread.
                 return
             with self._fitting():
                 X = _as_dense(check_table(self, X, reset=True))
                 clock = read_events(X, **read_columns_named(self)).times.clock
-                stored = (
-                    None if self.store is None else read_settings(_checked(self.store))
-                )
-                settings = self._adopt(
-                    settle(self, clock, None, None)
-                    if stored is None
-                    else self._agreed(stored)
-                )
+                settings = self._stored_settings() or settle(self, clock, None, None)
+                self._adopt(settings)
                 if self.store is None:
                     self._keep(empty_contents(settings))
                 else:
                     self._memory_ = None
                     ServerStore(self.store, settings).start()
 
-    def _agreed(self, stored: Settings) -> Settings:
-        """Check the parameters against a store, whose log has settled the rest."""
-        own = settle(
-            self,
-            stored.clock,
-            [np.nan] * len(read_columns_named(self)["entities"]),
-            None,
-        )
-        from_log = ["has_labels", "classes"]
-        from_log += ["pos_label"] * (self.pos_label is None)
-        from_log += ["half_lives"] * (
-            isinstance(self.half_lives, str) and self.half_lives == "auto"
-        )
-        from_log += ["retry_window"] * (self.retry_window is None)
-        assert self.store is not None
-        refuse_other_settings(
-            self.store,
-            stored,
-            replace(own, **{n: getattr(stored, n) for n in from_log}),
-        )
+    def _stored_settings(self) -> Settings | None:
+        """Return the settings in the store, after checking the parameters by them."""
+        if self.store is None or not (stored := read_settings(_checked(self.store))):
+            return None
+        refuse_other_settings(self.store, stored, settle_like(self, stored))
         return stored
 
-    def _state(self) -> MemoryStore | ServerStore:
+    def _apply(
+        self, settings: Settings, call: Call, rows: Events | None, writes: bool
+    ) -> Outcome:
+        def compute(stored: Stored, is_new: Array) -> Outcome:
+            with self._threads_for(len(call.items)) as threads:
+                return run_pass(settings, stored, call, is_new, rows, threads)
+
         if self.store is not None:
-            return ServerStore(_checked(self.store), self._settings_)
+            server = ServerStore(_checked(self.store), settings)
+            return server.apply(call, compute, writes)
         if self._memory_ is None:
             raise ValueError(
                 "This History's state is in a server, but its store is now None. Set "
                 "the store again, or fit again."
             )
-        return self._memory_
-
-    def _compute(self, call: Call, rows: Events | None) -> Compute:
-        def compute(stored: Stored, is_new: Array) -> Outcome:
-            with self._threads_for(len(call.items)) as threads:
-                return run_pass(self._settings_, stored, call, is_new, rows, threads)
-
-        return compute
+        return self._memory_.apply(call, compute, writes)
 
     def _threads_for(self, n_rows: int) -> AbstractContextManager[Threads]:
         check_n_jobs(self.n_jobs)
@@ -341,19 +326,17 @@ class History(TransformerMixin, SavedEstimator):
         return start_threads(self.n_jobs)
 
     def _pass(self, X: Data, writes: bool) -> Data:
-        if isinstance(X, list):
-            if not X:
-                return []
-        elif nw.dependencies.is_into_dataframe(X) and not len(X):
+        if isinstance(X, list) and not X:
+            return []
+        self._check_is_fitted()
+        if getattr(X, "shape", ())[:1] == (0,):
             return self._with_features(X, np.empty((len(self._names_), 0)))
         X = _as_dense(check_table(self, X))
         if is_records(X):
             _refuse_repeats([*{key for record in X for key in record}, *self._names_])
         events = read_as_settled(self._settings_, X, self._settings_.amounts)
         call = make_call(events, self._settings_, None)
-        features, n_late, _ = self._state().apply(
-            call, self._compute(call, events), writes
-        )
+        features, n_late, _ = self._apply(self._settings_, call, events, writes)
         if n_late and writes:
             with _LOCK:
                 self.n_late_events_ += n_late
@@ -362,6 +345,9 @@ class History(TransformerMixin, SavedEstimator):
         return self._with_features(X, features)
 
     def _with_features(self, X: Data, features: Array) -> Data:
+        if is_records(X):  # set_output names the values of dicts by their position.
+            columns = dict.fromkeys(self.feature_names_in_.tolist())
+            X = [columns | record for record in X]
         return with_features(X, self._names_, features)
 
     def _compacted(self, state: State) -> State:

@@ -84,15 +84,16 @@ def extend(
         np.concatenate([old.starts, old.starts[-1] + new.starts[1:]]),
     )
     call = make_call(events, settings, labels)
-    is_new = call.first_copies(set(before.tokens))
+    tokens = dict(zip(before.tokens, before.token_times.tolist(), strict=True))
+    is_new = call.first_copies(tokens, settings.retry_window)
     features, _, after = run_pass(settings, stored, call, is_new, events, threads)
-    fresh = {
-        p: token for p, token in enumerate(call.tokens or []) if token and is_new[p]
-    }
-    times = np.concatenate([before.token_times, call.token_times[list(fresh)]])
-    return features, Contents(after, [*before.tokens, *fresh.values()], times).swept(
-        settings
-    )
+    for token, time, new in zip(
+        call.tokens or [], call.token_times.tolist(), is_new, strict=False
+    ):
+        if token and new:
+            tokens[token] = max(time, tokens.get(token, time))
+    times = np.fromiter(tokens.values(), np.float64)
+    return features, Contents(after, list(tokens), times).swept(settings)
 
 
 class MemoryStore:
@@ -117,7 +118,7 @@ class MemoryStore:
         with self._lock:
             if self._packed:
                 self._unpack(self._packed)
-            is_new = call.first_copies(self._tokens)
+            is_new = call.first_copies(self._tokens, self._settings.retry_window)
             states, items, waiting = [], [], []
             for key in call.keys:
                 state, near, far = self._ids.get(key, self._new_id)
@@ -147,7 +148,7 @@ class MemoryStore:
             call.tokens or [], call.token_times, is_new, strict=False
         ):
             if token and new:
-                self._tokens[token] = max(time, now)
+                self._tokens[token] = max(time, now, self._tokens.get(token, now))
         self._n_writes += len(call.keys) + len(call.items)
         if self._n_writes > self._sweep_at:
             self._unpack(self._pack())

@@ -1,6 +1,7 @@
 """One pass: stored state and new rows in, features and the state after them out."""
 
-from collections.abc import Container
+from bisect import bisect_right
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -63,12 +64,19 @@ class Call(NamedTuple):
     tokens: list[str | None] | None
     token_times: Floats  # from which each token's retry window runs
 
-    def first_copies(self, stored: Container[str] = ()) -> Array:
-        """Mark the items that repeat neither a stored token nor an earlier item's."""
-        is_first, seen = np.ones(len(self.items), bool), set()
-        for place, token in enumerate(self.tokens or []):
-            is_first[place] = token is None or not (token in seen or token in stored)
-            seen.add(token)
+    def first_copies(self, stored: Mapping[str, float], window: float) -> Array:
+        """Mark the items whose token has not counted within the ``window`` before."""
+        is_first, seen = np.ones(len(self.items), bool), dict[str, float]()
+        if self.tokens is None:
+            return is_first
+        times = self.token_times.tolist()
+        for place in self.token_times.argsort(kind="stable").tolist():
+            if token := self.tokens[place]:
+                last = seen[token] if token in seen else stored.get(token, -np.inf)
+                if times[place] > last + window:
+                    seen[token] = times[place]
+                else:
+                    is_first[place] = False
         return is_first
 
 
@@ -141,7 +149,8 @@ def run_pass(
 
     n_open, boundaries = np.full(n_ids + 1, _OPEN_INSTANTS), np.full(n_ids + 1, np.inf)
     n_open[0] = _OPEN_INSTANTS_OF_LOG
-    kernels.find_boundaries(items, order, slots, n_open, boundaries)
+    begun = _up_to_today(items, order, stored.states.item(0, TIME), settings)
+    kernels.find_boundaries(items, begun, slots, n_open, boundaries)
 
     times, row_slots, amounts = np.empty(0), slots[:0], np.empty((0, 0))
     if rows is not None:
@@ -175,3 +184,17 @@ def run_pass(
     threads.map(lambda job: job(), [lambda: replay(0), gather])
     threads.map(replay, range(1, slots.shape[1]))
     return Outcome(features, n_late, Stored(stored.keys, settled[:-1], kept[0], starts))
+
+
+def _up_to_today(
+    items: Floats, order: Indices, since: float, settings: Settings
+) -> Indices:
+    """Leave out the items dated in the future, so that they move no state on.
+
+    A log that lies wholly in the future is a simulation, and has no such items.
+    """
+    today = settings.clock.today()
+    if not len(order) or items.item(order[-1], TIME) <= today:
+        return order
+    n_begun = bisect_right(items[order, TIME], today)
+    return order[:n_begun] if n_begun or -np.inf < since <= today else order

@@ -1,4 +1,4 @@
-"""Taking a History off the front of a pipeline."""
+"""Finding a History in a model, and taking it off the front of a pipeline."""
 
 from sklearn.pipeline import Pipeline
 
@@ -13,3 +13,9 @@ def split_history(model: Estimator) -> tuple[History | None, Estimator]:
     ):
         return None, model
     return model[0], model[1] if len(model) == 2 else model[1:]
+
+
+def holds_history(model: Estimator) -> bool:
+    """Tell whether a model has a History anywhere in it."""
+    parts = model.get_params(deep=True).values() if hasattr(model, "get_params") else []
+    return any(isinstance(part, History) for part in parts)

@@ -38,17 +38,25 @@ for i = 5, #KEYS do
     local due = redis.call('ZRANGEBYSCORE', KEYS[i], '-inf', call.limit)
     members[i - 4] = table.concat(due, ' ')
 end
-local now = redis.call('GET', KEYS[4])
+-- Tokens last from the call's newest row on, so that a long call can be sent again.
+local now, stamps = redis.call('GET', KEYS[4]) or call.limit, {}
+if tonumber(now) < tonumber(call.limit) then now = call.limit end
 for i, item in ipairs(call.items) do
     local member, time, slots, token, since = unpack(item)
-    fresh[i] = (token == '' or not redis.call('ZSCORE', KEYS[3], token)) and 1 or 0
+    local last = token ~= '' and redis.call('ZSCORE', KEYS[3], token)
+    local is_repeat = last and tonumber(since) <= tonumber(last) + tonumber(call.window)
+    fresh[i] = is_repeat and 0 or 1
     if fresh[i] == 1 and call.writes then
         for _, slot in ipairs(slots) do
             redis.call('ZADD', KEYS[5 + slot], time, member)
         end
-        if now and tonumber(now) > tonumber(since) then since = now end
-        if token ~= '' then redis.call('ZADD', KEYS[3], since, token) end
+        if token ~= '' then stamps[#stamps + 1] = {token, since} end
     end
+end
+for _, stamp in ipairs(stamps) do
+    local token, since = unpack(stamp)
+    if tonumber(now) > tonumber(since) then since = now end
+    redis.call('ZADD', KEYS[3], 'GT', since, token)
 end
 for i, id in ipairs(call.writes and call.ids or {}) do
     local expiry, seconds = unpack(id)
@@ -164,7 +172,7 @@ class ServerStore:
 
     def apply(self, call: Call, compute: Compute, writes: bool) -> Outcome:
         """Add the call's items if it ``writes``, and compute from its ids' state."""
-        is_new = call.first_copies()
+        is_new = call.first_copies({}, self._settings.retry_window)
         members = _as_members(call.items)
         tokens = call.tokens or [None] * len(members)
         since = call.token_times if call.tokens else call.items[:, TIME]
@@ -172,6 +180,7 @@ class ServerStore:
         sent = np.flatnonzero(is_new).tolist()
         request = {
             "limit": repr(call.until),
+            "window": repr(self._settings.retry_window),
             "writes": writes,
             "items": [
                 [
@@ -203,7 +212,8 @@ class ServerStore:
         newest = np.full(len(call.keys) + 1, -np.inf)
         np.maximum.at(newest, call.slots, call.items[:, :1])
         expiries = newest[:-1] + self._settings.horizons[entity_numbers(call.keys)]
-        return [[repr(e), self._lifetime(e, call.until)] for e in expiries.tolist()]
+        now = call.items[:, TIME].min(initial=call.until)
+        return [[repr(e), self._lifetime(e, now)] for e in expiries.tolist()]
 
     def _lifetime(self, expiry: float, now: float) -> str:
         """Return the seconds for which the server keeps an id, if times are dates.

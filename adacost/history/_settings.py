@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -181,7 +181,7 @@ def settle(
     The gaps are by entity, with NaN where no id recurs. Without labels, counts is None.
     """
     columns = read_columns_named(history)
-    if not (isinstance(history.half_lives, str) and history.half_lives == "auto"):
+    if not _is_auto(history.half_lives):
         given = {
             read_duration("half_lives", h, clock) for h in _as_list(history.half_lives)
         }
@@ -216,6 +216,24 @@ def settle(
         pos_label=_positive(history.pos_label, counts or {}),
         classes=labels if len(labels) > 1 else [],
     )
+
+
+def settle_like(history: Any, stored: Settings) -> Settings:
+    """Return a history's settings, with all that a log decides taken from others."""
+    gaps = [np.nan] * len(read_columns_named(history)["entities"])
+    is_from_log = {
+        "has_labels": True,
+        "classes": True,
+        "pos_label": history.pos_label is None,
+        "half_lives": _is_auto(history.half_lives),
+        "retry_window": history.retry_window is None,
+    }
+    taken = {name: getattr(stored, name) for name in is_from_log if is_from_log[name]}
+    return replace(settle(history, stored.clock, gaps, None), **taken)
+
+
+def _is_auto(half_lives: Any) -> bool:
+    return isinstance(half_lives, str) and half_lives == "auto"
 
 
 def _rounded(gap: float, clock: Clock) -> float:

@@ -14,6 +14,7 @@ from adacost.history._kernels import find_spans
 from adacost.history._settings import count_labels
 
 _NO_SPAN = [[np.inf], [-np.inf], [0.0]]
+_LONGEST_OVER_USUAL_SPAN = 5
 
 
 class Survey(NamedTuple):
@@ -27,11 +28,15 @@ class Survey(NamedTuple):
     def mean_gaps(self, n_entities: int) -> list[float]:
         """Return each entity's mean time between an id's events; NaN if none recurs."""
         first, last, counts = self.spans
-        recurs = counts > 1
-        entities = entity_numbers(self.keys)[recurs]
-        lengths = np.bincount(entities, (last - first)[recurs], n_entities + 1)[1:]
-        n_gaps = np.bincount(entities, counts[recurs] - 1, n_entities + 1)[1:]
-        return [a / b if b else np.nan for a, b in zip(lengths, n_gaps, strict=True)]
+        entities, gaps = entity_numbers(self.keys), []
+        for entity in range(1, n_entities + 1):
+            recurs = (entities == entity) & (counts > 1)
+            lengths, n_gaps = last[recurs] - first[recurs], (counts[recurs] - 1).sum()
+            if lengths.any():  # A stray date gives one id a span of decades.
+                usual = np.quantile(lengths[lengths > 0], 0.9, method="lower")
+                lengths = np.minimum(lengths, _LONGEST_OVER_USUAL_SPAN * usual)
+            gaps.append(lengths.sum() / n_gaps if n_gaps else np.nan)
+        return gaps
 
 
 def survey_events(events: Events, y: Data) -> Survey:

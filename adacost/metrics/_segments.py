@@ -32,8 +32,9 @@ def compare_segments(
 ) -> dict[str, Any]:
     """Give each segment's decisions and money, with confidence intervals.
 
-    Shares have Wilson's interval, ratios Katz's, and money that of
-    :func:`compare_savings`. All take the rows to be independent.
+    Shares have Wilson's interval, and ratios the MOVER interval made of two such. Money
+    has that of :func:`compare_savings`, or NaN where that would not be reliable. All
+    take the rows to be independent.
 
     Parameters
     ----------
@@ -88,7 +89,7 @@ def compare_segments(
     figures = {}
     for action, own in zip(rows.actions.tolist(), counts.sum(axis=1).T, strict=True):
         figures[f"share_{action}"] = _share(own, sizes, z)
-        figures[f"ratio_{action}"] = _ratio(own, sizes, z)
+        figures[f"ratio_{action}"] = _ratio(figures[f"share_{action}"], sizes.argmax())
     negative, lenient = _negative_and_its_action(
         rows, pos_label_of(cost_matrix) if pos_label is None else pos_label
     )
@@ -115,7 +116,8 @@ def compare_segments(
             confidence,
             random_state,
         )
-        money.append([found.money_saved[0], *found.money_saved_interval[0]])
+        bounds = (np.nan, np.nan) if found.caveat else found.money_saved_interval[0]
+        money.append([found.money_saved[0], *bounds])
     figures["money_saved"] = np.transpose(money)
     table = {
         "segment": names,
@@ -145,16 +147,24 @@ def _share(hits: Floats, sizes: Floats, z: float) -> Floats:
     return np.array([shares, centre - margin, centre + margin]).clip(0, 1)
 
 
-def _ratio(hits: Floats, sizes: Floats, z: float) -> Floats:
-    """Compare shares with the largest segment's. Half a row keeps a zero's bounds."""
-    largest = sizes.argmax()
-    if not hits[largest]:
-        return np.full((3, len(hits)), np.nan)
-    some = np.where(hits > 0, hits, 0.5)
-    variances = 1 / some - 1 / sizes
-    spread = np.exp(z * np.sqrt(variances + variances[largest]))
-    spread[largest] = 1
-    ratios, padded = (
-        each / sizes * sizes[largest] / hits[largest] for each in (hits, some)
-    )
-    return np.array([ratios, ratios / spread, padded * spread])
+def _ratio(shares: Floats, largest: int) -> Floats:
+    """Divide shares by the largest segment's, with bounds made of their own bounds.
+
+    This is the MOVER interval (Donner and Zou 2012), which holds for small segments.
+    """
+    (own, low, high), (base, base_low, base_high) = shares, shares[:, largest]
+    if not base:
+        return np.full(shares.shape, np.nan)
+    product = own * base
+
+    def root(top: Floats, bottom: float) -> tuple[Floats, Floats, float]:
+        above, below = top * (2 * own - top), bottom * (2 * base - bottom)
+        return np.sqrt(np.maximum(product**2 - above * below, 0)), above, below
+
+    # Each bound is a root of one quadratic, in the form that cannot divide by zero.
+    spread, above, _ = root(low, base_high)
+    lowest = np.divide(above, product + spread, out=np.zeros(len(own)), where=own > 0)
+    spread, _, below = root(high, base_low)
+    ratios = np.array([own / base, lowest, (product + spread) / below])
+    ratios[:, largest] = 1
+    return ratios

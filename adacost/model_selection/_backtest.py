@@ -33,7 +33,7 @@ from adacost._utils.validation import (
     count_rows,
 )
 from adacost.history import History
-from adacost.history._pipelines import split_history
+from adacost.history._pipelines import holds_history, split_history
 from adacost.metrics._labels import find_places
 from adacost.model_selection._accounts import Decided, Log, settle
 from adacost.model_selection._result import BacktestResult
@@ -138,6 +138,12 @@ def backtest(
     tables = dict.fromkeys(candidates, X)
     for name, model in candidates.items():
         history, candidates[name] = split_history(model)
+        if holds_history(candidates[name]):
+            raise ValueError(
+                f"backtest can replay a History only as a pipeline's first step; "
+                f"{name!r} has one further in. Write make_pipeline(history, model), "
+                f"with any search around the model alone, and prepare X beforehand."
+            )
         if history is not None:
             history = _for_replay(history, label_delay, label_time, schedule)
             tables[name] = history.fit_transform(X, y, label_time=label_time)
@@ -195,6 +201,12 @@ def _for_replay(
         key=lambda delay: read_duration("label_delay", delay, schedule.times.clock),
         default=0 if label_time is None else None,
     )
+    is_instant = label_delay is None and label_time is None
+    if is_instant and read_duration("label_delay", longest, schedule.times.clock):
+        warn.of_time(
+            f"The History has label_delay={longest!r}, and the backtest has none, so "
+            f"its models train on labels that were not known yet. Give it the same."
+        )
     return clone(history).set_params(store=None, label_delay=longest)
 
 
@@ -211,12 +223,17 @@ def _own_costs(candidates: dict[Label, Estimator]) -> CostSpec:
     stated = {name: inherited_costs(model) for name, model in candidates.items()}
     priced = [(name, costs) for name, costs in stated.items() if costs is not None]
     for name, costs in priced[1:]:
-        if repr(costs) != repr(priced[0][1]):
+        if _spelled(costs) != _spelled(priced[0][1]):
             raise ValueError(
                 f"All candidates must be priced alike, but {priced[0][0]!r} and "
                 f"{name!r} have different costs. Pass the true ones as cost_matrix."
             )
     return priced[0][1] if priced else None
+
+
+def _spelled(costs: CostSpec) -> str:
+    is_matrix = isinstance(costs, list | tuple | np.ndarray)
+    return repr(np.asarray(costs, np.float64).tolist() if is_matrix else costs)
 
 
 def _decide(

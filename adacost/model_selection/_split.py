@@ -149,4 +149,6 @@ class PeriodSplit(BaseCrossValidator):
 
     def get_n_splits(self, X: Data = None, y: Data = None, groups: Data = None) -> int:
         """Count the periods that :meth:`split` yields for the same arguments."""
+        if X is None:
+            raise ValueError("PeriodSplit counts the periods of X; got X=None. Pass X.")
         return sum(1 for _ in self.split(X, y))

@@ -21,7 +21,13 @@ from adacost.metrics._ledger import PricedRows
 from adacost.metrics._segments import MAX_SEGMENTS
 from adacost.report._blocks import quoted
 
-_WAITING = "{:,} rows have no label yet. They are decided, and left out of all figures."
+_WAITING = (
+    "{:,} rows have no label yet. They are decided, and count only toward limits."
+)
+_SAME_SIZE = (
+    "There are as many rows here as in training. If they are the same rows, every "
+    "figure is too hopeful: judge the model on rows that it has not seen."
+)
 _HISTORY = (
     "The History gave these rows their features without any label from after its fit. "
     "A live service would have had those; a backtest replays them."
@@ -41,6 +47,8 @@ class Case(NamedTuple):
     segments: tuple[Array, Indices] | None
     prices: dict[str, Any]  # the arguments with which metrics price these rows
     money: CostReport
+    limit_use: dict[str, dict[str, float]]  # by all rows, labelled or not
+    positions: Indices  # of these rows among those given
     pos_label: Label
     notes: list[str]
 
@@ -86,7 +94,10 @@ def open_case(
     if len(rows) < len(is_known):
         notes.append(_WAITING.format(len(is_known) - len(rows)))
     record = read_own_record(model, "model_report")
-    actions = _decide(model, record, X, sample_cost)[rows]
+    actions = _decide(model, record, X, sample_cost)
+    limit_use, actions = _limit_use(record, X, actions), actions[rows]
+    if record.n_rows == len(is_known):
+        notes.append(_SAME_SIZE)
     X, baseline, sample_cost = (
         _of_rows(each, name, rows, len(is_known))
         for name, each in [
@@ -127,8 +138,6 @@ def open_case(
         actions,
         **prices,
         baseline=baseline,
-        limits=record.stated_limits,
-        time=record.time,
     )
     return Case(
         model,
@@ -141,6 +150,8 @@ def open_case(
         segments,
         prices,
         money,
+        limit_use,
+        rows,
         pos_label,
         notes,
     )
@@ -166,3 +177,15 @@ def _decide(
         kind="stable"
     )
     return Pacer(model).decide(take_rows(X, order))[order.argsort()]
+
+
+def _limit_use(
+    record: DecisionRecord, X: Data, actions: Array
+) -> dict[str, dict[str, float]]:
+    if not record.limits:
+        return {}
+    taken = find_places(actions, record.actions, "predict")
+    return {
+        name: usage.summary(usage.charged(taken), np.arange(len(taken)))
+        for name, usage in record.usages(record.received(X), len(taken)).items()
+    }

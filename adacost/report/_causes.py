@@ -18,6 +18,8 @@ from adacost.report._case import Case
 from adacost.report._rule import MOST_LINES
 
 _ROWS_EXPLAINED, _ROWS_WITH_REASONS = 500, 4
+# A blank draws a warning if it frees so many of the stopped rows, and this share.
+_FEWEST_FREED, _SHARE_FREED = 10, 0.25
 # Blanking takes time with the rows times the square of the columns.
 _MOST_ROWS_BLANKED, _MOST_CELLS_READ, _MOST_COLUMNS = 10_000, 10_000_000, 300
 
@@ -115,7 +117,8 @@ def drivers_section(case: Case, wording: Any) -> Section:
 
 def _reasons_table(case: Case, wording: Any) -> Table:
     """Explain rows from across the riskiest hundredth, not only the most extreme."""
-    risks = case.risks()[0]
+    risks, is_probability = case.risks()
+    show = format_share if is_probability else "{:.3g}".format
     ranks = np.linspace(
         0, max(len(risks) // 100, _ROWS_WITH_REASONS - 1), _ROWS_WITH_REASONS
     )
@@ -129,14 +132,20 @@ def _reasons_table(case: Case, wording: Any) -> Table:
         pos_label=case.pos_label,
         wording=wording,
     )
-    names = found.index if hasattr(case.X, "iloc") else rows.tolist()
+    names = found.index if hasattr(case.X, "iloc") else case.positions[rows].tolist()
     lines = []
     for name, row, own in zip(names, rows, found, strict=True):
-        first = [name, format_share(risks[row]), case.actions[row]]
+        first = [name, show(risks[row]), case.actions[row]]
         for reason in own:
             lines.append([*first, in_words(reason)[:200], format_share(reason.share)])
             first = ["", "", ""]
-    header = ["Row", "Risk", "Decided", "What raised the risk", "Its share"]
+    header = [
+        "Row",
+        "Risk" if is_probability else "Score",
+        "Decided",
+        "What raised the risk",
+        "Its share",
+    ]
     return Table(header, lines, "Reasons for some of the riskiest rows", 4)
 
 
@@ -165,6 +174,7 @@ def blanks_section(case: Case) -> Section:
         ]
         for c in order[:MOST_LINES]
     ]
+    _warn_of_kinder_blanks(case, found, rows)
     blocks: list[Any] = [
         f"Each column was blanked in turn, on {_of_all(rows, case)}. Where that leads "
         f"to a kinder decision, someone may gain by leaving it out, and a broken feed "
@@ -190,6 +200,23 @@ def blanks_section(case: Case) -> Section:
         if names:
             blocks.append(f"{start} {', '.join(map(quoted, names))}.")
     return Section(title, blocks)
+
+
+def _warn_of_kinder_blanks(case: Case, found: dict[str, Any], rows: Indices) -> None:
+    record = case.record
+    if len(record.classes) > 2:
+        return
+    negative = 1 - record.classes.tolist().index(case.pos_label)
+    kindest = record.actions.item(np.asarray(record.mean_costs)[negative].argmin())
+    n_stopped = np.count_nonzero(case.actions[rows] != kindest)
+    freed = np.nan_to_num(found[f"to_{kindest}"])
+    if freed.max() >= max(_FEWEST_FREED, _SHARE_FREED * n_stopped):
+        case.notes.append(
+            f"Leaving {quoted(found['column'][freed.argmax()])} blank turns "
+            f"{freed.max():,.0f} of {n_stopped:,} other decisions into "
+            f"{quoted(kindest)}. If people can withhold that value, require it, or "
+            f"state what a blank counts as."
+        )
 
 
 def _of_all(rows: Indices, case: Case) -> str:

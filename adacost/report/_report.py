@@ -2,7 +2,6 @@
 
 import datetime
 import os
-import warnings
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from adacost._utils import warn
 from adacost._utils.typing import Data, Estimator
 from adacost.model_selection import BacktestResult
 from adacost.report import _causes as causes
@@ -19,7 +19,7 @@ from adacost.report._blocks import Cell, Picture, Table
 from adacost.report._case import open_case
 from adacost.report._rule import provenance, rule_section
 
-# Recording other libraries' warnings, and styling plots, take the process's own state.
+# Matplotlib's style belongs to the whole process.
 _ONE_AT_A_TIME = Lock()
 
 
@@ -140,14 +140,7 @@ def model_report(
             f"backtest must be what adacost.model_selection.backtest returns; got a "
             f"{type(backtest).__name__}."
         )
-    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as raised:
-        warnings.simplefilter("always")
-        for category in (
-            DeprecationWarning,
-            PendingDeprecationWarning,
-            ResourceWarning,
-        ):
-            warnings.simplefilter("ignore", category)  # As Python does by default.
+    with _ONE_AT_A_TIME, warn.recorded() as raised:
         case = open_case(model, X, y, by, baseline, sample_cost)
         answer, watched = results.answer(case), results.watch(case)
         sections = [
@@ -161,8 +154,7 @@ def model_report(
             *([results.backtest_section(backtest)] if backtest else []),
         ]
         facts = provenance(case, model)
-    notes = [*results.alarm_notes(watched), *case.notes]
-    notes += [str(each.message) for each in raised]
+    notes = [*results.alarm_notes(watched), *case.notes, *raised]
     if backtest:
         caveat = backtest.comparison and backtest.comparison.caveat
         notes += [

@@ -256,7 +256,8 @@ def segments_section(case: Case) -> Section:
     largest, shares = names[found["rows"].argmax()], case.money.action_shares
     blocks: list[Any] = [
         f"A ratio compares a segment's share with that of the largest, "
-        f"{quoted(largest)}. Small figures are 95% intervals. Segments can differ "
+        f"{quoted(largest)}. Small figures are 95% intervals, which money lacks "
+        f"where a few rows carry most of it. Segments can differ "
         f"because their risk does; the last table shows that risk among the rows that "
         f"were let through."
     ]

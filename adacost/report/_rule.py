@@ -24,10 +24,10 @@ from adacost.report._case import Case
 MOST_ACTIONS_ACROSS, MOST_LINES = 6, 15
 _PERIODS = {"1h": "hour", "1D": "day", "1W": "week", "1MS": "month", "1YS": "year"}
 _GOALS = {
-    "min_precision": "At least {} of the flagged rows are truly positive.",
-    "min_recall": "At least {} of the positives are flagged.",
-    "max_fpr": "At most {} of the negatives are flagged.",
-    "max_alert_rate": "At most {} of all rows are flagged.",
+    "min_precision": "at least {} of the flagged rows are truly positive",
+    "min_recall": "at least {} of the positives are flagged",
+    "max_fpr": "at most {} of the negatives are flagged",
+    "max_alert_rate": "at most {} of all rows are flagged",
 }
 
 
@@ -119,7 +119,7 @@ def _limit_blocks(case: Case) -> list[Any]:
                 ]
             )
     for name, priced in record.limits.items():
-        limit, use = priced.limit, case.money.limits[name]
+        limit, use = priced.limit, case.limit_use[name]
         takes = "; ".join(f"{a}: {_describe(cell)}" for a, cell in limit.uses.items())
         once = "" if limit.once_per is None else f", once per {limit.once_per}"
         per = _PERIODS.get(limit.per, limit.per)
@@ -146,7 +146,10 @@ def _limit_blocks(case: Case) -> list[Any]:
 def _constraints(case: Case) -> list[str]:
     record, found = case.record, []
     for name, bound in (record.cut_off.limits if record.cut_off else {}).items():
-        found.append(_GOALS[name].format(format_share(bound)))
+        found.append(
+            f"The cut-off was tuned so that {_GOALS[name].format(format_share(bound))}"
+            f". On these rows, it is {format_share(_reached(case)[name])}."
+        )
     if prior := getattr(record.model, "class_prior", None):
         shares = ", ".join(f"{k}: {format_share(v)}" for k, v in prior.items())
         found.append(
@@ -155,7 +158,7 @@ def _constraints(case: Case) -> list[str]:
     *_, core = read_records(case.model)
     if core.booster is None:
         return found
-    names = list(getattr(core.model, "feature_names_in_", []))
+    n_outer, names = len(found), list(getattr(core.model, "feature_names_in_", []))
 
     def named(key: Any) -> str:
         return quoted(
@@ -182,7 +185,26 @@ def _constraints(case: Case) -> list[str]:
         more = f" and {len(unused) - MOST_LINES:,} more" * (len(unused) > MOST_LINES)
         listed = ", ".join(map(named, unused[:MOST_LINES]))
         found.append(f"The probabilities do not use {listed}{more}.")
+    *_, (_, steps) = walk(case.model)
+    if steps and len(found) > n_outer:
+        before = ", ".join(type(step).__name__ for step in steps)
+        found.append(
+            f"What is said here of a column holds after {before}, which may change "
+            f"its values and fill its blanks."
+        )
     return found
+
+
+def _reached(case: Case) -> dict[str, float]:
+    """Return the rates that a tuner's goals bound."""
+    is_positive, is_flagged = case.y == case.pos_label, case.actions == case.pos_label
+    shares = {
+        "min_precision": is_positive[is_flagged],
+        "min_recall": is_flagged[is_positive],
+        "max_fpr": is_flagged[~is_positive],
+        "max_alert_rate": is_flagged,
+    }
+    return {name: own.mean() if len(own) else np.nan for name, own in shares.items()}
 
 
 def provenance(case: Case, model: Estimator) -> Table:

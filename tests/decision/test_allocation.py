@@ -194,3 +194,19 @@ def test_bad_limits_are_refused(make, message):
     X, policy = make_batch(0, 30)
     with pytest.raises(ValueError, match=message):
         policy.allocate(X.assign(gaps=np.nan), limits=make())
+
+
+def test_a_forbidding_cost_or_a_huge_use_leaves_other_rows_as_they_are():
+    X, policy = make_batch(0, 300)
+    limits, is_barred = make_limits("shared", 300), X.index % 5 == 0
+    mild, wild = (
+        policy.allocate(
+            X.assign(
+                gain_call=X["gain_call"].mask(is_barred, -size),
+                size=X["size"].mask(is_barred, size),
+            ),
+            limits=limits,
+        )
+        for size in (1e3, 1e13)
+    )
+    assert mild.tolist() == wild.tolist()

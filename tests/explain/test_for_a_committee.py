@@ -174,3 +174,13 @@ def test_out_of_fold_probabilities_are_honest_and_kept_only_if_asked():
     )
     with pytest.raises(ValueError, match="keep_out_of_fold needs folds"):
         AdaCostClassifier(calibration=None, keep_out_of_fold=True).fit(table, Y)
+
+
+def test_a_blank_is_not_put_into_words_for_a_value():
+    table = pd.DataFrame({"debt": np.where(np.arange(200) % 4, 1.0, np.nan)})
+    model, blank = booster().fit(table, table["debt"].isna()), table[:1]
+    texts = [
+        reasons(model, blank, wording={"debt": words})[0][0].text
+        for words in ("{value} is too high", "Debt", repr)
+    ]
+    assert texts == [None, "Debt", "None"]

@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from adacost import AdaCostClassifier, BinaryCosts, MinimumCostClassifier
 from adacost.datasets import make_payments
+from adacost.exceptions import AdaCostWarning
 from adacost.explain import contributions
 from adacost.export import to_onnx
 from adacost.history import History
@@ -111,3 +112,17 @@ def test_the_simulator_is_seeded_and_its_labels_come_late(log):
     assert 0.005 < log.target.mean() < 0.025
     with pytest.raises(ValueError, match="n_days must be a whole number"):
         make_payments(0)
+
+
+def test_a_backtest_replays_only_a_first_step_and_wants_its_delay(log):
+    history, model = make_steps()
+    rules = {"time": "at", "period": "30D", "start": "2025-02-20", "progress": False}
+    for wrong in (
+        GridSearchCV(make_pipeline(history, model), {}),
+        make_pipeline("passthrough", history, model),
+    ):
+        with pytest.raises(ValueError, match="only as a pipeline's first step"):
+            backtest(wrong, log.data, log.target, **rules)
+    with pytest.warns(AdaCostWarning) as raised:
+        backtest(make_pipeline(history, model), log.data, log.target, **rules)
+    assert any("the backtest has none" in str(each.message) for each in raised)

@@ -1,6 +1,7 @@
 """A live history gives the features that training saw, in memory and in a server."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -135,18 +136,38 @@ def test_an_id_that_was_silent_for_too_long_is_new(store):
     ]
 
 
-def test_one_event_in_the_far_future_harms_no_other_row(store):
+@pytest.mark.parametrize("days", [[400], range(27_000, 27_040)])
+def test_stray_dates_harm_no_other_row(days, store):
     log = [pay(step / 8, "ab"[step % 2]) for step in range(160)]
     clean, history, found, expected = counter(None), counter(store), [], []
     for step, row in enumerate(log):
-        if step == 50:
-            history.update([pay(27_000)])
+        for day in days if step == 50 else []:
+            history.update([pay(day)])
         for each, rows in ((history, found), (clean, expected)):
             rows += each.update([row])
             each.add_labels([row], [int(step % 5 == 0)])
     assert_same(
         pd.DataFrame(found), pd.DataFrame(expected).astype({"card_count_1D": float})
     )
+
+
+def test_stray_dates_in_the_log_change_neither_half_lives_nor_state(store):
+    log = [pay(step / 40, step % 20) for step in range(400)]
+    strays = [pay(day, 0) for day in range(27_000, 27_040)]
+    clean = History("at", ["card"]).fit(log)
+    history = History("at", ["card"], store=store).fit(log + strays)
+    assert history.half_lives_ == clean.half_lives_
+    assert history.update([pay(11, 0)]) == [
+        pytest.approx(clean.update([pay(11, 0)])[0])
+    ]
+
+
+def test_a_simulation_of_the_future_keeps_a_small_state():
+    sizes = [
+        len(pickle.dumps(counter(None).fit([pay(27_000 + d) for d in range(n)])))
+        for n in (100, 1000)
+    ]
+    assert sizes[1] < 1.1 * sizes[0]
 
 
 def test_a_call_sent_again_counts_once(store):
@@ -222,3 +243,46 @@ def test_an_empty_call_is_answered():
     assert history.update([]) == []
     assert list(history.update(X[:0])) == list(history.get_feature_names_out())
     assert history.add_labels(X[:0], []) is history
+
+
+def test_a_call_longer_than_the_retry_window_can_be_sent_again(store):
+    history = counter(store, event_id="id")
+    rows = [pay(step / 10, id=step) for step in range(100)]
+    history.update(rows)
+    before = count(history, 11, id="new")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DriftWarning)
+        history.update(rows)
+    assert count(history, 11, id="new") == pytest.approx(before)
+
+
+def test_an_event_id_counts_again_after_the_window_by_every_path(store):
+    rows = [pay(0, id=1), pay(0.5, id=1), pay(3, id=1)]
+    live = counter(store, event_id="id")
+    for row in rows:
+        live.update([row])
+    fitted = [counter(None, event_id="id").fit(log) for log in (rows, rows[::-1])]
+    assert [count(each, 4, id=2) for each in (live, *fitted)] == pytest.approx(
+        [9 / 16] * 3
+    )
+
+
+def test_an_unfitted_history_answers_an_empty_call_and_needs_labels():
+    assert counter(None).update([]) == []
+    history = History(0, [1], half_lives=[1]).fit(np.ones((2, 2)))
+    assert history.update(np.empty((0, 2))).shape == (0, 4)
+    with pytest.raises(ValueError, match="needs a label for each row"):
+        counter(None).add_labels([pay(0)], None)
+
+
+def test_set_output_names_the_values_of_records_in_any_order():
+    history = counter(None).fit([pay(0)]).set_output(transform="pandas")
+    row = history.transform([dict(reversed(pay(1).items()))]).iloc[0]
+    assert row[:3].to_dict() == pay(1)
+
+
+def test_a_new_worker_joins_by_any_method(redis_store):
+    counter(redis_store).update([pay(0)])
+    worker = counter(redis_store)
+    worker.add_labels([{"at": pay(0)["at"], "card": "a"}], [1])
+    assert worker.transform([pay(1)])[0]["card_hours_since_positive"] == 24

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 from scipy.stats.contingency import relative_risk
 
 from adacost import MinimumCostClassifier
@@ -87,6 +87,7 @@ def test_the_intervals_equal_scipys():
     assert_allclose(
         nurse.filter(like="ratio_1").tolist(),
         [ratio.relative_risk, *ratio.confidence_interval()],
+        rtol=0.005,  # SciPy's is Katz's interval, which differs in small segments.
     )
     assert (nurse["let_through"], nurse["positive_rate"]) == (
         0,
@@ -100,3 +101,21 @@ def test_the_intervals_equal_scipys():
         nurse.filter(like="money").tolist(),
         [money.money_saved[0], *money.money_saved_interval[0]],
     )
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.95])
+def test_the_ratio_of_a_small_segment_is_covered(share):
+    by, covered = np.repeat(["large", "small"], [400, 12]), 0
+    for hits in range(13):
+        decided = np.r_[np.arange(400) < 400 * share, np.arange(12) < hits].astype(int)
+        found = compare_segments(np.arange(412) % 2, decided, by=by, random_state=0)
+        is_covered = found["ratio_1_low"][1] <= 1 <= found["ratio_1_high"][1]
+        covered += is_covered * binom.pmf(hits, 12, share)
+    assert covered > 0.88
+
+
+def test_money_that_a_few_rows_carry_has_no_interval():
+    costs = np.array(COSTS) * np.r_[1e6, np.ones(899)][:, None, None]
+    y, by = np.r_[1, Y[1:]], np.arange(900) % 2
+    found = compare_segments(y, DECIDED, sample_cost=costs, by=by, baseline=0)
+    assert np.isnan(found["money_saved_low"]).tolist() == [True, False]

@@ -191,3 +191,22 @@ def test_bad_input(log):
         run(BOOSTER, X, y * (X["at"] > STARTS[1]))
     with pytest.raises(ValueError, match="priced alike"):
         run({"a": BOOSTER, "b": MODELS["policy"]}, X, y)
+
+
+def test_one_matrix_in_two_forms_is_the_same_costs(log):
+    candidates = {
+        name: clone(MODELS["tuner"]).set_params(cost_matrix=costs)
+        for name, costs in [
+            ("list", [[0, 1], [5, 0]]),
+            ("array", np.array([[0.0, 1], [5, 0]])),
+        ]
+    }
+    first, second = run(candidates, *log).reports.values()
+    assert first.total_cost == second.total_cost
+
+
+def test_a_foreign_model_that_cannot_read_dates_is_told_what_to_do(log):
+    X, y = log
+    tuner = ThresholdTunedClassifier(LogisticRegression(), time="at")
+    with pytest.raises(ValueError, match="gets the time column 'at'"):
+        tuner.fit(X[["at", "risk"]], y)

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 import redis
 from numpy.testing import assert_array_equal
+from sklearn.pipeline import make_pipeline
 
 from adacost import Limit, Pacer, column
 from adacost.exceptions import InputWarning
+from adacost.history import History
 
 NOON = "2025-03-21 12:00"
 
@@ -178,3 +180,27 @@ def test_it_needs_limits_and_warns_of_shuffled_rows(policy, make_policy, make_da
         Pacer(make_policy(limits=None).fit(X, y))
     with pytest.warns(InputWarning, match="not in time order"):
         Pacer(policy).decide(X.sample(frac=1, random_state=0))
+
+
+def test_days_that_have_not_begun_close_no_period(store, policy):
+    pacer = Pacer(policy, store)
+    pacer.decide(keen(range(30), NOON.replace("2025", "2099")))
+    assert (pacer.decide(keen(range(30))) == "review").any()
+
+
+def test_a_long_call_is_not_starved_by_short_ones(redis_store, make_policy, make_days):
+    limits = {"desk": Limit(10**6, {"review": 1}, per="1D")}
+    pacer = Pacer(make_policy(limits=limits).fit(*make_days(0, 4, 200)), redis_store)
+    with ThreadPoolExecutor(1) as pool:
+        long, n_short = pool.submit(pacer.decide, keen(range(10_000))), 0
+        while not long.done() and n_short < 20_000:
+            n_short += len(pacer.decide(keen([0])))
+        assert long.done()
+    assert pacer.status(NOON)["desk"]["rows"] == 10_000 + n_short
+
+
+def test_a_pipeline_with_a_history_is_refused(make_policy, make_days):
+    history = History("at", ["card"], label_delay=0)
+    model = make_pipeline(history, make_policy()).fit(*make_days(0, 4, 200))
+    with pytest.raises(ValueError, match=r"history.update\(rows\)"):
+        Pacer(model)

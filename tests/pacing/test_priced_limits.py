@@ -7,10 +7,12 @@ import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from onnxruntime import InferenceSession
+from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import ShuffleSplit
 
 from adacost import AdaCostClassifier, Limit, Pacer, column
-from adacost.exceptions import CostWarning
+from adacost.exceptions import CostWarning, FitWarning
 from adacost.export import onnx_inputs, to_onnx
 from adacost.metrics import cost_report, monitor
 from adacost.model_selection import backtest
@@ -231,3 +233,25 @@ def test_the_curve_of_a_budget_is_what_allocate_would_gain(
     with pytest.raises(ValueError, match="budget must be a Limit"):
         CapacityCurveDisplay.from_estimator(policy, X, y, budget="staff")
     plt.close("all")
+
+
+def test_a_splitter_may_hold_out_a_part_of_each_period(policy, make_policy, make_days):
+    cv = ShuffleSplit(1, test_size=0.4, random_state=0)
+    partial = make_policy(cv=cv).fit(*make_days(0, 12))
+    assert partial.limit_prices_ == pytest.approx(policy.limit_prices_, rel=0.15)
+
+
+def test_a_limit_that_ties_leave_idle_draws_a_warning(make_policy, make_days):
+    X, y = make_days(0, 4)
+    policy = make_policy().set_params(estimator=DummyClassifier())
+    with pytest.warns(FitWarning, match="under half of the limit 'desk'"):
+        policy.fit(X.assign(amount=100), np.arange(len(y)) % 10 == 0)
+
+
+def test_allocate_takes_the_policys_capacity_unless_counts_replace_it(
+    make_policy, make_days
+):
+    policy = make_policy(capacity={"decline": 0.002}).fit(*make_days(0, 4))
+    X, _ = make_days(4, 1)
+    assert (policy.allocate(X) == "decline").sum() == 2
+    assert (policy.allocate(X, {}) == "decline").sum() > 2

@@ -210,7 +210,7 @@ ACTIONS = ActionCosts(
             ThresholdTunedClassifier(LinearSVC(), min_recall=0.8, pos_label="default"),
             pd.DataFrame,
             Y,
-            "At least 80.0% of the positives",
+            "tuned so that at least 80.0% of the positives",
         ),
         (
             ThresholdTunedClassifier(booster(), cost_matrix=COSTS, cv=2),
@@ -276,7 +276,7 @@ def test_a_log_is_paced_and_its_backtest_is_shown():
         model.fit(X[:15_000], y[:15_000])
         money = cost_report(
             y[15_000:],
-            Pacer(model).decide(X[15_000:]),
+            Pacer(policy).decide(model[0].transform(X[15_000:])),
             costs,
             X=X[15_000:],
             limits=limits,
@@ -349,3 +349,31 @@ def test_results_show_as_tables_in_a_notebook():
         root = ElementTree.fromstring(f"<div>{result._repr_html_()}</div>")
         assert root.find("table/thead") is not None
         assert " ".join(root.itertext()).split() == repr(result).split()
+
+
+def test_training_rows_and_kinder_blanks_are_noted():
+    model = booster(cost_matrix=MATRIX, missing_as={"debt": -3}).fit(X, Y)
+    notes = " ".join(model_report(model, X, Y).warnings)
+    assert "as many rows here as in training" in notes
+    assert "Leaving \u201cdebt\u201d blank turns" in notes
+
+
+def test_a_tuners_goal_is_shown_beside_what_it_reached():
+    model = ThresholdTunedClassifier(LinearSVC(), min_recall=0.8, pos_label="default")
+    flagged = model.fit(X[OLD], Y[OLD]).predict(X[NEW]) == "default"
+    text = Page(model_report(model, X[NEW], Y[NEW])).text["The rule"]
+    assert f"it is {flagged[Y[NEW] == 'default'].mean():.1%}" in text
+
+
+def test_rows_that_wait_for_a_label_count_toward_limits():
+    table = X.assign(day=np.arange(4000) // 100)
+    limits = {"desk": Limit(5, {"check": 1}, per=1)}
+    policy = DecisionPolicy(
+        booster(), cost_matrix=ACTIONS, time="day", limits=limits, cv=2
+    )
+    policy.fit(table[OLD], Y[OLD])
+    whole, half = (
+        Page(model_report(policy, table[NEW], y)).numbers("The rule", "desk check: 1")
+        for y in (Y[NEW], np.where(np.arange(500) % 2, Y[NEW], None))
+    )
+    assert whole == half

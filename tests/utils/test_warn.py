@@ -45,6 +45,18 @@ def test_ignoring_is_for_one_thread():
             pool.submit(warnings.warn, foreign).result()
 
 
+def test_recording_is_for_one_thread():
+    foreign = UndefinedMetricWarning("undefined")
+    with warn.recorded() as found, ThreadPoolExecutor(1) as pool:
+        warnings.warn(foreign, stacklevel=1)
+        warn.of_fit("ours")
+        with pytest.raises(UndefinedMetricWarning):
+            pool.submit(warnings.warn, foreign).result()
+    assert found == ["undefined", "ours"]
+    with pytest.raises(UndefinedMetricWarning):
+        warnings.warn(foreign, stacklevel=1)
+
+
 def test_threads_leave_the_filters_as_they_were():
     model, blocks = MODEL.fit(X, Y), (da.from_array(X, 500), da.from_array(Y, 500))
     jobs = [
