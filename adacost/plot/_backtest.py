@@ -65,7 +65,8 @@ class BacktestDisplay(Display):
             style = {"marker": "o" if len(x) < 40 else None, "label": literal(name)}
             (self.lines_[name],) = ax.plot(x, saved, **line_style(style, kwargs))
         baseline = literal(next(iter(self.result.reports.values())).baseline_name)
-        ax.axhline(0, color="grey", linestyle=":", label=baseline)
+        if baseline not in ax.get_legend_handles_labels()[1]:
+            ax.axhline(0, color="grey", linestyle=":", label=baseline)
         ax.set(
             xlabel="Start of the period", ylabel="Money saved" + " so far" * cumulative
         )

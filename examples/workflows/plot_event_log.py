@@ -73,7 +73,7 @@ today, is_fraud = log.data[~is_past], log.target[~is_past] == 1
 history.add_labels(
     today[is_fraud], [1] * is_fraud.sum(), log.label_time[~is_past][is_fraud]
 )
-history.add_labels(today, [0] * len(today))
+history = history.add_labels(today, [0] * len(today))
 
 # %%
 # The reasons for an alert name the features.

@@ -62,7 +62,7 @@ figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained"
 names = ["Promised", *summary.index]
 bars = left.bar(names, [promised, *summary["savings"]], color=["grey", "C0", "C1"])
 left.bar_label(bars, fmt="{:.0%}")
-left.set(ylabel="Share of the cost saved")
+left.set(ylabel="Share of the cost saved", ymargin=0.1)
 BacktestDisplay(result).plot(right)
 plt.show()
 

@@ -97,5 +97,6 @@ print(report.summary)
 # %%
 # Conclusion
 # ----------
-# Withholding a bad record no longer gets anyone a loan.
+# Withholding a bad record no longer gets anyone a loan. A blank income still can,
+# and the report says so: the form should require it.
 # `Open the report <loan_report.html>`__: it is one file, to send, print and keep.

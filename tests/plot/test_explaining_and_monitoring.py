@@ -74,7 +74,7 @@ def test_without_labels_only_the_expected_cost_is_drawn(data, legend):
         MonitorDisplay.from_estimator(booster(calibration=None).fit(*data), data[0])
 
 
-def test_the_backtest_display_adds_up_the_money():
+def test_the_backtest_display_adds_up_the_money(legend):
     y = np.arange(120) % 4 == 0
     X = np.c_[np.arange(120), y]
     candidates = {"$sure$": GaussianNB(), "never": DummyClassifier()}
@@ -84,3 +84,5 @@ def test_the_backtest_display_adds_up_the_money():
     assert lines["never"].get_ydata().tolist() == [0, 0, 0]
     by_period = BacktestDisplay(result).plot(cumulative=False).lines_["$sure$"]
     assert by_period.get_xydata().tolist() == [[60, 5], [80, 5], [100, 5]]
+    twice = BacktestDisplay(result).plot(BacktestDisplay(result).plot().ax_)
+    assert legend(twice.ax_).count("always predicting False") == 1
