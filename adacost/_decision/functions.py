@@ -33,18 +33,35 @@ def call_on(function: Any, X: Data) -> Any:
     Columns that hold numbers as text or as Decimals become floats if the function
     computes with them. Others stay as they are, as it may compare them with codes.
     """
-    numbers = {name: _as_floats(X, name) for name in _computed_with(function, X)}
-    failures = []
-    for table in _tables(X, numbers):
+    names = _computed_with(function, X, _first_row)
+    costs, failures = _try_on(function, X, names)
+    if failures or _has_text(costs):
+        # The first row may have taken a branch that does not compute.
+        more = set(_computed_with(function, X, _all_rows)) - set(names)
+        if more:
+            costs, failures = _try_on(function, X, [*names, *sorted(more)])
+    if costs is None and failures:
+        raise ValueError(_describe(failures[0], X)) from failures[0]
+    if not isinstance(costs, np.ndarray):
+        warn_if_misaligned(X=X, costs=costs)
+    return costs
+
+
+def _try_on(function: Any, X: Data, names: list[str]) -> tuple[Any, list[Exception]]:
+    """Return any result with the named columns as floats, and the failures before."""
+    failures: list[Exception] = []
+    for table in _tables(X, {name: _as_floats(X, name) for name in names}):
         try:
-            costs = function(table)
+            return function(table), failures
         except Exception as error:  # whatever the user's code raises
             failures.append(error)
-            continue
-        if not isinstance(costs, np.ndarray):
-            warn_if_misaligned(X=X, costs=costs)
-        return costs
-    raise ValueError(_describe(failures[0], X)) from failures[0]
+    return None, failures
+
+
+def _has_text(costs: Any) -> bool:
+    if isinstance(costs, list | tuple):
+        return any(isinstance(cost, str) for cost in costs)
+    return np.asarray(costs).dtype.kind in "OUT"
 
 
 def _tables(X: Data, numbers: dict[str, Floats]) -> Iterator[Data]:
@@ -96,18 +113,27 @@ for _name in _OPERATORS.split():
     setattr(_Spy, f"__{_name}__", partialmethod(_Spy._compute, name=f"__{_name}__"))
 
 
-def _computed_with(function: Any, X: Data) -> list[str]:
-    """Run the function on one row of spies, to see which stored numbers it needs."""
+def _is_stored_number(cell: Any) -> bool:
+    return isinstance(cell, str | Decimal) and bool(_NUMBER.fullmatch(str(cell)))
+
+
+def _spy_on(cell: Any, column: str, used: set[str]) -> Any:
+    if _is_stored_number(cell):
+        cell = _Spy(cell)
+        cell.column, cell.used = column, used
+    return cell
+
+
+def _computed_with(function: Any, X: Data, make_trial: Any) -> list[str]:
+    """Run the function on a table of spies, to see which stored numbers it needs."""
     used: set[str] = set()
     spies: dict[str, _Spy] = {}
     for name, cell in _cells_to_search(X):
-        is_stored = name not in spies and isinstance(cell, str | Decimal)
-        if is_stored and _NUMBER.fullmatch(str(cell)):
-            spy = spies[name] = _Spy(cell)
-            spy.column, spy.used = name, used
+        if name not in spies and _is_stored_number(cell):
+            spies[name] = _spy_on(cell, name, used)
     if spies:
         with suppress(Exception), np.errstate(all="ignore"):
-            function(_first_row(X, spies))
+            function(make_trial(X, spies))
     return [name for name in spies if name in used]
 
 
@@ -132,6 +158,20 @@ def _first_row(X: Data, spies: dict[str, _Spy]) -> Data:
         return row
     first = X[0] if is_records(X) else next(nw.from_native(X).iter_rows(named=True))
     return Records([first | spies])
+
+
+def _all_rows(X: Data, spies: dict[str, _Spy]) -> Data:
+    def spied(name: str, cell: Any) -> Any:
+        return _spy_on(cell, name, spies[name].used)
+
+    if nw.dependencies.is_pandas_dataframe(X):
+        table = X.copy()
+        for name in spies:
+            cells = np.fromiter((spied(name, cell) for cell in X[name]), object)
+            table[name] = type(X[name])(cells, X.index, object)
+        return table
+    rows = X if is_records(X) else nw.from_native(X).iter_rows(named=True)
+    return Records(row | {n: spied(n, row.get(n)) for n in spies} for row in rows)
 
 
 def _as_floats(X: Data, name: str) -> Floats:

@@ -129,13 +129,7 @@ def read_times_for(
             f"The limit {names[0]!r} is per={limits[names[0]].per!r}, so each row "
             f"needs a time; got time=None. Name the time column as time=..."
         )
-    times = read_time_column(X, time)
-    if clock is not None and clock.describe() != times.clock.describe():
-        raise ValueError(
-            f"The time column held {clock.describe()} in fit; now it holds "
-            f"{times.clock.describe()}. Convert it to the kind that it had."
-        )
-    return Times(times.values, clock or times.clock)
+    return read_time_column(X, time, clock)
 
 
 class Usage(NamedTuple):

@@ -286,7 +286,8 @@ default=None
             if self.keep_out_of_fold and fitted.held_out is not None:
                 self.out_of_fold_proba_ = fitted.held_out.by_row(len(data.y))
             self.n_estimators_ = len(fitted.booster.round_sizes)
-            self.n_classes_, self._time_ = len(self.classes_), self.time
+            self.n_classes_ = len(self.classes_)
+            self._time_, self._clock_ = self.time, data.clock
             self._n_rows_ = max(len(data.y), settings.source.n_rows)
         return self
 

@@ -34,7 +34,6 @@ from adacost._estimators.wrapping import (
     make_fitter,
     warn_if_costs_ignored,
 )
-from adacost._features.times import read_time_column
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.policy_prices import price_rule
 from adacost._fit.training_data import TrainingData
@@ -187,7 +186,6 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             rule = self._read_rule(fitter.estimator, fitter.data)
             capacity = {} if self.capacity is None else self.capacity
             shares = read_shares(capacity, rule.actions)
-            times = None if fitter.time is None else read_time_column(X, fitter.time)
             limits, surcharges = self._read_limits(rule, fitter), np.zeros(len(shares))
             if capacity or limits or not _calibrates_itself(fitter.estimator):
                 model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
@@ -204,7 +202,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             # At a finite price, a large enough new row would take a closed action.
             charged = np.where(shares == 0, np.inf, surcharges)
             self._rule_ = rule._replace(surcharges=charged) if capacity else rule
-            self.actions_, self._clock_ = rule.actions, times and times.clock
+            self.actions_ = rule.actions
             self.limit_prices_ = {n: p.price for n, p in (rule.limits or {}).items()}
             prices = dict(zip(rule.actions.tolist(), surcharges.tolist(), strict=True))
             self.shadow_prices_ = {action: prices[action] for action in capacity}

@@ -60,7 +60,8 @@ class WrapperMixin(MetaEstimatorMixin):
     def _keep_fitted(self, model: Estimator, fitter: CrossFitter) -> None:
         """Set the fitted attributes that describe the wrapped model."""
         self.estimator_, self.classes_ = model, fitter.data.classes
-        self._time_, self._n_rows_ = fitter.time, len(fitter.data.y)
+        self._time_, self._clock_ = fitter.time, fitter.data.clock
+        self._n_rows_ = len(fitter.data.y)
         self.response_method_ = find_response_method(model, fitter.response_method)
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(model, name):

@@ -50,10 +50,13 @@ def settle_fill(column: Column, value: Any, is_counted: Array) -> Any:
 def check_fill(column: Column, codec: Codec, value: Any) -> None:
     """Refuse a value that the column's codec would not read as one of its own."""
     if isinstance(codec, Categories | Rates):
-        is_known = value in codec.levels.values
-    else:
-        is_known = isinstance(codec, Numbers) and isinstance(value, Real)
-    if not is_known:
+        if value not in codec.levels.values:
+            raise ValueError(
+                f"missing_as needs a level that the training rows have; column "
+                f"{column.name!r} has neither {value!r:.60} nor blanks to learn it "
+                f"from. Name one of its levels."
+            )
+    elif not (isinstance(codec, Numbers) and isinstance(value, Real)):
         _refuse(column, value)
 
 

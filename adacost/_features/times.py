@@ -60,8 +60,8 @@ class Times(NamedTuple):
     clock: Clock
 
 
-def read_time_column(X: Data, key: Any) -> Times:
-    """Return the times of the rows of X, none of them missing."""
+def read_time_column(X: Data, key: Any, fitted: Clock | None = None) -> Times:
+    """Return the rows' times, none missing; a ``fitted`` clock sets their zone."""
     column = select_column(X, key, "time")
     times = read_times(column)
     if len(missing := np.flatnonzero(~np.isfinite(times.values))):
@@ -70,7 +70,12 @@ def read_time_column(X: Data, key: Any) -> Times:
             f"{len(missing):,} row(s), first in row {missing[0]}. Drop those rows, or "
             f"fill their time."
         )
-    return times
+    if fitted is not None and fitted.describe() != times.clock.describe():
+        raise ValueError(
+            f"The time column held {fitted.describe()} in fit; now it holds "
+            f"{times.clock.describe()}. Convert it to the kind that it had."
+        )
+    return Times(times.values, fitted or times.clock)
 
 
 def read_times(column: Column) -> Times:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adacost._features.rates import LevelCounts
-from adacost._features.times import read_time_column
+from adacost._features.times import Clock, read_time_column
 from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost._utils.validation import (
@@ -33,6 +33,7 @@ class TrainingData(NamedTuple):
     weights: Floats
     groups: Array | None
     times: Floats | None = None
+    clock: Clock | None = None
 
     @property
     def order(self) -> Floats:
@@ -75,6 +76,6 @@ def read_training_data(
     warn_if_misaligned(**inputs | row_inputs)
     weights = check_weights(sample_weight, len(labels), reports_totals=False)
     classes, codes = encode_classes(labels, weights)
-    times = None if time is None else read_time_column(X, time).values
+    times, clock = (None, None) if time is None else read_time_column(X, time)
     groups = check_groups(groups, len(labels))
-    return TrainingData(X, classes, codes, weights, groups, times)
+    return TrainingData(X, classes, codes, weights, groups, times, clock)

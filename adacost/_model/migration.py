@@ -93,8 +93,8 @@ def _booster_from_format_1(state: State) -> State:
 
 def _from_format_2(state: State) -> State:
     if "shadow_prices_" in state:
-        state |= {"limit_prices_": {}, "_clock_": None}
-    return state | {"_time_": None, "_n_rows_": None}
+        state |= {"limit_prices_": {}}
+    return state | {"_time_": None, "_clock_": None, "_n_rows_": None}
 
 
 _STEPS = [_from_format_1, _from_format_2]

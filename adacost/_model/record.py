@@ -15,6 +15,7 @@ from adacost._decision.limits import Limit, Usage, read_times_for, read_usages
 from adacost._decision.pricing import PricedLimit
 from adacost._decision.sweep import ScoredRows
 from adacost._decision.sweep_inputs import pos_label_of
+from adacost._features.times import Clock
 from adacost._model.booster import Booster
 from adacost._model.margins import ScoreCalibration
 from adacost._utils.classifiers import stated_costs
@@ -49,6 +50,7 @@ class DecisionRecord(NamedTuple):
     booster: Booster | None = None
     score_calibration: ScoreCalibration | None = None
     time: Any = None  # the time column's name or position
+    clock: Clock | None = None  # of that column in fit
     n_rows: int | None = None  # in fit; unknown before format 3
     steps: tuple[Estimator, ...] = ()  # the transformers in front of the model
 
@@ -81,8 +83,7 @@ class DecisionRecord(NamedTuple):
     def usages(self, received: Data, n_rows: int) -> dict[str, Usage]:
         """Return what these rows would take from a policy's own limits."""
         limits = self.stated_limits
-        clock = next((priced.calendar.clock for priced in self.limits.values()), None)
-        times = read_times_for(limits, received, self.time, clock)
+        times = read_times_for(limits, received, self.time, self.clock)
         return read_usages(limits, self.actions, received, n_rows, times)
 
     def received(self, X: Data) -> Data:
@@ -113,7 +114,10 @@ def read_records(model: Estimator) -> Iterator[DecisionRecord]:
         if hasattr(inner, "_decision_record"):
             check_is_fitted(inner)
             yield inner._decision_record()._replace(
-                time=inner._time_, n_rows=inner._n_rows_, steps=steps
+                time=inner._time_,
+                clock=inner._clock_,
+                n_rows=inner._n_rows_,
+                steps=steps,
             )
         else:
             classes = np.asarray(getattr(inner, "classes_", []))

@@ -24,12 +24,16 @@ class Book:
     first_open: float = -float("inf")
     used: dict[int, float] = field(default_factory=dict)
     n_rows: dict[int, int] = field(default_factory=dict)
+    # How far into each period its earliest row came, from 0 to 1.
+    joined: dict[int, float] = field(default_factory=dict)
     # The ids that have paid, each after its period's number and a colon.
     paid: dict[str, int] = field(default_factory=dict)
 
     def draft(self) -> "Book":
         """Return a copy for one call to write in; it lists only the newly paid."""
-        return Book(self.first_open, dict(self.used), dict(self.n_rows))
+        return Book(
+            self.first_open, dict(self.used), dict(self.n_rows), dict(self.joined)
+        )
 
 
 # It gets the books and their drafts. It may be called again, if another worker wrote.
@@ -69,6 +73,7 @@ def _without_closed(book: Book) -> Book:
         first,
         {period: used for period, used in book.used.items() if period >= first},
         {period: count for period, count in book.n_rows.items() if period >= first},
+        {period: phase for period, phase in book.joined.items() if period >= first},
         {name: period for name, period in book.paid.items() if period >= first},
     )
 
@@ -111,6 +116,10 @@ for i, draft in ipairs(drafts) do
     end
     for _, seen in ipairs(draft.seen) do
         redis.call('HINCRBY', book, 'rows:' .. seen[1], seen[2])
+        local joined = redis.call('HGET', book, 'from:' .. seen[1])
+        if not joined or tonumber(seen[3]) < tonumber(joined) then
+            redis.call('HSET', book, 'from:' .. seen[1], seen[3])
+        end
     end
     for _, id in ipairs(draft.paid) do redis.call('ZADD', paid, id[1], id[2]) end
     local first = tonumber(draft.first)
@@ -189,6 +198,8 @@ def _parse(fields: list[Any], paid: list[Any]) -> Book:
             book.first_open = float(value)
         elif kind == "used":
             book.used[int(period)] = float(value)
+        elif kind == "from":
+            book.joined[int(period)] = float(value)
         else:
             book.n_rows[int(period)] = int(value)
     return book
@@ -204,7 +215,11 @@ def _changes(book: Book, draft: Book) -> dict[str, Any]:
             if used != book.used.get(period, 0.0)
         ],
         "seen": [
-            [str(period), str(count - book.n_rows.get(period, 0))]
+            [
+                str(period),
+                str(count - book.n_rows.get(period, 0)),
+                repr(draft.joined[period]),
+            ]
             for period, count in draft.n_rows.items()
             if count != book.n_rows.get(period, 0)
         ],

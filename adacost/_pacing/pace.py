@@ -46,10 +46,15 @@ class Pace:
     def price(self, book: Book, period: int, phase: float) -> float:
         """Return the price at which the rows still to come would use what is left."""
         n_seen, usual, rhythm = book.n_rows.get(period, 0), self._usual, self._rhythm
+        # Only the time since the period's first row shows the volume, as the pacer may
+        # not have been running before.
+        joined = min(book.joined.get(period, 1), phase)
+        missed = bisect_left(rhythm, joined) / len(rhythm)
         # Where many rows share a time, only their count tells how far along they are.
-        least, most = bisect_left(rhythm, phase), bisect_right(rhythm, phase)
-        done = min(max(n_seen / usual, least / len(rhythm)), most / len(rhythm))
-        volume = (n_seen + self._prior) / (usual * done + self._prior)
+        least = bisect_left(rhythm, phase) / len(rhythm)
+        most = bisect_right(rhythm, phase) / len(rhythm)
+        done = min(max(missed + n_seen / usual, least), most)
+        volume = (n_seen + self._prior) / (usual * (done - missed) + self._prior)
         left = max(self.amount - book.used.get(period, 0.0), 0)
         rate = left / max(usual * (1 - done) * volume, 1)
         place = bisect_right(self._demand, rate)
@@ -72,9 +77,10 @@ class Pace:
                 f"replay old ones with a new Pacer."
             )
 
-    def count(self, book: Book, period: int) -> None:
+    def count(self, book: Book, period: int, phase: float) -> None:
         """Note one more row in a period."""
         book.n_rows[period] = n_rows = book.n_rows.get(period, 0) + 1
+        book.joined[period] = min(book.joined.get(period, 1), phase)
         if (
             n_rows >= self._rows_to_close
             and period - _OPEN_PERIODS > book.first_open

@@ -240,7 +240,7 @@ def _decide_in_turn(
         if any(own.uses.item(row, favourite) for own in claims):
             taken[row] = _buy(row, costs[row].tolist(), accounts)
         for own, _, draft in accounts:
-            own.pace.count(draft, own.periods[row])
+            own.pace.count(draft, own.periods[row], own.phases[row])
     return taken
 
 

@@ -1,5 +1,6 @@
 """The few columns that raised each row's risk the most."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from adacost.explain._contributions import (
 # A contribution under this is rounding, not a reason.
 _LEAST_CONTRIBUTION = 1e-12
 _MOST_ROWS_SHOWN = 20
+_FIELD = re.compile(r"\{value(?::([^{}]*))?\}")
 
 
 class _ReasonFields(NamedTuple):
@@ -193,9 +195,9 @@ def reasons(
         else the clearly rarer of two, or else the one whose mistakes cost the most, or
         else the greater of two numbers.
     wording : dict, default=None
-        For some columns, the words for a reason: text, in which ``{value}`` stands for
-        the row's value, or a function of that value. For a blank, the function gets
-        None, and text with ``{value}`` is not used.
+        For some columns, the words for a reason: text, in which ``{value}`` or a format
+        such as ``{value:.0%}`` stands for the row's value, or a function of that value.
+        For a blank, the function gets None, and text with the value is not used.
     exclude : list of str, default=()
         Columns that are never given as a reason. The model still uses them, and they
         still count in the total that the shares are taken of.
@@ -253,8 +255,8 @@ def reasons(
         words = wording.get(found.column)
         if callable(words):
             found.text = str(words(value))
-        elif words is not None and (value is not None or "{value}" not in words):
-            found.text = words.replace("{value}", format_value(value))
+        elif words is not None and (value is not None or not _FIELD.search(words)):
+            found.text = _FIELD.sub(lambda field: _fill(field, value), words)
         return found
 
     rows = [
@@ -263,3 +265,13 @@ def reasons(
     ]
     index = X.index.tolist() if hasattr(X, "iloc") else list(range(len(rows)))
     return Reasons(rows, label, index)
+
+
+def _fill(field: re.Match[str], value: Any) -> str:
+    try:
+        return format(value, field[1]) if field[1] else format_value(value)
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"A format in wording must suit its column; {field[0]} cannot show "
+            f"{value!r:.60}. Write {{value}}, or a function."
+        ) from error

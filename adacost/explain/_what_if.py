@@ -8,11 +8,16 @@ import numpy as np
 from scipy import sparse
 
 from adacost._decision.actions import find_action
-from adacost._decision.capacity import find_surcharges, read_shares
+from adacost._decision.allocation import allocate_within, count_usages
+from adacost._decision.capacity import (
+    counts_of_shares,
+    find_surcharges,
+    read_counts,
+    read_shares,
+)
 from adacost._decision.costs import costs_by_prediction
 from adacost._decision.least_cost import above_cheapest, expected_costs
 from adacost._decision.limits import Usage
-from adacost._decision.pricing import find_prices, open_market
 from adacost._features.tables import column_names
 from adacost._model.record import DecisionRecord, read_own_record
 from adacost._utils import warn
@@ -38,8 +43,9 @@ def cost_sensitivity(
 ) -> dict[str, list[Any]]:
     """Tell how decisions and money move if one cost is not what was stated.
 
-    The probabilities stay as they are. Limits and capacity are priced anew on these
-    rows, both under the stated costs and under the changed ones.
+    The probabilities stay as they are. Under the stated costs and the changed ones
+    alike, a capacity is priced anew on these rows, and limits are kept as by
+    ``allocate``.
 
     Parameters
     ----------
@@ -142,20 +148,15 @@ def _largest_costs(costs: Floats, rows: PricedRows) -> list[tuple[list[int], int
 
 
 def _decide(record: DecisionRecord, costs: Floats, usages: dict[str, Usage]) -> Indices:
-    shares, weights = (
-        read_shares(record.largest_shares, record.actions),
-        np.ones(len(costs)),
-    )
     if not usages:
-        return (above_cheapest(costs) + find_surcharges(costs, weights, shares)).argmin(
-            axis=1
-        )
-    prices = find_prices(open_market(costs, weights, usages, shares, record.actions))
-    priced = costs + sum(
-        p * each.uses for p, each in zip(prices, usages.values(), strict=False)
+        shares = read_shares(record.largest_shares, record.actions)
+        surcharges = find_surcharges(costs, np.ones(len(costs)), shares)
+        return (above_cheapest(costs) + surcharges).argmin(axis=1)
+    counts = counts_of_shares(record.largest_shares, len(costs))
+    most = read_counts(counts, record.actions, len(costs))
+    return allocate_within(
+        costs, usages | count_usages(most, record.actions, len(costs))
     )
-    priced[:, shares < np.inf] += prices[len(usages) :]
-    return priced.argmin(axis=1)
 
 
 def blank_sensitivity(

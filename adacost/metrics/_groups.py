@@ -9,7 +9,7 @@ from adacost._features.fills import find_blanks
 from adacost._features.lookup import find_column
 from adacost._features.periods import read_calendar
 from adacost._features.tables import as_column, column_names
-from adacost._features.times import read_time_column
+from adacost._features.times import Clock, read_time_column
 from adacost._features.zones import SECONDS_PER_DAY
 from adacost._utils.records import is_records
 from adacost._utils.rows import take_rows
@@ -134,12 +134,14 @@ def rows_by_group(places: Indices) -> list[Indices]:
     )
 
 
-def read_periods(X: Data, time: Any, period: Any, most: int) -> tuple[Array, Indices]:
+def read_periods(
+    X: Data, time: Any, period: Any, most: int, fitted: Clock | None = None
+) -> tuple[Array, Indices]:
     """Return the starts of the periods that have rows, and each row's place in them.
 
     Without ``period``, take the shortest usual one that gives about 30 at most.
     """
-    times, clock = read_time_column(X, time)
+    times, clock = read_time_column(X, time, fitted)
     if period is None and clock.is_date:
         lengths = {"1D": 1, "1W": 7, "1MS": 30, "1YS": np.inf}
         span = np.ptp(times) / SECONDS_PER_DAY

@@ -247,7 +247,7 @@ def _budget_curve(
             f"budget must be a Limit, or the name of one of the policy's, "
             f"{list(limits)}; got {budget!r:.60}."
         )
-    times = read_times_for(limits, X, record.time)
+    times = read_times_for(limits, X, record.time, record.clock)
     usages = read_usages(limits, record.actions, X, len(costs), times)
     shares = read_shares(record.largest_shares, record.actions)
     market = open_market(costs, rows.weights, usages, shares, record.actions)

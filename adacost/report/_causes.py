@@ -9,7 +9,7 @@ from scipy import sparse
 from adacost._model.record import read_records
 from adacost._utils.formatting import format_share, format_total
 from adacost._utils.rows import take_rows
-from adacost._utils.typing import Indices
+from adacost._utils.typing import Array, Indices
 from adacost.explain import blank_sensitivity, contributions, cost_sensitivity, reasons
 from adacost.explain._contributions import toward_class
 from adacost.explain._reasons import in_words
@@ -162,7 +162,8 @@ def blanks_section(case: Case) -> Section:
     sample_cost = (
         None if case.sample_cost is None else take_rows(case.sample_cost, rows)
     )
-    found = blank_sensitivity(case.model, take_rows(X, rows), sample_cost=sample_cost)
+    X = take_rows(X, rows)
+    found = blank_sensitivity(case.model, X, sample_cost=sample_cost)
     actions = case.record.actions.tolist() if len(case.record.actions) <= 4 else []
     changed = dict(enumerate(found["n_changed"]))
     order = sorted((c for c, n in changed.items() if n > 0), key=lambda c: -changed[c])
@@ -174,12 +175,14 @@ def blanks_section(case: Case) -> Section:
         ]
         for c in order[:MOST_LINES]
     ]
-    _warn_of_kinder_blanks(case, found, rows)
+    _warn_of_kinder_blanks(case, found, case.record.predict(case.model, X, sample_cost))
     blocks: list[Any] = [
         f"Each column was blanked in turn, on {_of_all(rows, case)}. Where that leads "
         f"to a kinder decision, someone may gain by leaving it out, and a broken feed "
         f"may go unnoticed."
     ]
+    if case.record.limits:
+        blocks.append("These decisions are at the usual prices, without pacing.")
     if lines:
         blocks.append(
             Table(
@@ -202,14 +205,15 @@ def blanks_section(case: Case) -> Section:
     return Section(title, blocks)
 
 
-def _warn_of_kinder_blanks(case: Case, found: dict[str, Any], rows: Indices) -> None:
+def _warn_of_kinder_blanks(case: Case, found: dict[str, Any], before: Array) -> None:
     record = case.record
     if len(record.classes) > 2:
         return
     negative = 1 - record.classes.tolist().index(case.pos_label)
     kindest = record.actions.item(np.asarray(record.mean_costs)[negative].argmin())
-    n_stopped = np.count_nonzero(case.actions[rows] != kindest)
+    n_stopped = np.count_nonzero(before != kindest)
     freed = np.nan_to_num(found[f"to_{kindest}"])
+    freed[[name == record.time for name in found["column"]]] = 0  # Nobody withholds it.
     if freed.max() >= max(_FEWEST_FREED, _SHARE_FREED * n_stopped):
         case.notes.append(
             f"Leaving {quoted(found['column'][freed.argmax()])} blank turns "

@@ -128,10 +128,12 @@ def watch(case: Case, by: Any = None) -> MonitorReport:
 
 def alarm_notes(watched: MonitorReport) -> list[str]:
     """Give each of the monitor's findings once, with the periods that have it."""
-    alike = defaultdict(list)
+    alike, fuller, notes = defaultdict(list), [], []
     for alarm in watched.alarms:
-        alike[alarm.kind, alarm.subject].append(alarm)
-    notes = []
+        if alarm.kind == "missing" and alarm.observed < alarm.expected:
+            fuller.append(alarm.subject)
+        else:
+            alike[alarm.kind, alarm.subject].append(alarm)
     for first, *others in alike.values():
         when = (
             ""
@@ -140,6 +142,13 @@ def alarm_notes(watched: MonitorReport) -> list[str]:
         )
         more = f" {len(others):,} later period(s) show the same." * bool(others)
         notes.append(first.message + when + more)
+    if fuller:
+        columns = ", ".join(map(quoted, dict.fromkeys(fuller)))
+        notes.append(
+            f"Fewer values are missing than in training in {columns}. "
+            f"That is usual for features from a log's history, which starts empty. "
+            f"Otherwise, check whether blanks are now filled in before the model."
+        )
     return notes
 
 

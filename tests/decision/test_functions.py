@@ -101,3 +101,14 @@ def test_a_label_that_looks_like_a_slip_is_named(slip):
     assert (
         cost_report(["ok", "fraud", "refund"], ["approve"] * 3, costs).total_cost == 100
     )
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("factor", [3, 0.5])
+def test_a_branch_that_the_first_row_does_not_take(container, factor):
+    def loss(X):
+        pairs = zip(X["code"], X["amount"], strict=True)
+        return [amount * factor if code == "7" else 5 for code, amount in pairs]
+
+    X = container({"code": ["1", "7"], "amount": ["20", "60"]})
+    assert missed(loss, X) == [5, 60 * factor]

@@ -76,7 +76,7 @@ def test_missing_as_on_an_array():
     ("fills", "table", "message"),
     [
         ({"late": "none"}, X, "missing_as needs a number"),
-        ({"job": "z"}, X, "missing_as needs a number"),
+        ({"job": "z"}, X, "'job' has neither 'z' nor blanks"),
         ({"job": np.inf}, X, "missing_as needs a number"),
         ({"at": 0}, X.assign(at=pd.Timestamp("2025-01-01")), "Fill dates"),
         ({"late": None}, X, "missing_as must be a dict"),
@@ -151,6 +151,9 @@ def test_reasons_take_wording_exclusions_and_a_least_share(model):
     assert reasons(model, row, min_share=plain["late"].share + 0.01)[0] == [
         plain["debt"]
     ]
+    assert reasons(model, row, wording={"debt": "{value:.0%}"})[0][0].text == "150%"
+    with pytest.raises(ValueError, match="cannot show 'c'"):
+        reasons(model, row, wording={"job": "{value:.0%}"})
     with pytest.raises(ValueError, match="must name columns of X"):
         reasons(model, row, exclude=["sex"])
 

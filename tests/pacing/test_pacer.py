@@ -4,6 +4,7 @@ import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pandas as pd
 import pytest
 import redis
@@ -41,6 +42,17 @@ def test_it_gains_nearly_the_best_in_hindsight(per_day, policy, make_days):
     X, _ = make_days(20, 10, per_day, seed=1)
     taken = Pacer(policy).decide(X)
     assert reviews_by_day(X, taken).between(18, 20).all()
+    assert gain(policy, X, taken) > 0.95 * gain(policy, X, policy.allocate(X))
+
+
+def test_a_start_in_mid_period_is_not_read_as_a_quiet_period(store, policy, make_days):
+    X, _ = make_days(20, 10, seed=1)
+    X = X[X["at"].dt.hour >= 13]
+    pacer = Pacer(policy, store)
+    taken = np.concatenate(
+        [pacer.decide(X[i : i + 150]) for i in range(0, len(X), 150)]
+    )
+    assert_array_equal(taken, Pacer(policy).decide(X))
     assert gain(policy, X, taken) > 0.95 * gain(policy, X, policy.allocate(X))
 
 

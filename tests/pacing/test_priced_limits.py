@@ -11,8 +11,9 @@ from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import ShuffleSplit
 
-from adacost import AdaCostClassifier, Limit, Pacer, column
+from adacost import ActionCosts, AdaCostClassifier, Limit, Pacer, column
 from adacost.exceptions import CostWarning, FitWarning
+from adacost.explain import cost_sensitivity
 from adacost.export import onnx_inputs, to_onnx
 from adacost.metrics import cost_report, monitor
 from adacost.model_selection import backtest
@@ -255,3 +256,34 @@ def test_allocate_takes_the_policys_capacity_unless_counts_replace_it(
     X, _ = make_days(4, 1)
     assert (policy.allocate(X) == "decline").sum() == 2
     assert (policy.allocate(X, {}) == "decline").sum() > 2
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "at", "period": "1D"}])
+def test_the_monitor_cuts_days_on_the_models_clock(options, make_policy, make_days):
+    def in_zone(X, zone):
+        return X.assign(at=X["at"].dt.tz_localize("UTC").dt.tz_convert(zone))
+
+    (X, y), (new, _) = make_days(0, 5), make_days(20, 3)
+    policy = make_policy().fit(in_zone(X, "Asia/Tokyo"), y)
+    own, other = (
+        monitor(policy, in_zone(new, zone), **options) for zone in ("Asia/Tokyo", "UTC")
+    )
+    assert_array_equal(other.periods, own.periods)
+    assert_array_equal(other.figures["used_desk"], own.figures["used_desk"])
+    assert set(other.figures["allowed_desk"]) == {20}
+
+
+def test_cost_sensitivity_sees_an_ids_free_later_uses(make_policy, make_days):
+    def allocated(fee):
+        policy = make_policy(
+            cost_matrix=ActionCosts({"approve": {1: "amount"}, "review": fee}),
+            limits={"desk": Limit(20, {"review": 1}, per="1D", once_per="card")},
+        ).fit(*make_days(0, 5))
+        return policy, policy.allocate(X)
+
+    X, y = make_days(20, 2)
+    (policy, before), (_, after) = allocated(3), allocated(6)
+    table = pd.DataFrame(cost_sensitivity(policy, X, y, factors=[2])).set_index(
+        "action"
+    )
+    assert table.loc["review", "n_changed"] == (before != after).sum() > 0

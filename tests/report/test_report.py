@@ -293,6 +293,8 @@ def test_a_log_is_paced_and_its_backtest_is_shown():
     ]
     assert page.numbers("The backtest", "2025-02-12") == shown(*first)
     assert all(text in page.text["What to be wary of"] for text in result.warnings)
+    assert page.text["What to be wary of"].count("Fewer values are missing") == 1
+    assert "without pacing" in page.text["If a value is left blank"]
 
 
 def test_users_text_stays_text_and_the_page_needs_nothing_else(tmp_path):
@@ -377,3 +379,18 @@ def test_rows_that_wait_for_a_label_count_toward_limits():
         for y in (Y[NEW], np.where(np.arange(500) % 2, Y[NEW], None))
     )
     assert whole == half
+
+
+def test_a_kinder_blank_is_counted_among_the_unpaced_decisions():
+    table = X.assign(day=np.r_[np.arange(3500) // 100, np.full(500, 40)])
+    policy = DecisionPolicy(
+        booster(missing_as={"debt": -3}),
+        cost_matrix=ACTIONS,
+        time="day",
+        limits={"desk": Limit(5, {"check": 1}, per=1)},
+        cv=2,
+    ).fit(table[OLD], Y[OLD])
+    decided = policy.predict(table[NEW])
+    kindest = pd.Series(decided).mode()[0]
+    notes = " ".join(model_report(policy, table[NEW], Y[NEW]).warnings)
+    assert f" of {np.sum(decided != kindest)} other decisions" in notes

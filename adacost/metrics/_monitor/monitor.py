@@ -234,9 +234,11 @@ def _read_periods(
 ) -> tuple[Array, Indices]:
     """Return the periods in order, and each row's place among them."""
     if by is None and record.time is not None:
-        return read_periods(record.received(X), record.time, period, _MOST_PERIODS)
+        received = record.received(X)
+        return read_periods(received, record.time, period, _MOST_PERIODS, record.clock)
     if period is not None and isinstance(by, str):
-        return read_periods(X, by, period, _MOST_PERIODS)
+        clock = record.clock if by == record.time else None
+        return read_periods(X, by, period, _MOST_PERIODS, clock)
     if period is not None:
         raise ValueError(
             f"period={period!r} needs a time column. Name it as by, or fit the model "
