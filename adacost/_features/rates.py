@@ -15,6 +15,9 @@ _MAX_RATES = 20
 _LEAST_Z = 1.0
 N_INNER_FOLDS = 5
 _N_TIME_BLOCKS = 20
+# With a time, a training row's rates rest on under half of the rows. Those of new rows
+# would be more extreme, and older, so each training row counts only this much in them.
+_WEIGHT_OF_PAST = 0.4
 
 
 class LevelCounts(NamedTuple):
@@ -60,6 +63,12 @@ class RateCounter(NamedTuple):
         """Tell whether a row's rates may come from earlier rows only."""
         return self.inner_folds is None
 
+    @property
+    def _skips_neighbours(self) -> bool:
+        if self.times is None or self.inner_folds is None:
+            return False
+        return bool(self.inner_folds.max() == N_INNER_FOLDS - 1)
+
     def has_signal(self, codes: Indices, n_levels: int) -> bool:
         """Tell whether the class shares differ among the levels beyond chance.
 
@@ -80,8 +89,10 @@ class RateCounter(NamedTuple):
     def table(self, codes: Indices, n_levels: int) -> Floats:
         """Return the rates, then the count, of each code; it is the last axis."""
         rows = np.flatnonzero(self.weights)
-        every_code = np.arange(n_levels + 2)
-        return self._look_up(codes, n_levels, rows, every_code, self._shares(rows))
+        every_code, counter = np.arange(n_levels + 2), self
+        if self._skips_neighbours:
+            counter = self._replace(weights=self.weights * _WEIGHT_OF_PAST)
+        return counter._look_up(codes, n_levels, rows, every_code, self._shares(rows))
 
     def cross_fit(self, codes: Indices, n_levels: int, train: Indices) -> Floats:
         """Return the rates, then the count, of every row, from ``train`` only.
@@ -106,7 +117,7 @@ class RateCounter(NamedTuple):
             for start, stop in zip(starts, [*starts[1:], np.inf], strict=True):
                 is_earlier = times[train] < start
                 yield train[~is_earlier & (times[train] < stop)], train[is_earlier]
-        elif self.times is not None and self.inner_folds.max() == N_INNER_FOLDS - 1:
+        elif self._skips_neighbours:
             for block in range(N_INNER_FOLDS):
                 is_far = np.abs(self.inner_folds[train] - block) > 1
                 yield np.flatnonzero(self.inner_folds == block), train[is_far]

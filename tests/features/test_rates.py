@@ -44,6 +44,24 @@ def test_rates_equal_a_loop_over_the_allowed_rows(is_in_time):
         assert counts[row] == pytest.approx(share * weights.sum())
 
 
+def test_with_a_time_rates_skip_neighbouring_blocks_and_new_rows_get_milder_ones():
+    rng, rows = np.random.default_rng(0), np.arange(200)
+    codes, y, blocks = rng.integers(4, size=200), rng.random(200) < 0.3, rows // 40
+    counter = RateCounter(y * 1, np.ones(200), np.arange(2), blocks, times=rows * 1.0)
+
+    def by_hand(is_source, weight):
+        prior = (y.sum() + 0.5) / 201
+        n_positive, n_rows = weight * y[is_source].sum(), weight * is_source.sum()
+        return logit((n_positive + 10 * prior) / (n_rows + 10)) - logit(prior)
+
+    assert_allclose(
+        counter.cross_fit(codes, 4, rows)[0],
+        [by_hand((codes == codes[r]) & (abs(blocks - blocks[r]) > 1), 1) for r in rows],
+    )
+    new = [by_hand(codes == level, 0.4) for level in range(4)]
+    assert_allclose(counter.table(codes, 4)[0, :4], new)
+
+
 def test_a_level_that_lacks_a_class_has_one_rate_for_it_in_folds_and_in_predict():
     rows = np.arange(300)
     codes, y = rows // 150, np.where(rows >= 290, 2, rows % 2)
