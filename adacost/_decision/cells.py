@@ -18,6 +18,7 @@ from adacost._utils.validation import count_rows, describe_labels
 
 Cell: TypeAlias = float | str | Formula | Callable[[Any], Any]
 
+_COLUMNS = (str, Formula)
 _PASS_THE_COLUMN = (
     f"Pass a data frame with that column, or state a cost as a function of X. "
     f"{WRAP_THE_PIPELINE}"
@@ -26,7 +27,7 @@ _PASS_THE_COLUMN = (
 
 def reads_x(cell: Any) -> bool:
     """Tell whether a cell differs from row to row."""
-    return isinstance(cell, str | Formula) or callable(cell)
+    return isinstance(cell, _COLUMNS) or callable(cell)
 
 
 def check_cell(name: str, cell: Any) -> None:
@@ -116,7 +117,7 @@ def as_numbers(
         )
     if _has_mask(values):
         numbers = np.where(np.ma.getmaskarray(np.ma.array(values)), np.nan, numbers)
-    if not np.isfinite(numbers).all():
+    if np.count_nonzero(np.isfinite(numbers)) < numbers.size:
         place = np.argwhere(~np.isfinite(numbers))[0].tolist()
         raise ValueError(
             f"{source} must be finite, with no NaN or missing value; got "

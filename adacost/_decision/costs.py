@@ -337,7 +337,7 @@ def _binary_costs(
         name = f"BinaryCosts' {name}"
         matrix[..., true, predicted] = amounts = read_cell(name, cell, X)
         # Gains are usual for right answers, but a mistake that pays suggests a scaler.
-        if true != predicted and reads_x(cell) and (amounts < 0).any():
+        if true != predicted and reads_x(cell) and np.count_nonzero(amounts < 0):
             warn_of_negative_amounts(name, cell, amounts)
     return matrix
 

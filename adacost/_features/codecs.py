@@ -82,8 +82,8 @@ class Dates(NamedTuple):
         return seconds
 
     def expand(self, seconds: Floats) -> list[Floats]:
-        parts = calendar_parts(self.zone.local(seconds) if self.zone else seconds)
-        features = [seconds, *(parts[name] for name in self.parts)]
+        local = self.zone.local(seconds) if self.zone else seconds
+        features = [seconds, *calendar_parts(local, self.parts).values()]
         if len(self.day_rates):
             features.extend(self.day_rates[:, self.day_codes(seconds)])
         return features
@@ -132,7 +132,7 @@ class Rates(NamedTuple):
         return self.levels.find(column)
 
     def expand(self, codes: Indices) -> list[Floats]:
-        return list(self.table[:, codes])
+        return [rates.take(codes) for rates in self.table]
 
 
 @saved_as("unused")

@@ -31,6 +31,10 @@ class Column(NamedTuple):
         """Start a sentence about the column."""
         return f"Column {self.name!r}"
 
+    def declared(self, is_categorical: bool) -> "Column":
+        """Return the same values, as levels or not."""
+        return Column(self.name, self.values, is_categorical, self.zone)
+
 
 class Distinct(NamedTuple):
     """A column as its distinct values, and each row's place among them."""
@@ -52,6 +56,8 @@ def find_distinct(column: Column) -> Distinct:
     if cells.dtype.kind in "mM":  # Finer units would be listed as integers.
         cells = cells.astype(f"{cells.dtype.kind}8[us]")
     listed = cells.tolist()
+    if len(listed) == 1 and type(listed[0]) is str:  # A service's usual case.
+        return Distinct([listed[0] or None], np.zeros(1, np.intp))
     try:
         places = {value: place for place, value in enumerate(dict.fromkeys(listed))}
     except TypeError as error:

@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +19,7 @@ TIME_PARTS = {"time of day": 1, "weekday": 13, "day of month": 180, "month": 700
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
+_NO_OFFSET = datetime.timedelta()
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME_OF_DAY = re.compile(r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{3}|\.\d{6})?")
@@ -66,7 +68,7 @@ def read_dates(column: Column) -> tuple[Floats, list[str]]:
         ticks = column.values.astype("datetime64[us]")
         seconds = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / 1e6)
         return seconds, [column.zone] if column.zone else []
-    distinct = find_distinct(column._replace(is_categorical=False))
+    distinct = find_distinct(column.declared(False))
     moments = [_as_datetime(column, value) for value in distinct.values]
     zoned = {moment.tzinfo is not None for moment in moments if moment is not None}
     if len(zoned) > 1:
@@ -75,21 +77,21 @@ def read_dates(column: Column) -> tuple[Floats, list[str]]:
             f"both. Convert it, as pandas.to_datetime(..., utc=True) does."
         )
     each = [np.nan if moment is None else _seconds(moment) for moment in moments]
+    seconds = np.array(each)[distinct.places]
+    if column.zone or True not in zoned:
+        return seconds, [column.zone] if column.zone else []
     counts: Counter[str] = Counter()
     for moment, count in zip(moments, np.bincount(distinct.places), strict=True):
-        if moment is not None and moment.tzinfo is not None:
+        if moment is not None:
             counts[zone_name(moment)] += count
-    zones = (
-        [column.zone] if column.zone else sorted(counts, key=lambda z: (-counts[z], z))
-    )
-    return np.array(each)[distinct.places], zones
+    return seconds, sorted(counts, key=lambda zone: (-counts[zone], zone))
 
 
 def read_durations(column: Column) -> Floats:
     """Return seconds; a time of day counts from midnight."""
     if column.values.dtype.kind == "m":
         return column.values / np.timedelta64(1, "s")
-    distinct, seconds = find_distinct(column._replace(is_categorical=False)), []
+    distinct, seconds = find_distinct(column.declared(False)), []
     for value in distinct.values:
         if isinstance(value, str) and is_time_text([value]):
             value = datetime.time.fromisoformat(value)
@@ -101,19 +103,22 @@ def read_durations(column: Column) -> Floats:
     return np.array(seconds)[distinct.places]
 
 
-def calendar_parts(seconds: Floats) -> dict[str, Floats]:
-    """Return the parts of dates. Weekdays, days and months count from 0."""
-    # Adding this back leaves the missing dates missing.
-    missing = 0 * seconds
-    days = day_numbers(seconds)
-    dates = days.astype("datetime64[D]")
-    months = dates.astype("datetime64[M]")
-    return {
+def calendar_parts(
+    seconds: Floats, names: Collection[str] = TIME_PARTS
+) -> dict[str, Floats]:
+    """Return the named parts of dates. Weekdays, days and months count from 0."""
+    days = np.floor(seconds / SECONDS_PER_DAY)
+    parts = {
         "time of day": seconds - days * SECONDS_PER_DAY,
-        "weekday": (days + 3) % 7 + missing,  # 1970 began on a Thursday.
-        "day of month": (dates - months).astype(np.int64) + missing,
-        "month": months.astype(np.int64) % 12 + missing,
+        "weekday": (days + 3) % 7,  # 1970 began on a Thursday.
     }
+    if "day of month" in names or "month" in names:
+        missing = 0 * seconds  # Adding this leaves the missing dates missing.
+        dates = day_numbers(seconds).astype("datetime64[D]")
+        months = dates.astype("datetime64[M]")
+        parts["day of month"] = (dates - months).astype(np.int64) + missing
+        parts["month"] = months.astype(np.int64) % 12 + missing
+    return {name: parts[name] for name in names}
 
 
 def day_numbers(seconds: Floats) -> Indices:
@@ -124,10 +129,11 @@ def day_numbers(seconds: Floats) -> Indices:
 
 def _parse(text: str) -> datetime.datetime | None:
     if _ISO_DATE.fullmatch(text):
-        with suppress(ValueError):
+        try:
             return datetime.datetime.fromisoformat(text)
-        with suppress(ValueError):
-            return datetime.datetime.fromisoformat(_spelled_in_full(text))
+        except ValueError:
+            with suppress(ValueError):
+                return datetime.datetime.fromisoformat(_spelled_in_full(text))
     return None
 
 
@@ -152,5 +158,5 @@ def _as_datetime(column: Column, value: Any) -> datetime.datetime | None:
 
 
 def _seconds(moment: datetime.datetime) -> float:
-    local = moment.replace(tzinfo=None) - _EPOCH
-    return (local - (moment.utcoffset() or datetime.timedelta())) // _MICROSECOND / 1e6
+    local = (moment.replace(tzinfo=None) if moment.tzinfo else moment) - _EPOCH
+    return (local - (moment.utcoffset() or _NO_OFFSET)) // _MICROSECOND / 1e6

@@ -150,7 +150,7 @@ class TrainingFeatures:
             if roles.categorical is not None:
                 is_text = column.is_categorical and find_distinct(column).of_type(str)
                 is_declared = bool(roles.categorical[position] or is_text)
-                column = column._replace(is_categorical=is_declared)
+                column = column.declared(is_declared)
             codec: Codec = Unused()
             if position == roles.time and position not in excluded:
                 codec = _fit_time(column, self._weights, roles.directions[position])

@@ -20,7 +20,7 @@ def read_ids(X: Data, key: Any, parameter: str) -> tuple[list[str], Indices]:
     rows = None
     if len(values) > _MOST_LISTED_IDS and nw.dependencies.is_into_series(values):
         values, rows = _factorize(values)
-    column = as_column(name, values)._replace(is_categorical=True)
+    column = as_column(name, values).declared(True)
     distinct, places = find_distinct(column)
     codes: dict[str, int] = {}
     found = [

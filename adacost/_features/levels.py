@@ -38,7 +38,7 @@ class Levels:
 
     def find(self, column: Column, distinct: Distinct | None = None) -> Indices:
         """Return each row's position among the levels, or MISSING or UNSEEN."""
-        values, places = distinct or find_distinct(column._replace(is_categorical=True))
+        values, places = distinct or find_distinct(column.declared(True))
         return np.array([self.code(column, value) for value in values])[places]
 
     def code(self, column: Column, value: Any) -> int:

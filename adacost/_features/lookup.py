@@ -20,7 +20,7 @@ def find_column(X: Data, name: str, reader: str, remedy: str) -> Data:
     ``reader`` and ``remedy`` begin and end the error for a column that is not there.
     """
     if is_records(X):
-        return Records(X).column(name)
+        return (X if isinstance(X, Records) else Records(X)).column(name)
     if X is None:
         found = "X is None"
     elif not nw.dependencies.is_into_dataframe(X):

@@ -159,7 +159,7 @@ def as_column(name: Any, values: Data) -> Column:
         return Column(name, cells[places], is_categorical=True)
     is_polars = nw.dependencies.is_polars_series(values)
     if is_polars and type(values.dtype).__name__ == "Enum":  # narwhals lists them all.
-        return as_column(name, values.to_list())._replace(is_categorical=True)
+        return as_column(name, values.to_list()).declared(True)
     if nw.dependencies.is_into_series(values):
         return _frame_column(nw.from_native(values, series_only=True))._replace(
             name=name

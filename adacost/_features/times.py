@@ -64,7 +64,9 @@ def read_time_column(X: Data, key: Any, fitted: Clock | None = None) -> Times:
     """Return the rows' times, none missing; a ``fitted`` clock sets their zone."""
     column = select_column(X, key, "time")
     times = read_times(column)
-    if len(missing := np.flatnonzero(~np.isfinite(times.values))):
+    is_known = np.isfinite(times.values)
+    if np.count_nonzero(is_known) < len(is_known):
+        missing = np.flatnonzero(~is_known)
         raise ValueError(
             f"Every row needs a time; {column.title} has none, NaN or infinity in "
             f"{len(missing):,} row(s), first in row {missing[0]}. Drop those rows, or "
@@ -81,7 +83,7 @@ def read_time_column(X: Data, key: Any, fitted: Clock | None = None) -> Times:
 def read_times(column: Column) -> Times:
     """Read dates or numbers, with NaN for a missing one."""
     kind: str = column.values.dtype.kind
-    column = column._replace(is_categorical=False)
+    column = column.declared(False)
     if kind in "OUT":
         kind = "f" if find_distinct(column).of_type(int | float) else "M"
     try:

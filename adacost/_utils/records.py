@@ -9,19 +9,20 @@ import numpy as np
 from adacost._utils.extras import import_extra
 from adacost._utils.typing import Array, Data
 
+_LISTS = (list, tuple)
 _WIDEST_TEXT = 64
 _PLAIN_NUMBERS = {float, int, bool, type(None)}
 
 
 def is_records(X: Data) -> bool:
     """Tell whether X is a list of dicts."""
-    return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], dict)
+    return isinstance(X, _LISTS) and isinstance(next(iter(X), None), dict)
 
 
 def as_vector(cells: Sequence[Any]) -> Array:
     """Keep cells as objects, unless they are numbers of one type."""
-    if len(cells) == 1 and type(cells[0]) is float:  # A service's usual case.
-        return np.array(cells)
+    if len(cells) == 1 and type(cells[0]) in (float, str):  # A service's usual case.
+        return np.array(cells, object if type(cells[0]) is str else None)
     is_uniform = set(map(type, cells)) in ({float}, {bool})
     is_small = all(type(cell) is int and abs(cell) < 2**53 for cell in cells)
     return np.array(cells) if is_uniform or is_small else np.fromiter(cells, object)

@@ -10,7 +10,7 @@ from adacost._features.columns import (
 )
 from adacost._features.ids import read_ids
 from adacost._features.lookup import select_column
-from adacost._features.times import Times, read_time_column
+from adacost._features.times import Clock, Times, read_time_column
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Data, Floats, Indices
 
@@ -44,9 +44,10 @@ def read_events(
     amounts: list[Any],
     event_id: Any,
     threads: Threads = _ONE_THREAD,
+    fitted: Clock | None = None,
 ) -> Events:
     """Read the named columns of X."""
-    times = read_time_column(X, time)
+    times = read_time_column(X, time, fitted)
     keys = [WHOLE_LOG]
     slots = np.zeros((len(times.values), len(entities) + 1), np.int32)
     named = list({key: None for entity in entities for key in entity})

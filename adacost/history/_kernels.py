@@ -12,7 +12,7 @@ last slot stays empty, and stands for a missing id.
 import numpy as np
 
 from adacost._utils.jit import bare_kernel, inlined_kernel
-from adacost._utils.typing import Floats, Indices
+from adacost._utils.typing import Array, Floats, Indices
 
 TIME, EVENTS, POSITIVES, NEGATIVES, N_FIXED = range(5)
 # The rate of an id is pulled toward that of the whole log by this many labels,
@@ -34,13 +34,39 @@ def find_spans(times: Floats, slots: Indices, spans: Floats) -> None:
 
 
 @bare_kernel
+def find_slots(starts: Indices, entities: Indices, slots: Indices) -> None:
+    """Give each stored item the slot of its owner, and none for the other entities."""
+    for owner in range(len(entities)):
+        for item in range(starts[owner], starts[owner + 1]):
+            for entity in range(slots.shape[1]):
+                slots[item, entity] = owner if entity == entities[owner] else -1
+
+
+@bare_kernel
+def count_late(states: Floats, times: Floats, slots: Indices, is_new: Array) -> int:
+    """Count the new rows that some id's state has already moved past."""
+    n_late, newest = 0, -np.inf
+    for slot in range(len(states)):
+        newest = max(newest, states[slot, TIME])
+    for row in range(len(times)):
+        if times[row] <= newest and is_new[row]:
+            is_late = False
+            for slot in slots[row]:
+                is_late |= states[slot, TIME] >= times[row]
+            n_late += is_late
+    return n_late
+
+
+@bare_kernel
 def find_boundaries(
     items: Floats, order: Indices, slots: Indices, n_open: Indices, boundaries: Floats
 ) -> None:
     """Find the time of each slot's ``n_open``-th newest instant with an event.
 
-    ``boundaries`` start at infinity. A slot with fewer instants gets minus infinity.
+    A slot with fewer instants gets minus infinity.
     """
+    for slot in range(len(boundaries)):
+        boundaries[slot] = np.inf
     for place in range(len(order) - 1, -1, -1):
         item = order[place]
         if items[item, EVENTS]:
@@ -66,8 +92,10 @@ def gather_open_items(
     """Copy each slot's items from its boundary on, those of one instant added up.
 
     A slot's items go to ``out`` from ``ends[slot]`` on, which moves along. An empty
-    ``out`` only counts them. ``last`` starts as NaN.
+    ``out`` only counts them. ``last`` is room for each slot's latest time.
     """
+    for slot in range(len(last)):
+        last[slot] = np.nan
     for item in order:
         time = items[item, TIME]
         for slot in slots[item]:

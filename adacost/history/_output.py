@@ -10,13 +10,11 @@ from adacost._utils.typing import Data, Floats
 def with_features(X: Data, names: list[str], features: Floats) -> Data:
     """Return a new table; ``features`` has a row for each name."""
     if is_records(X):
+        cells = features.astype(object)
+        cells[features != features] = None
         return [
-            record
-            | {
-                n: value if value == value else None
-                for n, value in zip(names, values, strict=True)
-            }
-            for record, values in zip(X, features.T.tolist(), strict=True)
+            record | dict(zip(names, values, strict=True))
+            for record, values in zip(X, cells.T.tolist(), strict=True)
         ]
     if nw.dependencies.is_pandas_dataframe(X):
         pandas = nw.dependencies.get_pandas()

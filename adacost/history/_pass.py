@@ -136,19 +136,18 @@ def run_pass(
 ) -> Outcome:
     """Give features to ``rows``, from what is stored and the call's new items."""
     items, slots = call.items, call.slots
-    if not is_new.all():
+    if np.count_nonzero(is_new) < len(is_new):
         items, slots = items[is_new], slots[is_new]
     n_ids = len(stored.keys)
     if len(stored.items):
-        owners = np.arange(n_ids).repeat(stored.starts[1:] - stored.starts[:-1])
-        theirs = np.full((len(owners), slots.shape[1]), -1, np.int32)
-        theirs[np.arange(len(owners)), entity_numbers(stored.keys)[owners]] = owners
+        theirs = np.empty((len(stored.items), slots.shape[1]), np.int32)
+        kernels.find_slots(stored.starts, entity_numbers(stored.keys), theirs)
         items = np.concatenate([stored.items, items])
         slots = np.concatenate([theirs, slots])
     order = items[:, TIME].argsort(kind="stable")
 
-    n_open, boundaries = np.full(n_ids + 1, _OPEN_INSTANTS), np.full(n_ids + 1, np.inf)
-    n_open[0] = _OPEN_INSTANTS_OF_LOG
+    n_open, boundaries = np.empty(n_ids + 1, np.int64), np.empty(n_ids + 1)
+    n_open[0], n_open[1:] = _OPEN_INSTANTS_OF_LOG, _OPEN_INSTANTS
     begun = _up_to_today(items, order, stored.states.item(0, TIME), settings)
     kernels.find_boundaries(items, begun, slots, n_open, boundaries)
 
@@ -156,10 +155,7 @@ def run_pass(
     if rows is not None:
         times, row_slots, amounts = rows.times.values, rows.slots, rows.amounts
     states = np.concatenate([stored.states, settings.empty_state[None]])
-    n_late = 0
-    if stored.states[:, TIME].max() >= times.min(initial=np.inf):
-        is_late = (states[row_slots, TIME] >= times[:, None]).any(axis=1)
-        n_late = int(np.count_nonzero(is_late & is_new[: len(times)]))
+    n_late = kernels.count_late(states, times, row_slots, is_new)
     row_order = times.argsort(kind="stable")
     settled, pending = states.copy(), boundaries.copy()
     ends = settings.feature_ends
@@ -175,10 +171,10 @@ def run_pass(
         kernels.replay(entity, *sources, *decay, settings.time_unit, *written)
 
     def gather() -> None:
-        sources, last = (items, order, slots, boundaries), np.full((2, n_ids), np.nan)
-        kernels.gather_open_items(*sources, starts[1:], last[0], items[:0])
+        sources, last = (items, order, slots, boundaries), np.empty(n_ids)
+        kernels.gather_open_items(*sources, starts[1:], last, items[:0])
         kept.append(np.zeros((starts.cumsum(out=starts)[-1], items.shape[1])))
-        kernels.gather_open_items(*sources, starts.copy(), last[1], kept[0])
+        kernels.gather_open_items(*sources, starts.copy(), last, kept[0])
 
     # The entities need the whole log's rates, and each has slots of its own.
     threads.map(lambda job: job(), [lambda: replay(0), gather])

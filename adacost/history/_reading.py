@@ -16,15 +16,8 @@ from adacost.history._settings import Settings
 
 def read_as_settled(settings: Settings, X: Data, amounts: list[Any]) -> Events:
     """Read events, whose times must be of the kind that the log has."""
-    events = read_events(
-        X, settings.time, settings.entities, amounts, settings.event_id
-    )
-    if (found := events.times.clock.describe()) != settings.clock.describe():
-        raise ValueError(
-            f"The time column held {settings.clock.describe()} in fit; now it holds "
-            f"{found}. Convert it to the kind that it had."
-        )
-    return events
+    named = settings.time, settings.entities, amounts, settings.event_id
+    return read_events(X, *named, fitted=settings.clock)
 
 
 def read_labels(

@@ -148,7 +148,7 @@ def backtest_overhead(task, options):
         "label_delay": "7D",
     }
     ours = partial(backtest, MODEL, X, y, time="at", **rules, progress=False)
-    whole, fits = median_seconds([ours, by_hand], 5)
+    whole, fits = median_seconds([ours, by_hand], 11)
     print(f"Backtest: {whole:.2f} s, {whole / fits - 1:+.1%} on its models alone")
 
 

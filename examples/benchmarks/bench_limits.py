@@ -118,7 +118,7 @@ if __name__ == "__main__":
             policy,
             X.iloc[rows],
             y[rows],
-            by=X["at"].dt.weekday.iloc[rows],
+            by=X["at"].dt.day_of_week.iloc[rows],
         )
     )
     print(f"A report on 100,000 rows: {seconds:.1f} s, {len(report.to_html()):,} bytes")

@@ -22,7 +22,7 @@ def window_features(task, windows):
     """Give each row its ids' counts, mean amounts and known label rates."""
     (entities, amount, known), at = task.log, task.X[task.time]
     now, labelled = ((t - at.min()).dt.total_seconds().to_numpy() for t in (at, known))
-    found, ones = {"hour": at.dt.hour, "weekday": at.dt.weekday}, np.ones(len(now))
+    found, ones = {"hour": at.dt.hour, "weekday": at.dt.day_of_week}, np.ones(len(now))
     for entity in entities:
         ids = pd.factorize(task.X[entity])[0]
         for window in windows:
