@@ -1,5 +1,6 @@
 """What tests of several layers share."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -20,8 +21,10 @@ adacost.AdaCostClassifier(n_estimators=2, cv=2).fit(X, y).predict(X)
 
 
 def pytest_configure(config):
-    """Fill numba's cache before pytest-xdist's workers would each compile it all."""
+    """Prepare for pytest-xdist's workers, which fill the cores by themselves."""
     if config.getoption("numprocesses", 0) and not hasattr(config, "workerinput"):
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+        # Fill numba's cache, or each worker would compile it all.
         subprocess.run([sys.executable, "-c", WARM_UP], check=True)
 
 

@@ -227,8 +227,9 @@ def test_a_search_over_costs_and_beta_in_a_pipeline():
     assert len(set(search.cv_results_["mean_test_score"])) == 4
 
 
+@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("is_routed", [False, True])
-def test_a_search_on_per_row_costs_equals_a_hand_written_loop(is_routed):
+def test_a_search_on_per_row_costs_equals_a_hand_written_loop(is_routed, n_jobs):
     cv, expected = StratifiedKFold(3), []
     for train, test in cv.split(FRAME, Y):
         model = quick(cost_matrix=FRAUD).fit(FRAME.iloc[train], Y[train])
@@ -244,7 +245,7 @@ def test_a_search_on_per_row_costs_equals_a_hand_written_loop(is_routed):
             {"adacostclassifier__beta": ["auto"]},
             scoring=make_cost_scorer(costs),
             cv=cv,
-            n_jobs=2,
+            n_jobs=n_jobs,
         ).fit(FRAME, Y, **metadata)
     assert search.best_score_ == pytest.approx(np.mean(expected))
 
