@@ -43,8 +43,17 @@ def public_callables():
 
 
 def parameters_of(name):
-    parameters = inspect.signature(resolve_name(name)).parameters.values()
-    return [parameter.replace(annotation=Parameter.empty) for parameter in parameters]
+    public = resolve_name(name)
+    if isinstance(public, type) and issubclass(public, Warning):
+        return []  # Python has no signature for these, so only the name is pinned.
+    parameters = inspect.signature(public).parameters.values()
+    # The default that a dataclass gets from a factory cannot be written down.
+    return [
+        p.replace(annotation=Parameter.empty, default=None)
+        if repr(p.default) == "<factory>"
+        else p.replace(annotation=Parameter.empty)
+        for p in parameters
+    ]
 
 
 def read_signatures():
