@@ -92,7 +92,12 @@ def connected(store: RedisStore) -> Iterator[Any]:
         store._client = _connect(store._url)
     try:
         yield store._client
-    except redis.AuthenticationError as error:
+    except (redis.AuthenticationError, redis.ResponseError) as error:
+        # Before a login, the server takes a long command for an error of protocol.
+        if isinstance(error, redis.ResponseError) and "unauthenticated" not in str(
+            error
+        ):
+            raise
         raise ConnectionError(
             f"The server of {store!r} refused the login: {error} A saved store holds "
             f"no password: set {_PASSWORD_VARIABLE}, or give a new RedisStore."
