@@ -283,7 +283,7 @@ default=None
             self._booster_, self.calibration_ = fitted.booster, fitted.calibration
             self.estimator_weights_ = fitted.alphas
             self.estimator_errors_ = fitted.errors
-            if self.keep_out_of_fold and fitted.held_out is not None:
+            if fitted.held_out is not None:
                 self.out_of_fold_proba_ = fitted.held_out.by_row(len(data.y))
             self.n_estimators_ = len(fitted.booster.round_sizes)
             self.n_classes_ = len(self.classes_)
@@ -379,6 +379,7 @@ default=None
             has_auto_rate=has_auto_rate,
             has_beta_function=callable(self.beta),
             is_calibrated=self._is_calibrated(),
+            keeps_held_out=self.keep_out_of_fold,
             cv=self.cv,
             refit=self.refit,
             n_jobs=self.n_jobs,

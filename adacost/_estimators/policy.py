@@ -346,7 +346,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
                 "allocate needs counts or limits, as in counts={'review': 200}; got "
                 "neither, and the policy has no limits of its own."
             )
-        own = {name: priced.limit for name, priced in (rule.limits or {}).items()}
+        own = self._decision_record().stated_limits
         limits = own if limits is None else check_limits(limits)
         costs = rule.expected_regrets(self._scores(X), X)
         if counts is None:

@@ -51,6 +51,7 @@ class BoostingSettings(NamedTuple):
     has_auto_rate: bool
     has_beta_function: bool
     is_calibrated: bool
+    keeps_held_out: bool
     cv: Any
     refit: bool | str
     n_jobs: int | None
@@ -66,7 +67,7 @@ class BoosterFit(NamedTuple):
     calibration: Floats | None
     alphas: Floats
     errors: Floats
-    held_out: HeldOut | None = None  # calibrated probabilities
+    held_out: HeldOut | None = None  # calibrated probabilities, if they are kept
 
 
 def fit_booster(
@@ -214,8 +215,10 @@ def _fit_calibrated(
     has_warned = has_warned or warn_of_dominant_row(data.weights)
     if not has_warned and calibrator.is_like_chance(loss):
         warn_of_nothing_learnt("its held-out predictions are no better than chance")
-    proba = to_probabilities(calibrate(blend.held_out_margins, calibration))
-    fitted = _pack(stopped, training, rule)._replace(held_out=HeldOut(held_out, proba))
+    fitted = _pack(stopped, training, rule)
+    if settings.keeps_held_out:
+        proba = to_probabilities(calibrate(blend.held_out_margins, calibration))
+        fitted = fitted._replace(held_out=HeldOut(held_out, proba))
     if isinstance(training, TreeTraining) and blend.linear:
         calibration[1:] += calibration[0] * blend.linear.intercepts
         booster = fitted.booster.with_tables(blend.linear.tables, training.bins)

@@ -6,7 +6,6 @@ from adacost._decision.capacity import find_surcharges
 from adacost._decision.least_cost import LeastCostRule
 from adacost._decision.limits import Limit, Usage, read_times_for, read_usages
 from adacost._decision.pricing import price_limits
-from adacost._features.times import read_time_column
 from adacost._fit.calibration_check import warn_if_miscalibrated
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._utils.rows import HeldOut, held_out_weights, take_rows
@@ -36,8 +35,7 @@ def price_rule(
         return rule, find_surcharges(costs, weights, shares)
     times = read_times_for(limits, X, fitter.time)
     usages = read_usages(limits, rule.actions, X, len(rows), times)
-    everyone = read_time_column(data.X, fitter.time).values
-    weights = _weights_of_whole_periods(usages, everyone, data.weights, rows)
+    weights = _weights_of_whole_periods(usages, data.order, data.weights, rows)
     priced, surcharges = price_limits(costs, weights, usages, shares, rule.actions)
     return rule._replace(limits=priced), surcharges
 

@@ -49,7 +49,7 @@ def _levels(series: Data, is_date: bool) -> tuple[Indices, list[Any]]:
     rows = np.empty(places.max(initial=-1) + 1, np.intp)  # one row of each level
     rows[places] = np.arange(len(places))
     column = as_column(series.name, series.iloc[rows])
-    distinct = find_distinct(column._replace(is_categorical=True))
+    distinct = find_distinct(column.declared(True))
     return distinct.places[places], distinct.values
 
 

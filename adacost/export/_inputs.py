@@ -176,7 +176,7 @@ def find_columns(
 
 def _read(column: Column, kind: str, levels: Levels | None) -> Array:
     if kind == "text":
-        values, places = find_distinct(column._replace(is_categorical=True))
+        values, places = find_distinct(column.declared(True))
         if levels:  # As the model does, take 742 for the level "0742".
             codes = (levels.code(column, value) for value in values)
             pairs = zip(codes, values, strict=True)

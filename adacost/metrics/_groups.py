@@ -95,7 +95,7 @@ def _read_one(values: Data, X: Data, n_rows: int, most: float) -> tuple[Array, I
     if isinstance(values, str):
         remedy = "Pass X with that column, or give by as one value per row."
         values = find_column(X, values, "by names", remedy)
-    column = as_column("by", values)._replace(is_categorical=True)
+    column = as_column("by", values).declared(True)
     if column.values.shape != (n_rows,) or not (is_blank := find_blanks(column)).any():
         return read_groups(values, X, n_rows, "by", most)
     names, places, rows = (
