@@ -6,10 +6,10 @@ from adacost._decision.formulas import Formula, column
 from adacost._decision.limits import Limit
 from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.minimum_cost import MinimumCostClassifier
+from adacost._estimators.pacer import Pacer
 from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
-from adacost._pacing.pacer import Pacer
-from adacost._utils.pickling import publish
+from adacost._saving.records import publish
 
 __version__ = "0.3.0"
 

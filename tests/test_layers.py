@@ -6,13 +6,15 @@ from pathlib import Path
 import adacost
 
 PACKAGE = Path(adacost.__file__).parent
-PRIVATE = ["_utils", "_tree", "_features", "_decision", "_model", "_boosting", "_fit"]
+PRIVATE = ["_utils", "_saving", "_input", "_tree", "_features", "_decision", "_model"]
+PRIVATE += ["_boosting", "_fit", "_redis"]
 PUBLIC = ["datasets", "explain", "export", "dask", "model_selection", "plot", "report"]
 LAYERS = [
     "exceptions",
     *PRIVATE,
     "history",
     "_pacing",
+    "_evaluation",
     "metrics",
     "_estimators",
     *PUBLIC,
@@ -45,14 +47,14 @@ def test_features_know_nothing_of_trees():
 
 # What a decision record holds, under the names that the estimators give it.
 RECORDED = {"actions_", "best_threshold_", "capacity", "pos_label_", "shadow_prices_"}
-OWN_OBJECTS = {"self", "cls", "display", "report"}
+OWN_OBJECTS = {"self", "cls", "display", "report", "rule"}
 NAMED_TUPLE = {"_asdict", "_fields", "_replace"}
 
 
 def attributes_read_from_others(source):
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Attribute):
-            if ast.unparse(node.value) not in OWN_OBJECTS:
+            if ast.unparse(node.value).split(".")[-1] not in OWN_OBJECTS:
                 yield node.attr
         elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("attr"):
             yield from (arg.value for arg in node.args[1:2] if hasattr(arg, "value"))
@@ -70,7 +72,7 @@ def test_the_guard_sees_attributes_however_they_are_read():
 
 
 def test_outer_layers_read_a_model_only_through_its_record():
-    for layer in ["metrics", *PUBLIC]:
+    for layer in ["_evaluation", "metrics", *PUBLIC]:
         for path in (PACKAGE / layer).rglob("*.py"):
             assert not trespasses(path.read_text(encoding="utf-8")), path
 

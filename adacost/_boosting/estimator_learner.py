@@ -7,15 +7,16 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from adacost._boosting.loop import Learner, TrainingRows
-from adacost._boosting.recipes import Recipe
+from adacost._boosting.tree_options import Recipe
 from adacost._boosting.updates import Outcomes, UpdateRule
 from adacost._features.encoder import ColumnSelector
+from adacost._input.rows import Split, take_rows
+from adacost._input.table import Table
 from adacost._model.booster import Classifiers
 from adacost._model.margins import EPSILON, to_margins
-from adacost._utils.classifiers import check_classifier
-from adacost._utils.rows import Split, take_rows
+from adacost._model.wrapped import check_classifier
 from adacost._utils.threads import Threads
-from adacost._utils.typing import Array, Data, Estimator, Floats
+from adacost._utils.typing import Array, Estimator, Floats
 
 
 def check_learner(estimator: Estimator, algorithm: str) -> None:
@@ -38,7 +39,7 @@ class EstimatorTraining(NamedTuple):
     """Hands out a learner per split, and packs up their classifiers."""
 
     estimator: Estimator
-    X: Data
+    X: Table
     rows: TrainingRows
     rule: UpdateRule
     classes: Array

@@ -3,12 +3,11 @@
 import numpy as np
 
 from adacost._boosting.tree_learner import TreeLearner, TreePlan
+from adacost._input.rows import Split
 from adacost._tree import weighting
-from adacost._tree.histograms import build_histogram, lay_out
-from adacost._tree.packing import pack_bins
+from adacost._tree.histograms import build_histogram, lay_out, pack_bins
 from adacost._tree.records import Binned, Sample
 from adacost._tree.traversal import left_bins
-from adacost._utils.rows import Split
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats, Indices
 

@@ -6,16 +6,15 @@ import numpy as np
 
 from adacost._boosting.loop import TrainingRows
 from adacost._boosting.updates import Outcomes
+from adacost._input.rows import Split
 from adacost._model.forest import Tree, likeliest_classes
 from adacost._model.margins import centred_logs, mix_with_uniform, to_margins
 from adacost._tree import weighting
-from adacost._tree.growing import grow_tree
+from adacost._tree.growing import bound_leaves, grow_tree
 from adacost._tree.histograms import build_histogram
-from adacost._tree.monotonic import bound_leaves
 from adacost._tree.records import Binned, Sample
 from adacost._tree.splitting import SplitSettings, make_workspace
 from adacost._tree.traversal import find_training_leaves
-from adacost._utils.rows import Split
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats, Indices
 

@@ -6,17 +6,16 @@ import numpy as np
 
 from adacost._boosting.linear import MAX_LINEAR_FEATURES
 from adacost._boosting.loop import TrainingRows
-from adacost._boosting.recipes import N_ERAS, choose_recipe
 from adacost._boosting.stump_learner import StumpLearner
 from adacost._boosting.tree_learner import TreeLearner, TreePlan
-from adacost._boosting.tree_options import TreeOptions
+from adacost._boosting.tree_options import N_ERAS, TreeOptions, choose_recipe
 from adacost._boosting.updates import UpdateRule
 from adacost._features.fitting import TrainingFeatures
+from adacost._input.rows import Split
 from adacost._model.forest import Forest, Tree, pack_trees
 from adacost._tree.binning import bin_training_rows, rebin
 from adacost._tree.records import Binned
 from adacost._tree.weighting import hash_rows
-from adacost._utils.rows import Split
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Array
 

@@ -13,14 +13,10 @@ from adacost._decision.cells import (
     reads_x,
     warn_of_negative_amounts,
 )
-from adacost._utils.pickling import SavedAsBuiltins
+from adacost._input.labels import check_labels, find_label
+from adacost._saving.records import SavedAsBuiltins
 from adacost._utils.typing import Array, Data, Floats, Label
-from adacost._utils.validation import (
-    check_labels,
-    count_rows,
-    describe_labels,
-    find_label,
-)
+from adacost._utils.validation import count_rows, describe_labels
 
 
 @dataclass(frozen=True)

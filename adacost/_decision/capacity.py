@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adacost._decision.actions import find_action
-from adacost._decision.least_cost import above_cheapest
+from adacost._decision.rule import above_cheapest
 from adacost._decision.sweep import ROUNDING
 from adacost._decision.transport import Transport
 from adacost._utils.typing import Array, Floats, Indices

@@ -8,20 +8,28 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from adacost._decision.formulas import Formula, evaluate
-from adacost._decision.functions import WRAP_THE_PIPELINE, call_on
-from adacost._features.columns import find_distinct
-from adacost._features.lookup import find_column, select_column
-from adacost._features.tables import as_column
+from adacost._input.columns import find_distinct
+from adacost._input.rows import warn_if_misaligned
+from adacost._input.table import as_table
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Floats
-from adacost._utils.validation import count_rows, describe_labels
+from adacost._utils.validation import describe_labels
 
 Cell: TypeAlias = float | str | Formula | Callable[[Any], Any]
 
 _COLUMNS = (str, Formula)
+WRAP_THE_PIPELINE = (
+    "Costs are read from the X that the estimator itself receives. If earlier steps of "
+    "a pipeline scale, rename or drop columns, wrap the whole pipeline in "
+    "MinimumCostClassifier or DecisionPolicy and give the costs to that."
+)
 _PASS_THE_COLUMN = (
     f"Pass a data frame with that column, or state a cost as a function of X. "
     f"{WRAP_THE_PIPELINE}"
+)
+_CONVERT_TEXT = (
+    "A function gets the columns as they are, so convert amounts stored as text, as "
+    "X[name].astype(float) does, or write the cost with column(name), which reads them."
 )
 
 
@@ -45,7 +53,7 @@ def read_cell(name: str, cell: Cell, X: Data) -> Any:
     """Return a cell's number, or its number for each row."""
     if not reads_x(cell):
         return cell
-    shape = (count_rows(X),)
+    shape = (len(X := as_table(X)),)
     if isinstance(cell, Formula):
         values = evaluate(
             cell,
@@ -76,12 +84,7 @@ def warn_of_negative_amounts(name: str, cell: Cell, amounts: Floats) -> None:
 
 def read_column(X: Data, name: str | int) -> Array:
     """Return a column of costs, with NaN where one is missing."""
-    if isinstance(name, str):
-        column = as_column(
-            name, find_column(X, name, "The costs name", _PASS_THE_COLUMN)
-        )
-    else:
-        column = select_column(X, name, "The argument of column")
+    column = as_table(X).column(name, "A cost", _PASS_THE_COLUMN)
     if column.values.dtype != object:
         return column.values
     values, places = find_distinct(column)
@@ -149,3 +152,35 @@ def _shape_remedy(given: tuple[int, ...], wanted: tuple[int, ...]) -> str:
     if len(given) == len(wanted) > 1 and given[-2] == given[-1] > wanted[-1]:
         return " If these rows lack a class, give a metric all as labels=[...]."
     return ""
+
+
+def call_on(function: Any, X: Data) -> Any:
+    """Return what a user's cost function gives for X, and refuse any text in that."""
+    table = as_table(X)
+    given = table.for_function()
+    try:
+        costs = function(given)
+    except Exception as error:  # whatever the user's code raises
+        raise ValueError(_describe_failure(error, table.native)) from error
+    cells = np.asarray(costs, object if isinstance(costs, list | tuple) else None)
+    is_numeric = cells.dtype.kind not in "OSUT"
+    for cell in [] if is_numeric else cells.ravel().tolist():
+        if isinstance(cell, str | bytes):
+            raise ValueError(
+                f"A cost function must return numbers; got the text {cell!r:.60}. "
+                f"{_CONVERT_TEXT}"
+            )
+    if not isinstance(costs, np.ndarray):
+        warn_if_misaligned(X=table.native, costs=costs)
+    return costs
+
+
+def _describe_failure(failure: Exception, X: Data) -> str:
+    start = f"The cost function failed on X ({type(X).__name__})"
+    cause = f"{failure!r:.200}."
+    is_absent = isinstance(failure, LookupError | AttributeError)
+    # Polars and lists of dicts have errors of their own for a column that is not there.
+    if is_absent or "NotFound" in repr(failure) or "have the key" in str(failure):
+        start += ", perhaps as it did not find its column"
+        return f"{start}: {cause} {WRAP_THE_PIPELINE}"
+    return f"{start}: {cause} {_CONVERT_TEXT}"

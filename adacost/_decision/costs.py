@@ -12,22 +12,22 @@ from adacost._decision.actions import ActionCosts, cells_of, labels_of, price_ac
 from adacost._decision.cells import (
     Cell,
     as_numbers,
+    call_on,
     check_cell,
     read_cell,
     reads_x,
     warn_of_negative_amounts,
 )
-from adacost._decision.functions import call_on
-from adacost._utils import warn
-from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label
-from adacost._utils.validation import (
+from adacost._input.labels import (
     check_labels,
-    count_rows,
-    describe_labels,
     find_label,
     find_positive,
     require_two_classes,
 )
+from adacost._input.table import as_table
+from adacost._utils import warn
+from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label
+from adacost._utils.validation import count_rows, describe_labels
 
 
 class _Unstated(int):
@@ -128,6 +128,8 @@ def row_cells(cost_matrix: CostSpec) -> list[Any]:
 
 def depends_on_x(cost_matrix: CostSpec) -> bool:
     """Tell whether the costs are read from X, and so differ from row to row."""
+    if isinstance(costs := cost_matrix, BinaryCosts):  # Asked for every single record.
+        return any(map(reads_x, (costs.fn, costs.fp, costs.tp, costs.tn)))
     return bool(row_cells(cost_matrix))
 
 
@@ -328,16 +330,19 @@ def _binary_costs(
             f"{describe_labels(classes)} that an alert stands for."
         )
     positive = find_positive(costs.pos_label, classes, class_weights)
-    shape = (count_rows(X), 2, 2) if depends_on_x(costs) else (2, 2)
+    shape = (len(as_table(X)), 2, 2) if depends_on_x(costs) else (2, 2)
     # Column-major, so that each cell's amounts are contiguous.
     matrix = np.empty(shape, order="F")
     for (name, cell), (true, predicted) in zip(
         _cells(costs).items(), _PLACES[:: 1 if positive else -1], strict=True
     ):
+        if not reads_x(cell):
+            matrix[..., true, predicted] = cell
+            continue
         name = f"BinaryCosts' {name}"
         matrix[..., true, predicted] = amounts = read_cell(name, cell, X)
         # Gains are usual for right answers, but a mistake that pays suggests a scaler.
-        if true != predicted and reads_x(cell) and np.count_nonzero(amounts < 0):
+        if true != predicted and np.count_nonzero(amounts < 0):
             warn_of_negative_amounts(name, cell, amounts)
     return matrix
 
@@ -345,7 +350,7 @@ def _binary_costs(
 def _check_x(X: Data, n_rows: int) -> None:
     if X is None:
         raise ValueError("These costs are read from X, but X is None. Pass X=... too.")
-    if count_rows(X) != n_rows:
+    if len(as_table(X)) != n_rows:
         raise ValueError(
             f"Costs are read from X, which must have one row per label; got "
             f"{count_rows(X)} rows for {n_rows} labels."
@@ -401,3 +406,8 @@ def check_mistakes_cost_more(mean_matrix: Floats) -> None:
             f"matrix is {mean_matrix.tolist()}, indexed [true, predicted]. If these "
             f"are gains, negate them."
         )
+
+
+def pos_label_of(cost_matrix: CostSpec) -> Label:
+    """Return the positive label that costs state, or else None."""
+    return cost_matrix.pos_label if isinstance(cost_matrix, BinaryCosts) else None

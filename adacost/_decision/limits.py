@@ -9,10 +9,10 @@ import numpy as np
 
 from adacost._decision.actions import find_action
 from adacost._decision.cells import Cell, read_cell, reads_x
-from adacost._features.ids import read_ids
-from adacost._features.periods import Calendar, read_calendar
-from adacost._features.times import Clock, Times, read_time_column
-from adacost._utils.pickling import SavedAsBuiltins
+from adacost._input.periods import Calendar, read_calendar
+from adacost._input.table import as_table
+from adacost._input.times import Clock, Times, read_time_column
+from adacost._saving.records import SavedAsBuiltins
 from adacost._utils.typing import Array, Data, Floats, Indices, Label
 from adacost._utils.validation import check_number
 
@@ -132,6 +132,31 @@ def read_times_for(
     return read_time_column(X, time, clock)
 
 
+class LimitUse(NamedTuple):
+    """What some decided rows have taken from one limit."""
+
+    amount: float
+    periods: Indices
+    charged: Floats
+    prices: Floats  # of a unit, when each row was decided; NaN if it played no part
+
+    def take(self, rows: Indices) -> "LimitUse":
+        """Return some of the rows."""
+        return LimitUse(self.amount, *(np.take(each, rows) for each in self[1:]))
+
+    def summary(self, weights: Floats | float = 1) -> dict[str, float]:
+        """Add up the rows' charges, against the amount of each of their periods."""
+        places = np.unique(self.periods, return_inverse=True)[1]
+        sums = np.bincount(places, self.charged * weights)
+        return {
+            "amount": self.amount,
+            "periods": len(sums),
+            "used": float(sums.sum()),
+            "peak": float(sums.max()),
+            "periods_over": int(np.count_nonzero(sums > self.amount * (1 + _ROUNDING))),
+        }
+
+
 class Usage(NamedTuple):
     """What some rows would take from one limit."""
 
@@ -154,17 +179,10 @@ class Usage(NamedTuple):
         firsts = users[np.unique(self.units[users], return_index=True)[1]]
         return np.bincount(firsts, charged[firsts], len(taken))
 
-    def summary(self, charged: Floats, rows: Indices) -> dict[str, float]:
-        """Add up some rows' charges, against the amount of each of their periods."""
-        places = np.unique(self.periods[rows], return_inverse=True)[1]
-        sums, amount = np.bincount(places, charged[rows]), float(self.limit.amount)
-        return {
-            "amount": amount,
-            "periods": len(sums),
-            "used": float(sums.sum()),
-            "peak": float(sums.max()),
-            "periods_over": int(np.count_nonzero(sums > amount * (1 + _ROUNDING))),
-        }
+    def use(self, taken: Indices, price: float = np.nan) -> LimitUse:
+        """Return what the given actions take, at a fixed price."""
+        amount, prices = float(self.limit.amount), np.full(len(taken), price)
+        return LimitUse(amount, self.periods, self.charged(taken), prices)
 
     def largest_shares(self, weights: Floats, n_periods: float) -> Floats:
         """Return, by action, about what share of these rows the limit lets it take."""
@@ -189,7 +207,7 @@ def read_usages(
             calendar = read_calendar(f"per of {name!r}", limit.per, times.clock)
             periods = calendar.numbers(times.values)
         if limit.once_per is not None:
-            ids = read_ids(X, limit.once_per, "once_per")[1]
+            ids = as_table(X).ids(limit.once_per, "once_per").places
             ids = np.where(ids < 0, n_rows + np.arange(n_rows), ids)
             places = np.unique(periods, return_inverse=True)[1]
             units = np.unique(places * (2 * n_rows) + ids, return_inverse=True)[1]

@@ -7,9 +7,9 @@ import numpy as np
 from adacost._decision.allocation import cheapest_free, count_usages
 from adacost._decision.limits import Limit, Usage
 from adacost._decision.programme import Mixture, Programme, solve
-from adacost._features.periods import Calendar
+from adacost._input.periods import Calendar
+from adacost._saving.records import saved_as
 from adacost._utils import warn
-from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Array, Floats
 
 # Prices exceed the exact ones by this share, so that rows which would tie stay out.

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from adacost._utils.pickling import saved_as
-from adacost._utils.typing import Array, Floats, Indices
+from adacost._decision.costs import (
+    BinaryCosts,
+    costs_by_prediction,
+    resolve_costs,
+)
+from adacost._saving.records import saved_as
+from adacost._utils import warn
+from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label
+from adacost._utils.validation import as_array, as_floats
 
 # Named columns with one entry per cut-off, from the lowest cut-off up.
 Curve: TypeAlias = dict[str, Array]
@@ -106,3 +114,76 @@ def _passed_sums(values: Floats) -> Floats:
 def _flagged_sums(values: Floats) -> Floats:
     # Sum from the top: the total less a prefix sum loses small weights to rounding.
     return _passed_sums(values[::-1])[::-1]
+
+
+def check_scores(y_score: Data, n_rows: int) -> Floats:
+    """Return one finite score per row, as floats."""
+    given = as_array(y_score, "y_score")
+    scores = _as_finite(given, "y_score")
+    if scores.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"y_score must hold one number per label, shape ({n_rows},); got shape "
+            f"{scores.shape}. From predict_proba, take the positive class's column."
+        )
+    may_be_rounded = given.dtype.kind in "iuO" and np.abs(scores).max() >= 2**53
+    if may_be_rounded and len(np.unique(scores)) < len(set(given.ravel().tolist())):
+        warn.of_input(
+            "y_score has integers above 2**53 that become equal as floats, so their "
+            "rows count as tied. Subtract the smallest score first, or pass ranks."
+        )
+    return scores.ravel()
+
+
+def check_thresholds(thresholds: Data) -> Floats | None:
+    """Return a user's cut-offs, distinct and ascending."""
+    if thresholds is None:
+        return None
+    values = _as_finite(as_array(thresholds, "thresholds"), "thresholds")
+    if values.ndim != 1 or not len(values):
+        raise ValueError(
+            f"thresholds must list the cut-offs to try, as np.linspace(0, 1, 101) "
+            f"does; got {thresholds!r:.60}. Leave it as None to try every cut-off."
+        )
+    return np.unique(values)
+
+
+def _as_finite(values: Array, name: str) -> Floats:
+    try:
+        numbers = as_floats(values)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must hold only numbers: {error}. Convert or drop the other values."
+        ) from error
+    if len(invalid := np.flatnonzero(~np.isfinite(numbers))):
+        raise ValueError(
+            f"{name} must be finite, with no NaN or missing value; got "
+            f"{numbers.flat[invalid[0]]} at position {invalid[0]}. Clip or drop it."
+        )
+    return numbers
+
+
+def decision_costs(
+    cost_matrix: CostSpec,
+    classes: Array,
+    y: Indices,
+    weights: Floats,
+    positive: int,
+    pos_label: Label,
+    X: Data,
+    sample_cost: Data = None,
+) -> Floats:
+    """Return each row's cost of being let pass, and of being flagged."""
+    class_weights: Floats | None = np.bincount(y, weights, minlength=2)
+    if isinstance(cost_matrix, BinaryCosts):
+        cost_matrix = replace(cost_matrix, pos_label=pos_label)
+        # The caller has already warned if the positive class is the majority.
+        class_weights = None
+    costs = resolve_costs(
+        cost_matrix,
+        classes,
+        n_rows=len(y),
+        X=X,
+        sample_cost=sample_cost,
+        class_weights=class_weights,
+    )
+    return costs_by_prediction(costs, y)[:, [1 - positive, positive]]

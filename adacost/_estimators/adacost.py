@@ -9,29 +9,29 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state, get_tags
 
-from adacost._boosting.beta import is_own_beta, resolve_beta
 from adacost._boosting.estimator_learner import check_learner
+from adacost._boosting.forest import HistogramTree
 from adacost._boosting.tree_options import TreeOptions
 from adacost._boosting.updates import (
     ALGORITHMS,
     ALGORITHMS_WITH_BETA,
     VARIANTS,
     UpdateRule,
+    is_own_beta,
+    resolve_beta,
 )
-from adacost._estimators.base import BaseCostEstimator
-from adacost._estimators.least_cost import LeastCostMixin
+from adacost._estimators.base import BaseCostEstimator, LeastCostMixin
 from adacost._features.roles import ColumnRoles, read_roles
-from adacost._features.tables import check_table
 from adacost._fit.booster import BoostingSettings, fit_booster
 from adacost._fit.training_data import Source, read_training_data
-from adacost._model.booster import Classifiers
-from adacost._model.loading import check_loaded_booster
+from adacost._input.labels import require_two_classes
+from adacost._input.rows import warn_if_misaligned
+from adacost._input.table import as_table
+from adacost._model.booster import Classifiers, check_loaded_booster
 from adacost._model.margins import calibrate, to_probabilities
-from adacost._model.migration import State
-from adacost._model.tree_view import HistogramTree
+from adacost._saving.migration import State
 from adacost._utils import validation as checks
 from adacost._utils import warn
-from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Self
 
 
@@ -274,7 +274,7 @@ default=None
                     f"sampled_from is for adacost.dask.fit to set; got "
                     f"{sampled_from!r:.60}. Describe a sample by its sample_weight."
                 )
-            table = check_table(self, X, reset=True)
+            table = (X := as_table(X)).checked(self, reset=True)
             data = read_training_data(table, y, sample_weight, groups, self.time)
             data = data._replace(weights=checks.as_row_counts(data.weights))
             costs = self._fit_costs(X, data, sample_cost)
@@ -352,7 +352,7 @@ default=None
             )
         if is_monotonic:
             remedy = "Fit one class against the rest."
-            checks.require_two_classes(self.classes_, "monotonic_cst", remedy)
+            require_two_classes(self.classes_, "monotonic_cst", remedy)
             if self.algorithm in VARIANTS:
                 raise ValueError(
                     f"monotonic_cst needs votes that are never negative; those of "
@@ -363,7 +363,7 @@ default=None
     def _settings(self, source: Source) -> BoostingSettings:
         if self.algorithm in VARIANTS:
             subject = f"algorithm={self.algorithm!r}"
-            checks.require_two_classes(self.classes_, subject, "Use 'SAMME.R'.")
+            require_two_classes(self.classes_, subject, "Use 'SAMME.R'.")
         is_fan = self.algorithm == "Fan"
         beta = resolve_beta(self.beta, self.classes_, self.cost_matrix_, is_fan)
         has_auto_rate, n_rounds = self.learning_rate == "auto", int(self.n_estimators)
@@ -397,12 +397,12 @@ default=None
 
     def _margins(self, X: Data) -> Floats:
         self._check_is_fitted()
-        margins = self._booster_.margins(check_table(self, X), self.n_jobs)
+        margins = self._booster_.margins(as_table(X).checked(self), self.n_jobs)
         return calibrate(margins, self.calibration_)
 
     def _staged_margins(self, X: Data) -> Iterator[Floats]:
         self._check_is_fitted()
-        for margins in self._booster_.staged_margins(check_table(self, X)):
+        for margins in self._booster_.staged_margins(as_table(X).checked(self)):
             yield calibrate(margins, self.calibration_)
 
     @property
@@ -437,7 +437,7 @@ default=None
 
         With folds, a stage is their mean score through the final calibration.
         """
-        for margins in self._staged_margins(X):
+        for margins in self._staged_margins(X := as_table(X)):
             yield self._decide(margins, X, sample_cost)
 
     def staged_predict_proba(self, X: Data) -> Iterator[Floats]:

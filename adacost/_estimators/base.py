@@ -1,9 +1,203 @@
-"""The base of the four estimators."""
+"""The estimators' base class, and the methods of those that predict from margins."""
 
-from adacost._model.saved import SavedEstimator
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.metaestimators import available_if
+
+from adacost._decision.costs import (
+    check_mistakes_cost_more,
+    mean_costs,
+    pos_label_of,
+    resolve_costs,
+)
+from adacost._decision.rule import Rule, expected_costs, shift_log_odds
+from adacost._fit.training_data import TrainingData
+from adacost._input.rows import warn_if_misaligned
+from adacost._input.table import Table, as_table
+from adacost._model.margins import to_probabilities, to_scores, vote_scores
+from adacost._model.record import DecisionRecord, Scored
+from adacost._saving.estimator import SavedEstimator
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
 
 
 class BaseCostEstimator(SavedEstimator):
     """An estimator that decides, and that has a decision record once it is fitted."""
 
     time: str | int | None
+
+
+def _check_calibrated(model: Estimator) -> bool:
+    if not model._is_calibrated():
+        raise AttributeError(
+            "predict_cost needs true probabilities, and this model's lean toward the "
+            "costly class. Set calibration='sigmoid'."
+        )
+    return True
+
+
+class LeastCostMixin(ClassifierMixin):
+    """The predicting methods of a classifier that defines ``_margins``."""
+
+    __metadata_request__predict = {"sample_cost": True}  # noqa: RUF012
+    __metadata_request__score = {"sample_cost": True}  # noqa: RUF012
+
+    cost_matrix: CostSpec
+    calibration: str | None
+
+    def _margins(self, X: Data) -> Floats:
+        """Check the model and X; return margins whose softmax is the probability."""
+        raise NotImplementedError
+
+    def _is_calibrated(self) -> bool:
+        """Tell true probabilities from a vote that already has the costs in it."""
+        return True
+
+    def _fit_costs(self, X: Data, data: TrainingData, sample_cost: Data) -> Floats:
+        """Resolve the training costs, and keep what predicting needs of them."""
+        costs = resolve_costs(
+            self.cost_matrix,
+            data.classes,
+            n_rows=len(data.y),
+            X=X,
+            sample_cost=sample_cost,
+            class_weights=data.class_weights,
+        )
+        self.classes_ = data.classes
+        self.cost_matrix_ = mean_costs(costs, data.y, data.weights)
+        check_mistakes_cost_more(self.cost_matrix_)
+        self._cost_spec_ = self.cost_matrix
+        self._used_sample_cost_ = sample_cost is not None
+        return costs
+
+    def _rule(self) -> Rule:
+        classes, spec = self.classes_, self._cost_spec_
+        costs = spec, self.cost_matrix_, pos_label_of(spec), self._used_sample_cost_
+        return Rule(classes, classes, *costs, ties_to_likelier=True)
+
+    def _decision_record(self) -> DecisionRecord:
+        return DecisionRecord(
+            self,
+            self._rule(),
+            self._is_calibrated(),
+            lambda table: self._scored(self._margins(table)),
+            booster=getattr(self, "_booster_", None),
+            score_calibration=getattr(self, "_calibration_", None),
+        )
+
+    def _scored(self, margins: Floats) -> Scored:
+        vote = None if self._is_calibrated() else to_scores(margins).argmax(axis=1)
+        return Scored(to_probabilities(margins), vote)
+
+    def _decide(self, margins: Floats, X: Table, sample_cost: Data) -> Array:
+        rule = self._rule()
+        if self._is_calibrated():
+            costs = rule.costs(X, sample_cost)
+            return rule.classes.take(rule.choose(to_probabilities(margins), costs, X))
+        # Scorers pass costs to every model alike, so a vote checks and ignores them.
+        if sample_cost is not None:
+            rule.costs(X, sample_cost)
+        return rule.classes[to_scores(margins).argmax(axis=1)]
+
+    def _decision_scores(self, margins: Floats) -> Floats:
+        if not self._is_calibrated():
+            return vote_scores(margins)
+        if len(self.classes_) == 2:
+            return shift_log_odds(margins[0], self.cost_matrix_)
+        return -expected_costs(to_probabilities(margins), self.cost_matrix_)
+
+    def predict(self, X: Data, sample_cost: Data = None) -> Array:
+        """Predict the class that costs the least, row by row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to decide on.
+        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
+            Each row's costs. Required if ``fit`` was given ``sample_cost``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
+        X = as_table(X)
+        return self._decide(self._margins(X), X, sample_cost)
+
+    def predict_proba(self, X: Data) -> Floats:
+        """Predict the probability of each class.
+
+        Where costs are unequal, the likeliest class need not be the predicted one.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Probabilities, in the order of ``classes_``.
+        """
+        return to_probabilities(self._margins(X))
+
+    def predict_log_proba(self, X: Data) -> Floats:
+        """Return the logarithm of :meth:`predict_proba`, kept finite."""
+        return np.log(np.maximum(self.predict_proba(X), np.finfo(np.float64).tiny))
+
+    @available_if(_check_calibrated)
+    def predict_cost(self, X: Data, sample_cost: Data = None) -> Floats:
+        """Predict what answering with each class would cost, on average.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to price.
+        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
+            Each row's costs. Required if ``fit`` was given ``sample_cost``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Expected costs, in the order of ``classes_``.
+        """
+        proba = to_probabilities(self._margins(X := as_table(X)))
+        return expected_costs(proba, self._rule().costs(X, sample_cost))
+
+    def decision_function(self, X: Data) -> Floats:
+        """Score rows so that the sign, or the argmax, gives the decision.
+
+        With two classes the score ranks rows as the probability does. With more,
+        unequal costs can change that order, so rank by ``predict_proba``. Where costs
+        differ by row, the score agrees with the decision under the mean
+        ``cost_matrix_``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, positive for ``classes_[1]``.
+        """
+        return self._decision_scores(self._margins(X))
+
+    def score(
+        self, X: Data, y: Data, sample_weight: Data = None, sample_cost: Data = None
+    ) -> float:
+        """Return the accuracy, as scikit-learn's classifiers do.
+
+        Accuracy ignores costs: select models with
+        :func:`~adacost.metrics.make_cost_scorer`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows to decide on.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            Their weights.
+        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
+            Passed to :meth:`predict`.
+
+        Returns
+        -------
+        float
+            The share of right answers.
+        """
+        warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
+        predicted = self.predict(X, sample_cost)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from adacost._estimators.base import BaseCostEstimator
-from adacost._estimators.least_cost import LeastCostMixin
+from adacost._estimators.base import BaseCostEstimator, LeastCostMixin
 from adacost._estimators.wrapping import (
     WrapperMixin,
     make_fitter,
     warn_if_costs_ignored,
 )
+from adacost._fit.calibration import fit_score_calibration, trust_probabilities
 from adacost._fit.folds import warn_if_small_validation_set
-from adacost._fit.score_calibration import fit_score_calibration, trust_probabilities
 from adacost._utils.typing import CostSpec, Data, Estimator, Floats, Self
 from adacost._utils.validation import check_choice
 
@@ -138,7 +137,7 @@ default=None
             params.update(sample_weight=sample_weight, sample_cost=sample_cost)
             method = "predict_proba" if self.calibration is None else "auto"
             fitter = make_fitter(self, X, y, method, groups=groups, **params)
-            self._fit_costs(X, fitter.data, sample_cost)
+            self._fit_costs(fitter.data.X, fitter.data, sample_cost)
             if self.calibration is None:
                 self._keep_fitted(fitter.fit_all_rows(), fitter)
                 self._calibration_ = trust_probabilities(len(self.classes_))

@@ -17,28 +17,26 @@ from adacost._decision.capacity import (
 from adacost._decision.costs import (
     check_mistakes_cost_more,
     mean_costs,
+    pos_label_of,
     resolve_costs,
     stated_actions,
 )
-from adacost._decision.least_cost import LeastCostRule
 from adacost._decision.limits import Limit, check_limits, read_times_for, read_usages
-from adacost._decision.priors import prior_factors
-from adacost._decision.sweep_inputs import pos_label_of
+from adacost._decision.rule import Rule, expected_costs, expected_regrets, prior_factors
 from adacost._estimators.adacost import AdaCostClassifier
-from adacost._estimators.base import BaseCostEstimator
-from adacost._estimators.least_cost import LeastCostMixin
+from adacost._estimators.base import BaseCostEstimator, LeastCostMixin
 from adacost._estimators.wrapping import (
     WrapperMixin,
     inherited_costs,
-    is_routing,
     make_fitter,
     warn_if_costs_ignored,
 )
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.policy_prices import price_rule
 from adacost._fit.training_data import TrainingData
-from adacost._model.record import DecisionRecord
-from adacost._utils.classifiers import find_response_method
+from adacost._input.table import as_table
+from adacost._model.record import DecisionRecord, Scored
+from adacost._model.wrapped import find_response_method, is_routing, readable_by
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label, Self
 from adacost.metrics import CostScorer
 
@@ -195,15 +193,20 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             else:
                 # Rows of weight 0 stay in, as the estimator's cv may list row numbers.
                 labels = rule.classes[fitter.data.y]
-                model = clone(fitter.estimator).fit(X, labels, **fitter.fit_params)
+                model = clone(fitter.estimator)
+                model.fit(
+                    readable_by(model, fitter.data.X), labels, **fitter.fit_params
+                )
             self._keep_fitted(model, fitter)
             if rule.cost_spec is None:
                 warn_if_costs_ignored(self)
             # At a finite price, a large enough new row would take a closed action.
             charged = np.where(shares == 0, np.inf, surcharges)
-            self._rule_ = rule._replace(surcharges=charged) if capacity else rule
+            self._rule_ = rule._replace(
+                capacity=dict(capacity), surcharges=charged if capacity else None
+            )
             self.actions_ = rule.actions
-            self.limit_prices_ = {n: p.price for n, p in (rule.limits or {}).items()}
+            self.limit_prices_ = {n: p.price for n, p in rule.limits.items()}
             prices = dict(zip(rule.actions.tolist(), surcharges.tolist(), strict=True))
             self.shadow_prices_ = {action: prices[action] for action in capacity}
         return self
@@ -223,7 +226,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             booster.set_fit_request(sample_weight=True)
         return resolved
 
-    def _read_rule(self, estimator: Estimator, data: TrainingData) -> LeastCostRule:
+    def _read_rule(self, estimator: Estimator, data: TrainingData) -> Rule:
         X, classes, y, weights, *_ = data
         class_weights, factors = data.class_weights, None
         if self.class_prior is not None:
@@ -244,11 +247,11 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         if (actions := stated_actions(spec)) is None:
             check_mistakes_cost_more(means)
             actions = classes
-        return LeastCostRule(classes, actions, spec, means, prior_factors=factors)
+        return Rule(
+            classes, actions, spec, means, pos_label_of(spec), prior_factors=factors
+        )
 
-    def _read_limits(
-        self, rule: LeastCostRule, fitter: CrossFitter
-    ) -> dict[str, Limit]:
+    def _read_limits(self, rule: Rule, fitter: CrossFitter) -> dict[str, Limit]:
         """Refuse what is wrong with the limits before anything is fitted."""
         if not (limits := check_limits(self.limits)):
             return limits
@@ -270,17 +273,15 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         cheapest_free(uses[0], uses, list(limits))
         return limits
 
-    def _rule(self) -> LeastCostRule:
+    def _rule(self) -> Rule:
         self._check_is_fitted()
         return self._rule_
 
     def _decision_record(self) -> DecisionRecord:
-        rule = self._rule_
-        stated = rule.cost_spec, pos_label_of(rule.cost_spec), rule.mean_costs
-        shares = self.capacity or {}
-        return DecisionRecord(
-            self, rule.classes, rule.actions, *stated, largest_shares=shares, rule=rule
-        )
+        return DecisionRecord(self, self._rule_, True, lambda X: Scored(self._proba(X)))
+
+    def _proba(self, X: Data) -> Floats:
+        return self._rule().probabilities(self._scores(X))
 
     def predict(self, X: Data) -> Array:
         """Take the action of least expected cost plus the limits' prices, row by row.
@@ -290,7 +291,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         ndarray of shape (n_samples,)
             The actions.
         """
-        return self._rule().decide(self._scores(X), X)
+        rule, X = self._rule(), as_table(X)
+        return rule.actions[rule.choose(self._proba(X), rule.costs(X), X)]
 
     def predict_proba(self, X: Data) -> Floats:
         """Predict the probability of each class, corrected to ``class_prior``.
@@ -300,7 +302,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         ndarray of shape (n_samples, n_classes)
             Probabilities, in the order of ``classes_``.
         """
-        return self._rule().probabilities(self._scores(X))
+        return self._proba(X)
 
     def predict_cost(self, X: Data) -> Floats:
         """Predict what each action would cost on average, without its surcharge.
@@ -310,7 +312,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         ndarray of shape (n_samples, n_actions)
             Expected costs, in the order of ``actions_``.
         """
-        return self._rule().expected_costs(self._scores(X), X)
+        X = as_table(X)
+        return expected_costs(self._proba(X), self._rule().costs(X))
 
     def allocate(
         self,
@@ -340,17 +343,16 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         ndarray of shape (n_samples,)
             The actions.
         """
-        rule = self._rule()
-        if limits is None and counts is None and not (rule.limits or self.capacity):
+        rule, X = self._rule(), as_table(X)
+        if limits is None and counts is None and not (rule.limits or rule.capacity):
             raise TypeError(
                 "allocate needs counts or limits, as in counts={'review': 200}; got "
                 "neither, and the policy has no limits of its own."
             )
-        own = self._decision_record().stated_limits
-        limits = own if limits is None else check_limits(limits)
-        costs = rule.expected_regrets(self._scores(X), X)
+        limits = rule.stated_limits if limits is None else check_limits(limits)
+        costs = expected_regrets(self._proba(X), rule.costs(X))
         if counts is None:
-            counts = counts_of_shares(self.capacity or {}, len(costs))
+            counts = counts_of_shares(rule.capacity, len(costs))
         most = read_counts(counts, rule.actions, len(costs))
         if not limits:
             return rule.actions[allocate(costs, most)]

@@ -1,4 +1,4 @@
-"""Reading a tuner's ``scoring``: its objective, and the positive label in it."""
+"""Reading a tuner's objective, positive class and costs from all that state them."""
 
 import inspect
 import math
@@ -9,7 +9,10 @@ from typing import NoReturn
 import numpy as np
 import sklearn.metrics
 
-from adacost._fit.threshold.objectives import OBJECTIVES
+from adacost._decision.costs import check_mistakes_cost_more, class_means, pos_label_of
+from adacost._decision.sweep import decision_costs
+from adacost._fit.threshold.search import COST_OBJECTIVES, OBJECTIVES
+from adacost._fit.threshold.tuning import Goal
 from adacost._fit.threshold.user_objective import (
     ReadyAnswers,
     Scoring,
@@ -17,13 +20,19 @@ from adacost._fit.threshold.user_objective import (
     describe,
     refuse_ranking,
 )
+from adacost._fit.training_data import TrainingData
+from adacost._input.labels import agreed_pos_label, default_positive, find_positive
 from adacost._utils import warn
-from adacost._utils.typing import Array, Data, Label
+from adacost._utils.typing import Array, CostSpec, Data, Label
 from adacost.metrics import CostScorer, ProfitScorer, RankingScorer, savings_score
 from adacost.metrics._ranking_scorer import RANKING_METRICS
 
 # What scikit-learn's metrics, and ours, call an argument that is not a decision.
 _SCORE_ARGUMENTS = {"y_score", "y_prob", "y_proba", "pred_decision"}
+_SYMMETRIC = ("accuracy", "balanced_accuracy", "matthews_corrcoef", "g_mean")
+# Up to this many rows with even text labels need no pos_label, as scikit-learn's
+# estimator checks fit such a table.
+_FEW_ROWS = 30
 _SKLEARN_SCORER = type(sklearn.metrics.get_scorer("accuracy"))
 # Labels and answers whose four confusion counts differ between the two classes.
 _TRUE, _TAKEN = np.array([[0, 0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 0, 0, 1]])
@@ -72,6 +81,15 @@ def _probe(scorer: Scoring, classes: Array, y: Array, predicted: Array) -> float
             return float(scorer(ReadyAnswers(predicted, classes, scorer), None, y))
     except Exception:  # whatever the metric makes of answers that it does not take
         return math.nan
+
+
+def _is_symmetric(scoring: Scoring, classes: Array) -> bool:
+    """Tell whether the best rule is the same whichever class is the positive one."""
+    if scoring in (*_SYMMETRIC, *COST_OBJECTIVES):
+        return True
+    if isinstance(scoring, str) and scoring not in OBJECTIVES:
+        scoring = sklearn.metrics.get_scorer(scoring)
+    return _treats_classes_alike(scoring, classes)
 
 
 def _treats_classes_alike(scoring: Scoring, classes: Array) -> bool:
@@ -134,3 +152,53 @@ def may_hide_pos_label(scoring: Scoring, classes: Array) -> bool:
     if isinstance(scoring, str) or _treats_classes_alike(scoring, classes):
         return False
     return not hasattr(sklearn.metrics, describe(getattr(scoring, "func", scoring)))
+
+
+def read_goal(
+    scoring: Scoring,
+    cost_matrix: CostSpec,
+    pos_label: Label,
+    data: TrainingData,
+    sample_cost: Data,
+    has_limits: bool,
+) -> Goal:
+    """Combine the tuner's settings with its scorer's, and refuse any disagreement."""
+    X, classes, y, weights, *_ = data
+    scorer_costs = scoring.cost_matrix if isinstance(scoring, CostScorer) else None
+    stated = [costs for costs in (cost_matrix, scorer_costs) if costs is not None]
+    has_costs = bool(stated) or sample_cost is not None
+    scoring = read_scoring(scoring, has_costs)
+    pos_label = agreed_pos_label(
+        classes,
+        {
+            "pos_label": pos_label,
+            "the costs' pos_label": pos_label_of(cost_matrix),
+            "the scorer's costs' pos_label": pos_label_of(scorer_costs),
+            "the scorer's pos_label": scoring_pos_label(scoring, classes),
+        },
+    )
+    if pos_label is None:
+        pos_label = default_pos_label(scoring, classes)
+    is_guess = pos_label is None and may_hide_pos_label(scoring, classes)
+    is_even = default_positive(classes, data.class_weights) is None
+    needs_positive = has_limits or not _is_symmetric(scoring, classes)
+    if pos_label is None and is_even and not (needs_positive and len(y) > _FEW_ROWS):
+        positive = 1
+    else:
+        positive = find_positive(pos_label, classes, data.class_weights)
+    if not has_costs and scoring not in COST_OBJECTIVES:
+        return Goal(scoring, positive, None, has_costs, is_guess)
+
+    costs, *others = (
+        decision_costs(spec, classes, y, weights, positive, pos_label, X, sample_cost)
+        for spec in stated or [None]
+    )
+    if others and not np.array_equal(costs, others[0]):
+        raise ValueError(
+            f"cost_matrix and the scorer must not state different costs; got "
+            f"{cost_matrix!r:.80} and {scorer_costs!r:.80}. Leave one as None."
+        )
+    check_mistakes_cost_more(
+        class_means(costs[:, [1 - positive, positive]], y, weights)
+    )
+    return Goal(scoring, positive, costs, has_costs, is_guess)

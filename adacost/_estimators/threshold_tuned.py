@@ -12,12 +12,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from adacost._decision.costs import class_means, with_pos_label
-from adacost._decision.sweep_inputs import check_thresholds
+from adacost._decision.rule import Rule
+from adacost._decision.sweep import check_thresholds
 from adacost._estimators.base import BaseCostEstimator
-from adacost._estimators.tuning_goal import read_goal
+from adacost._estimators.scoring import read_goal
 from adacost._estimators.wrapping import (
     WrapperMixin,
-    is_routing,
     make_fitter,
     route,
     warn_if_costs_ignored,
@@ -25,23 +25,23 @@ from adacost._estimators.wrapping import (
 )
 from adacost._fit.threshold.bootstrap import threshold_interval
 from adacost._fit.threshold.limits import LIMIT_NAMES, check_limits
-from adacost._fit.threshold.objectives import COST_OBJECTIVES
-from adacost._fit.threshold.packing import pack, unpack
-from adacost._fit.threshold.search import Constraints
-from adacost._fit.threshold.tuning import tune_threshold
+from adacost._fit.threshold.search import COST_OBJECTIVES, Constraints
+from adacost._fit.threshold.tuning import pack, tune_threshold, unpack
 from adacost._fit.threshold.user_objective import Scoring
 from adacost._fit.training_data import TrainingData
-from adacost._model.migration import State
-from adacost._model.record import CutOff, DecisionRecord
-from adacost._utils.classifiers import RESPONSE_METHODS, class_scores, stated_costs
-from adacost._utils.rows import warn_if_misaligned
-from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label, Self
-from adacost._utils.validation import (
-    check_choice,
-    check_labels,
-    check_weights,
-    require_two_classes,
+from adacost._input.labels import check_labels, require_two_classes
+from adacost._input.rows import warn_if_misaligned
+from adacost._input.table import Table
+from adacost._model.record import CutOff, DecisionRecord, Scored
+from adacost._model.wrapped import (
+    RESPONSE_METHODS,
+    class_scores,
+    is_routing,
+    stated_costs,
 )
+from adacost._saving.migration import State
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label, Self
+from adacost._utils.validation import check_choice, check_weights
 from adacost.metrics import CostScorer
 
 
@@ -103,7 +103,8 @@ default=None
         ``estimator`` are not used.
     pos_label : int, float, bool or str, default=None
         The positive class. None means the one that the costs or the scorer name, or
-        else ``classes_[1]``. Set it where a function has the label in its body.
+        else the greater number or the rarer text. Set it where text labels are near
+        even, or where a function has the label in its body.
     min_precision : float, default=None
         The least share of flagged rows that are positive.
     min_recall : float, default=None
@@ -256,7 +257,12 @@ default=None
             data, remedy = fitter.data, "For more, use MinimumCostClassifier."
             require_two_classes(data.classes, type(self).__name__, remedy)
             goal = read_goal(
-                self.scoring, self.cost_matrix, self.pos_label, data, sample_cost
+                self.scoring,
+                self.cost_matrix,
+                self.pos_label,
+                data,
+                sample_cost,
+                bool(constraints.limits),
             )
             score_params = self._score_params(params, data)
             state = 0 if self.random_state is None else self.random_state
@@ -319,17 +325,21 @@ default=None
         classes, label, means = self.classes_, self.pos_label_, 1 - np.eye(2)
         if rows.costs is not None:
             means = class_means(rows.costs, rows.is_positive, rows.weights)
-        return DecisionRecord(
-            self,
+        rule = Rule(
             classes,
             classes,
             with_pos_label(stated_costs(self), label),
-            label,
             means if classes[1] == label else means[::-1, ::-1],
+            label,
             self._used_sample_cost_,
-            largest_shares={label: limits.get("max_alert_rate", 1)},
-            cut_off=CutOff(self.best_threshold_, rows, limits),
+            capacity={label: limits.get("max_alert_rate", 1)},
         )
+        cut_off = CutOff(self.best_threshold_, rows, limits)
+        return DecisionRecord(self, rule, score=self._scored, cut_off=cut_off)
+
+    def _scored(self, X: Table) -> Scored:
+        scores = self._scores(X)
+        return Scored(scores, (self._excess(scores) > 0).astype(np.intp))
 
     def _compacted(self, state: State) -> State:
         return pack(state) if "curve_" in state else state
@@ -356,7 +366,9 @@ default=None
             Above zero exactly where ``classes_[1]`` is predicted, whichever class is
             ``pos_label``.
         """
-        scores = self._scores(X)
+        return self._excess(self._scores(X))
+
+    def _excess(self, scores: Floats) -> Floats:
         positive = self.classes_.tolist().index(self.pos_label_)
         excess = scores[:, positive] - self.best_threshold_
         if positive == 1:

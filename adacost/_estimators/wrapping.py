@@ -4,11 +4,10 @@ from copy import copy
 from numbers import Integral
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn import get_config
-from sklearn.base import MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import ClassifierTags, Tags, get_tags
 from sklearn.utils.metadata_routing import (
@@ -19,34 +18,33 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.costs import depends_on_x, with_pos_label
-from adacost._estimators.timing import stated_time, with_time
-from adacost._features.tables import check_unique_names
-from adacost._fit.cross_fitting import CrossFitter
-from adacost._fit.fit_params import unrouted_fit_params
+from adacost._estimators.base import BaseCostEstimator
+from adacost._fit.cross_fitting import CrossFitter, unrouted_fit_params
 from adacost._fit.folds import split_requests
-from adacost._fit.training_data import read_training_data
-from adacost._utils import warn
-from adacost._utils.classifiers import (
+from adacost._fit.training_data import TrainingData, read_training_data
+from adacost._input.labels import find_label
+from adacost._input.table import as_table, check_unique_names
+from adacost._input.times import read_times
+from adacost._model.wrapped import (
+    answering_layers,
     check_classifier,
     class_scores,
     find_response_method,
     is_classifier_instance,
+    is_routing,
     stated_costs,
+    walk,
 )
-from adacost._utils.nesting import answering_layers, walk
-from adacost._utils.rows import unmask
+from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
-from adacost._utils.validation import (
-    as_row_counts,
-    check_groups,
-    check_n_jobs,
-    find_label,
-)
+from adacost._utils.validation import as_row_counts, check_groups, check_n_jobs
 from adacost.history import History
 
 # Down to this mean, the wrapped estimator gets the weights as they were given. Under
 # it, a penalty that is counted in weight would swamp the data.
 _LEAST_MEAN_WEIGHT = 0.1
+
+_TRIAL_ROWS = 2000
 
 
 class WrapperMixin(MetaEstimatorMixin):
@@ -127,11 +125,10 @@ def make_fitter(
     check_n_jobs(wrapper.n_jobs)
     check_classifier(estimator)
     _refuse_history(wrapper, estimator)
-    if nw.dependencies.is_into_dataframe(X):
-        check_unique_names(X)
+    check_unique_names(X := as_table(X))
     time, others = stated_time(wrapper, X), dict(metadata)
     own = others.pop("sample_weight"), others.pop("groups")
-    data = read_training_data(unmask(X), y, *own, time, **others)
+    data = read_training_data(X, y, *own, time, **others)
     estimator = with_time(estimator, time, data)
     if isinstance(estimator, FrozenEstimator):
         # A validation set may lack a class that the model knows.
@@ -232,14 +229,67 @@ def warn_if_costs_ignored(wrapper: Estimator, tunes_f1: bool = False) -> None:
         return
 
 
-def is_routing() -> bool:
-    """Tell whether scikit-learn's metadata routing is switched on."""
-    return bool(get_config()["enable_metadata_routing"])
-
-
 def route(wrapper: Estimator, metadata: dict[str, Any], weights: Floats) -> Any:
     """Share out the metadata of ``fit`` among the objects that request it."""
     given = {name: value for name, value in metadata.items() if value is not None}
     if "sample_weight" in given:
         given["sample_weight"] = weights
     return process_routing(wrapper, "fit", **given) if given else {}
+
+
+def stated_time(model: Estimator, X: Data = None) -> Any:
+    """Return the time column of a model, or else of the model inside it, or None.
+
+    Behind a pipeline's transformers, the name counts only if X has that column too.
+    """
+    for each, steps in walk(model):
+        if isinstance(each, BaseCostEstimator) and each.time is not None:
+            is_named = isinstance(each.time, str) and _has_time(X, each.time)
+            return each.time if is_named or not steps else None
+    return None
+
+
+def with_time(estimator: Estimator, time: Any, data: TrainingData) -> Estimator:
+    """Return a clone in which the first of this package's models has the time."""
+    if time is None:
+        return estimator
+    estimator = clone(estimator)
+    for model, steps in walk(estimator):
+        if isinstance(model, FrozenEstimator):
+            break
+        if isinstance(model, BaseCostEstimator):
+            if model.time is None and (not steps or _passes_through(steps, time, data)):
+                model.set_params(time=time)
+            elif model.time is None and _takes_folds(model):
+                # It cannot see the time, but gets its rows in order of time.
+                model.set_params(cv=KFold(5 if model.cv == "auto" else model.cv))
+            break
+    return estimator
+
+
+def _takes_folds(model: Estimator) -> bool:
+    is_calibrated = getattr(model, "_is_calibrated", lambda: True)()
+    return is_calibrated and isinstance(model.cv, Integral | str)
+
+
+def _passes_through(
+    steps: tuple[Estimator, ...], time: Any, data: TrainingData
+) -> bool:
+    """Try the transformers on a few rows, to see whether they keep the column."""
+    rows = np.arange(0, len(data.y), len(data.y) // _TRIAL_ROWS + 1)
+    X, y = data.X.take(rows).for_estimator(None), data.classes[data.y[rows]]
+    try:
+        with warn.ignored(Warning):
+            for step in steps:
+                X = clone(step).fit_transform(X, y)
+    except Exception:  # The real fit raises it again, unless it is due to so few rows.
+        return False
+    return isinstance(time, str) and _has_time(X, time)
+
+
+def _has_time(X: Data, time: Any) -> bool:
+    try:
+        read_times(as_table(X).column(time, "time"))
+    except ValueError:
+        return False
+    return True

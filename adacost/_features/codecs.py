@@ -8,17 +8,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from adacost._features.columns import Column, read_numbers
-from adacost._features.dates import (
-    calendar_parts,
-    day_numbers,
-    read_dates,
-    read_durations,
-)
 from adacost._features.levels import MISSING, UNSEEN, Levels
-from adacost._features.zones import Zone
+from adacost._input.columns import Column, read_numbers
+from adacost._input.dates import calendar_parts, day_numbers, read_dates, read_durations
+from adacost._input.zones import Zone
+from adacost._saving.records import saved_as
 from adacost._utils import warn
-from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Floats, Indices
 
 

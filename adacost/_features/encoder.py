@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from adacost._features.codecs import Codec, Numbers, Unused
-from adacost._features.columns import Column
 from adacost._features.fills import filled
 from adacost._features.gaps import (
     FEWEST_ROWS_TO_WARN,
@@ -16,9 +15,9 @@ from adacost._features.gaps import (
     warn_of_gaps,
     warn_of_later_rows,
 )
-from adacost._features.tables import by_feature, is_numeric, read_columns, take_columns
-from adacost._utils.pickling import saved_as
-from adacost._utils.records import Records
+from adacost._input.columns import Column
+from adacost._input.table import Table
+from adacost._saving.records import saved_as
 from adacost._utils.typing import Array, Data, Features, Floats, Indices
 
 _PLAIN = Numbers()
@@ -57,35 +56,32 @@ class Encoder:
         positions = [p for p in range(self.n_columns) if p not in self.codecs]
         return positions, self.sources.searchsorted(positions)
 
-    def encode(self, X: Data) -> Features:
+    def encode(self, table: Table) -> Features:
         """Return the features of a checked table, and warn of unexpected gaps."""
-        expected = self.expected_gaps if X.shape[0] >= FEWEST_ROWS_TO_WARN else None
-        if is_numeric(X) and len(self.codecs) == len(self.unused):
-            if expected and not sparse.issparse(X) and np.isnan(X.min()):
-                self._read(dict(enumerate(read_columns(X))), expected)
-            return by_feature(X)[self.sources] if self.codecs else by_feature(X)
-        if sparse.issparse(X):
+        expected = self.expected_gaps if len(table) >= FEWEST_ROWS_TO_WARN else None
+        if (X := table.matrix) is not None and len(self.codecs) == len(self.unused):
+            if expected and not table.is_sparse and np.isnan(X.min()):
+                self._read(dict(enumerate(table.columns())), expected)
+            return _by_feature(X)[self.sources] if self.codecs else _by_feature(X)
+        if table.is_sparse:
             raise ValueError(
                 "This model was fitted on a table with categories or dates; got a "
                 "sparse matrix. Pass the same kind of table as in fit."
             )
-        if isinstance(X, Records) and not expected:
-            numbers = X.numbers(self._plain[0])
-            if numbers is not None:
-                return self._encode_beside(numbers, X)
-        columns = dict(enumerate(read_columns(X, self.unused)))
+        if not expected and (numbers := table.numbers(self._plain[0])) is not None:
+            return self._encode_beside(numbers, table)
+        columns = dict(enumerate(table.columns(self.unused)))
         return [
             feature
             for position, values in self._read(columns, expected).items()
             for feature in self.codec(position).expand(values)
         ]
 
-    def _encode_beside(self, numbers: Floats, X: Records) -> Floats:
+    def _encode_beside(self, numbers: Floats, table: Table) -> Floats:
         """Encode a few records, whose plain numbers were read in one step for speed."""
-        features = np.empty((len(self.sources), len(X)))
+        features = np.empty((len(self.sources), len(table)))
         features[self._plain[1]] = numbers
-        names = {position: X.names[position] for position in sorted(self.codecs)}
-        columns = {p: Column(name, X.column(name)) for p, name in names.items()}
+        columns = table.columns_at(sorted(self.codecs))
         for position, values in self._read(columns, None).items():
             start = int(self.sources.searchsorted(position))
             for place, own in enumerate(self.codecs[position].expand(values), start):
@@ -117,9 +113,15 @@ class ColumnSelector(NamedTuple):
     n_columns: int
     sources: Indices  # the positions of the others
 
-    def encode(self, X: Data) -> Data:
-        """Return a checked table without the excluded columns."""
-        if isinstance(X, Records):
-            X = X.to_frame()
-        is_all = len(self.sources) == self.n_columns
-        return X if is_all else take_columns(X, self.sources)
+    def encode(self, table: Table) -> Data:
+        """Return the caller's X without the excluded columns."""
+        return table.select(self.sources)
+
+
+def _by_feature(X: Data) -> Features:
+    """Return the columns of a numeric table."""
+    if isinstance(X, np.ndarray):
+        return X.T
+    columns = sparse.csr_array(X.T, dtype=np.float64, copy=True)
+    columns.sum_duplicates()
+    return columns

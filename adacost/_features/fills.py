@@ -6,21 +6,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adacost._features.codecs import Categories, Codec, Numbers, Rates
-from adacost._features.columns import (
+from adacost._input.columns import (
     Column,
     NewTypeError,
-    find_distinct,
+    find_blanks,
     read_numbers,
 )
 from adacost._utils.typing import Array
-
-
-def find_blanks(column: Column) -> Array:
-    """Mark the missing values, of any kind."""
-    if column.values.dtype.kind in "fiubmM":
-        return column.values != column.values
-    distinct, places = find_distinct(column)
-    return np.array([value is None for value in distinct])[places]
 
 
 def filled(column: Column, value: Any) -> Column:
@@ -30,7 +22,7 @@ def filled(column: Column, value: Any) -> Column:
     is_numeric = column.values.dtype.kind == "f" and isinstance(value, Real)
     values = column.values.astype(np.float64 if is_numeric else object)
     values[is_blank] = value
-    return column._replace(values=values)
+    return column.with_values(values)
 
 
 def settle_fill(column: Column, value: Any, is_counted: Array) -> Any:

@@ -4,7 +4,6 @@ import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from adacost._features.codecs import (
     Categories,
@@ -15,23 +14,8 @@ from adacost._features.codecs import (
     Rates,
     Unused,
 )
-from adacost._features.columns import (
-    LARGEST_EXACT_INTEGER,
-    Column,
-    Distinct,
-    find_distinct,
-    is_boolean,
-)
-from adacost._features.dates import (
-    TIME_PARTS,
-    calendar_parts,
-    day_numbers,
-    is_date_text,
-    is_time_text,
-    read_dates,
-)
 from adacost._features.encoder import Encoder
-from adacost._features.fills import check_fill, filled, find_blanks, settle_fill
+from adacost._features.fills import check_fill, filled, settle_fill
 from adacost._features.gaps import Gaps, expected_share
 from adacost._features.levels import MISSING, UNSEEN, Levels
 from adacost._features.rates import LevelCounts, RateCounter
@@ -43,12 +27,28 @@ from adacost._features.suspects import (
     warn_of_serial_numbers,
     warn_of_text,
 )
-from adacost._features.tables import is_numeric, read_columns
-from adacost._features.times import read_times
-from adacost._features.zones import SECONDS_PER_DAY
+from adacost._input.columns import (
+    LARGEST_EXACT_INTEGER,
+    Column,
+    Distinct,
+    find_blanks,
+    find_distinct,
+    is_boolean,
+)
+from adacost._input.dates import (
+    TIME_PARTS,
+    calendar_parts,
+    day_numbers,
+    is_date_text,
+    is_time_text,
+    read_dates,
+)
+from adacost._input.rows import Split, are_forward
+from adacost._input.table import Table
+from adacost._input.times import read_times
+from adacost._input.zones import SECONDS_PER_DAY
 from adacost._utils import warn
-from adacost._utils.rows import Split, are_forward
-from adacost._utils.typing import Array, Data, Features, Floats, Indices
+from adacost._utils.typing import Array, Features, Floats, Indices
 
 MAX_LEVELS = 1_000_000
 # A code must fit in a byte, beside the one for missing values.
@@ -77,7 +77,7 @@ class TrainingFeatures:
 
     def __init__(
         self,
-        X: Data,
+        X: Table,
         roles: ColumnRoles,
         weights: Floats,
         group_ids: Indices,
@@ -97,11 +97,9 @@ class TrainingFeatures:
         }
         self.features: Features = []
         self._has_time = roles.time is not None
-        if sparse.issparse(X):  # Its columns are binned all alike.
+        if X.is_sparse:  # Its columns are binned all alike.
             roles = roles.without_time()
-        if sparse.issparse(X) or (
-            _is_plain(X) and not (roles.has_categories or roles.fills)
-        ):
+        if X.is_sparse or (_is_plain(X) and not (roles.has_categories or roles.fills)):
             self.encoder = self._fit_numeric_table(X, roles)
         else:
             self.encoder = self._fit_columns(X, roles)
@@ -125,7 +123,7 @@ class TrainingFeatures:
             )
         }
 
-    def _fit_numeric_table(self, X: Data, roles: ColumnRoles) -> Encoder:
+    def _fit_numeric_table(self, X: Table, roles: ColumnRoles) -> Encoder:
         if roles.has_categories or roles.fills:
             name = "missing_as" if roles.fills else "categorical_features"
             raise ValueError(
@@ -135,18 +133,18 @@ class TrainingFeatures:
         codecs: dict[int, Codec] = dict.fromkeys(
             np.flatnonzero(roles.excluded).tolist(), Unused()
         )
-        self.features = Encoder(X.shape[1], codecs, None).encode(X)
-        if sparse.issparse(X):
-            return Encoder(X.shape[1], codecs, None)
-        shares = np.zeros((2, X.shape[1]))
-        if np.isnan(X.min()):
-            shares[0] = [self._share(values != values) for values in X.T]
-        return Encoder(X.shape[1], codecs, Gaps(*expected_share(shares, len(X))))
+        self.features = Encoder(X.n_columns, codecs, None).encode(X)
+        if X.is_sparse:
+            return Encoder(X.n_columns, codecs, None)
+        shares = np.zeros((2, X.n_columns))
+        if np.isnan(X.matrix.min()):
+            shares[0] = [self._share(values != values) for values in X.matrix.T]
+        return Encoder(X.n_columns, codecs, Gaps(*expected_share(shares, len(X))))
 
-    def _fit_columns(self, X: Data, roles: ColumnRoles) -> Encoder:
-        codecs, fills, gaps = {}, {}, np.zeros((2, X.shape[1]))
+    def _fit_columns(self, X: Table, roles: ColumnRoles) -> Encoder:
+        codecs, fills, gaps = {}, {}, np.zeros((2, X.n_columns))
         excluded = set(np.flatnonzero(roles.excluded).tolist())
-        for position, column in enumerate(read_columns(X, excluded)):
+        for position, column in enumerate(X.columns(excluded)):
             if roles.categorical is not None:
                 is_text = column.is_categorical and find_distinct(column).of_type(str)
                 is_declared = bool(roles.categorical[position] or is_text)
@@ -174,12 +172,10 @@ class TrainingFeatures:
             if not isinstance(codec, Numbers) or codec.origin or position in fills:
                 codecs[position] = codec
         if not self.features:  # Trees need a feature, even one that is always missing.
-            codecs[0], self.features = Unused(1), [np.full(X.shape[0], np.nan)]
+            codecs[0], self.features = Unused(1), [np.full(len(X), np.nan)]
         for feature, rates in self.rates_from(np.flatnonzero(self._weights)).items():
             self.features[feature] = rates
-        return Encoder(
-            X.shape[1], codecs, Gaps(*expected_share(gaps, X.shape[0])), fills
-        )
+        return Encoder(X.n_columns, codecs, Gaps(*expected_share(gaps, len(X))), fills)
 
     def _fit_column(
         self, column: Column, is_monotonic: bool, left_out: LevelCounts | None
@@ -348,9 +344,9 @@ def _codes_of(left_out: LevelCounts | None, levels: Levels) -> Indices:
     return np.array([code_of.get(v, MISSING) for v in left_out.values], np.int64)
 
 
-def _is_plain(X: Data) -> bool:
+def _is_plain(table: Table) -> bool:
     """Tell whether X is an array whose numbers are all exact as floats."""
-    if not is_numeric(X):
+    if (X := table.matrix) is None:
         return False
     return X.dtype.kind in "fb" or _is_exact(int(X.min()), int(X.max()))
 

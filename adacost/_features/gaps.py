@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import bdtrc
 
 from adacost._features.codecs import Categories, Codec, Dates, Rates
-from adacost._features.columns import Column
 from adacost._features.levels import MISSING, UNSEEN
+from adacost._input.columns import Column
+from adacost._saving.records import saved_as
 from adacost._utils import warn
-from adacost._utils.pickling import saved_as
 from adacost._utils.typing import Array, Floats
 
 FEWEST_ROWS_TO_WARN = 5

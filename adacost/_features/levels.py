@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from adacost._features.columns import (
+from adacost._input.columns import (
     Column,
     Distinct,
     find_distinct,
     parse_number,
     refuse_new_type,
 )
-from adacost._features.dates import parse_seconds
-from adacost._utils.pickling import saved_as
+from adacost._input.dates import parse_seconds
+from adacost._saving.records import saved_as
 from adacost._utils.typing import Indices
 
 # Codes for the values that are not levels. They index a table from its end.

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from adacost._features.columns import Column, Distinct
+from adacost._input.columns import Column, Distinct
 from adacost._utils import warn
 from adacost._utils.typing import Indices
 

@@ -10,7 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from adacost._boosting.loop import Ensemble, Round
-from adacost._boosting.recipes import LARGE_DATA
+from adacost._boosting.tree_options import LARGE_DATA
 from adacost._fit.calibration import Calibrator
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Floats

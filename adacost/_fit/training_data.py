@@ -5,16 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adacost._features.rates import LevelCounts
-from adacost._features.times import Clock, read_time_column
-from adacost._utils.rows import warn_if_misaligned
+from adacost._input.labels import check_labels, encode_classes
+from adacost._input.rows import warn_if_misaligned
+from adacost._input.table import Table
+from adacost._input.times import Clock, read_time_column
 from adacost._utils.typing import Array, Data, Floats, Indices
-from adacost._utils.validation import (
-    check_groups,
-    check_labels,
-    check_weights,
-    count_rows,
-    encode_classes,
-)
+from adacost._utils.validation import check_groups, check_weights, count_rows
 
 
 class Source(NamedTuple):
@@ -27,7 +23,7 @@ class Source(NamedTuple):
 class TrainingData(NamedTuple):
     """The checked arguments of ``fit``; ``y`` holds positions in ``classes``."""
 
-    X: Data
+    X: Table
     classes: Array
     y: Indices
     weights: Floats
@@ -54,7 +50,7 @@ class TrainingData(NamedTuple):
 
 
 def read_training_data(
-    X: Data,
+    X: Table,
     y: Data,
     sample_weight: Data,
     groups: Data,

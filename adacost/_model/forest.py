@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from adacost._saving.records import saved_as
 from adacost._tree.binning import bin_new_rows, select_features
 from adacost._tree.paths import Paths, add_path_votes, lay_out_paths
 from adacost._tree.records import MAX_BINS, NODE, Bins
 from adacost._tree.sweeping import Sweeps, plan_sweeps
 from adacost._tree.traversal import add_lookups, add_votes, find_leaves
-from adacost._utils.pickling import saved_as
 from adacost._utils.threads import start_threads
 from adacost._utils.typing import Array, Features, Floats, Indices
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_expit, log_softmax
 
-from adacost._utils.pickling import saved_as
+from adacost._saving.records import saved_as
 from adacost._utils.typing import Floats
 
 EPSILON = float(np.finfo(np.float64).eps)

@@ -1,8 +1,7 @@
 """How a fitted model decides. The outer layers read this and nothing private."""
 
 import inspect
-from collections.abc import Iterator, Mapping
-from types import MappingProxyType
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +9,27 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
-from adacost._decision.least_cost import LeastCostRule
-from adacost._decision.limits import Limit, Usage, read_times_for, read_usages
-from adacost._decision.pricing import PricedLimit
+from adacost._decision.costs import pos_label_of
+from adacost._decision.limits import Usage, read_times_for, read_usages
+from adacost._decision.rule import Rule
 from adacost._decision.sweep import ScoredRows
-from adacost._decision.sweep_inputs import pos_label_of
-from adacost._features.times import Clock
+from adacost._input.table import Table
+from adacost._input.times import Clock
 from adacost._model.booster import Booster
 from adacost._model.margins import ScoreCalibration
-from adacost._utils.classifiers import stated_costs
-from adacost._utils.nesting import answering_layers, transform
-from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
+from adacost._model.wrapped import (
+    answering_layers,
+    readable_by,
+    stated_costs,
+    transform,
+)
+from adacost._utils.typing import (
+    Array,
+    Data,
+    Estimator,
+    Floats,
+    Indices,
+)
 
 
 class CutOff(NamedTuple):
@@ -31,21 +40,20 @@ class CutOff(NamedTuple):
     limits: dict[str, float]
 
 
-class DecisionRecord(NamedTuple):
-    """What one model decides by. It is derived from the fitted state, and not saved.
+class Scored(NamedTuple):
+    """What a model makes of some rows, before any costs."""
 
-    A model from another library has only the fields up to ``pos_label``.
-    """
+    scores: Floats  # [row, class]: probabilities, or a tuner's decision values
+    taken: Indices | None = None  # from a cut-off or a vote; None is by least cost
+
+
+class DecisionRecord(NamedTuple):
+    """What one model decides by. It is derived from the fitted state, and not saved."""
 
     model: Estimator
-    classes: Array
-    actions: Array
-    cost_spec: CostSpec = None
-    pos_label: Label = None  # only if the costs or the tuning name one
-    mean_costs: Floats | None = None  # [class, action], over the training rows
-    needs_sample_cost: bool = False
-    largest_shares: Mapping[Label, float] = MappingProxyType({})  # by limited action
-    rule: LeastCostRule | None = None  # None for a cut-off, and for a textbook vote
+    rule: Rule
+    is_least_cost: bool = False  # False for a cut-off, a vote or another library
+    score: Callable[[Table], Scored] | None = None  # None for another library
     cut_off: CutOff | None = None
     booster: Booster | None = None
     score_calibration: ScoreCalibration | None = None
@@ -55,57 +63,34 @@ class DecisionRecord(NamedTuple):
     steps: tuple[Estimator, ...] = ()  # the transformers in front of the model
 
     @property
+    def classes(self) -> Array:
+        return self.rule.classes
+
+    @property
+    def actions(self) -> Array:
+        return self.rule.actions
+
+    @property
     def is_foreign(self) -> bool:
         """Tell whether the model is from another library."""
-        return self.mean_costs is None
+        return self.score is None
 
-    @property
-    def limits(self) -> dict[str, PricedLimit]:
-        """A policy's own limits, by name."""
-        return (self.rule.limits if self.rule else None) or {}
-
-    @property
-    def feasible_shares(self) -> dict[Label, float]:
-        """About the largest share of the rows that all limits leave each action."""
-        shares = dict(self.largest_shares)
-        for priced in self.limits.values():
-            for action, share in zip(
-                self.actions.tolist(), priced.largest_shares.tolist(), strict=True
-            ):
-                shares[action] = min(shares.get(action, 1), share)
-        return shares
-
-    @property
-    def stated_limits(self) -> dict[str, Limit]:
-        """The same limits, as the user gave them."""
-        return {name: priced.limit for name, priced in self.limits.items()}
-
-    def usages(self, received: Data, n_rows: int) -> dict[str, Usage]:
+    def usages(self, received: Table) -> dict[str, Usage]:
         """Return what these rows would take from a policy's own limits."""
-        limits = self.stated_limits
+        limits = self.rule.stated_limits
         times = read_times_for(limits, received, self.time, self.clock)
-        return read_usages(limits, self.actions, received, n_rows, times)
+        return read_usages(limits, self.actions, received, len(received), times)
 
-    def received(self, X: Data) -> Data:
+    def received(self, X: Data) -> Table:
         """Return X as it arrives at the model."""
-        return None if X is None else transform(self.steps, X)
-
-    def costs(self, received: Data, n_rows: int, sample_cost: Data = None) -> Floats:
-        """Return the model's own costs: one matrix, or one for each row."""
-        assert self.mean_costs is not None
-        prices = self.cost_spec, self.mean_costs, self.needs_sample_cost
-        rule = LeastCostRule(self.classes, self.actions, *prices)
-        return rule.costs(received, n_rows, sample_cost)
+        return transform(self.steps, X)
 
     def predict(self, outer: Estimator, X: Data, sample_cost: Data) -> Array:
         """Call ``outer``, or hand ``sample_cost`` to a model that decides by it."""
         if sample_cost is None or not _decides_by_sample_cost(self.model):
-            return outer.predict(X)
-        return self.model.predict(self.received(X), sample_cost=sample_cost)
-
-    def lacks_costs(self, cost_matrix: CostSpec, sample_cost: Data) -> bool:
-        """Tell whether a model fitted with ``sample_cost`` has none to be priced by."""
-        return self.needs_sample_cost and cost_matrix is None and sample_cost is None
+            return outer.predict(readable_by(outer, X))
+        X = readable_by(self.model, self.received(X))
+        return self.model.predict(X, sample_cost=sample_cost)
 
 
 def read_records(model: Estimator) -> Iterator[DecisionRecord]:
@@ -122,8 +107,8 @@ def read_records(model: Estimator) -> Iterator[DecisionRecord]:
         else:
             classes = np.asarray(getattr(inner, "classes_", []))
             costs = stated_costs(inner)
-            fields = inner, classes, classes, costs, pos_label_of(costs)
-            yield DecisionRecord(*fields, steps=steps)
+            rule = Rule(classes, classes, costs, pos_label=pos_label_of(costs))
+            yield DecisionRecord(inner, rule, steps=steps)
         if not hasattr(inner, "response_method_"):
             return
 

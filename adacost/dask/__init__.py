@@ -1,7 +1,7 @@
 """Fitting, predicting and reporting on Dask collections that no one machine holds."""
 
-from adacost._utils.extras import import_extra
-from adacost._utils.pickling import publish
+from adacost._saving.records import publish
+from adacost._utils.validation import import_extra
 
 import_extra("dask.dataframe", "adacost.dask", "dask")
 import_extra("distributed", "adacost.dask", "dask")

@@ -19,21 +19,18 @@ from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
-from adacost._estimators.timing import stated_time
-from adacost._estimators.wrapping import inherited_costs, is_routing, make_fitter
+from adacost._estimators.wrapping import inherited_costs, make_fitter, stated_time
 from adacost._features.suspects import ENOUGH_TO_ORDER
-from adacost._fit.fit_params import weight_keyword
+from adacost._fit.cross_fitting import weight_keyword
 from adacost._fit.folds import split_requests
 from adacost._fit.training_data import Source
+from adacost._model.wrapped import answering_layers, is_routing, walk
 from adacost._utils import warn
-from adacost._utils.nesting import answering_layers, walk
 from adacost._utils.typing import Array, Data, Estimator
 from adacost._utils.validation import check_number
-from adacost.dask._census import Census, Rows, join, take_census
+from adacost.dask._census import PILOT_ROWS, Census, Rows, fit_pilot, join, take_census
 from adacost.dask._partitions import Partition, Partitions, check_some_weight
-from adacost.dask._pilot import PILOT_ROWS, fit_pilot
-from adacost.dask._sampling import draw_samples
-from adacost.dask._tallies import rated_columns
+from adacost.dask._sampling import draw_samples, rated_columns
 
 # With fewer rows than this for each class, a sample could miss one.
 _LEAST_ROWS_PER_CLASS = 100

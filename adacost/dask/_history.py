@@ -12,14 +12,17 @@ import dask.dataframe as dd
 import numpy as np
 from sklearn.base import clone
 
-from adacost._features.times import read_time_column
+from adacost._input.table import as_table
+from adacost._input.times import read_time_column
 from adacost._utils.typing import Data, Floats, Indices
 from adacost.dask._partitions import matching_blocks, merge_all, open_blocks, stack
 from adacost.history import History
 from adacost.history._memory import Contents
-from adacost.history._output import with_features
+from adacost.history._settings import (
+    Survey,
+    merge_surveys,
+)
 from adacost.history._stretches import Plan, fit_to, make_plan, survey_part
-from adacost.history._survey import Survey, merge_surveys
 
 _TIMES_PER_PARTITION = 65
 
@@ -191,4 +194,4 @@ def _join(plan: Plan, part: dict[str, Data], *pieces: tuple[Indices, Floats]) ->
     features = np.empty((len(plan.names), len(part["X"])))
     for rows, block in pieces:
         features[:, rows] = block
-    return with_features(part["X"], plan.names, features)
+    return as_table(part["X"]).with_features(plan.names, features)

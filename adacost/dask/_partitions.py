@@ -15,9 +15,10 @@ from scipy import sparse
 from tqdm.auto import tqdm
 from tqdm.dask import TqdmCallback
 
-from adacost._features.columns import NewTypeError
+from adacost._input.columns import NewTypeError
+from adacost._input.labels import check_labels, find_label
 from adacost._utils.typing import Array, Data, Floats, Indices
-from adacost._utils.validation import check_labels, check_weights, find_label
+from adacost._utils.validation import check_weights
 
 # How many results one task merges.
 _FAN_IN = 8

@@ -4,22 +4,41 @@ A row's *claim* is its share of its class's weight, times the pilot's interest i
 is kept with the probability ``min(1, scale * claim)``, and weighted by the inverse.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
+from adacost._features.codecs import Dates, Rates
+from adacost._features.fitting import MAX_LEVELS
 from adacost._features.rates import LevelCounts
-from adacost._features.times import read_time_column
-from adacost._utils.rows import take_rows
-from adacost._utils.typing import Floats
-from adacost.dask._census import RESERVE, SAMPLE, Census, Rows, join, uniform
+from adacost._input.columns import as_column, find_distinct
+from adacost._input.dates import day_numbers, read_dates
+from adacost._input.rows import take_rows
+from adacost._input.times import read_time_column
+from adacost._model.record import read_record
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
+from adacost.dask._census import (
+    CEILING,
+    RESERVE,
+    SAMPLE,
+    Census,
+    Pilot,
+    Rows,
+    join,
+    uniform,
+)
 from adacost.dask._partitions import Partition, Partitions
-from adacost.dask._pilot import CEILING, Pilot
-from adacost.dask._tallies import Tallies, add_tallies, as_left_out, tally
 
 # The scale is an estimate, so the workers draw this much more than is wanted.
 _SURPLUS = 1.1
+
+# By column position. A column with too many levels is dropped, to bound the memory.
+Tallies: TypeAlias = dict[int, LevelCounts]
+_MOST_LEVELS = MAX_LEVELS // 2
 
 
 @dataclass(frozen=True)
@@ -123,3 +142,63 @@ def _draw(
     is_left_out[reserved] = is_left_out[places[kept]] = False
     tallies = tally(partition.X, y, is_left_out, columns, len(pilot.classes))
     return _Drawn(rows.take(kept), claims[kept], reserve), tallies
+
+
+def rated_columns(model: Estimator) -> dict[int, bool]:
+    """Tell, by position, whether each wide or date column of a model is a date."""
+    booster = read_record(model).booster
+    assert booster
+    codecs = getattr(booster.encoder, "codecs", {}).items()
+    return {p: isinstance(c, Dates) for p, c in codecs if isinstance(c, Rates | Dates)}
+
+
+def tally(
+    X: Data, y: Indices, is_counted: Array, columns: dict[int, bool], n_classes: int
+) -> Tallies:
+    """Count some rows of a frame by class, for each level or day of some columns."""
+    tallies = {}
+    for position, is_date in columns.items():
+        places, values = _levels(X.iloc[:, position], is_date)
+        cells = np.bincount(places * n_classes + y, is_counted, len(values) * n_classes)
+        tallies[position] = LevelCounts(values, cells.reshape(-1, n_classes).T)
+    return add_tallies([tallies])
+
+
+def _levels(series: Data, is_date: bool) -> tuple[Indices, list[Any]]:
+    """Return each row's place among values that are read as a model reads them."""
+    if is_date:
+        seconds, _ = read_dates(as_column(series.name, series))
+        series = pd.Series(day_numbers(seconds), dtype="Int64").mask(np.isnan(seconds))
+    places, _ = pd.factorize(series, use_na_sentinel=False)
+    rows = np.empty(places.max(initial=-1) + 1, np.intp)  # one row of each level
+    rows[places] = np.arange(len(places))
+    column = as_column(series.name, series.iloc[rows])
+    distinct = find_distinct(column.declared(True))
+    return distinct.places[places], distinct.values
+
+
+def add_tallies(parts: Sequence[Tallies]) -> Tallies:
+    """Add up the counts of equal levels."""
+    sums = {}
+    for position in set.intersection(*map(set, parts)):
+        # In a dict, since pandas would round large integers beside a missing value.
+        codes: dict[Any, int] = {}
+        values = (value for part in parts for value in part[position].values)
+        places = np.array(
+            [codes.setdefault(value, len(codes)) for value in values], int
+        )
+        if len(codes) <= _MOST_LEVELS:
+            counts = np.hstack([part[position].counts for part in parts])
+            totals = np.array([np.bincount(places, line) for line in counts])
+            sums[position] = LevelCounts(list(codes), totals)
+    return sums
+
+
+def as_left_out(tallies: Tallies, n_sampled: int) -> dict[int, LevelCounts]:
+    """Return the counts in the form that a model reads."""
+    columns = {}
+    for position, (values, counts) in tallies.items():
+        kept = np.flatnonzero(counts.any(axis=0))
+        levels = [values[place] for place in kept]
+        columns[position] = LevelCounts(levels, counts[:, kept] / n_sampled)
+    return columns

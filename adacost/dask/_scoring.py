@@ -12,8 +12,11 @@ import pandas as pd
 from dask.dataframe.utils import make_meta
 from sklearn.utils.validation import check_is_fitted
 
-from adacost._decision.costs import costs_by_prediction, depends_on_x, resolve_costs
+from adacost._decision.costs import depends_on_x, resolve_costs
 from adacost._estimators.wrapping import inherited_costs
+from adacost._evaluation.decisions import Decisions, read_actions
+from adacost._evaluation.ledger import Ledger
+from adacost._input.table import as_table
 from adacost._model.record import read_record
 from adacost._utils.typing import Array, CostSpec, Data, Estimator
 from adacost._utils.validation import check_choice
@@ -24,9 +27,6 @@ from adacost.dask._partitions import (
     check_some_weight,
 )
 from adacost.metrics import CostReport
-from adacost.metrics._labels import find_places
-from adacost.metrics._ledger import Ledger, PricedRows
-from adacost.metrics._priced_rows import given_baseline
 
 _METHODS = (
     "predict",
@@ -165,20 +165,22 @@ def cost_report(
         )
         ledgers = [ledger.repriced(matrix) for ledger in ledgers]
     own, given = ledgers[0], baseline if by_row is None else ledgers[1]
-    return own.report(own.baseline(given, record.feasible_shares), record.pos_label)
+    return own.report(
+        own.baseline(given, record.rule.feasible_shares), record.rule.pos_label
+    )
 
 
 def _price(partition: Partition, model: Estimator, spec: CostSpec) -> list[Ledger]:
     """Return the model's ledger, and that of a baseline with an action for each row."""
-    X, weights, record = partition.X, partition.weights, read_record(model)
-    classes, actions = record.classes, record.actions
-    y = partition.places_in(classes)
-    costs = resolve_costs(spec, classes, n_rows=len(y), X=X, allow_actions=True)
-    options = costs_by_prediction(costs, y) * weights[:, None]
-    rows = PricedRows(classes, actions, y, weights, options)
-    own = rows.ledger(find_places(model.predict(X), actions, "predict"))
-    given = given_baseline(partition.inputs.get("baseline"), rows)
-    return [own] if given is None else [own, given]
+    record, X = read_record(model), as_table(partition.X)
+    y, rule = partition.places_in(record.classes), record.rule
+    costs = resolve_costs(spec, rule.classes, n_rows=len(y), X=X, allow_actions=True)
+    taken = read_actions(record.predict(model, X, None), rule, len(y), "predict")
+    decisions = Decisions(rule, taken, costs, true=y, weights=partition.weights)
+    if (given := partition.inputs.get("baseline")) is None:
+        return [decisions.ledger()]
+    others = read_actions(given, rule, len(y), "baseline")
+    return [decisions.ledger(), decisions.ledger(taken=others)]
 
 
 def _add(parts: Sequence[list[Ledger]]) -> list[Ledger]:

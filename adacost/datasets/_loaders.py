@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from adacost._utils.extras import import_extra
 from adacost._utils.typing import Array, Floats
-from adacost._utils.validation import describe_labels
+from adacost._utils.validation import describe_labels, import_extra
 
 _DATA = files("adacost.datasets") / "data"
 _PAYMENT_FEATURES = ("Time", *(f"V{number}" for number in range(1, 29)), "Amount")

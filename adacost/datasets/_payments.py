@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch, check_random_state
 
-from adacost._utils.extras import import_extra
 from adacost._utils.typing import Floats, Indices
+from adacost._utils.validation import import_extra
 
 _START = np.datetime64("2025-01-01T00:00:00")
 _SECONDS_PER_DAY = 86_400

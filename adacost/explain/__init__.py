@@ -1,6 +1,6 @@
 """Why a row got its score: exact Shapley values, and the reasons that they give."""
 
-from adacost._utils.pickling import publish
+from adacost._saving.records import publish
 from adacost.explain._contributions import Contributions, contributions
 from adacost.explain._reasons import Reason, Reasons, reasons
 from adacost.explain._what_if import blank_sensitivity, cost_sensitivity

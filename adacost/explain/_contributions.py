@@ -5,22 +5,22 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from adacost._features.tables import check_table
+from adacost._input.labels import find_label
+from adacost._input.table import as_table
 from adacost._model.record import read_records
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator, Features, Floats, Label
-from adacost._utils.validation import describe_labels, find_label
+from adacost._utils.validation import describe_labels
+from adacost.explain._kernels import mean_training_votes, shapley_values
 from adacost.explain._pipelines import trace_columns
-from adacost.explain._shapley import mean_training_votes, shapley_values
 from adacost.explain._wrappers import (
     explainable_booster,
     find_risky_label,
     through_wrappers,
 )
-from adacost.history._pipelines import split_history
+from adacost.history._history import split_history
 
 # A part of the log-odds that belongs to no column is worth a warning from this size.
 _NOTABLE_REMAINDER = 1e-3
@@ -127,8 +127,8 @@ def contributions(model: Estimator, X: Data, background: Data = None) -> Contrib
     n_columns = getattr(first, "n_features_in_", 0)
 
     def encode(rows: Data) -> tuple[Features, int]:
-        table = check_table(core, records[-1].received(rows))
-        return booster.encoder.encode(table), table.shape[0]
+        table = records[-1].received(rows).checked(core)
+        return booster.encoder.encode(table), len(table)
 
     if background is None and forest.covers is None:
         raise ValueError(
@@ -209,12 +209,10 @@ def _by_class(margins: Floats) -> Floats:
 def _raw_values(first: Estimator, X: Data) -> Array:
     """Return a copy of the cells of X, in the order of the columns in ``fit``."""
     if not nw.dependencies.is_into_dataframe(X):
-        table = check_table(first, X)
-        if sparse.issparse(table):
-            return table.toarray()
-        if isinstance(table, np.ndarray):
-            return table.copy()
-        columns = [table.cells(name) for name in table.names]
+        table = as_table(X).checked(first)
+        if table.names is None:
+            return table.native.toarray() if table.is_sparse else table.native.copy()
+        columns = [[record[name] for record in X] for name in table.names]
     else:
         frame = nw.from_native(X, eager_only=True)
         # A ColumnTransformer takes columns in any order, and can do without some.

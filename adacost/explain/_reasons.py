@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._utils.extras import import_extra
 from adacost._utils.formatting import Tabular
 from adacost._utils.typing import Data, Estimator, Label
-from adacost._utils.validation import check_number, describe_labels
+from adacost._utils.validation import check_number, describe_labels, import_extra
 from adacost.explain._contributions import (
     contributions,
     format_value,

@@ -1,13 +1,10 @@
 """What the decisions rest on: the stated costs, and each column being filled in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 
-from adacost._decision.actions import find_action
 from adacost._decision.allocation import allocate_within, count_usages
 from adacost._decision.capacity import (
     counts_of_shares,
@@ -15,19 +12,20 @@ from adacost._decision.capacity import (
     read_counts,
     read_shares,
 )
-from adacost._decision.costs import costs_by_prediction
-from adacost._decision.least_cost import above_cheapest, expected_costs
 from adacost._decision.limits import Usage
-from adacost._features.tables import column_names
-from adacost._model.record import DecisionRecord, read_own_record
+from adacost._decision.rule import (
+    Rule,
+    above_cheapest,
+    expected_regrets,
+)
+from adacost._evaluation.decisions import Account, Decisions, decide
+from adacost._input.labels import check_labels, find_places
+from adacost._input.rows import warn_if_misaligned
+from adacost._input.table import as_table
+from adacost._model.record import read_own_record
 from adacost._utils import warn
-from adacost._utils.records import is_records
-from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Data, Estimator, Floats, Indices
-from adacost._utils.validation import check_labels, check_number, count_rows
-from adacost.metrics._labels import find_places
-from adacost.metrics._ledger import PricedRows
-from adacost.metrics._priced_rows import given_baseline
+from adacost._utils.validation import check_number
 
 
 def cost_sensitivity(
@@ -88,75 +86,75 @@ def cost_sensitivity(
     for factor in factors:
         check_number("A factor", factor, 0)
     warn_if_misaligned(X=X, y=y, baseline=baseline, actions=actions)
-    decided = record.predict(model, X, sample_cost) if actions is None else actions
-    taken = find_places(
-        check_labels(decided, "actions"), record.actions, "actions", find_action
+    true, received = (
+        find_places(check_labels(y), record.classes, "y"),
+        record.received(X),
     )
-    true, X = find_places(check_labels(y), record.classes, "y"), record.received(X)
-    if not len(true) == len(taken) == count_rows(X):
+    if len(true) != len(received):
         raise ValueError(
-            f"X, y and any actions must have the same number of rows; got "
-            f"{count_rows(X):,}, {len(true):,} and {len(taken):,}."
+            f"X and y must have the same number of rows; got {len(received):,} and "
+            f"{len(true):,}."
         )
-    costs = record.costs(X, len(true), sample_cost)
-    options = costs_by_prediction(costs, true)
-    rows = PricedRows(record.classes, record.actions, true, np.ones(len(true)), options)
-    given = given_baseline(baseline, rows)
-    against = rows.ledger(taken).baseline(
-        given, record.feasible_shares, keeps_limits=True
+    decisions = decide(record, received, sample_cost, actions=actions).with_labels(true)
+    account, usages = decisions.account(baseline), record.usages(received)
+    return vary_costs(
+        decisions, account, usages, record.is_least_cost, factors, n_costs
     )
-    plain = baseline if against.label is None else [against.label] * len(true)
-    default = find_places(
-        check_labels(plain, "baseline"), record.actions, "baseline", find_action
-    )
-    if record.rule:
-        proba, usages = record.model.predict_proba(X), record.usages(X, len(true))
-        expected = expected_costs(proba, above_cheapest(costs))
-        before = _decide(record, expected, usages)
 
-    lines = []
-    for classes, action in _largest_costs(costs, rows)[:n_costs]:
-        label = record.classes.item(classes[0]) if len(classes) == 1 else None
+
+def vary_costs(
+    decisions: Decisions,
+    account: Account,
+    usages: dict[str, Usage],
+    is_least_cost: bool,
+    factors: Sequence[float] = (0.5, 2),
+    n_costs: int = 10,
+) -> dict[str, list[Any]]:
+    """Return the columns of :func:`cost_sensitivity`, for labelled decisions."""
+    rule, costs, proba = decisions.rule, decisions.costs, decisions.proba
+    rows, lines = np.arange(len(decisions)), []
+    if is_least_cost and proba is not None:
+        expected = expected_regrets(proba, costs)
+        before = _reallocate(rule, expected, usages)
+    for classes, action in _largest_costs(decisions)[:n_costs]:
+        label = rule.classes.item(classes[0]) if len(classes) == 1 else None
         for factor in factors:
-            changed = rows._replace(options=options.copy())
-            changed.options[np.isin(true, classes), action] *= factor
+            paid = decisions.options.copy()
+            paid[np.isin(decisions.true, classes), action] *= factor
             n_changed, gain = np.nan, np.nan
-            if record.rule:
+            if is_least_cost and proba is not None:
                 moved = expected.copy(order="F")
                 stake = (proba[:, classes] * costs[..., classes, action]).sum(axis=1)
                 moved[:, action] += (factor - 1) * stake
-                after = _decide(record, moved, usages)
+                after = _reallocate(rule, moved, usages)
                 n_changed = int(np.count_nonzero(after != before))
-                gain = float((changed.paid(before) - changed.paid(after)).sum())
-            saved = float((changed.paid(default) - changed.paid(taken)).sum())
-            lines.append(
-                [label, record.actions.item(action), factor, saved, n_changed, gain]
-            )
+                gain = float((paid[rows, before] - paid[rows, after]).sum())
+            saved = paid[rows, account.baseline_taken] - paid[rows, decisions.taken]
+            cell = label, rule.actions.item(action)
+            lines.append([*cell, factor, float(saved.sum()), n_changed, gain])
     names = ["true", "action", "factor", "money_saved", "n_changed", "gain"]
     return {name: [line[place] for line in lines] for place, name in enumerate(names)}
 
 
-def _largest_costs(costs: Floats, rows: PricedRows) -> list[tuple[list[int], int]]:
+def _largest_costs(decisions: Decisions) -> list[tuple[list[int], int]]:
     """List the costs that are not zero, as classes and an action, the largest first."""
-    found, everyone = [], list(range(len(rows.classes)))
-    for action in range(len(rows.actions)):
-        own = costs[..., action]
-        sizes = np.bincount(rows.true, np.abs(rows.options[:, action]), len(everyone))
+    found, everyone = [], list(range(len(decisions.rule.classes)))
+    for action, paid in enumerate(decisions.options.T):
+        own = decisions.costs[..., action]
+        sizes = np.bincount(decisions.true, np.abs(paid), len(everyone))
         groups = [everyone] if (own == own[..., :1]).all() else [[k] for k in everyone]
         found += [(-sizes[g].sum(), g, action) for g in groups if own[..., g].any()]
     return [(classes, action) for _, classes, action in sorted(found)]
 
 
-def _decide(record: DecisionRecord, costs: Floats, usages: dict[str, Usage]) -> Indices:
+def _reallocate(rule: Rule, costs: Floats, usages: dict[str, Usage]) -> Indices:
     if not usages:
-        shares = read_shares(record.largest_shares, record.actions)
+        shares = read_shares(rule.capacity, rule.actions)
         surcharges = find_surcharges(costs, np.ones(len(costs)), shares)
         return (above_cheapest(costs) + surcharges).argmin(axis=1)
-    counts = counts_of_shares(record.largest_shares, len(costs))
-    most = read_counts(counts, record.actions, len(costs))
-    return allocate_within(
-        costs, usages | count_usages(most, record.actions, len(costs))
-    )
+    counts = counts_of_shares(rule.capacity, len(costs))
+    most = read_counts(counts, rule.actions, len(costs))
+    return allocate_within(costs, usages | count_usages(most, rule.actions, len(costs)))
 
 
 def blank_sensitivity(
@@ -194,12 +192,12 @@ def blank_sensitivity(
     [40, 0]
     """
     record = read_own_record(model, "blank_sensitivity")
-    if sparse.issparse(X):
+    if (X := as_table(X)).is_sparse:
         raise TypeError(
             "Blanks need a dense table; got a sparse matrix. Pass X.toarray()."
         )
     before, lines = record.predict(model, X, sample_cost), []
-    for name, blanked in _with_each_blank(X):
+    for name, blanked in X.with_each_blank():
         try:
             with warn.ignored(Warning):  # They would all be about the blank.
                 after = record.predict(model, blanked, sample_cost)
@@ -212,25 +210,3 @@ def blank_sensitivity(
         )
     names = ["column", "n_changed", *(f"to_{a}" for a in record.actions.tolist())]
     return {name: [line[place] for line in lines] for place, name in enumerate(names)}
-
-
-def _with_each_blank(X: Data) -> Iterator[tuple[Any, Data]]:
-    if is_records(X):
-        for name in X[0]:
-            yield name, [record | {name: None} for record in X]
-    elif nw.dependencies.is_pandas_dataframe(X):
-        for name in X.columns:
-            blanked = X.copy(deep=False)
-            blanked[name] = X[name].where(np.zeros(len(X), bool))
-            yield name, blanked
-    elif nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        for name in column_names(X):
-            blank = nw.when(nw.col(name).is_null()).then(nw.col(name))
-            yield name, frame.with_columns(blank.alias(name)).to_native()
-    else:
-        table = X if isinstance(X, np.ndarray) else np.array(X, object)
-        for position in range(table.shape[1]):
-            blanked = table.astype(np.float64 if table.dtype.kind in "fiub" else object)
-            blanked[:, position] = np.nan
-            yield f"x{position}", blanked

@@ -6,13 +6,13 @@ from typing import NoReturn
 import numpy as np
 
 from adacost._decision.costs import BinaryCosts
+from adacost._input.labels import find_positive
 from adacost._model.booster import Booster
 from adacost._model.forest import Forest
 from adacost._model.margins import calibrate, to_margins, to_probabilities
 from adacost._model.record import DecisionRecord
 from adacost._utils.typing import Floats, Label
-from adacost._utils.validation import find_positive
-from adacost.explain._shapley import mean_training_votes
+from adacost.explain._kernels import mean_training_votes
 
 # A class that is likelier than this at the base value is never taken for the risk.
 _USUAL_SHARE = 2 / 3
@@ -59,7 +59,7 @@ def through_wrappers(
             affine = calibrate(affine, recalibration.calibration)
             actual = recalibration.margins(to_probabilities(actual))
             slope *= recalibration.calibration[0]
-        if record.rule and (factors := record.rule.prior_factors) is not None:
+        if (factors := record.rule.prior_factors) is not None:
             shift = to_margins(np.log(factors)[None])
             affine, actual = affine + shift, actual + shift
     return slope, affine[:, :1], (actual - affine)[:, 1:]
@@ -70,8 +70,8 @@ def find_risky_label(records: list[DecisionRecord], forest: Forest) -> Label:
     labels = records[0].classes.tolist()
     for record in records:
         is_stated = getattr(record.model, "pos_label", None) is not None
-        if is_stated or isinstance(record.cost_spec, BinaryCosts):
-            return labels[find_positive(record.pos_label, record.classes)]
+        if is_stated or isinstance(record.rule.cost_spec, BinaryCosts):
+            return labels[find_positive(record.rule.pos_label, record.classes)]
     # Rarity comes before the costs, so that no price makes the usual class the risk.
     is_candidate = np.ones(len(labels), bool)
     if forest.covers is not None:
@@ -83,9 +83,9 @@ def find_risky_label(records: list[DecisionRecord], forest: Forest) -> Label:
     if labels == [0, 1]:
         return labels[1]
     for record in records:
-        stakes = np.ptp(np.asarray(record.mean_costs), axis=1) * is_candidate
+        stakes = np.ptp(np.asarray(record.rule.mean_costs), axis=1) * is_candidate
         if np.isclose(stakes, stakes.max(), rtol=1e-9, atol=0).sum() == 1:
             return labels[stakes.argmax()]
         if record.cut_off:
-            return record.pos_label
+            return record.rule.pos_label
     return None if len(labels) > 2 or isinstance(labels[1], str) else labels[1]

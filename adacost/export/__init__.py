@@ -1,7 +1,7 @@
 """Export to ONNX. Importing this module registers the estimators with skl2onnx."""
 
-from adacost._utils.extras import import_extra
-from adacost._utils.pickling import publish
+from adacost._saving.records import publish
+from adacost._utils.validation import import_extra
 
 for _module in ("onnx", "onnxruntime", "skl2onnx"):
     import_extra(_module, "adacost.export", "onnx")

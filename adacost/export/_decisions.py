@@ -8,8 +8,8 @@ from onnx import helper
 from adacost._decision.cells import reads_x
 from adacost._decision.costs import row_cells, with_cells
 from adacost._decision.formulas import Formula, column, columns_of, fold
-from adacost._decision.least_cost import LeastCostRule
 from adacost._decision.limits import Limit
+from adacost._decision.rule import Rule
 from adacost._estimators.policy import DecisionPolicy
 from adacost._model.record import read_record
 from adacost._utils.typing import Array, Estimator
@@ -61,12 +61,11 @@ def labels_of(model: Estimator) -> Array:
 
 def cost_columns(model: Estimator) -> list[Any]:
     """List the columns that costs and uses are read from; refuse other row costs."""
-    if (rule := read_record(model).rule) is None:  # Its costs played their part in fit.
+    rule = (record := read_record(model)).rule
+    if not record.is_least_cost:  # Its costs played their part in fit.
         return []
     cells = row_cells(rule.cost_spec)
-    cells += [
-        c for each in (rule.limits or {}).values() for c in each.limit.uses.values()
-    ]
+    cells += [c for each in rule.limits.values() for c in each.limit.uses.values()]
     functions = [cell for cell in cells if callable(cell)]
     if functions or rule.needs_sample_cost:
         got = f"the function {functions[0]!r:.80}" if functions else "sample_cost"
@@ -104,7 +103,8 @@ def add_outputs(model: Estimator, table: Table) -> dict[str, Tensor]:
     else:
         scores = logits(model, table)
         proba = graph.op("Softmax", scores)
-    if (rule := record.rule) is None:
+    rule = record.rule
+    if not record.is_least_cost:
         label = _label(graph, model, graph.argmax(scores), scores)
         return {"label": label, "probabilities": proba}
     if rule.prior_factors is not None:
@@ -114,7 +114,7 @@ def add_outputs(model: Estimator, table: Table) -> dict[str, Tensor]:
     basis = expected = expected_costs(graph, proba, costs)
     charges = [
         graph.op("Mul", _uses(model, rule, priced.limit, table), priced.charge)
-        for priced in record.limits.values()
+        for priced in record.rule.limits.values()
     ]
     if charges:
         basis = graph.op("Sum", expected, *charges)
@@ -173,24 +173,24 @@ def _cell(model: Estimator, cell: Any, table: Table) -> Tensor:
     return graph.op("Sum", value, *gaps)
 
 
-def _costs(model: Estimator, rule: LeastCostRule, table: Table) -> Tensor:
+def _costs(model: Estimator, rule: Rule, table: Table) -> Tensor:
     """Return ``costs[true, action]``, or ``costs[row, true, action]``."""
     graph = table.graph
     if not (cells := list(dict.fromkeys(row_cells(rule.cost_spec)))):
-        return graph.constant(rule.mean_costs.astype(np.float64))
+        return graph.constant(np.asarray(rule.mean_costs, np.float64))
     amounts = graph.hstack([_cell(model, cell, table) for cell in cells])
     # The resolver shows where each cell goes. With a column for each, it prices a row
     # of zeros, and a row in which each column holds its own number, counted from 1.
     numbered = {str(number): number for number in range(1, len(cells) + 1)}
     spec = with_cells(rule.cost_spec, dict(zip(cells, numbered, strict=True)))
     rows = [dict.fromkeys(numbered, 0), numbered]
-    fixed, marked = rule._replace(cost_spec=spec).costs(rows, 2)
+    fixed, marked = rule._replace(cost_spec=spec).costs(rows)
     numbers = (marked - fixed).astype(np.int64)
     read = graph.columns(amounts, np.maximum(numbers - 1, 0))
     return graph.op("Where", numbers > 0, read, fixed)
 
 
-def _uses(model: Estimator, rule: LeastCostRule, limit: Limit, table: Table) -> Tensor:
+def _uses(model: Estimator, rule: Rule, limit: Limit, table: Table) -> Tensor:
     """Return ``uses[row, action]``, with NaN for a negative one."""
     graph = table.graph
     cells = [limit.uses.get(action, 0) for action in rule.actions.tolist()]
@@ -200,12 +200,12 @@ def _uses(model: Estimator, rule: LeastCostRule, limit: Limit, table: Table) -> 
 
 def _cheapest(
     graph: Graph,
-    rule: LeastCostRule,
+    rule: Rule,
     proba: Tensor,
     costs: Tensor,
     charges: list[Tensor],
 ) -> Tensor:
-    """Return the position of the action that ``rule.decide`` takes."""
+    """Return the position of the action that ``rule.choose`` takes."""
     op = graph.op
     regrets = expected_costs(graph, proba, op("Sub", costs, graph.least(costs)))
     if rule.surcharges is not None:

@@ -14,11 +14,11 @@ from adacost._features.codecs import (
     Rates,
     Unused,
 )
-from adacost._features.columns import LARGEST_EXACT_INTEGER
-from adacost._features.dates import calendar_parts
 from adacost._features.encoder import Encoder
 from adacost._features.levels import MISSING, UNSEEN, Levels
-from adacost._features.zones import SECONDS_PER_DAY
+from adacost._input.columns import LARGEST_EXACT_INTEGER
+from adacost._input.dates import calendar_parts
+from adacost._input.zones import SECONDS_PER_DAY
 from adacost._utils.typing import Floats, Indices
 from adacost.export._graph import INT64, Graph, Tensor
 from adacost.export._table import Table

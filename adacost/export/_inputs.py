@@ -5,19 +5,16 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import onnx
 
 from adacost._features.codecs import Categories, Codec, Dates, Durations, Rates, Unused
-from adacost._features.columns import Column, find_distinct, read_numbers
-from adacost._features.dates import read_dates, read_durations
 from adacost._features.encoder import Encoder
 from adacost._features.levels import Levels
-from adacost._features.lookup import find_column
-from adacost._features.tables import as_column, read_columns
+from adacost._input.columns import Column, find_distinct, read_numbers
+from adacost._input.dates import read_dates, read_durations
+from adacost._input.table import as_table
 from adacost._model.record import read_records
-from adacost._utils.records import is_records
 from adacost._utils.typing import Array, Data, Estimator
 from adacost.explain._pipelines import trace_columns
 from adacost.export._decisions import cost_columns
@@ -156,22 +153,20 @@ def onnx_inputs(onnx_model: onnx.ModelProto, X: Data) -> dict[str, Array]:
 def find_columns(
     X: Data, names: list[str] | None, n_columns: int, unused: Collection[int] = ()
 ) -> list[Column]:
-    is_frame = nw.dependencies.is_into_dataframe(X)
-    if names is not None and (is_frame or is_records(X)):
-        zeros, words = np.zeros(len(X)), ("The model takes", "Add it.")
+    table = as_table(X)
+    if names is not None and table.names is not None:
+        zeros = np.zeros(len(table))
         return [
-            as_column(name, zeros if p in unused else find_column(X, name, *words))
+            Column(name, zeros) if p in unused else table.column(name, "The model")
             for p, name in enumerate(names)
         ]
-    if not (is_frame or isinstance(X, np.ndarray)):
-        X = np.array(X, dtype=object)
-    if X.shape[1:] != (n_columns,):
+    if table.is_sparse or np.ndim(X) != 2 or table.n_columns != n_columns:
         raise ValueError(
             f"X must be a dense array or a data frame with {n_columns} columns; got "
-            f"shape {X.shape}. Pass the same kind of table as in fit, made dense. A "
-            f"model that was fitted on a frame also takes [record], a list of dicts."
+            f"shape {np.shape(X)}. Pass the same kind of table as in fit, made dense. "
+            f"A model that was fitted on a frame also takes [record], a list of dicts."
         )
-    return read_columns(X, unused)
+    return table.columns(unused)
 
 
 def _read(column: Column, kind: str, levels: Levels | None) -> Array:

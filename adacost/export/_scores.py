@@ -3,15 +3,15 @@
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
-from adacost._estimators.least_cost import LeastCostMixin
+from adacost._estimators.base import LeastCostMixin
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._features.encoder import Encoder
+from adacost._input.labels import find_label
 from adacost._model.booster import Booster, Classifiers
 from adacost._model.forest import Forest
 from adacost._model.margins import EPSILON
 from adacost._model.record import read_record
 from adacost._utils.typing import Array, Estimator, Floats
-from adacost._utils.validation import find_label
 from adacost.export._graph import Graph, Tensor
 from adacost.export._table import Table
 from adacost.export._third_party import third_party_scores, through_transformers
@@ -117,7 +117,7 @@ def _classifier_votes(learners: Classifiers, table: Table) -> Tensor:
 
 def _decision_scores(graph: Graph, model: Estimator, scores: Tensor) -> Tensor:
     """Turn logits into the model's ``decision_function``."""
-    is_calibrated = read_record(model).rule is not None
+    is_calibrated = read_record(model).is_least_cost
     if len(model.classes_) == 2:
         log_odds = graph.columns(scores, [1])
         if is_calibrated:
@@ -145,7 +145,7 @@ def past_threshold(graph: Graph, tuner: Estimator, scores: Tensor) -> Tensor:
     """Turn class scores into a tuner's ``decision_function``, as one column."""
     record = read_record(tuner)
     assert record.cut_off
-    positive = record.classes.tolist().index(record.pos_label)
+    positive = record.classes.tolist().index(record.rule.pos_label)
     excess = graph.op(
         "Sub", graph.columns(scores, [positive]), record.cut_off.threshold
     )

@@ -21,9 +21,8 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
+from adacost._model.wrapped import readable_by, unwrap
 from adacost._utils import warn
-from adacost._utils.classifiers import readable_by
-from adacost._utils.nesting import unwrap
 from adacost._utils.typing import Estimator
 from adacost.export._graph import DOUBLE, FLOAT, STRING, Tensor
 from adacost.export._table import Table, split_tensor

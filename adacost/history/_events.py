@@ -4,15 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._features.columns import (
-    NewTypeError,
-    read_numbers,
-)
-from adacost._features.ids import read_ids
-from adacost._features.lookup import select_column
-from adacost._features.times import Clock, Times, read_time_column
+from adacost._input.columns import NewTypeError, read_numbers
+from adacost._input.table import Table
+from adacost._input.times import Clock, Times, read_time_column
 from adacost._utils.threads import Threads
-from adacost._utils.typing import Data, Floats, Indices
+from adacost._utils.typing import Floats, Indices
 
 WHOLE_LOG = "0:"
 _ONE_THREAD = Threads()
@@ -38,7 +34,7 @@ class Events(NamedTuple):
 
 
 def read_events(
-    X: Data,
+    X: Table,
     time: Any,
     entities: list[list[Any]],
     amounts: list[Any],
@@ -54,7 +50,7 @@ def read_events(
     columns = dict(
         zip(
             named,
-            threads.map(lambda key: read_ids(X, key, "entities"), named),
+            threads.map(lambda key: X.ids(key, "entities"), named),
             strict=True,
         )
     )
@@ -72,7 +68,7 @@ def read_events(
         sizes[:, place] = _read_amounts(X, key)
     event_ids = None
     if event_id is not None:
-        ids, places = read_ids(X, event_id, "event_id")
+        ids, places = X.ids(event_id, "event_id")
         event_ids = np.array([*ids, None], object)[places].tolist()
     return Events(times, keys, slots, sizes, event_ids)
 
@@ -92,8 +88,8 @@ def _pair(
     return [f"{len(firsts[a])}:{firsts[a]}:{seconds[b]}" for a, b in parts], places
 
 
-def _read_amounts(X: Data, key: Any) -> Floats:
-    column = select_column(X, key, "amounts")
+def _read_amounts(X: Table, key: Any) -> Floats:
+    column = X.column(key, "amounts")
     try:
         amounts = read_numbers(column).astype(np.float64, copy=False)
     except NewTypeError as error:

@@ -6,17 +6,17 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 
-from adacost._features.tables import check_table
-from adacost._model.migration import State
-from adacost._model.saved import SavedEstimator
+from adacost._input.table import Table, as_table, is_records
+from adacost._redis import RedisStore
+from adacost._saving.estimator import SavedEstimator
+from adacost._saving.migration import State
 from adacost._utils import warn
-from adacost._utils.records import is_records
 from adacost._utils.threads import Threads, start_threads
-from adacost._utils.typing import Array, Data, Label, Self
+from adacost._utils.typing import Array, Data, Estimator, Label, Self
 from adacost._utils.validation import check_n_jobs, count_rows
 from adacost.history._events import Events, read_events
 from adacost.history._memory import (
@@ -25,19 +25,24 @@ from adacost.history._memory import (
     empty_contents,
     extend,
 )
-from adacost.history._output import with_features
 from adacost.history._pass import (
     Call,
     Outcome,
     Stored,
     make_call,
+    read_as_settled,
+    read_labels,
     run_pass,
 )
-from adacost.history._reading import read_as_settled, read_labels
-from adacost.history._redis import RedisStore
 from adacost.history._server import ServerStore, read_settings, refuse_other_settings
-from adacost.history._settings import Settings, read_columns_named, settle, settle_like
-from adacost.history._survey import Survey, survey_events
+from adacost.history._settings import (
+    Settings,
+    Survey,
+    read_columns_named,
+    settle,
+    settle_like,
+    survey_events,
+)
 
 # Guards the start of an unfitted history, and the count of late events.
 _LOCK = Lock()
@@ -166,14 +171,14 @@ class History(TransformerMixin, SavedEstimator):
             X, with the features as further columns.
         """
         with self._fitting():
-            X = _as_dense(check_table(self, X, reset=True))
+            X = self._check(X, reset=True)
             with self._threads_for(len(X)) as threads:
                 events = read_events(X, **read_columns_named(self), threads=threads)
                 settings = self._settle(survey_events(events, y))
                 labels = read_labels(settings, events, X, y, label_time)
                 nothing = empty_contents(settings)
                 features, contents = extend(settings, nothing, events, labels, threads)
-            table = self._with_features(X, features)
+            table = X.with_features(self._names_, features)
             self._keep(contents)
         return table
 
@@ -257,6 +262,14 @@ class History(TransformerMixin, SavedEstimator):
         ).tolist()
         return np.array([*columns, *self._settings_.feature_names(columns)], object)
 
+    def _check(self, X: Data, reset: bool = False) -> Table:
+        if (table := as_table(X).checked(self, reset=reset)).is_sparse:
+            raise TypeError(
+                "History needs a dense table; got a sparse matrix. Pass a data frame "
+                "or an array."
+            )
+        return table
+
     def _settle(self, survey: Survey) -> Settings:
         gaps = survey.mean_gaps(len(read_columns_named(self)["entities"]))
         return self._adopt(settle(self, survey.clock, gaps, survey.label_counts))
@@ -285,7 +298,7 @@ class History(TransformerMixin, SavedEstimator):
             if self.__sklearn_is_fitted__():  # By another thread.
                 return
             with self._fitting():
-                X = _as_dense(check_table(self, X, reset=True))
+                X = self._check(X, reset=True)
                 clock = read_events(X, **read_columns_named(self)).times.clock
                 settings = self._stored_settings() or settle(self, clock, None, None)
                 self._adopt(settings)
@@ -330,10 +343,12 @@ class History(TransformerMixin, SavedEstimator):
             return []
         self._check_is_fitted()
         if getattr(X, "shape", ())[:1] == (0,):
-            return self._with_features(X, np.empty((len(self._names_), 0)))
-        X = _as_dense(check_table(self, X))
-        if is_records(X):
-            _refuse_repeats([*{key for record in X for key in record}, *self._names_])
+            nothing = np.empty((len(self._names_), 0))
+            return as_table(X).with_features(self._names_, nothing)
+        X = self._check(X)
+        if is_records(X.native):
+            keys = {key for record in X.native for key in record}
+            _refuse_repeats([*keys, *self._names_])
         events = read_as_settled(self._settings_, X, self._settings_.amounts)
         call = make_call(events, self._settings_, None)
         features, n_late, _ = self._apply(self._settings_, call, events, writes)
@@ -342,13 +357,7 @@ class History(TransformerMixin, SavedEstimator):
                 self.n_late_events_ += n_late
         if n_late:
             warn.of_drift(_LATE)
-        return self._with_features(X, features)
-
-    def _with_features(self, X: Data, features: Array) -> Data:
-        if is_records(X):  # set_output names the values of dicts by their position.
-            columns = dict.fromkeys(self.feature_names_in_.tolist())
-            X = [columns | record for record in X]
-        return with_features(X, self._names_, features)
+        return X.with_features(self._names_, features)
 
     def _compacted(self, state: State) -> State:
         memory = state.get("_memory_")
@@ -363,15 +372,6 @@ class History(TransformerMixin, SavedEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True  # Not allow_nan, as every row needs a time.
         return tags
-
-
-def _as_dense(X: Data) -> Data:
-    if sparse.issparse(X):
-        raise TypeError(
-            "History needs a dense table; got a sparse matrix. Pass a data frame or an "
-            "array."
-        )
-    return X
 
 
 def _checked(store: Any) -> RedisStore:
@@ -390,3 +390,18 @@ def _refuse_repeats(names: list[str]) -> None:
             f"{Counter(names).most_common(1)[0][0]!r} would stand twice. Pass the raw "
             f"log, without earlier features, and name each entity and amount once."
         )
+
+
+def split_history(model: Estimator) -> tuple[History | None, Estimator]:
+    """Return any History that a pipeline starts with, and the model after it."""
+    if not (
+        isinstance(model, Pipeline) and isinstance(model[0], History) and len(model) > 1
+    ):
+        return None, model
+    return model[0], model[1] if len(model) == 2 else model[1:]
+
+
+def holds_history(model: Estimator) -> bool:
+    """Tell whether a model has a History anywhere in it."""
+    parts = model.get_params(deep=True).values() if hasattr(model, "get_params") else []
+    return any(isinstance(part, History) for part in parts)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adacost._utils.pickling import saved_as
+from adacost._saving.records import saved_as
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats
 from adacost.history._events import WHOLE_LOG, Events

@@ -2,15 +2,20 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
-from typing import NamedTuple
+from datetime import timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._utils.pickling import saved_as
+from adacost._input.labels import read_known_labels
+from adacost._input.periods import label_times
+from adacost._input.rows import warn_if_misaligned
+from adacost._input.table import as_table
+from adacost._saving.records import saved_as
 from adacost._utils.threads import Threads
-from adacost._utils.typing import Array, Floats, Indices
+from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost.history import _kernels as kernels
-from adacost.history._events import Events, entity_numbers
+from adacost.history._events import Events, entity_numbers, read_events
 from adacost.history._kernels import EVENTS, N_FIXED, NEGATIVES, POSITIVES, TIME
 from adacost.history._settings import Settings
 
@@ -194,3 +199,27 @@ def _up_to_today(
         return order
     n_begun = bisect_right(items[order, TIME], today)
     return order[:n_begun] if n_begun or -np.inf < since <= today else order
+
+
+def read_as_settled(settings: Settings, X: Data, amounts: list[Any]) -> Events:
+    """Read events, whose times must be of the kind that the log has."""
+    named = settings.time, settings.entities, amounts, settings.event_id
+    return read_events(as_table(X), *named, fitted=settings.clock)
+
+
+def read_labels(
+    settings: Settings, events: Events, X: Data, y: Data, label_time: Data
+) -> Labels | None:
+    """Check the labels of some events, and find when each is known."""
+    if y is None:
+        if label_time is not None:
+            raise ValueError("label_time says when labels arrived; got no labels as y.")
+        return None
+    warn_if_misaligned(X=X, y=y, label_time=label_time)
+    has_label, labels = read_known_labels(y, len(events.slots))
+    delay: Any = settings.label_delay
+    if delay is not None and settings.is_date:
+        delay = timedelta(seconds=delay)
+    known = label_times(events.times, has_label, delay, label_time)
+    is_positive = settings.is_positive(labels)
+    return Labels(np.flatnonzero(has_label), is_positive, known[has_label])

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from adacost._features.zones import SECONDS_PER_DAY
+from adacost._input.zones import SECONDS_PER_DAY
+from adacost._redis import RedisStore, as_text, connected, key_of, run_script
 from adacost._utils.typing import Floats
 from adacost.history._events import entity_numbers
 from adacost.history._kernels import TIME
 from adacost.history._memory import Compute, Contents
 from adacost.history._pass import Call, Outcome, Stored, join_ids
-from adacost.history._redis import RedisStore, as_text, connected, key_of, run_script
 from adacost.history._settings import Settings
 
 STORE_FORMAT = 1

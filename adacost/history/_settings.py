@@ -1,4 +1,4 @@
-"""A history's parameters, settled against its log, and the names of its features."""
+"""A history's parameters, resolved against its log, and the names of its features."""
 
 import json
 from collections import Counter, defaultdict
@@ -6,18 +6,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from adacost._features.periods import read_duration, show_duration
-from adacost._features.times import Clock
-from adacost._features.zones import SECONDS_PER_DAY, read_zone
-from adacost._utils.pickling import saved_as
-from adacost._utils.typing import Array, Floats, Label
-from adacost._utils.validation import find_label
-from adacost.history._kernels import N_BALANCES, N_FIXED
+from adacost._input.labels import find_positive, read_known_labels
+from adacost._input.periods import read_duration, show_duration
+from adacost._input.times import Clock
+from adacost._input.zones import SECONDS_PER_DAY, read_zone
+from adacost._saving.records import saved_as
+from adacost._utils import warn
+from adacost._utils.typing import Array, Data, Floats, Label
+from adacost.history._events import Events, entity_numbers
+from adacost.history._kernels import N_BALANCES, N_FIXED, find_spans
+
+_NO_SPAN = [[np.inf], [-np.inf], [0.0]]
+_LONGEST_OVER_USUAL_SPAN = 5
 
 # After this many of its longest half-lives without an event or a label, an id is new.
 _HALF_LIVES_TO_EXPIRE = 16
@@ -25,6 +30,55 @@ _HALF_LIVES_TO_EXPIRE = 16
 _MULTIPLES = np.array([2.0, 16.0, 128.0])
 _ROUND_HOURS = np.array([1, 3, 6, 12, 24, 48, 96, 192, 384, 768])
 _HOUR = 3600
+
+
+class Survey(NamedTuple):
+    """The kind of a log's times, how often its ids recur, and its labels."""
+
+    clock: Clock
+    keys: list[str]
+    spans: Floats  # each key's first time, last time and number of events
+    label_counts: Counter[object] | None
+
+    def mean_gaps(self, n_entities: int) -> list[float]:
+        """Return each entity's mean time between an id's events; NaN if none recurs."""
+        first, last, counts = self.spans
+        entities, gaps = entity_numbers(self.keys), []
+        for entity in range(1, n_entities + 1):
+            recurs = (entities == entity) & (counts > 1)
+            lengths, n_gaps = last[recurs] - first[recurs], (counts[recurs] - 1).sum()
+            if lengths.any():  # A stray date gives one id a span of decades.
+                usual = np.quantile(lengths[lengths > 0], 0.9, method="lower")
+                lengths = np.minimum(lengths, _LONGEST_OVER_USUAL_SPAN * usual)
+            gaps.append(lengths.sum() / n_gaps if n_gaps else np.nan)
+        return gaps
+
+
+def survey_events(events: Events, y: Data) -> Survey:
+    """Survey a log, or a part of one."""
+    spans = np.tile(_NO_SPAN, len(events.keys) + 1)
+    find_spans(events.times.values, events.slots, spans)
+    counts = None
+    if y is not None:
+        counts = Counter(count_labels(read_known_labels(y, len(events.slots))[1]))
+    return Survey(events.times.clock, events.keys, spans[:, :-1], counts)
+
+
+def merge_surveys(surveys: Sequence[Survey]) -> Survey:
+    """Add up the surveys of a log's parts."""
+    places: dict[str, int] = {}
+    slots = [places.setdefault(key, len(places)) for s in surveys for key in s.keys]
+    spans, theirs = (
+        np.tile(_NO_SPAN, len(places)),
+        np.hstack([s.spans for s in surveys]),
+    )
+    for ufunc, own, parts in zip(
+        (np.minimum, np.maximum, np.add), spans, theirs, strict=True
+    ):
+        ufunc.at(own, slots, parts)
+    counts = [s.label_counts for s in surveys if s.label_counts is not None]
+    total = sum(counts, Counter()) if counts else None
+    return Survey(surveys[0].clock, list(places), spans, total)
 
 
 @saved_as("history settings")
@@ -244,16 +298,10 @@ def _rounded(gap: float, clock: Clock) -> float:
 
 
 def _positive(pos_label: Label, counts: dict[Label, int]) -> Label:
-    """Take the stated class, the greatest number, or the rarest text."""
-    labels = sorted(counts)
-    if pos_label is not None:
-        if len(labels) > 1:
-            return labels[find_label(pos_label, np.array(labels, object), "pos_label")]
-        return pos_label.item() if isinstance(pos_label, np.generic) else pos_label
-    if len(labels) > 1:
-        return (
-            min(labels, key=counts.__getitem__)
-            if isinstance(labels[0], str)
-            else labels[-1]
-        )
-    return 1
+    if len(labels := sorted(counts)) > 1:
+        totals = np.array([counts[label] for label in labels])
+        with warn.held_back():  # A rate of either class serves a model alike.
+            return labels[find_positive(pos_label, np.array(labels, object), totals)]
+    if pos_label is None:
+        return 1
+    return pos_label.item() if isinstance(pos_label, np.generic) else pos_label

@@ -1,6 +1,7 @@
 """Metrics in money, metrics of a ranking, scorers for searches, and the monitor."""
 
-from adacost._utils.pickling import publish
+from adacost._evaluation.cost_report import CostReport
+from adacost._saving.records import publish
 from adacost.metrics._comparison import SavingsComparison, compare_savings
 from adacost.metrics._cost import cost_loss, cost_report, savings_score
 from adacost.metrics._cost_scorer import CostScorer, make_cost_scorer
@@ -15,13 +16,12 @@ from adacost.metrics._profit import (
 from adacost.metrics._ranking import (
     best_f_score,
     h_measure,
+    precision_at_k,
     precision_at_recall,
     recall_at_precision,
 )
 from adacost.metrics._ranking_scorer import RankingScorer, make_ranking_scorer
-from adacost.metrics._report import CostReport
 from adacost.metrics._segments import compare_segments
-from adacost.metrics._top import precision_at_k
 
 __all__ = [
     "Alarm",

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.special import stdtrit
 from sklearn.utils import check_random_state
 
+from adacost._evaluation.cost_report import share_fault
+from adacost._evaluation.decisions import Account, Decisions
 from adacost._utils import warn
 from adacost._utils.formatting import (
     Tabular,
@@ -15,13 +18,16 @@ from adacost._utils.formatting import (
 )
 from adacost._utils.typing import CostSpec, Data, Floats, Indices, Label
 from adacost._utils.validation import check_number
+from adacost.metrics._decisions import read_decisions
 from adacost.metrics._groups import read_groups
-from adacost.metrics._intervals import few_carry_most, ratio_intervals
-from adacost.metrics._ledger import PricedRows
-from adacost.metrics._priced_rows import given_baseline, read_priced_rows
-from adacost.metrics._report import share_fault
 
 Intervals: TypeAlias = dict[Label, tuple[float, float]]
+
+_RESAMPLES = 2000
+# Units are dealt at random into at most this many pools, which are resampled whole.
+# The pools are independent as the units are, and their number bounds the time.
+_POOLS = 500
+_FEW = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -179,7 +185,7 @@ def compare_savings(
             f"predictions must be a dict of each rule's decisions by name, as in "
             f"{{'old': y_old, 'new': y_new}}; got {predictions!r:.60}."
         )
-    rows, taken = read_priced_rows(
+    decisions, taken = read_decisions(
         y_true,
         {f"predictions[{name!r}]": taken for name, taken in predictions.items()},
         cost_matrix,
@@ -190,43 +196,39 @@ def compare_savings(
         baseline=baseline,
         groups=groups,
     )
-    constant, name = constant_or_given(rows, taken, baseline)
     taken.pop("baseline", None)
     group, unit = None, "rows"
     if groups is not None:
-        group, unit = read_groups(groups, X, len(rows.true), "groups")[1], "groups"
+        group, unit = read_groups(groups, X, len(decisions), "groups")[1], "groups"
     rules = dict(zip(predictions, taken.values(), strict=True))
-    result = compare_priced(
-        rows, rules, constant, name, group, unit, confidence, random_state
+    result = compare_rules(
+        decisions,
+        rules,
+        decisions.account(baseline),
+        group,
+        unit,
+        confidence,
+        random_state,
     )
     if result.caveat:
         warn.of_fit(result.caveat)
     return result
 
 
-def constant_or_given(
-    rows: PricedRows, taken: dict[str, Indices], baseline: Data
-) -> tuple[Indices, str]:
-    """Return the baseline's action on each row, and its name."""
-    ledger = rows.ledger(next(iter(taken.values())))
-    against = ledger.baseline(given_baseline(baseline, rows))
-    constant = np.full(len(rows.true), against.counts.argmax())
-    return taken.get("baseline", constant), ledger.report(against, None).baseline_name
-
-
-def compare_priced(
-    rows: PricedRows,
+def compare_rules(
+    decisions: Decisions,
     predictions: dict[Label, Indices],
-    baseline_actions: Indices,
-    baseline_name: str,
-    group: Indices | None,
-    unit: str,
-    confidence: float,
-    random_state: Any,
+    account: Account,
+    group: Indices | None = None,
+    unit: str = "rows",
+    confidence: float = 0.95,
+    random_state: Any = 0,
 ) -> SavingsComparison:
     """Do the work of :func:`compare_savings`; ``unit`` says what a ``group`` is."""
-    rules = [baseline_actions, *predictions.values()]
-    units = np.array([rows.weights, *map(rows.paid, rules), *rows.options.T])
+    rules = [account.baseline_taken, *predictions.values()]
+    units = np.array(
+        [decisions.known_weights, *map(decisions.paid, rules), *decisions.options.T]
+    )
     if group is not None:
         units = np.array([np.bincount(group, amounts) for amounts in units])
     (weights, baseline), paid, constants = np.split(
@@ -251,7 +253,7 @@ def compare_priced(
         fields.append({name: (low, high) for name, (_, low, high) in by_name.items()})
     caveat = _caveat(list(predictions), paid, [baseline, *constants], unit)
     fields[6:6] = confidence, caveat
-    fields.append(baseline_name)
+    fields.append(account.report().baseline_name)
     return SavingsComparison(*fields)
 
 
@@ -271,3 +273,54 @@ def _caveat(
                 f"{subject}. Compare on more {unit}."
             )
     return None
+
+
+def ratio_intervals(
+    tops: Floats, bottoms: Floats, confidence: float, random: np.random.RandomState
+) -> Floats:
+    """Return ``(estimate, low, high)`` for each ``tops[i].sum() / bottoms[i].sum()``.
+
+    The columns are independent units. The interval is the symmetric one of Hall (1988):
+    the standard error times a quantile of the resamples' absolute t statistics.
+    """
+    rng = np.random.default_rng(random.randint(2**31 - 1))
+    estimates = tops.sum(axis=1) / bottoms.sum(axis=1)
+    n_pools = min(tops.shape[1], _POOLS)
+    pool = rng.permutation(tops.shape[1]) % n_pools
+    residuals, bottoms = (
+        np.array([np.bincount(pool, line) for line in lines])
+        for lines in (tops - estimates[:, None] * bottoms, bottoms)
+    )
+    draws = rng.integers(n_pools, size=(_RESAMPLES, n_pools))
+    draws += n_pools * np.arange(_RESAMPLES)[:, None]
+    counts = np.bincount(draws.ravel(), minlength=draws.size).astype(np.float64)
+    counts = counts.reshape(draws.shape).T
+
+    # A resample's error is shift / bottom, and its standard error spread / bottom.
+    shift, bottom = residuals @ counts, bottoms @ counts
+    error = np.divide(shift, bottom, out=np.zeros_like(shift), where=bottom != 0)
+    squared_spread = (
+        residuals**2 @ counts
+        - 2 * error * ((residuals * bottoms) @ counts)
+        + error**2 * (bottoms**2 @ counts)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t = np.where(shift == 0, 0, abs(shift) / np.sqrt(squared_spread.clip(0)))
+        quantile = np.quantile(t, confidence, axis=1, method="higher")
+        spread = np.linalg.norm(residuals, axis=1)
+        # Resamples hold nothing larger than the sample does, and so understate heavy
+        # tails. Student's t is a floor, with Satterthwaite's degrees of freedom.
+        freedom = 1 / ((residuals / spread[:, None]) ** 4).sum(axis=1)
+        quantile = np.maximum(quantile, stdtrit(freedom, (1 + confidence) / 2))
+        margin = quantile * spread / bottoms.sum(axis=1)
+    margin[spread == 0] = 0
+    if n_pools == 1:
+        margin[:] = np.inf
+    return np.column_stack([estimates, estimates - margin, estimates + margin])
+
+
+def few_carry_most(amounts: Floats) -> bool:
+    """Tell whether five units hold half of all the amounts, or there are none."""
+    sizes = np.abs(amounts)
+    few = min(_FEW, len(sizes))
+    return bool(np.partition(sizes, -few)[-few:].sum() >= sizes.sum() / 2)

@@ -1,14 +1,19 @@
 """What a set of predictions costs."""
 
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
 from adacost._decision.limits import Limit, check_limits, read_times_for, read_usages
-from adacost._decision.sweep_inputs import pos_label_of
+from adacost._evaluation.cost_report import CostReport, savings_fault
+from adacost._evaluation.decisions import Decisions
+from adacost._input.table import as_table
 from adacost._utils import warn
 from adacost._utils.typing import CostSpec, Data
 from adacost._utils.validation import count_rows
-from adacost.metrics._groups import read_segments
-from adacost.metrics._limit_use import feasible_shares, with_limit_use
-from adacost.metrics._priced_rows import given_baseline, read_priced_rows
-from adacost.metrics._report import CostReport, savings_fault
+from adacost.metrics._decisions import read_decisions
+from adacost.metrics._groups import read_segments, rows_by_group
 
 MAX_SEGMENTS = 10_000
 
@@ -68,7 +73,8 @@ def cost_report(
     money saved: 3
     savings: 75.0%
     """
-    rows, taken = read_priced_rows(
+    X = as_table(X) if X is not None else None
+    decisions, _ = read_decisions(
         y_true,
         {"y_pred": y_pred},
         cost_matrix,
@@ -81,26 +87,43 @@ def cost_report(
     )
     names = segment = None
     if by is not None:
-        names, segment = read_segments(by, X, len(rows.true), MAX_SEGMENTS)
-    ledger = rows.ledger(taken["y_pred"], segment)
-    given, pos_label = (
-        given_baseline(baseline, rows, segment),
-        pos_label_of(cost_matrix),
-    )
+        names, segment = read_segments(by, X, len(decisions), MAX_SEGMENTS)
     if not (limits := check_limits(limits)):
-        return ledger.report(ledger.baseline(given), pos_label, names)
-    if X is not None and count_rows(X) != len(rows.true):
+        return decisions.account(baseline, segment).report(names)
+    decisions = _with_limits(decisions, limits, X, time)
+
+    def with_use(report: CostReport, part: Decisions) -> CostReport:
+        uses = {name: use.summary(part.weights) for name, use in part.limits.items()}
+        return replace(report, limits=uses)
+
+    report = decisions.account(baseline, segment).report(names)
+    groups = [] if segment is None else rows_by_group(segment)
+    parts = [decisions.take(rows) for rows in groups if decisions.weights[rows].any()]
+    segments = map(with_use, report.segments.values(), parts)
+    by_name = dict(zip(report.segments, segments, strict=True))
+    return replace(with_use(report, decisions), segments=by_name)
+
+
+def _with_limits(
+    decisions: Decisions, limits: dict[str, Limit], X: Data, time: Any
+) -> Decisions:
+    """Add what the rows use of some limits, and the shares that those leave."""
+    actions, n_rows = decisions.rule.actions, len(decisions)
+    if X is not None and count_rows(X) != n_rows:
         raise ValueError(
             f"Limits are read from X, which must have one row per label; got "
-            f"{count_rows(X)} rows for {len(rows.true)} labels."
+            f"{count_rows(X)} rows for {n_rows} labels."
         )
-    times = read_times_for(limits, X, time)
-    usages = read_usages(limits, rows.actions, X, len(rows.true), times)
-    shares = feasible_shares(usages, rows.actions, rows.weights)
-    report = ledger.report(
-        ledger.baseline(given, shares, keeps_limits=True), pos_label, names
+    usages = read_usages(limits, actions, X, n_rows, read_times_for(limits, X, time))
+    shares = [
+        each.largest_shares(decisions.weights, len(np.unique(each.periods)))
+        for each in usages.values()
+    ]
+    capacity = dict(zip(actions.tolist(), np.min(shares, axis=0).tolist(), strict=True))
+    uses = {name: each.use(decisions.taken) for name, each in usages.items()}
+    return replace(
+        decisions, rule=decisions.rule._replace(capacity=capacity), limits=uses
     )
-    return with_limit_use(report, usages, taken["y_pred"], rows.weights, segment)
 
 
 def cost_loss(

@@ -1,17 +1,13 @@
 """A scorer that prices the decisions a model would really make."""
 
 from adacost._decision.costs import stated_actions
+from adacost._input.labels import check_labels
+from adacost._input.rows import warn_if_misaligned
 from adacost._model.record import DecisionRecord, read_record
-from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import CostSpec, Data, Estimator
-from adacost._utils.validation import (
-    check_choice,
-    check_labels,
-    check_weights,
-    describe_labels,
-)
+from adacost._utils.validation import check_choice, check_weights, describe_labels
 from adacost.metrics._cost import checked_savings, cost_report
-from adacost.metrics._labels import labels_with_model
+from adacost.metrics._decisions import labels_with_model
 from adacost.metrics._scorer import Scorer
 
 
@@ -61,7 +57,7 @@ class CostScorer(Scorer):
     ) -> float:
         """Score a fitted model's predictions for X; higher is better."""
         record = read_record(estimator)
-        if record.lacks_costs(self.cost_matrix, sample_cost):
+        if record.rule.lacks_costs(self.cost_matrix, sample_cost):
             raise ValueError(
                 "The model was fitted with sample_cost, but its scorer got no costs. "
                 "Pass sample_cost to the scorer; in a search or in cross-validation, "

@@ -3,8 +3,7 @@
 import numpy as np
 from sklearn.isotonic import isotonic_regression
 
-from adacost._decision.sweep import ScoredRows, sweep
-from adacost._decision.sweep_inputs import check_thresholds
+from adacost._decision.sweep import ScoredRows, check_thresholds, sweep
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Label
 from adacost.metrics._scored_rows import read_scored_rows
 
@@ -41,7 +40,8 @@ default=None
         The cut-offs. By default, one midway between each two neighbouring scores, one
         that flags every row and one that flags none.
     pos_label : int, float, bool or str, default=None
-        The positive class. None means that of the costs, or else the greater label.
+        The positive class. None means that of the costs, or else the greater number or
+        the rarer text.
     sample_weight : array-like of shape (n_samples,), default=None
         The rows' weights.
 

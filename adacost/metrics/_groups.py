@@ -5,14 +5,12 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from adacost._features.fills import find_blanks
-from adacost._features.lookup import find_column
-from adacost._features.periods import read_calendar
-from adacost._features.tables import as_column, column_names
-from adacost._features.times import Clock, read_time_column
-from adacost._features.zones import SECONDS_PER_DAY
-from adacost._utils.records import is_records
-from adacost._utils.rows import take_rows
+from adacost._input.columns import as_column, find_blanks
+from adacost._input.periods import read_calendar
+from adacost._input.rows import take_rows
+from adacost._input.table import Table, as_table, is_records
+from adacost._input.times import Clock, read_time_column
+from adacost._input.zones import SECONDS_PER_DAY
 from adacost._utils.typing import Array, Data, Estimator, Indices
 from adacost._utils.validation import check_groups, count_rows
 
@@ -29,7 +27,7 @@ def read_groups(
     """
     if isinstance(values, str):
         remedy = f"Pass X with that column, or give {name} as one value per row."
-        values = find_column(X, values, f"{name} names", remedy)
+        values = as_table(X).series(values, name, remedy)
     series = nw.from_native(values, series_only=True, pass_through=True)
     dtype = series.dtype if isinstance(series, nw.Series) else None
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
@@ -78,9 +76,7 @@ def segment_columns(by: Data, X: Data) -> list[str]:
         return [by]
     if not (isinstance(by, list | tuple) and by and X is not None):
         return []
-    known = list(X[0]) if is_records(X) else []
-    if nw.dependencies.is_into_dataframe(X):
-        known = column_names(X)
+    known = as_table(X).names or []
     is_names = len(by) != count_rows(X) or all(
         isinstance(n, str) and n in known for n in by
     )
@@ -94,7 +90,7 @@ def segment_columns(by: Data, X: Data) -> list[str]:
 def _read_one(values: Data, X: Data, n_rows: int, most: float) -> tuple[Array, Indices]:
     if isinstance(values, str):
         remedy = "Pass X with that column, or give by as one value per row."
-        values = find_column(X, values, "by names", remedy)
+        values = as_table(X).series(values, "by", remedy)
     column = as_column("by", values).declared(True)
     if column.values.shape != (n_rows,) or not (is_blank := find_blanks(column)).any():
         return read_groups(values, X, n_rows, "by", most)
@@ -158,10 +154,11 @@ def read_periods(
     return clock.as_array(calendar.starts(numbers)), places
 
 
-def without_segments(model: Estimator, X: Data, by: Data) -> Data:
+def without_segments(model: Estimator, X: Data, by: Data) -> Table:
     """Drop the columns that ``by`` names, unless the model was fitted with them."""
-    known = list(getattr(model, "feature_names_in_", []))
-    extra = [name for name in segment_columns(by, X) if name not in known]
-    if not (extra and nw.dependencies.is_into_dataframe(X)):
-        return X
-    return nw.from_native(X).drop(extra, strict=False).to_native()
+    table, known = as_table(X), list(getattr(model, "feature_names_in_", []))
+    extra = [name for name in segment_columns(by, table) if name not in known]
+    if not extra or is_records(table.native):
+        return table
+    kept = [p for p, name in enumerate(table.names or []) if name not in extra]
+    return table.with_same_rows(table.select(np.array(kept)))

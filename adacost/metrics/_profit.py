@@ -4,20 +4,13 @@ import math
 
 import numpy as np
 
-from adacost._decision.costs import depends_on_x
-from adacost._decision.sweep import ScoredRows, sweep
-from adacost._decision.sweep_inputs import (
-    agreed_pos_label,
-    decision_costs,
-    pos_label_of,
-)
+from adacost._decision.costs import depends_on_x, pos_label_of
+from adacost._decision.sweep import ScoredRows, decision_costs, sweep
+from adacost._input.labels import agreed_pos_label, check_labels
+from adacost._input.rows import warn_if_misaligned
 from adacost._utils import warn
-from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
-from adacost._utils.validation import (
-    check_labels,
-    check_weights,
-)
+from adacost._utils.validation import check_weights
 from adacost.metrics._curves import roc_hull_edges
 from adacost.metrics._scored_rows import (
     OneClassError,
@@ -57,7 +50,8 @@ def expected_maximum_profit(
     X : array-like or data frame of shape (n_samples, n_features), default=None
         The rows, where costs are read from them.
     pos_label : int, float, bool or str, default=None
-        The positive class. None means that of the costs, or else the greater label.
+        The positive class. None means that of the costs, or else the greater number or
+        the rarer text.
     sample_weight : array-like of shape (n_samples,), default=None
         The rows' weights.
 
@@ -92,17 +86,15 @@ def expected_maximum_profit(
     # With the same costs on every row, the best cut-off is a corner of the ROC hull.
     edges = np.array(roc_hull_edges(rows))[:, ::-1]
     positive = y[weights > 0][rows.is_positive.argmax()]
-    pair, options = np.array([positive, 1 - positive]), {"pos_label": pos_label, "X": X}
+    pair = np.array([positive, 1 - positive])
     profits = []
     for costs in scenarios:
         if depends_on_x(costs):
-            by_row = decision_costs(
-                costs, classes, y, weights, sample_cost=None, **options
-            )
+            by_row = decision_costs(costs, classes, y, weights, positive, pos_label, X)
             profits.append(_best_profit(rows, by_row[weights > 0]))
         else:
             passed, flagged = decision_costs(
-                costs, classes, pair, edges.sum(axis=1), sample_cost=None, **options
+                costs, classes, pair, edges.sum(axis=1), positive, pos_label, X
             ).T
             best = ((passed - flagged) @ edges).cumsum().max(initial=0)
             profits.append(best / edges.sum())
@@ -194,9 +186,12 @@ class ProfitScorer(Scorer):
         """Score a fitted classifier's ranking of X; higher is better."""
         classes = np.asarray(estimator.classes_)
         pos_label = _agreed_label(classes, self.cost_matrices, self.pos_label)
+        scores, pos_label = positive_scores(
+            estimator, X, y_true, sample_weight, pos_label, name="y_true"
+        )
         return expected_maximum_profit(
             y_true,
-            positive_scores(estimator, X, y_true, pos_label, name="y_true"),
+            scores,
             self.cost_matrices,
             self.probabilities,
             X=X,

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from adacost._utils.typing import Data, Estimator, Label
-from adacost._utils.validation import (
-    check_choice,
-)
+from adacost._utils.validation import check_choice
 from adacost.metrics._ranking import (
     best_f_score,
     h_measure,
@@ -59,8 +57,10 @@ class RankingScorer(Scorer):
         self, estimator: Estimator, X: Data, y_true: Data, *, sample_weight: Data = None
     ) -> float:
         """Score a fitted classifier's ranking of X; higher is better."""
-        scores = positive_scores(estimator, X, y_true, self.pos_label, name="y_true")
-        options = self.options | {"pos_label": self.pos_label}
+        scores, pos_label = positive_scores(
+            estimator, X, y_true, sample_weight, self.pos_label, name="y_true"
+        )
+        options = self.options | {"pos_label": pos_label}
         metric = RANKING_METRICS[self.metric]
         return metric(y_true, scores, sample_weight=sample_weight, **options)
 
@@ -78,7 +78,7 @@ def make_ranking_scorer(
 "h_measure"}
         The name of a function of :mod:`adacost.metrics`.
     pos_label : int, float, bool or str, default=None
-        The positive class. None means the greater label.
+        The positive class. None means the greater number or the rarer text.
     **options
         The metric's own arguments, such as ``beta`` or ``min_precision``.
 

@@ -2,24 +2,19 @@
 
 import numpy as np
 
-from adacost._decision.sweep import ScoredRows
-from adacost._decision.sweep_inputs import (
+from adacost._decision.costs import pos_label_of
+from adacost._decision.sweep import ScoredRows, check_scores, decision_costs
+from adacost._input.labels import (
     agreed_pos_label,
-    check_scores,
-    decision_costs,
-    pos_label_of,
-)
-from adacost._utils.classifiers import class_scores, find_response_method
-from adacost._utils.rows import warn_if_misaligned
-from adacost._utils.typing import CostSpec, Data, Estimator, Floats, Label
-from adacost._utils.validation import (
     check_labels,
-    check_weights,
-    describe_labels,
+    find_places,
     find_positive,
     require_two_classes,
 )
-from adacost.metrics._labels import find_places
+from adacost._input.rows import warn_if_misaligned
+from adacost._model.wrapped import class_scores, find_response_method
+from adacost._utils.typing import CostSpec, Data, Estimator, Floats, Label
+from adacost._utils.validation import check_weights, describe_labels
 
 
 class OneClassError(ValueError):
@@ -63,13 +58,7 @@ def read_scored_rows(
     costs = None
     if cost_matrix is not None or sample_cost is not None:
         costs = decision_costs(
-            cost_matrix,
-            classes,
-            y,
-            weights,
-            pos_label=pos_label,
-            X=X,
-            sample_cost=sample_cost,
+            cost_matrix, classes, y, weights, positive, pos_label, X, sample_cost
         )
     rows = ScoredRows(scores, y == positive, weights, costs)
     return rows.take(np.flatnonzero(weights))
@@ -79,14 +68,17 @@ def positive_scores(
     model: Estimator,
     X: Data,
     y: Data,
+    sample_weight: Data,
     pos_label: Label,
     method: str = "auto",
     name: str = "y",
-) -> Floats:
-    """Return a binary model's scores for the positive class; it must know all of y."""
+) -> tuple[Floats, Label]:
+    """Return a binary model's scores for the positive class, and that class's label."""
     method, classes = find_response_method(model, method), np.asarray(model.classes_)
     remedy = "Fit one class against the rest, or use CostMatrixDisplay or cost_report."
     require_two_classes(classes, "A ranking of scores", remedy)
     warn_if_misaligned(X=X, **{name: y})
-    find_places(check_labels(y, name), classes, name)
-    return class_scores(model, X, method, classes)[:, find_positive(pos_label, classes)]
+    true = find_places(check_labels(y, name), classes, name)
+    weights = check_weights(sample_weight, len(true), reports_totals=False)
+    positive = find_positive(pos_label, classes, np.bincount(true, weights, 2))
+    return class_scores(model, X, method, classes)[:, positive], classes.item(positive)

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from adacost._utils.pickling import SavedAsBuiltins
+from adacost._saving.records import SavedAsBuiltins
 from adacost._utils.typing import Self
 
 

@@ -1,17 +1,17 @@
 """How decisions and money differ between segments, with intervals."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
-from adacost._decision.sweep_inputs import pos_label_of
-from adacost._utils.typing import CostSpec, Data, Floats, Label
-from adacost._utils.validation import check_number, find_risky
-from adacost.metrics._comparison import compare_priced, constant_or_given
+from adacost._evaluation.decisions import Account, Decisions
+from adacost._utils.typing import CostSpec, Data, Floats, Indices, Label
+from adacost._utils.validation import check_number
+from adacost.metrics._comparison import compare_rules
+from adacost.metrics._decisions import read_decisions
 from adacost.metrics._groups import read_segments, rows_by_group
-from adacost.metrics._ledger import PricedRows
-from adacost.metrics._priced_rows import read_priced_rows
 
 MAX_SEGMENTS = 100
 
@@ -43,7 +43,8 @@ def compare_segments(
     by : str, list of str or array-like of shape (n_samples,)
         As for :func:`cost_report`, with at most 100 segments.
     pos_label : int, float, bool or str, default=None
-        Of two classes, the positive one. None means that of the costs, or the rarer.
+        Of two classes, the positive one. None means that of the costs, or else the
+        greater number or the rarer text.
         Of more classes, all but the commonest are positive.
     confidence : float, default=0.95
         The intervals' level, from 0.5 to 0.995.
@@ -68,7 +69,7 @@ def compare_segments(
     ([1.0, 2.0], [0.0, 0.5])
     """
     check_number("confidence", confidence, 0.5, 0.995)
-    rows, taken = read_priced_rows(
+    decisions, _ = read_decisions(
         y_true,
         {"y_pred": y_pred},
         cost_matrix,
@@ -79,50 +80,53 @@ def compare_segments(
         baseline=baseline,
         by=by,
     )
-    names, segment = read_segments(by, X, len(rows.true), MAX_SEGMENTS)
-    decided, (against, against_name) = (
-        taken["y_pred"],
-        constant_or_given(rows, taken, baseline),
-    )
-    counts, z = rows.ledger(decided, segment).counts, ndtri((1 + confidence) / 2)
+    if pos_label is not None:
+        decisions = replace(
+            decisions, rule=decisions.rule._replace(pos_label=pos_label)
+        )
+    names, segment = read_segments(by, X, len(decisions), MAX_SEGMENTS)
+    account = decisions.account(baseline, segment)
+    figures = segment_figures(decisions, account, segment, confidence, random_state)
+    return {"segment": names} | figures
+
+
+def segment_figures(
+    decisions: Decisions,
+    account: Account,
+    segment: Indices,
+    confidence: float = 0.95,
+    random_state: Any = 0,
+) -> dict[str, Any]:
+    """Return the columns of :func:`compare_segments`, but for the segments' names."""
+    classes, actions = decisions.rule.classes, decisions.rule.actions
+    counts, z = decisions.ledger(segment).counts, ndtri((1 + confidence) / 2)
     sizes = counts.sum(axis=(1, 2))
     figures = {}
-    for action, own in zip(rows.actions.tolist(), counts.sum(axis=1).T, strict=True):
-        figures[f"share_{action}"] = _share(own, sizes, z)
+    for action, own in zip(actions.tolist(), counts.sum(axis=1).T, strict=True):
+        figures[f"share_{action}"] = wilson_interval(own, sizes, z)
         figures[f"ratio_{action}"] = _ratio(figures[f"share_{action}"], sizes.argmax())
-    negative, lenient = _negative_and_its_action(
-        rows, pos_label_of(cost_matrix) if pos_label is None else pos_label
-    )
+
+    negative = counts.sum(axis=(0, 2)).argmax()
+    if len(classes) == 2:
+        negative = 1 - classes.tolist().index(account.pos_label)
+    lenient = decisions.options[decisions.true == negative].sum(axis=0).argmin()
     n_through = counts[:, :, lenient].sum(axis=1)
-    figures["positive_rate"] = _share(
-        n_through - counts[:, negative, lenient], n_through, z
-    )
+    n_positive = n_through - counts[:, negative, lenient]
+    figures["positive_rate"] = wilson_interval(n_positive, n_through, z)
+
     money = []
-    for own in rows_by_group(segment):
-        part = PricedRows(
-            rows.classes,
-            rows.actions,
-            rows.true[own],
-            rows.weights[own],
-            rows.options[own],
-        )
-        found = compare_priced(
-            part,
-            {0: decided[own]},
-            against[own],
-            against_name,
-            None,
-            "rows",
-            confidence,
-            random_state,
+    for rows in rows_by_group(segment):
+        part = decisions.take(rows)
+        against = account._replace(baseline_taken=account.baseline_taken[rows])
+        found = compare_rules(
+            part, {0: part.taken}, against, None, "rows", confidence, random_state
         )
         bounds = (np.nan, np.nan) if found.caveat else found.money_saved_interval[0]
         money.append([found.money_saved[0], *bounds])
     figures["money_saved"] = np.transpose(money)
     table = {
-        "segment": names,
         "rows": sizes.astype(np.int64),
-        "let_through": rows.actions[[lenient] * len(names)],
+        "let_through": actions[[lenient] * len(sizes)],
     }
     return table | {
         name + end: line
@@ -131,15 +135,8 @@ def compare_segments(
     }
 
 
-def _negative_and_its_action(rows: PricedRows, pos_label: Label) -> tuple[int, int]:
-    totals = np.bincount(rows.true, rows.weights, len(rows.classes))
-    negative = int(totals.argmax())
-    if len(totals) == 2:
-        negative = 1 - find_risky(pos_label, rows.classes, totals)
-    return negative, int(rows.options[rows.true == negative].sum(axis=0).argmin())
-
-
-def _share(hits: Floats, sizes: Floats, z: float) -> Floats:
+def wilson_interval(hits: Floats, sizes: Floats, z: float) -> Floats:
+    """Return shares, their lower bounds and their upper bounds."""
     with np.errstate(invalid="ignore"):
         shares = hits / sizes
     centre = (hits + z**2 / 2) / (sizes + z**2)

@@ -1,7 +1,7 @@
 """Fitting on the past and deciding on the future, period by period."""
 
 from collections.abc import Mapping
-from itertools import pairwise
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +9,28 @@ from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from adacost._estimators.wrapping import inherited_costs, is_routing
-from adacost._features.labels import read_known_labels
-from adacost._features.periods import read_duration
-from adacost._fit.fit_params import unrouted_fit_params
+from adacost._decision.costs import (
+    pos_label_of,
+    resolve_costs,
+    stated_actions,
+    with_pos_label,
+)
+from adacost._decision.rule import Rule
+from adacost._estimators.wrapping import inherited_costs
+from adacost._evaluation.decisions import Decisions, decide, join, take_baseline
+from adacost._fit.cross_fitting import weight_params
+from adacost._input.labels import read_known_labels, reported_label
+from adacost._input.periods import read_duration
+from adacost._input.rows import warn_if_misaligned
+from adacost._input.table import Table, as_table
+from adacost._input.times import Times
 from adacost._model.record import read_record
-from adacost._pacing.pacer import Pacer
+from adacost._model.wrapped import class_scores, readable_by
+from adacost._pacing.counters import MemoryBooks
+from adacost._pacing.pace import Pacing
 from adacost._utils import warn
-from adacost._utils.classifiers import class_scores, readable_by
-from adacost._utils.rows import take_rows, warn_if_misaligned
 from adacost._utils.typing import (
+    Array,
     CostSpec,
     Data,
     Estimator,
@@ -30,13 +42,10 @@ from adacost._utils.validation import (
     check_n_jobs,
     check_number,
     check_weights,
-    count_rows,
 )
 from adacost.history import History
-from adacost.history._pipelines import holds_history, split_history
-from adacost.metrics._labels import find_places
-from adacost.model_selection._accounts import Decided, Log, settle
-from adacost.model_selection._result import BacktestResult
+from adacost.history._history import holds_history, split_history
+from adacost.model_selection._result import BacktestResult, evaluate
 from adacost.model_selection._split import PeriodSplit, Schedule, read_schedule
 
 _ONLY_NAME = "model"
@@ -125,17 +134,19 @@ def backtest(
         check_number("retrain_every", retrain_every, 1, integer=True)
     check_n_jobs(n_jobs)
     warn_if_misaligned(X=X, y=y, label_time=label_time, sample_weight=sample_weight)
-    has_label, labels = read_known_labels(y, count_rows(X))
+    has_label, labels = read_known_labels(y, len(X := as_table(X)))
     split = PeriodSplit(
         time, period, start=start, window=window, label_delay=label_delay
     )
     schedule = read_schedule(split, X, has_label, label_time)
     classes, codes = np.unique(labels, return_inverse=True)
-    true = np.full(len(has_label), -1)
+    true = np.full(len(X), -1)
     true[has_label] = codes
-    log = Log(X, classes, true, check_weights(sample_weight, len(true)), schedule)
+    weights = check_weights(sample_weight, len(X))
+    log = _Log(classes, true, weights, sample_weight is not None, schedule)
     stretches = _stretches(schedule, retrain_every)
-    tables = dict.fromkeys(candidates, X)
+
+    tables: dict[Label, Any] = dict.fromkeys(candidates, X)
     for name, model in candidates.items():
         history, candidates[name] = split_history(model)
         if holds_history(candidates[name]):
@@ -146,28 +157,53 @@ def backtest(
             )
         if history is not None:
             history = _for_replay(history, label_delay, label_time, schedule)
-            tables[name] = history.fit_transform(X, y, label_time=label_time)
+            features = history.fit_transform(X, y, label_time=label_time)
+            tables[name] = X.with_same_rows(features)
     if cost_matrix is None:
         cost_matrix = _own_costs(candidates)
 
-    is_weighted = sample_weight is not None
-    jobs = Parallel(n_jobs, prefer="threads", return_as="generator")(
-        delayed(_decide)(
-            model, log._replace(X=tables[name]), each, is_weighted, keep_models
-        )
-        for name, model in candidates.items()
-        for each in stretches
+    jobs = [(name, stretch) for name in candidates for stretch in stretches]
+    fits = Parallel(n_jobs, prefer="threads", return_as="generator")(
+        delayed(_fit)(candidates[name], tables[name], log, stretch.first)
+        for name, stretch in jobs
     )
-    total = len(candidates) * len(stretches)
-    done = list(tqdm(jobs, "Backtest", total, unit="fit", disable=not progress))
-    decided = {
-        name: _paced(
-            done[place * len(stretches) :][: len(stretches)],
-            log._replace(X=tables[name]),
-        )
-        for place, name in enumerate(candidates)
-    }
-    return settle(log, decided, cost_matrix, baseline, is_single, keep_models)
+    fits = tqdm(fits, "Backtest", len(jobs), unit="fit", disable=not progress)
+    counters = {name: MemoryBooks({}) for name in candidates}
+    parts: dict[Label, list[Decisions]] = {name: [] for name in candidates}
+    models: dict[Label, list[Estimator]] = {name: [] for name in candidates}
+    with warn.held_back() as warnings:
+        for (name, stretch), (model, raised) in zip(jobs, fits, strict=True):
+            warnings += raised
+            table = tables[name].take(stretch.rows)
+            parts[name].append(_decide(model, table, log, counters[name]))
+            models[name] += [model] * keep_models
+        rows = np.concatenate([stretch.rows for stretch in stretches])
+        decided = _priced(parts, X, log, rows, cost_matrix)
+        rows = np.sort(rows)
+        baseline = take_baseline(baseline, rows, len(X))
+        fields = evaluate(decided, baseline, schedule.edges)
+
+    def one_or_all(by_name: dict[Label, Any]) -> Any:
+        return next(iter(by_name.values())) if is_single else by_name
+
+    return BacktestResult(
+        rows=one_or_all(dict.fromkeys(decided, rows)),
+        predictions=one_or_all({name: each.actions for name, each in decided.items()}),
+        probabilities=one_or_all({name: each.scores for name, each in decided.items()}),
+        warnings=warn.again(warnings),
+        models=one_or_all(models) if keep_models else None,
+        **fields,
+    )
+
+
+class _Log(NamedTuple):
+    """The checked labels, weights and periods of a backtest."""
+
+    classes: Array
+    true: Indices  # -1 where the label is not known
+    weights: Floats
+    is_weighted: bool
+    schedule: Schedule
 
 
 class _Stretch(NamedTuple):
@@ -236,76 +272,79 @@ def _spelled(costs: CostSpec) -> str:
     return repr(np.asarray(costs, np.float64).tolist() if is_matrix else costs)
 
 
-def _decide(
-    estimator: Estimator,
-    log: Log,
-    stretch: _Stretch,
-    is_weighted: bool,
-    keeps_model: bool,
-) -> Decided:
-    """Fit a clone on what was known at the stretch's start, and decide its rows."""
-    train, X = log.schedule.train(stretch.first), take_rows(log.X, stretch.rows)
-    model = clone(estimator)
+def _fit(
+    estimator: Estimator, table: Table, log: _Log, period: int
+) -> tuple[Estimator, list[Warning]]:
+    """Fit a clone on what was known at a period's start, and return its warnings."""
+    rows, model = log.schedule.train(period), clone(estimator)
     with warn.held_back() as warnings:
-        params = _weight_params(model, log.weights[train]) if is_weighted else {}
+        params = weight_params(model, log.weights[rows]) if log.is_weighted else {}
+        X, y = readable_by(model, table.take(rows)), log.classes[log.true[rows]]
         try:
-            model.fit(take_rows(log.X, train), log.classes[log.true[train]], **params)
+            return model.fit(X, y, **params), warnings
         except ValueError as error:
-            start = log.schedule.times.clock.show(log.schedule.edges[stretch.first])
+            start = log.schedule.times.clock.show(log.schedule.edges[period])
             raise ValueError(
-                f"The fit on {len(train):,} rows for the period from {start} failed: "
+                f"The fit on {len(rows):,} rows for the period from {start} failed: "
                 f"{error}"
             ) from error
-        taken, proba = np.asarray(model.predict(readable_by(model, X))), None
-        if hasattr(model, "predict_proba"):
-            proba = class_scores(model, X, "predict_proba", log.classes)
+
+
+def _decide(model: Estimator, table: Table, log: _Log, books: MemoryBooks) -> Decisions:
     record = read_record(model)
-    kept = model if keeps_model or record.limits else None
-    return Decided(
-        stretch.rows,
-        taken,
-        proba,
-        record.feasible_shares,
-        record.pos_label,
-        warnings,
-        kept,
-    )
-
-
-def _paced(parts: list[Decided], log: Log) -> list[Decided]:
-    """Decide again through one pacer, where the models are policies with limits."""
-    records = [None if p.model is None else read_record(p.model) for p in parts]
-    if not all(record and record.limits for record in records):
-        return parts
-    if (log.weights != 1).any():
+    if record.rule.limits and (log.weights != 1).any():
         raise ValueError(
             "A policy with limits is paced event by event, so it needs the whole log; "
             "got sample_weight. Pass all rows, without weights."
         )
-    pacer, paced = Pacer(parts[0].model), []
-    for part in parts:
-        order = log.schedule.times.values[part.rows].argsort(kind="stable")
-        pacer.policy = part.model
-        with warn.held_back():  # Its predict has given the same warnings.
-            taken = pacer.decide(take_rows(log.X, part.rows[order]))
-        paced.append(part._replace(taken=taken[order.argsort()]))
-    # All at once, as an id may have paid under the model before.
-    rows, record = np.concatenate([p.rows for p in paced]), read_record(pacer.policy)
-    taken = find_places(
-        np.concatenate([p.taken for p in paced]), record.actions, "predict"
+    pacing = Pacing(record.rule, books, sorts=True)
+    decisions = decide(record, record.received(table), pacing=pacing)
+    if not hasattr(model, "predict_proba"):
+        return replace(decisions, scores=None)
+    if getattr(record.model, "response_method_", None) == "decision_function" and (
+        record.cut_off
+    ):
+        proba = class_scores(model, table, "predict_proba", record.classes)
+        return replace(decisions, scores=proba)
+    return decisions
+
+
+def _priced(
+    parts: dict[Label, list[Decisions]],
+    X: Table,
+    log: _Log,
+    rows: Indices,
+    cost_matrix: CostSpec,
+) -> dict[Label, Decisions]:
+    """Join each candidate's decisions in the order of X, all under the same costs."""
+    rules = [part.rule for own in parts.values() for part in own]
+    stated = [pos_label_of(cost_matrix), *(rule.pos_label for rule in rules)]
+    pos_label = next((label for label in stated if label is not None), None)
+    cost_matrix, true = with_pos_label(cost_matrix, pos_label), log.true[rows]
+    totals = np.bincount(true + 1, log.weights[rows], len(log.classes) + 1)[1:]
+    costs = resolve_costs(
+        cost_matrix,
+        log.classes,
+        n_rows=len(rows),
+        X=X.take(rows),
+        class_weights=totals if totals.any() else np.ones(len(totals)),
+        allow_actions=True,
     )
-    with warn.held_back():
-        usages = record.usages(record.received(take_rows(log.X, rows)), len(rows))
-    charged = {name: usage.charged(taken) for name, usage in usages.items()}
-    edges = pairwise(np.cumsum([0, *(len(p.rows) for p in paced)]))
-    return [
-        part._replace(charged={name: own[start:end] for name, own in charged.items()})
-        for part, (start, end) in zip(paced, edges, strict=True)
-    ]
-
-
-def _weight_params(model: Estimator, weights: Floats) -> dict[str, Any]:
-    """Return the arguments of ``fit`` that carry weights to a model."""
-    if is_routing():
-        return {"sample_weight": weights}
-    return unrouted_fit_params(model, weights, None, {})
+    actions = stated_actions(cost_matrix)
+    totals = np.bincount(log.true + 1, log.weights, len(log.classes) + 1)[1:]
+    rule = Rule(
+        log.classes,
+        log.classes if actions is None else actions,
+        cost_matrix,
+        pos_label=reported_label(pos_label, log.classes, totals),
+        capacity={a: s for r in rules for a, s in r.feasible_shares.items() if s < 1},
+    )
+    times = Times(log.schedule.times.values[rows], log.schedule.times.clock)
+    return {
+        name: replace(
+            join(own, rule, costs, f"The prediction of {name!r}"), times=times
+        )
+        .with_labels(true, log.weights[rows])
+        .take(rows.argsort())
+        for name, own in parts.items()
+    }

@@ -1,11 +1,14 @@
-"""What a backtest found, and how it prints."""
+"""Counting the money of a backtest's decisions, and printing it."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from adacost._utils.extras import import_extra
+from adacost._evaluation.cost_report import share_fault
+from adacost._evaluation.decisions import Decisions
+from adacost._input.times import Times
+from adacost._input.zones import SECONDS_PER_DAY
 from adacost._utils.formatting import (
     Tabular,
     blocks_of,
@@ -13,8 +16,16 @@ from adacost._utils.formatting import (
     format_share,
     format_total,
 )
-from adacost._utils.typing import Array, Floats, Label
+from adacost._utils.typing import (
+    Array,
+    Data,
+    Floats,
+    Indices,
+    Label,
+)
+from adacost._utils.validation import import_extra
 from adacost.metrics import CostReport, SavingsComparison
+from adacost.metrics._comparison import compare_rules
 
 _HEADINGS = {
     "rows": "rows",
@@ -26,6 +37,9 @@ _HEADINGS = {
     "money_saved": "saved",
     "savings": "savings",
 }
+
+# From this many tested days on, intervals resample whole days, as rows share luck.
+_ENOUGH_DAYS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +63,8 @@ class BacktestResult(Tabular):
     classes : ndarray of shape (n_classes,)
         The sorted labels.
     pos_label : int, float, bool or str
-        The class whose rows count as positives: the stated one, or else the rarest.
+        The class whose rows count as positives: the stated one, or else the greatest
+        number or the rarest text.
     figures : dict of dict of ndarray of shape (n_periods,)
         The columns of :meth:`to_frame`.
     reports : dict of CostReport
@@ -159,3 +174,72 @@ class BacktestResult(Tabular):
                 table.append([period, *cells])
             blocks += [f"{name}:", table] if isinstance(self.rows, dict) else [table]
         return blocks + (blocks_of(self.comparison) if self.comparison else [])
+
+
+def evaluate(
+    decided: dict[Label, Decisions], baseline: Data, edges: Floats
+) -> dict[str, Any]:
+    """Price each candidate's decisions on the same rows, as fields of a result."""
+    first = next(iter(decided.values()))
+    assert first.times
+    period, n_periods = (
+        edges.searchsorted(first.times.values, "right") - 1,
+        len(edges) - 1,
+    )
+    account = first.account(baseline, period)
+    periods, against = first.times.clock.as_array(edges[:-1]), account.baseline.costs
+    positive = first.rule.classes.tolist().index(account.pos_label)
+
+    def by_period(amounts: Floats) -> Floats:
+        return np.bincount(period, amounts, n_periods)
+
+    figures, reports = {}, {}
+    for name, each in decided.items():
+        ledger = each.ledger(period)
+        reports[name] = account._replace(ledger=ledger).report(periods)
+        paid = ledger.paid.sum(axis=(1, 2))
+        figures[name] = own = {
+            "rows": by_period(each.weights),
+            "waiting": by_period(each.weights - each.known_weights),
+            "positives": ledger.counts[:, positive].sum(axis=1),
+        }
+        if each.scores is not None:
+            expected = each.known_weights * each.scores[:, positive]
+            own["expected_positives"] = by_period(expected)
+        own |= {
+            "total_cost": paid,
+            "baseline_cost": against,
+            "money_saved": against - paid,
+        }
+        own["savings"] = np.array(
+            [
+                np.nan if share_fault(cost, cells) else 1 - cells.sum() / cost
+                for cost, cells in zip(against, ledger.paid, strict=True)
+            ]
+        )
+        for place, action in enumerate(each.rule.actions.tolist()):
+            own[f"count_{action}"] = by_period(each.weights * (each.taken == place))
+        own |= {f"used_{n}": by_period(use.charged) for n, use in each.limits.items()}
+
+    comparison = None
+    if first.known_weights.any():
+        taken = {name: each.taken for name, each in decided.items()}
+        comparison = compare_rules(first, taken, account, *resampled_units(first.times))
+    return {
+        "periods": periods,
+        "classes": first.rule.classes,
+        "pos_label": account.pos_label,
+        "figures": figures,
+        "reports": reports,
+        "comparison": comparison,
+    }
+
+
+def resampled_units(times: Times) -> tuple[Indices | None, str]:
+    """Return each row's day if there are enough days to resample, and their name."""
+    if times.clock.is_date:
+        local = times.clock.local(times.values)
+        days, places = np.unique(local // SECONDS_PER_DAY, return_inverse=True)
+        if len(days) >= _ENOUGH_DAYS:
+            return places, "days"
+    return None, "rows"

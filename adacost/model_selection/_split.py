@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from adacost._features.delays import label_times
-from adacost._features.labels import find_known
-from adacost._features.periods import read_calendar, read_duration
-from adacost._features.times import Times, read_moment, read_time_column
+from adacost._input.labels import find_known
+from adacost._input.periods import label_times, read_calendar, read_duration
+from adacost._input.times import Times, read_moment, read_time_column
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost._utils.validation import count_rows
 

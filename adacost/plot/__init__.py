@@ -1,6 +1,6 @@
 """Displays in scikit-learn's convention. matplotlib is imported on first drawing."""
 
-from adacost._utils.pickling import publish
+from adacost._saving.records import publish
 from adacost.plot._backtest import BacktestDisplay
 from adacost.plot._capacity_curve import CapacityCurveDisplay
 from adacost.plot._contributions import ContributionDisplay

@@ -9,14 +9,15 @@ from adacost._decision.actions import find_action
 from adacost._decision.capacity import capacity_curve, read_shares
 from adacost._decision.limits import Limit, check_limits, read_times_for, read_usages
 from adacost._decision.pricing import budget_curve, open_market
+from adacost._decision.rule import expected_regrets
 from adacost._estimators.policy import DecisionPolicy
+from adacost._evaluation.decisions import Decisions, decide
+from adacost._input.labels import check_labels, find_places
+from adacost._input.rows import warn_if_misaligned
 from adacost._model.record import DecisionRecord
-from adacost._utils.classifiers import class_scores
 from adacost._utils.formatting import format_amount, format_share
 from adacost._utils.typing import Array, Data, Estimator, Floats, Label, Self
-from adacost._utils.validation import check_number
-from adacost.metrics._ledger import PricedRows
-from adacost.metrics._priced_rows import read_priced_rows
+from adacost._utils.validation import check_number, check_weights
 from adacost.plot._drawing import Axes, Display, line_style, literal
 from adacost.plot._models import fitted_record
 
@@ -175,8 +176,8 @@ class CapacityCurveDisplay(Display):
             As for :meth:`plot`.
         """
         record = fitted_record(estimator)
-        policy, rule, capacity = record.model, record.rule, record.largest_shares
-        if rule is None or not isinstance(policy, DecisionPolicy):
+        policy, rule, capacity = record.model, record.rule, record.rule.capacity
+        if not isinstance(policy, DecisionPolicy):
             raise TypeError(
                 f"This curve needs a DecisionPolicy; got {type(policy).__name__}. "
                 f"Fit DecisionPolicy(FrozenEstimator(model), cost_matrix=costs)."
@@ -184,34 +185,32 @@ class CapacityCurveDisplay(Display):
         if (
             budget is None
             and action is None
-            and len(record.limits) == 1
+            and len(record.rule.limits) == 1
             and not capacity
         ):
-            (budget,) = record.limits
+            (budget,) = record.rule.limits
         if action is None and budget is None and len(capacity) == 1:
             (action,) = capacity
         if (action is None) == (budget is None):
             raise ValueError(
                 f"Name the action to vary, as action=..., or else a budget; the policy "
                 f"limits {list(capacity)}, of the actions {rule.actions.tolist()}, and "
-                f"has the budgets {list(record.limits)}."
+                f"has the budgets {list(record.rule.limits)}."
             )
         place = 0 if action is None else find_action(action, rule.actions, "action")
         if max_capacity is not None:
             most = 1 if budget is None else np.inf
             check_number("max_capacity", max_capacity, 0, most, above_low=True)
+        warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
         X = record.received(X)
-        proba = class_scores(policy.estimator_, X, "predict_proba", rule.classes)
-        costs = rule.expected_regrets(proba, X)
-        rows, _ = read_priced_rows(
-            y,
-            {"the rows of X": np.full(len(costs), rule.actions[place])},
-            rule.cost_spec,
-            X=X,
-            sample_cost=None,
-            labels=rule.classes,
-            sample_weight=sample_weight,
-        )
+        true = find_places(check_labels(y), rule.classes, "y")
+        if len(true) != len(X):
+            raise ValueError(
+                f"X and y must have the same length; got {len(X):,} and {len(true):,}."
+            )
+        weights = check_weights(sample_weight, len(X))
+        rows = decide(record, X).with_labels(true, weights)
+        costs = expected_regrets(np.asarray(rows.proba), rows.costs)
         shares = read_shares(capacity, rule.actions)
         if budget is not None:
             title, limit, curve = _budget_curve(
@@ -221,8 +220,8 @@ class CapacityCurveDisplay(Display):
             marked = limit.amount if limit.amount in curve["capacity"] else None
             display = cls(curve, action=title, limit=marked, name=name, span=span)
             return display.plot(ax, **kwargs)
-        for own, usage in record.usages(X, len(costs)).items():
-            costs = costs + record.limits[own].charge * usage.uses
+        for own, usage in record.usages(X).items():
+            costs = costs + record.rule.limits[own].charge * usage.uses
         curve = capacity_curve(
             costs, rows.options, rows.weights, shares, place, max_capacity
         )
@@ -235,10 +234,10 @@ def _budget_curve(
     budget: Any,
     X: Data,
     costs: Floats,
-    rows: PricedRows,
+    rows: Decisions,
     highest: float | None,
 ) -> tuple[str, Limit, dict[str, Floats]]:
-    limits = record.stated_limits
+    limits = record.rule.stated_limits
     title = budget if isinstance(budget, str) else "the budget"
     if isinstance(budget, Limit):
         limits = check_limits(limits | {title: budget})
@@ -249,7 +248,7 @@ def _budget_curve(
         )
     times = read_times_for(limits, X, record.time, record.clock)
     usages = read_usages(limits, record.actions, X, len(costs), times)
-    shares = read_shares(record.largest_shares, record.actions)
+    shares = read_shares(record.rule.capacity, record.actions)
     market = open_market(costs, rows.weights, usages, shares, record.actions)
     place, limit = list(limits).index(title), limits[title]
     return (

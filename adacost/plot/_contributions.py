@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
+from adacost._input.rows import take_rows
 from adacost._utils.formatting import format_share
-from adacost._utils.rows import take_rows
 from adacost._utils.typing import Data, Estimator, Label, Self
 from adacost._utils.validation import check_number, count_rows
 from adacost.explain._contributions import (

@@ -6,13 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from adacost._input.labels import check_labels, reported_label
 from adacost._utils.typing import Array, Data, Estimator, Label, Self
-from adacost._utils.validation import (
-    check_labels,
-    check_number,
-    check_weights,
-    find_positive,
-)
+from adacost._utils.validation import check_number, check_weights
 from adacost.metrics._curves import cost_curve
 from adacost.metrics._scored_rows import positive_scores
 from adacost.plot._drawing import Axes, Display, find_artist, line_style, literal
@@ -171,8 +167,10 @@ class CostCurveDisplay(Display):
             As for :meth:`plot`.
         """
         record = fitted_record(estimator)
-        pos_label = record.pos_label if pos_label is None else pos_label
-        scores = positive_scores(estimator, X, y, pos_label, response_method)
+        pos_label = record.rule.pos_label if pos_label is None else pos_label
+        scores, pos_label = positive_scores(
+            estimator, X, y, sample_weight, pos_label, response_method
+        )
         if cost_ratio is None:
             cost_ratio = own_cost_ratio(record, pos_label)
         return cls.from_predictions(
@@ -219,7 +217,8 @@ class CostCurveDisplay(Display):
         totals = np.bincount(
             y, check_weights(sample_weight, len(y), reports_totals=False)
         )
-        share = float(totals[find_positive(pos_label, classes)] / totals.sum())
+        positive = classes.tolist().index(reported_label(pos_label, classes, totals))
+        share = float(totals[positive] / totals.sum())
         display = cls(curve, positive_share=share, name=name, cost_ratio=cost_ratio)
         return display.plot(ax, **kwargs)
 

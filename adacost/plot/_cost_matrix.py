@@ -1,20 +1,18 @@
 """The confusion matrix, in counts and in money."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from adacost._decision.costs import with_pos_label
-from adacost._decision.sweep_inputs import pos_label_of
+from adacost._evaluation.cost_report import CostReport, predicts_classes, savings_fault
+from adacost._input.labels import check_labels
+from adacost._input.rows import warn_if_misaligned
 from adacost._utils.formatting import format_total
-from adacost._utils.rows import warn_if_misaligned
 from adacost._utils.typing import CostSpec, Data, Estimator, Self
-from adacost._utils.validation import check_labels
 from adacost.metrics._cost import cost_report
-from adacost.metrics._labels import labels_with_model
-from adacost.metrics._priced_rows import given_baseline, read_priced_rows
-from adacost.metrics._report import CostReport, predicts_classes, savings_fault
+from adacost.metrics._decisions import labels_with_model, read_decisions
 from adacost.plot._drawing import Axes, Display, literal
 from adacost.plot._models import costs_to_show, fitted_record
 
@@ -182,7 +180,7 @@ callable or "balanced", default=None
             action that the model's limits allow on every row.
         """
         record = fitted_record(estimator)
-        if record.lacks_costs(cost_matrix, sample_cost):
+        if record.rule.lacks_costs(cost_matrix, sample_cost):
             raise ValueError(
                 "This model was fitted with sample_cost, so its price "
                 "needs the costs of these rows too; got none. Pass sample_cost."
@@ -191,15 +189,14 @@ callable or "balanced", default=None
         y_pred = record.predict(estimator, X, sample_cost)
         y = check_labels(y)
         cost_matrix, X = costs_to_show(record, X, cost_matrix, sample_cost)
-        cost_matrix = with_pos_label(cost_matrix, record.pos_label)
+        cost_matrix = with_pos_label(cost_matrix, record.rule.pos_label)
         labels = labels_with_model(y, estimator.classes_, cost_matrix)
         options = {"X": X, "sample_cost": sample_cost, "sample_weight": sample_weight}
-        rows, taken = read_priced_rows(
+        decisions, _ = read_decisions(
             y, {"y_pred": y_pred}, cost_matrix, labels=labels, **options
         )
-        ledger, given = rows.ledger(taken["y_pred"]), given_baseline(baseline, rows)
-        against = ledger.baseline(given, record.feasible_shares, keeps_limits=True)
-        report = ledger.report(against, pos_label_of(cost_matrix))
+        rule = decisions.rule._replace(capacity=record.rule.feasible_shares)
+        report = replace(decisions, rule=rule).account(baseline).report()
         return cls(report, display_labels=display_labels, name=name).plot(ax, **kwargs)
 
     @classmethod

@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from adacost._utils.extras import import_extra
 from adacost._utils.typing import Array
+from adacost._utils.validation import import_extra
 
 Axes: TypeAlias = Any  # matplotlib is optional, so its types cannot be named
 

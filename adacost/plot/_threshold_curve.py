@@ -6,26 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from adacost._decision.sweep import ScoredRows, sweep
-from adacost._decision.sweep_inputs import check_thresholds, pos_label_of
+from adacost._decision.costs import pos_label_of
+from adacost._decision.sweep import ScoredRows, check_thresholds, sweep
 from adacost._fit.threshold.search import Constraints, find_best_cut
 from adacost._model.record import read_record
-from adacost._utils.classifiers import find_response_method
+from adacost._model.wrapped import find_response_method
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Label, Self
-from adacost._utils.validation import check_weights, find_positive
+from adacost._utils.validation import check_weights
 from adacost.metrics._scored_rows import positive_scores, read_scored_rows
 from adacost.plot._drawing import Axes, Display, find_artist, line_style, literal
 from adacost.plot._models import (
     DEFAULT_THRESHOLDS,
-    costs_to_show,
-    fitted_record,
-    own_threshold,
-)
-from adacost.plot._threshold_metrics import (
     TITLES,
     Metrics,
+    costs_to_show,
+    fitted_record,
     limited_metric,
     objective_name,
+    own_threshold,
     read_metrics,
     tuners_method,
     tuners_metrics,
@@ -280,10 +278,11 @@ class ThresholdCurveDisplay(Display):
         if pos_label is None:
             pos_label = pos_label_of(costs)
         if pos_label is None:
-            pos_label = record.pos_label
+            pos_label = record.rule.pos_label
         if tuned:
             response_method = tuners_method(record, pos_label, response_method)
-            estimator, X = decider.estimator_, record.received(X)
+            estimator = decider.estimator_
+            X = None if X is None else record.received(X)
 
         of_rows = (X, y, cost_matrix, sample_cost, sample_weight)
         if tuned and all(part is None for part in of_rows):
@@ -305,16 +304,17 @@ class ThresholdCurveDisplay(Display):
             )
         else:
             response_method = find_response_method(estimator, response_method)
-            scores = positive_scores(estimator, X, y, pos_label, response_method)
+            scores, pos_label = positive_scores(
+                estimator, X, y, sample_weight, pos_label, response_method
+            )
             rows = read_scored_rows(
                 y, scores, pos_label, sample_weight, costs, priced_X, sample_cost
             )
             display = cls._from_rows(rows, None, metrics, name)
 
         cut = own_threshold(read_record(estimator), pos_label, response_method)
-        if not (tuned or record.lacks_costs(None, sample_cost)):
-            positive = record.classes[find_positive(pos_label, record.classes)]
-            flags = np.asarray(record.predict(estimator, X, sample_cost)) == positive
+        if not (tuned or record.rule.lacks_costs(None, sample_cost)):
+            flags = np.asarray(record.predict(estimator, X, sample_cost)) == pos_label
             weights = check_weights(sample_weight, len(flags), reports_totals=False)
             cut = display._compare_rule(rows, flags[weights > 0], cut)
         display.default_threshold = cut

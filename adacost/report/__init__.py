@@ -1,7 +1,7 @@
 """One page about a fitted model, for those who sign it off."""
 
-from adacost._utils.extras import import_extra
-from adacost._utils.pickling import publish
+from adacost._saving.records import publish
+from adacost._utils.validation import import_extra
 
 import_extra("jinja2", "adacost.report", "report")
 import_extra("matplotlib", "adacost.report", "report")

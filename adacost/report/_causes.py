@@ -4,15 +4,16 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from adacost._input.rows import take_rows
+from adacost._input.table import as_table
 from adacost._model.record import read_records
 from adacost._utils.formatting import format_share, format_total
-from adacost._utils.rows import take_rows
 from adacost._utils.typing import Array, Indices
-from adacost.explain import blank_sensitivity, contributions, cost_sensitivity, reasons
+from adacost.explain import blank_sensitivity, contributions, reasons
 from adacost.explain._contributions import toward_class
 from adacost.explain._reasons import in_words
+from adacost.explain._what_if import vary_costs
 from adacost.report._blocks import Cell, Section, Table, quoted
 from adacost.report._case import Case
 from adacost.report._rule import MOST_LINES
@@ -26,13 +27,11 @@ _MOST_ROWS_BLANKED, _MOST_CELLS_READ, _MOST_COLUMNS = 10_000, 10_000_000, 300
 
 def costs_section(case: Case) -> Section:
     """Show what halving or doubling each cost would do."""
-    found = cost_sensitivity(
-        case.model,
-        case.X,
-        case.y,
-        baseline=case.baseline,
-        actions=case.actions,
-        sample_cost=case.sample_cost,
+    found = vary_costs(
+        case.decisions,
+        case.account,
+        case.record.usages(case.received),
+        case.record.is_least_cost,
     )
     header = [
         "The cost of",
@@ -53,9 +52,9 @@ def costs_section(case: Case) -> Section:
             "half" if factor < 1 else "twice",
             format_total(saved),
         ]
-        if case.record.rule:
+        if case.record.is_least_cost:
             row += [
-                Cell(f"{n_changed:,} ({format_share(n_changed / len(case.y))})"),
+                Cell(f"{n_changed:,} ({format_share(n_changed / len(case.X))})"),
                 format_total(gain),
             ]
         rows.append(row)
@@ -64,7 +63,7 @@ def costs_section(case: Case) -> Section:
         f"{format_total(case.money.money_saved)}. Each line shows what the same "
         f"decisions would save if one cost were different"
     )
-    if case.record.rule:
+    if case.record.is_least_cost:
         text += (
             ", and what correcting the rule would add. A small gain means that the "
             "estimate matters little to the decisions."
@@ -73,7 +72,10 @@ def costs_section(case: Case) -> Section:
         text += ". Changed decisions are left out: for this model, they need a new fit."
     return Section(
         "If a cost is wrong",
-        [text, Table(header[: 5 if case.record.rule else 3], rows, n_labels=2)],
+        [
+            text,
+            Table(header[: 5 if case.record.is_least_cost else 3], rows, n_labels=2),
+        ],
     )
 
 
@@ -81,7 +83,7 @@ def drivers_section(case: Case, wording: Any) -> Section:
     """Rank the columns by their effect, and give the reasons for a few rows."""
     title, rows = "What drives it", case.sample(_ROWS_EXPLAINED)
     try:
-        parts = contributions(case.model, take_rows(case.X, rows))
+        parts = contributions(case.model, case.X.take(rows).native)
     except ValueError:
         *_, core = read_records(case.model)
         text = (
@@ -127,15 +129,17 @@ def _reasons_table(case: Case, wording: Any) -> Table:
     ]
     found = reasons(
         case.model,
-        take_rows(case.X, rows),
+        case.X.take(rows).native,
         3,
         pos_label=case.pos_label,
         wording=wording,
     )
-    names = found.index if hasattr(case.X, "iloc") else case.positions[rows].tolist()
+    names = (
+        found.index if hasattr(case.X.native, "iloc") else case.positions[rows].tolist()
+    )
     lines = []
     for name, row, own in zip(names, rows, found, strict=True):
-        first = [name, show(risks[row]), case.actions[row]]
+        first = [name, show(risks[row]), case.decisions.actions[row]]
         for reason in own:
             lines.append([*first, in_words(reason)[:200], format_share(reason.share)])
             first = ["", "", ""]
@@ -152,8 +156,8 @@ def _reasons_table(case: Case, wording: Any) -> Table:
 def blanks_section(case: Case) -> Section:
     """Count the decisions that a blank in each column would change."""
     title, X = "If a value is left blank", case.X
-    n_columns = X.shape[1] if hasattr(X, "shape") else len(X[0])
-    if sparse.issparse(X) or n_columns > _MOST_COLUMNS:
+    n_columns = X.n_columns
+    if X.is_sparse or n_columns > _MOST_COLUMNS:
         return Section(
             title,
             [f"Left out: this needs a dense table of at most {_MOST_COLUMNS} columns."],
@@ -162,7 +166,7 @@ def blanks_section(case: Case) -> Section:
     sample_cost = (
         None if case.sample_cost is None else take_rows(case.sample_cost, rows)
     )
-    X = take_rows(X, rows)
+    X = as_table(X.take(rows).native)
     found = blank_sensitivity(case.model, X, sample_cost=sample_cost)
     actions = case.record.actions.tolist() if len(case.record.actions) <= 4 else []
     changed = dict(enumerate(found["n_changed"]))
@@ -181,7 +185,7 @@ def blanks_section(case: Case) -> Section:
         f"to a kinder decision, someone may gain by leaving it out, and a broken feed "
         f"may go unnoticed."
     ]
-    if case.record.limits:
+    if case.record.rule.limits:
         blocks.append("These decisions are at the usual prices, without pacing.")
     if lines:
         blocks.append(
@@ -210,7 +214,7 @@ def _warn_of_kinder_blanks(case: Case, found: dict[str, Any], before: Array) -> 
     if len(record.classes) > 2:
         return
     negative = 1 - record.classes.tolist().index(case.pos_label)
-    kindest = record.actions.item(np.asarray(record.mean_costs)[negative].argmin())
+    kindest = record.actions.item(np.asarray(record.rule.mean_costs)[negative].argmin())
     n_stopped = np.count_nonzero(before != kindest)
     freed = np.nan_to_num(found[f"to_{kindest}"])
     freed[[name == record.time for name in found["column"]]] = 0  # Nobody withholds it.
@@ -226,6 +230,6 @@ def _warn_of_kinder_blanks(case: Case, found: dict[str, Any], before: Array) -> 
 def _of_all(rows: Indices, case: Case) -> str:
     return (
         "all rows"
-        if len(rows) == len(case.y)
+        if len(rows) == len(case.X)
         else f"{len(rows):,} rows drawn at random"
     )

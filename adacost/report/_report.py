@@ -142,7 +142,7 @@ def model_report(
         )
     with _ONE_AT_A_TIME, warn.recorded() as raised:
         case = open_case(model, X, y, by, baseline, sample_cost)
-        answer, watched = results.answer(case), results.watch(case)
+        answer, watched = results.answer(case), results.monitored(case)
         sections = [
             rule_section(case),
             results.decisions_section(case),

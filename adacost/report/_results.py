@@ -5,12 +5,15 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import binomtest
+from scipy.special import ndtri
 
-from adacost._utils import warn
 from adacost._utils.formatting import format_period, format_share, format_total
 from adacost._utils.typing import Floats
-from adacost.metrics import MonitorReport, compare_savings, compare_segments, monitor
+from adacost.metrics import MonitorReport
+from adacost.metrics._comparison import compare_rules
+from adacost.metrics._monitor.monitor import read_monitored_periods, watch
+from adacost.metrics._monitor.rows import usual_actions, watch_columns
+from adacost.metrics._segments import segment_figures, wilson_interval
 from adacost.model_selection import BacktestResult
 from adacost.plot import BacktestDisplay
 from adacost.plot._drawing import literal
@@ -34,12 +37,8 @@ class Answer(NamedTuple):
 
 def answer(case: Case) -> Answer:
     """Say how much money is saved, and how sure that is."""
-    found = compare_savings(
-        case.y,
-        {"the model": case.actions},
-        **case.prices,
-        baseline=case.baseline,
-        random_state=0,
+    found = compare_rules(
+        case.decisions, {"the model": case.decisions.taken}, case.account
     )
     (saved,), ((low, high),) = (
         found.money_saved.values(),
@@ -47,11 +46,12 @@ def answer(case: Case) -> Answer:
     )
     verb = "saves" if saved >= 0 else "loses"
     sentence = (
-        f"On these {len(case.y):,} rows, the model {verb} "
+        f"On these {len(case.X):,} rows, the model {verb} "
         f"{format_total(abs(saved))} against {case.baseline_name}."
     )
     verdict = "That is too little evidence to say that it beats the baseline."
     if found.caveat:
+        case.notes.append(found.caveat)
         verdict = (
             "A few rows carry most of the money, so that interval is not reliable."
         )
@@ -113,17 +113,16 @@ def decisions_section(case: Case) -> Section:
     return Section("What it decided", [table])
 
 
-def watch(case: Case, by: Any = None) -> MonitorReport:
-    """Run the monitor on the report's rows and decisions."""
-    return monitor(
-        case.model,
-        case.X,
-        case.y,
-        by=by,
-        actions=case.actions,
-        baseline=case.baseline,
-        sample_cost=case.sample_cost,
-    )
+def monitored(case: Case) -> MonitorReport:
+    """Run the monitor's checks on the report's decisions."""
+    record, decisions, account = case.record, case.decisions, case.account
+    periods = read_monitored_periods(record, case.X, case.received, None, None)
+    baseline = account.baseline.label
+    if baseline is None:
+        baseline = record.actions[account.baseline_taken]
+    usual, columns = usual_actions(record, None), watch_columns(record, case.received)
+    by_period = decisions.account(baseline, periods[1])
+    return watch(record, decisions, by_period, periods, usual, columns)
 
 
 def alarm_notes(watched: MonitorReport) -> list[str]:
@@ -178,11 +177,13 @@ def expectations_section(case: Case, watched: MonitorReport) -> Section:
     bands = np.digitize(
         risks, _BAND_EDGES if is_probability else np.quantile(risks, _SCORE_QUANTILES)
     )
-    with warn.held_back():  # The monitor has run on these rows before.
-        figures = watch(case, bands).figures
-    names = "rows", f"expected_count_{case.pos_label}", f"count_{case.pos_label}"
-    is_shown = figures["rows"] >= _FEWEST_ROWS_IN_BAND
-    points = [figures[name][is_shown] for name in names]
+    positive, decisions = (
+        case.record.classes.tolist().index(case.pos_label),
+        case.decisions,
+    )
+    sums = None, np.asarray(decisions.proba)[:, positive], decisions.true == positive
+    is_shown = np.bincount(bands) >= _FEWEST_ROWS_IN_BAND
+    points = [np.bincount(bands, each)[is_shown] for each in sums]
     description = (
         f"Rows are grouped by their probability of {quoted(case.pos_label)}. A sound "
         f"model's points lie on the diagonal. The bars are 95% intervals."
@@ -201,14 +202,9 @@ def expectations_section(case: Case, watched: MonitorReport) -> Section:
 def _paint_calibration(
     ax: Any, label: Any, sizes: Floats, expected: Floats, counts: Floats
 ) -> None:
-    bounds = [
-        binomtest(int(k), int(n)).proportion_ci(method="wilson")
-        for k, n in zip(counts, sizes, strict=True)
-    ]
+    _, lows, highs = wilson_interval(counts, sizes, ndtri(0.975))
     ax.plot([0, 1], [0, 1], color="#999999", linestyle=":")
-    ax.vlines(
-        expected / sizes, [b.low for b in bounds], [b.high for b in bounds], linewidth=1
-    )
+    ax.vlines(expected / sizes, lows, highs, linewidth=1)
     ax.plot(expected / sizes, counts / sizes, "o", markersize=4, clip_on=False)
     # The root spreads out the small probabilities, where a rare class has most rows.
     ticks = [0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1]
@@ -227,15 +223,7 @@ def segments_section(case: Case) -> Section:
     """Compare the segments' decisions and money."""
     assert case.segments is not None
     segments, places = case.segments
-    found = compare_segments(
-        case.y,
-        case.actions,
-        **case.prices,
-        by=places,
-        baseline=case.baseline,
-        pos_label=case.pos_label,
-        random_state=0,
-    )
+    found = segment_figures(case.decisions, case.account, places)
     names, lenient = (
         [format_period(name) for name in segments],
         found["let_through"].item(0),

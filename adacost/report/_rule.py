@@ -12,10 +12,10 @@ from sklearn.pipeline import Pipeline
 from adacost._decision.cells import reads_x
 from adacost._decision.costs import depends_on_x, stated_cell
 from adacost._decision.formulas import Formula, spell
-from adacost._features.times import read_time_column
+from adacost._input.times import read_time_column
 from adacost._model.record import DecisionRecord, read_records
+from adacost._model.wrapped import walk
 from adacost._utils.formatting import format_amount, format_share
-from adacost._utils.nesting import walk
 from adacost._utils.typing import Estimator
 from adacost.explain._contributions import format_value
 from adacost.report._blocks import Cell, Section, Table, quoted
@@ -35,7 +35,7 @@ def rule_section(case: Case) -> Section:
     """State the costs, the limits and the constraints."""
     record = case.record
     blocks: list[Any] = [_how_it_decides(record), _cost_table(record)]
-    if record.cost_spec is None and not record.needs_sample_cost:
+    if record.rule.cost_spec is None and not record.rule.needs_sample_cost:
         blocks.append("No costs were stated, so every mistake counts as 1.")
     blocks += _limit_blocks(case)
     if constraints := _constraints(case):
@@ -46,11 +46,11 @@ def rule_section(case: Case) -> Section:
 def _how_it_decides(record: DecisionRecord) -> str:
     if record.cut_off:
         return (
-            f"A row is flagged as {quoted(record.pos_label)} if its score is above "
-            f"{record.cut_off.threshold:.4g}, a cut-off that was tuned on held-out "
-            f"rows. The costs below price those decisions."
+            f"A row is flagged as {quoted(record.rule.pos_label)} if its score is "
+            f"above {record.cut_off.threshold:.4g}, a cut-off that was tuned on "
+            f"held-out rows. The costs below price those decisions."
         )
-    if not record.rule:
+    if not record.is_least_cost:
         return "A row gets the class that the trees vote for. The costs below price it."
     return (
         "The model gives each row a probability for each class. The row then gets the "
@@ -67,14 +67,16 @@ def _describe(cell: Any) -> str:
 
 
 def _cost_table(record: DecisionRecord) -> Table:
-    means, actions = np.asarray(record.mean_costs), record.actions.tolist()
+    means, actions = np.asarray(record.rule.mean_costs), record.actions.tolist()
 
     def cell(true: int, action: int) -> Cell:
         mean = format_amount(means[true, action])
-        stated = stated_cell(record.cost_spec, record.classes, true, actions[action])
+        stated = stated_cell(
+            record.rule.cost_spec, record.classes, true, actions[action]
+        )
         if reads_x(stated):
             return Cell(_describe(stated), f"{mean} on average in training")
-        varies = record.needs_sample_cost or depends_on_x(record.cost_spec)
+        varies = record.rule.needs_sample_cost or depends_on_x(record.rule.cost_spec)
         return Cell(mean, "on average in training" if varies and stated is None else "")
 
     return by_class_and_action(record, cell, np.abs(means), "What one decision costs")
@@ -103,11 +105,11 @@ def by_class_and_action(
 def _limit_blocks(case: Case) -> list[Any]:
     record, rule = case.record, case.record.rule
     rows: list[list[Any]] = []
-    if rule and rule.surcharges is not None:
+    if rule.surcharges is not None:
         prices = dict(
             zip(record.actions.tolist(), rule.surcharges.tolist(), strict=True)
         )
-        for action, share in record.largest_shares.items():
+        for action, share in record.rule.capacity.items():
             used = format_share(case.money.action_shares[action])
             price = format_amount(prices[action]) if share else "n/a"
             rows.append(
@@ -118,7 +120,7 @@ def _limit_blocks(case: Case) -> list[Any]:
                     price,
                 ]
             )
-    for name, priced in record.limits.items():
+    for name, priced in record.rule.limits.items():
         limit, use = priced.limit, case.limit_use[name]
         takes = "; ".join(f"{a}: {_describe(cell)}" for a, cell in limit.uses.items())
         once = "" if limit.once_per is None else f", once per {limit.once_per}"
@@ -135,7 +137,7 @@ def _limit_blocks(case: Case) -> list[Any]:
     blocks: list[Any] = [
         Table(["Limit", "Allows", "Used here", "One more is worth"], rows, "Limits")
     ] * bool(rows)
-    if record.limits:
+    if record.rule.limits:
         blocks.append(
             "These rows were decided in time order, each without sight of later ones, "
             "and no limit per period was exceeded."
@@ -197,7 +199,9 @@ def _constraints(case: Case) -> list[str]:
 
 def _reached(case: Case) -> dict[str, float]:
     """Return the rates that a tuner's goals bound."""
-    is_positive, is_flagged = case.y == case.pos_label, case.actions == case.pos_label
+    positive = case.record.classes.tolist().index(case.pos_label)
+    is_positive = case.decisions.true == positive
+    is_flagged = case.decisions.taken == positive
     shares = {
         "min_precision": is_positive[is_flagged],
         "min_recall": is_flagged[is_positive],
@@ -214,7 +218,7 @@ def provenance(case: Case, model: Estimator) -> Table:
         f"{k}: {n:,.0f}" for k, n in zip(record.classes.tolist(), counts, strict=True)
     ]
     rows: list[list[Any]] = [
-        ["Rows judged", Cell(f"{len(case.y):,}", ", ".join(classes[:MOST_LINES]))],
+        ["Rows judged", Cell(f"{len(case.X):,}", ", ".join(classes[:MOST_LINES]))],
         [
             "Rows in training",
             "not recorded" if record.n_rows is None else f"{record.n_rows:,}",
@@ -223,7 +227,7 @@ def provenance(case: Case, model: Estimator) -> Table:
     if n_columns := getattr(model, "n_features_in_", None):
         rows.append(["Columns", f"{n_columns:,}"])
     if record.time is not None:
-        times, clock = read_time_column(case.prices["X"], record.time)
+        times, clock = read_time_column(case.received, record.time)
         rows.insert(
             1,
             ["Their times", f"{clock.show(times.min())} to {clock.show(times.max())}"],

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_classification
 
 from adacost import AdaCostClassifier
-from adacost._boosting.beta import auto_beta
+from adacost._boosting.updates import auto_beta
 
 X, Y = make_classification(3000, 6, weights=[0.8], flip_y=0.2, random_state=0)
 NAMES = np.array(["ok", "fraud"])[Y]

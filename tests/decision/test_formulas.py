@@ -68,7 +68,7 @@ def test_positions_and_numpys_numbers():
         (lambda: np.ones(3) * column("a"), "finite numbers and column"),
         (lambda: column(["a"]), "a name or a position"),
         (lambda: column("a").clip(2, 1), "lower <= upper"),
-        (lambda: missed(column("c") + 1), "name the column 'c'"),
+        (lambda: missed(column("c") + 1), "names the column 'c'"),
         (lambda: missed(column("a") / 0), "formula must be finite"),
         (
             lambda: missed(column("a").clip(0), X.assign(a=np.nan)),

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from adacost import ActionCosts, BinaryCosts
+from adacost import ActionCosts, BinaryCosts, column
 from adacost.exceptions import CostWarning
 from adacost.metrics import cost_report
 
@@ -31,7 +31,7 @@ CONTAINERS = [records, pd.DataFrame, pl.DataFrame, pa.table]
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
-@pytest.mark.parametrize("kind", [float, str, Decimal])
+@pytest.mark.parametrize("kind", [float, Decimal])
 def test_arithmetic_is_on_numbers_however_they_are_stored(container, kind):
     X = container(
         {"a": [kind(250), kind(20)], "b": [kind(10), kind(1)], "c": ["x", "y"]}
@@ -43,31 +43,23 @@ def test_arithmetic_is_on_numbers_however_they_are_stored(container, kind):
 
 
 def test_a_record_does_not_depend_on_its_batch():
-    X = [{"a": 250, "b": 10}, {"a": "20", "b": "1"}]
+    X = [{"a": 250, "b": 10}, {"a": Decimal(20), "b": 1.0}]
     assert missed(lambda X: X["a"] + X["b"], X) == [260, 21]
     X = [{"note": None}, {"note": "seen"}]
     assert missed(lambda X: np.where(pd.isna(X["note"]), 100, 1), X) == [100, 1]
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
-def test_codes_stay_text_beside_amounts_that_do_not(container):
-    X = container(
-        {"code": ["5411", "7"], "land": ["840", "840"], "amount": ["60", "5"]}
-    )
+def test_a_function_gets_text_as_it_is_and_is_called_once(container):
+    X, seen = container({"code": ["5411", "7"], "amount": ["60", "5"]}), []
 
     def loss(X):
-        is_risky = (X["code"] == "5411") & (X["land"] == "840")
-        return np.where(is_risky, 0.5, 1) * np.asarray(X["amount"] * 1)
-
-    def matrices(X):
-        costs = np.zeros((len(X), 2, 2))
-        costs[:, 1, 0] = 2 * X["amount"]
-        return costs
+        seen.append(list(X["amount"]))
+        return np.where(X["code"] == "5411", 0.5, 1) * np.asarray(X["amount"], float)
 
     assert missed(loss, X) == [30, 5]
-    assert cost_report([1, 0], [0, 0], matrices, X=X).total_cost == 120
-    with pytest.raises(ValueError, match=r"'amount', which must then hold only.*'n/a'"):
-        missed(lambda X: 2 * X["amount"], container({"amount": ["n/a", "60"]}))
+    assert seen == [["60", "5"]]
+    assert missed("amount", X) == missed(1 * column("amount"), X) == [60, 5]
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
@@ -104,11 +96,16 @@ def test_a_label_that_looks_like_a_slip_is_named(slip):
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
-@pytest.mark.parametrize("factor", [3, 0.5])
-def test_a_branch_that_the_first_row_does_not_take(container, factor):
-    def loss(X):
-        pairs = zip(X["code"], X["amount"], strict=True)
-        return [amount * factor if code == "7" else 5 for code, amount in pairs]
-
-    X = container({"code": ["1", "7"], "amount": ["20", "60"]})
-    assert missed(loss, X) == [5, 60 * factor]
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda X: X["amount"],
+        lambda X: X["amount"] + X["amount"],
+        lambda X: 2 * X["amount"],
+        lambda X: 0.5 * X["amount"],
+        lambda X: [5 if amount == "20" else 3 * amount for amount in X["amount"]],
+    ],
+)
+def test_arithmetic_on_text_is_refused_with_the_remedy(container, loss):
+    with pytest.raises(ValueError, match=r"astype\(float\).*column\(name\)"):
+        missed(loss, container({"amount": ["20", "60"]}))

@@ -34,6 +34,7 @@ from adacost import (
     MinimumCostClassifier,
     ThresholdTunedClassifier,
 )
+from adacost._input.table import as_table
 from adacost._tree.traversal import left_bins
 from adacost.explain import Reason, Reasons, contributions, reasons
 
@@ -138,7 +139,9 @@ def test_default_values_equal_brute_force_over_the_covers(kind):
     assert len(encoder.sources) > X.shape[1]  # Some columns have several features.
     rows = X.iloc[[0, 5]]
     parts = contributions(model, rows)
-    for row, bins in enumerate(forest.bin(encoder.encode(rows), slice(None)).T):
+    for row, bins in enumerate(
+        forest.bin(encoder.encode(as_table(rows)), slice(None)).T
+    ):
         goes_left = [
             node["left"] and left_bins(node)[bins[node["feature"]]]
             for node in forest.nodes

@@ -236,7 +236,7 @@ def test_other_refusals(payments):
     with pytest.raises(ValueError, match="got 'label'"):
         to_onnx(small().fit(X.rename(columns={"score": "label"}), y))
     model = small().fit(X, y)
-    with pytest.raises(ValueError, match="takes the column 'score', but X has only"):
+    with pytest.raises(ValueError, match="names the column 'score', but X has only"):
         onnx_inputs(to_onnx(model), X.drop(columns="score"))
     with pytest.raises(ValueError, match=r"3 columns; got shape \(1, 2\)"):
         onnx_inputs(to_onnx(model), [[1, 2]])

@@ -11,7 +11,8 @@ from numpy.testing import assert_array_equal
 from sklearn.metrics import roc_auc_score
 
 from adacost import AdaCostClassifier
-from adacost._features.dates import calendar_parts
+from adacost._input.columns import as_column
+from adacost._input.dates import calendar_parts, read_dates
 
 RNG = np.random.default_rng(0)
 WHEN = pd.Series(pd.to_datetime(RNG.integers(0, 60 * 86400, 1500) + 1.7e9, unit="s"))
@@ -89,3 +90,19 @@ def test_a_lost_time_zone_is_named():
 def test_what_is_no_date_later_is_refused(value):
     with pytest.raises(ValueError, match="'when' held dates"):
         fit(DAYS).predict(DAYS.assign(when=value))
+
+
+@pytest.mark.parametrize("offsets", [[""], ["Z"], ["+02:00", "-03:30"], ["+0530", "Z"]])
+@pytest.mark.parametrize("decimals", [0, 3, 6])
+def test_iso_text_reads_as_pandas_reads_it(offsets, decimals):
+    random = np.random.RandomState(0)
+    ticks = random.randint(-2e9, 4e9, 300) * 10**6 + random.randint(10**6, size=300)
+    text = [
+        str(moment)[: 19 + bool(decimals) + decimals] + random.choice(offsets)
+        for moment in ticks.astype("datetime64[us]")
+    ]
+    expected = [pd.Timestamp(each).timestamp() for each in text]
+    seconds, _ = read_dates(as_column("at", text))
+    np.testing.assert_allclose(seconds, expected, rtol=0, atol=1e-6)
+    alone = [read_dates(as_column("at", [each]))[0][0] for each in text]
+    assert seconds.tolist() == alone

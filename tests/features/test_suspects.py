@@ -6,7 +6,7 @@ import pytest
 from sklearn.model_selection import GroupKFold
 
 from adacost import AdaCostClassifier, MinimumCostClassifier
-from adacost._features.dates import _spelled_in_full
+from adacost._input.dates import _spelled_in_full
 from adacost.exceptions import FitWarning, InputWarning
 
 NUMBERS = np.arange(400) % 20 + 1

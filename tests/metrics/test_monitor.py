@@ -26,7 +26,7 @@ from adacost import (
     ThresholdTunedClassifier,
 )
 from adacost.metrics import cost_loss, cost_report, monitor
-from adacost.metrics._monitor.bounds import greatest_total, is_too_many
+from adacost.metrics._monitor.checks import greatest_total, is_too_many
 
 # The helper sets cv for every model, also for those that hold no rows out.
 pytestmark = pytest.mark.filterwarnings("ignore:Without calibration no rows are held")

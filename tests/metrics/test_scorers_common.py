@@ -114,8 +114,7 @@ def test_ranking_scorer_follows_pos_label(model):
     fitted = clone(model).fit(X, text)
     scorer = make_ranking_scorer("h_measure", pos_label="fraud")
     assert scorer(fitted, X, text) == pytest.approx(expected)
-    with pytest.warns(UserWarning, match="pos_label='fraud'"):
-        make("h_measure")(fitted, X, text)
+    assert make("h_measure")(fitted, X, text) == pytest.approx(expected)
     with pytest.warns(UndefinedMetricWarning, match="one class"):
         assert np.isnan(scorer(fitted, X[y == 0], text[y == 0]))
 

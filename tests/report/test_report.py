@@ -330,7 +330,9 @@ def test_bad_input_is_refused():
         model_report(LogisticRegression().fit(X, Y), X, Y)
     with pytest.raises(ValueError, match="at most 100 different values"):
         model_report(model, X, Y, by="loan")
-    with pytest.raises(ValueError, match="baseline must have one entry"):
+    with pytest.raises(
+        ValueError, match="baseline must be one action, or one for each"
+    ):
         model_report(model, X, Y, baseline=Y[:9])
     with pytest.raises(TypeError, match="backtest must be"):
         model_report(model, X, Y, backtest={})

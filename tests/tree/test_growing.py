@@ -12,8 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 from adacost._tree import growing, weighting
 from adacost._tree.binning import bin_training_rows
 from adacost._tree.growing import grow_tree
-from adacost._tree.histograms import build_histogram
-from adacost._tree.packing import pack_bins
+from adacost._tree.histograms import build_histogram, pack_bins
 from adacost._tree.paths import add_path_votes, lay_out_paths
 from adacost._tree.records import NODE, Sample
 from adacost._tree.splitting import SplitSettings, make_workspace

@@ -13,8 +13,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from adacost import AdaCostClassifier, MinimumCostClassifier, ThresholdTunedClassifier
-from adacost._utils.rows import take_metadata
-from adacost._utils.validation import check_groups, check_labels, check_weights
+from adacost._input.labels import check_labels
+from adacost._input.rows import take_metadata
+from adacost._utils.validation import check_groups, check_weights
 from adacost.metrics import (
     best_f_score,
     h_measure,

@@ -1,17 +1,17 @@
 """Fitting an estimator, and choosing its cut-off on held-out rows."""
 
+from io import BytesIO
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._decision.sweep import Curve, ScoredRows
+from adacost._decision.sweep import Curve, ScoredRows, sweep
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.folds import make_splits, warn_if_small_validation_set
-from adacost._fit.threshold.bootstrap import Tuning
-from adacost._fit.threshold.influence import warn_if_few_rows_decide
+from adacost._fit.threshold.bootstrap import Tuning, warn_if_few_rows_decide
 from adacost._fit.threshold.limits import describe_uneven_weights
-from adacost._fit.threshold.search import Constraints, find_best_cut
+from adacost._fit.threshold.search import OBJECTIVES, Constraints, find_best_cut
 from adacost._fit.threshold.user_objective import (
     Scoring,
     UserObjective,
@@ -19,8 +19,8 @@ from adacost._fit.threshold.user_objective import (
     is_exact,
     is_scorer,
 )
+from adacost._input.rows import Split, take_metadata
 from adacost._utils import warn
-from adacost._utils.rows import Split, take_metadata, take_rows
 from adacost._utils.typing import Array, Estimator, Floats, Indices
 
 
@@ -53,7 +53,9 @@ def tune_threshold(
     is_positive = data.y == goal.positive
     exact = is_exact(goal.scoring)
     if not exact:
-        trial = UserObjective(goal.scoring, labels, is_positive, data.X, score_params)
+        trial = UserObjective(
+            goal.scoring, labels, is_positive, data.X.native, score_params
+        )
         trial.check()
         if goal.is_positive_a_guess and constraints.limits:
             _ask_for_pos_label(trial, labels, len(data.y), constraints.limits)
@@ -77,7 +79,7 @@ def tune_threshold(
     objective, metadata = goal.scoring, {}
     if not exact:
         metadata = take_metadata(score_params, held_out, len(data.y))
-        X = take_rows(data.X, held_out) if is_scorer(goal.scoring) else None
+        X = data.X.take(held_out).native if is_scorer(goal.scoring) else None
         objective = UserObjective(goal.scoring, labels, rows.is_positive, X, metadata)
     curve, best = find_best_cut(rows, objective, constraints)
     _warn_if_constant(curve["objective"], goal.scoring)
@@ -165,3 +167,33 @@ def _warn_if_constant(objective: Floats, scoring: Scoring) -> None:
             f"so it cannot choose one. Check that it depends on the predictions, and "
             f"that the model's scores vary across the thresholds."
         )
+
+
+def pack(state: dict[str, Any]) -> dict[str, Any]:
+    """Compress the arrays of a fitted state, without the columns that the rows give."""
+    tuning, curve = state["_tuning_"], state["curve_"]
+    arrays = {n: v for n, v in tuning.rows._asdict().items() if v is not None}
+    arrays["unit steps"] = np.diff(tuning.units, prepend=0)  # Without groups, all 1.
+    swept = _sweep(tuning.rows, tuning.scoring)
+    for name, column in curve.items():
+        if not np.array_equal(column, swept.get(name, []), equal_nan=True):
+            arrays[name] = column
+    np.savez_compressed(file := BytesIO(), **arrays)
+    packed = tuning._replace(rows=np.frombuffer(file.getvalue(), np.uint8), units=None)
+    return state | {"_tuning_": packed, "curve_": list(curve)}
+
+
+def unpack(tuning: Any, names: Any) -> tuple[Any, dict[str, Any]]:
+    """Return the tuning and the curve that :func:`pack` compressed."""
+    arrays: Any = dict(np.load(BytesIO(tuning.rows.tobytes())))
+    rows = ScoredRows(**{name: arrays.get(name) for name in ScoredRows._fields})
+    columns = _sweep(rows, tuning.scoring) | arrays
+    tuning = tuning._replace(rows=rows, units=arrays["unit steps"].cumsum())
+    return tuning, {name: columns[name] for name in names}
+
+
+def _sweep(rows: ScoredRows, scoring: Any) -> dict[str, Any]:
+    curve = sweep(rows)
+    return curve | (
+        {"objective": OBJECTIVES[scoring](curve)} if is_exact(scoring) else {}
+    )

@@ -10,7 +10,7 @@ import sklearn.metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import UndefinedMetricWarning
 
-from adacost._fit.threshold.objectives import OBJECTIVES
+from adacost._fit.threshold.search import OBJECTIVES
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data
 

@@ -1,23 +1,32 @@
-"""The monitor's checks. Each adds figures and alarms to the findings of one period."""
+"""The monitor's checks. Each adds figures and alarms to the findings of one period.
+
+No model's probabilities are exact, and enough rows would show it. So each bound first
+multiplies the odds by a tolerance ``factor``, toward the side that it guards.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from scipy.special import ndtri
+from scipy.stats import betabinom, binom
 
-from adacost._decision.limits import Usage
+from adacost._decision.limits import LimitUse
+from adacost._evaluation.decisions import Decisions
 from adacost._utils.formatting import format_share, format_total
 from adacost._utils.typing import Array, Floats, Indices, Label
-from adacost.metrics._monitor.bounds import greatest_total, is_too_many, lean
 from adacost.metrics._monitor.report import Alarm
-from adacost.metrics._monitor.rows import Decisions, RateLimit, WatchedColumn
+from adacost.metrics._monitor.rows import RateLimit, WatchedColumn
 
 # A model does not record how many rows its shares of gaps and its shadow prices came
 # from, so their sampling error is unknown. To allow for it, their tests apply the
 # tolerance twice, and a column's share of gaps may move by this much more.
 _GAP_ALLOWANCE = 0.02
+
+# A probability of exactly 0 would take its outcome out of the bound.
+_LEAST_PROBABILITY = 1e-12
 
 
 @dataclass
@@ -27,6 +36,8 @@ class Period:
     name: Any
     rows: Indices
     weights: Floats  # of those rows
+    unit: float  # the weight of a row that stands for itself alone
+    class_weights: Floats  # in that unit, the usual weight of a row of each class
     risk: float  # of a false alarm, from each kind of check
     factor: float  # by which odds may be off without an alarm
     figures: dict[str, float] = field(default_factory=dict)
@@ -52,14 +63,14 @@ class Period:
         """Return a total of the rows' outcomes that chance is unlikely to exceed."""
         assert decisions.proba is not None
         proba, true = decisions.proba[self.rows], decisions.true[self.rows]
-        weights, variance = self.weights / decisions.unit, 0.0
+        weights, variance = self.weights / self.unit, 0.0
         if (weights != 1).any():
             # A sample's variance: the larger of the expected and the observed one.
             squares = (outcomes - (proba * outcomes).sum(axis=1, keepdims=True)) ** 2
-            expected = weights @ (proba * squares) @ (decisions.class_weights - 1)
+            expected = weights @ (proba * squares) @ (self.class_weights - 1)
             own = squares[np.arange(len(true)), true] * (true >= 0)
             variance = max(expected, (weights * (weights - 1)) @ own)
-        return decisions.unit * greatest_total(
+        return self.unit * greatest_total(
             proba, outcomes, self.factor, self.risk, weights, variance
         )
 
@@ -74,7 +85,7 @@ def check_cost(
     """Compare the cost, ``paid`` by class and action, with the model's range for it."""
     rows, figures, weights = period.rows, period.figures, period.weights
     taken = decisions.taken[rows]
-    outcomes = decisions.costs[rows, :, taken]
+    outcomes = decisions.row_costs[rows, :, taken]
     if decisions.proba is not None:
         expected_by_row = decisions.proba[rows] * outcomes * weights[:, None]
         figures["expected_cost"] = expected_by_row.sum()
@@ -88,15 +99,15 @@ def check_cost(
     at_least = realised + (weights * (decisions.true[rows] < 0)) @ outcomes.min(axis=1)
     if at_least <= figures.get("cost_high", np.inf):
         return
-    expected = np.zeros(decisions.costs.shape[1:])
+    expected = np.zeros(decisions.costs.shape[-2:])
     np.add.at(expected.T, taken, expected_by_row)
     excess = paid - expected
     label, action = np.unravel_index(excess.argmax(), excess.shape)
     message = (
         f"The cost is {format_total(realised)}, where {format_total(expected.sum())} "
         f"was expected. The largest excess, {format_total(excess.max())}, is on rows "
-        f"of class {decisions.classes.item(label)!r} that got "
-        f"{decisions.actions.item(action)!r}."
+        f"of class {decisions.rule.classes.item(label)!r} that got "
+        f"{decisions.rule.actions.item(action)!r}."
     )
     period.alarm("cost", None, realised, float(expected.sum()), message)
 
@@ -107,7 +118,7 @@ def check_classes(period: Period, decisions: Decisions, pos_label: Label) -> Non
     Of two classes, an alarm speaks of ``pos_label``, whichever is too many.
     """
     assert decisions.proba is not None
-    labels, true = decisions.classes.tolist(), decisions.true[period.rows]
+    labels, true = decisions.rule.classes.tolist(), decisions.true[period.rows]
     counts = np.bincount(true + 1, period.weights, len(labels) + 1)[1:]
     if (period.weights == 1).all():
         counts = counts.astype(np.int64)
@@ -132,7 +143,7 @@ def check_classes(period: Period, decisions: Decisions, pos_label: Label) -> Non
 
 def check_actions(period: Period, decisions: Decisions, usual: Floats | None) -> None:
     """Compare each action's share with its ``usual`` count among known rows."""
-    actions = decisions.actions.tolist()
+    actions = decisions.rule.actions.tolist()
     totals = np.bincount(decisions.taken[period.rows], period.weights, len(actions))
     shares, n_rows = (totals / totals.sum()).tolist(), period.size
     for action, observed in zip(actions, shares, strict=True):
@@ -168,18 +179,19 @@ def check_limits(period: Period, limits: list[RateLimit], n_limits: int) -> None
             period.alarm("limit", figure, rate, bound, message)
 
 
-def check_use(
-    period: Period, name: str, usage: Usage, charged: Floats, n_limits: int
-) -> None:
+def check_use(period: Period, name: str, use: LimitUse, n_limits: int) -> None:
     """Test whether more of a budget or of its slots is used than chance explains."""
-    found = usage.summary(charged, period.rows)
+    use = use.take(period.rows)
+    found = use.summary(period.weights)
     used, allowed = found["used"], found["amount"] * found["periods"]
     period.figures |= {
         f"used_{name}": used,
         f"allowed_{name}": allowed,
         f"peak_{name}": found["peak"],
     }
-    chance = -ndtri(period.risk / n_limits) * np.linalg.norm(charged[period.rows])
+    chance = -ndtri(period.risk / n_limits) * np.linalg.norm(
+        use.charged * period.weights
+    )
     if used - chance > allowed * period.factor:
         message = (
             f"{format_total(used)} of the limit {name!r} is used, against the "
@@ -217,3 +229,59 @@ def _both_sides(count: int, n_rows: int, share: float) -> Iterator[tuple[int, fl
     """Yield a count with its expected share, and then the same for the other rows."""
     yield count, share
     yield n_rows - count, 1 - share
+
+
+def greatest_total(
+    proba: Floats,
+    outcomes: Floats,
+    factor: float,
+    risk: float,
+    weights: Floats | None = None,
+    variance: float = 0.0,
+) -> float:
+    """Return a total that the rows exceed with a probability of at most ``risk``.
+
+    Row i has ``outcomes[i, k]`` with ``proba[i, k]``. This is Chernoff's bound: the
+    least, over t, of ``(log E[exp(t * total)] - log(risk)) / t``. Unlike a normal
+    approximation, it holds where a few rare and large losses make up the total.
+
+    A row counts as ``weights`` rows, and drawing such a sample adds ``variance``.
+    """
+    weights = np.ones(len(proba)) if weights is None else weights
+    means = (proba * outcomes).sum(axis=1, keepdims=True)
+    leaning = np.maximum(proba, _LEAST_PROBABILITY) * factor ** (outcomes > means)
+    leaning /= leaning.sum(axis=1, keepdims=True)
+    worst = outcomes.max(axis=1, keepdims=True)
+    if (spread := (worst - outcomes).max()) == 0:
+        return float(weights @ worst[:, 0])
+    below_worst = (outcomes - worst) / spread
+
+    def bound(log_t: float) -> float:
+        moments = np.einsum("ik,ik->i", leaning, np.exp(np.exp(log_t) * below_worst))
+        noise = variance * (np.exp(log_t) / spread) ** 2 / 2
+        return float((weights @ np.log(moments) + noise - np.log(risk)) / np.exp(log_t))
+
+    # Every t gives a valid bound, so the search may be coarse.
+    best = minimize_scalar(bound, bounds=(-10, 10), options={"xatol": 0.02})
+    return float(weights @ worst[:, 0] + spread * min(best.fun, 0))
+
+
+def lean(share: float, factor: float) -> float:
+    """Multiply a share's odds by a factor."""
+    return factor * share / (1 + (factor - 1) * share)
+
+
+def is_too_many(
+    count: int, n_rows: int, share: float, risk: float, n_known: float = np.inf
+) -> bool:
+    """Tell whether chance gives so high a count less often than ``risk``.
+
+    The share itself is uncertain if it was measured on ``n_known`` rows.
+    """
+    if count <= share * n_rows:
+        return False
+    if np.isinf(n_known):
+        return bool(binom.sf(count - 1, n_rows, share) < risk)
+    # By symmetry: SciPy's own sf is 1 less a long sum, which loses a small tail.
+    others, events = n_known * (1 - share), n_known * share + 1
+    return bool(betabinom.cdf(n_rows - count, n_rows, others + 1e-9, events) < risk)

@@ -4,19 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from adacost._decision.costs import costs_by_prediction
-from adacost._features.labels import read_known_labels
+from adacost._evaluation.decisions import Account, Decisions, decide
+from adacost._input.labels import find_places, read_known_labels
+from adacost._input.rows import warn_if_misaligned
+from adacost._input.table import Table, as_table
 from adacost._model.record import DecisionRecord, read_own_record
 from adacost._utils import warn
 from adacost._utils.formatting import format_total
-from adacost._utils.rows import warn_if_misaligned
-from adacost._utils.typing import Array, Data, Estimator, Floats, Indices, Label
-from adacost._utils.validation import (
-    check_number,
-    check_weights,
-    count_rows,
-    find_risky,
-)
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
+from adacost._utils.validation import check_number, check_weights
 from adacost.exceptions import DriftWarning, TimeWarning
 from adacost.metrics._groups import (
     read_periods,
@@ -24,18 +20,14 @@ from adacost.metrics._groups import (
     rows_by_group,
     without_segments,
 )
-from adacost.metrics._labels import find_places
-from adacost.metrics._ledger import PricedRows
 from adacost.metrics._monitor import checks
 from adacost.metrics._monitor.report import Alarm, MonitorReport
 from adacost.metrics._monitor.rows import (
-    Decisions,
-    read_decisions,
+    WatchedColumn,
     read_limits,
     usual_actions,
     watch_columns,
 )
-from adacost.metrics._priced_rows import given_baseline
 
 # The chance of any false alarm in a report is split evenly among the kinds of check
 # (cost, class, action, limit, gaps), and then among the periods (Bonferroni).
@@ -144,64 +136,63 @@ def monitor(
     warn_if_misaligned(
         X=X, y=y, by=by, baseline=baseline, sample_weight=sample_weight, actions=actions
     )
-    names, places = _read_periods(record, X, by, period)
-    X = without_segments(model, X, by)
-    weights, true = check_weights(sample_weight, len(places)), np.full(len(places), -1)
-    if not np.bincount(places, weights).all():
+    X = as_table(X)
+    weights, true = check_weights(sample_weight, len(X)), np.full(len(X), -1)
+    if y is not None:
+        is_known, labels = read_known_labels(y, len(X))
+        true[is_known] = find_places(labels, record.classes, "y")
+    with warn.held_back(DriftWarning) as drifts:  # The report says the same.
+        received = record.received(without_segments(model, X, by))
+        periods = read_monitored_periods(record, X, received, by, period)
+        decisions = decide(record, received, sample_cost, actions=actions)
+        if reference is not None:
+            reference = without_segments(model, reference, by)
+        usual = usual_actions(record, reference)
+    if not np.bincount(periods[1], weights).all():
         raise ValueError(
             "Each period needs some weight; sample_weight is zero for all rows of one. "
             "Drop those rows."
         )
-    if y is not None:
-        is_known, labels = read_known_labels(y, len(places))
-        true[is_known] = find_places(labels, record.classes, "y")
-    with warn.held_back(DriftWarning) as drifts:  # The report says the same.
-        decisions = read_decisions(model, X, sample_cost, true, weights, actions)
-        usual = usual_actions(model, without_segments(model, reference, by))
-    limits = read_limits(record, decisions.taken, None if y is None else true)
-    columns, usages = watch_columns(model, X), {}
-    if record.limits:
-        usages = record.usages(record.received(X), len(places))
-    charged = {n: each.charged(decisions.taken) * weights for n, each in usages.items()}
+    decisions = decisions.with_labels(true, weights)
+    account = None if y is None else decisions.account(baseline, periods[1])
+    columns = watch_columns(record, received)
+    report = watch(record, decisions, account, periods, usual, columns, tolerance)
+    report.notes.extend({str(each) for each in drifts if isinstance(each, TimeWarning)})
+    return report
 
-    risk, factor = _RISK / _N_KINDS, 1 + float(tolerance)
-    if len(names) > 1:  # All rows together show what no single period can.
-        risk /= 2
-    titles = [None] if names is _ALL else _as_scalars(names)
-    periods = [
-        checks.Period(name, rows, weights[rows], risk / len(names), factor)
-        for name, rows in zip(titles, rows_by_group(places), strict=True)
-    ]
-    if len(names) > 1:
-        periods.append(
-            checks.Period(None, np.arange(len(places)), weights, risk, factor)
-        )
-    accounts: list[Any] = [(None, 0.0)] * len(periods)
-    if y is not None:
-        known, counted = np.maximum(true, 0), weights * (true >= 0)
-        options = costs_by_prediction(decisions.costs, known) * counted[:, None]
-        rows = PricedRows(record.classes, record.actions, known, counted, options)
-        ledger = rows.ledger(decisions.taken, places)
-        given = given_baseline(baseline, rows, places)
-        against = ledger.baseline(given, record.feasible_shares, keeps_limits=True)
-        whole = ledger.report(against, _pos_label(record, decisions, weights))
-        accounts = [
-            *zip(ledger.paid, against.costs, strict=True),
-            (whole.costs, whole.baseline_cost),
-        ]
-    for each, account in zip(periods, accounts, strict=False):
-        n_rows = len(each.rows) if sample_weight is None else each.weights.sum()
+
+def watch(
+    record: DecisionRecord,
+    decisions: Decisions,
+    account: Account | None,
+    segments: tuple[Array, Indices],
+    usual: Floats | None,
+    columns: list[WatchedColumn] | None,
+    tolerance: float = 0.3,
+) -> MonitorReport:
+    """Run the checks on each period of some decisions; ``account`` needs labels."""
+    names, true = segments[0], decisions.true
+    limits = read_limits(record, decisions.taken, true if account else None)
+    n_limits = len(limits) + len(decisions.limits)
+    periods = _open_periods(decisions, *segments, 1 + float(tolerance))
+    money: list[Any] = [(None, 0.0)] * len(periods)
+    if account:
+        whole = account.report()
+        by_period = zip(account.ledger.paid, account.baseline.costs, strict=True)
+        money = [*by_period, (whole.costs, whole.baseline_cost)]
+    is_weighted = (decisions.weights != 1).any()
+    for each, paid in zip(periods, money, strict=False):
+        n_rows = each.weights.sum() if is_weighted else len(each.rows)
         each.figures |= {"rows": n_rows, "alarms": 0}
-        if y is not None:
+        if account:
             each.figures["waiting"] = each.weights[true[each.rows] < 0].sum()
-        checks.check_cost(each, decisions, *account)
-        if y is not None and decisions.proba is not None:
-            checks.check_classes(each, decisions, whole.pos_label)
+        checks.check_cost(each, decisions, *paid)
+        if account and decisions.proba is not None:
+            checks.check_classes(each, decisions, account.pos_label)
         checks.check_actions(each, decisions, usual)
-        n_limits = len(limits) + len(usages)
         checks.check_limits(each, limits, n_limits)
-        for name, usage in usages.items():
-            checks.check_use(each, name, usage, charged[name], n_limits)
+        for name, use in decisions.limits.items():
+            checks.check_use(each, name, use, n_limits)
         checks.check_gaps(each, columns or [])
         each.figures["alarms"] = len(each.alarms)
 
@@ -213,7 +204,6 @@ def monitor(
     total = {name: np.asarray(v).item() for name, v in periods[-1].figures.items()}
     alarms = _without_repeats([alarm for period in periods for alarm in period.alarms])
     notes = [note for note, needed in needs.items() if needed is None]
-    notes += {str(each) for each in drifts if isinstance(each, TimeWarning)}
     if waiting := total.get("waiting"):
         notes.insert(0, _WAITING.format(format_total(waiting)))
     return MonitorReport(
@@ -225,16 +215,15 @@ def monitor(
         total=total | {"alarms": len(alarms)},
         alarms=alarms,
         notes=notes,
-        baseline=None if y is None else whole.baseline_name,
+        baseline=whole.baseline_name if account else None,
     )
 
 
-def _read_periods(
-    record: DecisionRecord, X: Data, by: Data, period: Any
+def read_monitored_periods(
+    record: DecisionRecord, X: Table, received: Table, by: Data, period: Any
 ) -> tuple[Array, Indices]:
     """Return the periods in order, and each row's place among them."""
     if by is None and record.time is not None:
-        received = record.received(X)
         return read_periods(received, record.time, period, _MOST_PERIODS, record.clock)
     if period is not None and isinstance(by, str):
         clock = record.clock if by == record.time else None
@@ -245,17 +234,32 @@ def _read_periods(
             f"with time."
         )
     if by is None:
-        return _ALL, np.zeros(count_rows(X), np.intp)
-    return read_segments(by, X, count_rows(X), _MOST_PERIODS)
+        return _ALL, np.zeros(len(X), np.intp)
+    return read_segments(by, X, len(X), _MOST_PERIODS)
 
 
-def _pos_label(record: DecisionRecord, decisions: Decisions, weights: Floats) -> Label:
-    """Tell the rare class by the model's word, as young rows have only its labels."""
-    if record.pos_label is not None or decisions.proba is None:
-        return record.pos_label
-    return record.classes.item(
-        find_risky(None, record.classes, weights @ decisions.proba)
+def _open_periods(
+    decisions: Decisions, names: Array, places: Indices, factor: float
+) -> list[checks.Period]:
+    """List the periods and, if there are several, all rows together."""
+    weights, n_classes = decisions.weights, len(decisions.rule.classes)
+    unit = min(float(weights[weights > 0].min()), 1)
+    sums, squares = (
+        np.bincount(decisions.true + 1, (weights / unit) ** k, n_classes + 1)
+        for k in (1, 2)
     )
+    usual = np.full(len(sums), squares.sum() / sums.sum())
+    np.divide(squares, sums, out=usual, where=sums > 0)
+
+    titles = [None] if names is _ALL else _as_scalars(names)
+    risk = _RISK / _N_KINDS / (2 if len(names) > 1 else 1)
+    groups = zip(titles, rows_by_group(places), strict=True)
+    parts = [(name, rows, risk / len(names)) for name, rows in groups]
+    parts += [(None, np.arange(len(places)), risk)] * (len(names) > 1)
+    return [
+        checks.Period(name, rows, weights[rows], unit, usual[1:], own_risk, factor)
+        for name, rows, own_risk in parts
+    ]
 
 
 def _without_repeats(alarms: list[Alarm]) -> list[Alarm]:

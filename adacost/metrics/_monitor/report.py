@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from adacost._utils.extras import import_extra
 from adacost._utils.formatting import (
     Tabular,
     format_period,
@@ -11,6 +10,7 @@ from adacost._utils.formatting import (
     format_total,
 )
 from adacost._utils.typing import Array, Floats
+from adacost._utils.validation import import_extra
 
 _MOST_ALARMS_SHOWN = 20
 _HEADINGS = {

@@ -128,6 +128,6 @@ def test_a_label_that_cannot_be_known_is_asked_for(labels, wrap):
     tuner = ThresholdTunedClassifier(
         scoring=scoring, min_recall=0.9, thresholds=GRID, cv=2
     )
-    with pytest.warns(UserWarning, match=f"Set pos_label={rare!r}"):
+    with pytest.warns(UserWarning, match=f"pos_label={rare!r}"):
         tuner.fit(X, named)
     assert tuner.set_params(pos_label=rare).fit(X, named).pos_label_ == rare

@@ -122,8 +122,11 @@ def test_the_rare_class_is_tuned_whoever_names_it(labels):
         tuner = tune(X, named, **settings)
         assert tuner.pos_label_ == rare
         assert (tuner.predict(X) == expected).all()
-    with pytest.warns(UserWarning, match=f"Set pos_label={rare!r}"):
-        tune(X, named)
+    if isinstance(rare, str):
+        assert (tune(X, named).predict(X) == expected).all()
+    else:
+        with pytest.warns(UserWarning, match=f"Set pos_label={rare!r}"):
+            tune(X, named)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,273 @@
+"""The one way from a model and a table to decisions, and from those to a ledger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from adacost._decision.actions import find_action
+from adacost._decision.costs import costs_by_prediction
+from adacost._decision.limits import LimitUse
+from adacost._decision.rule import Rule
+from adacost._decision.sweep import ScoredRows
+from adacost._evaluation.cost_report import CostReport
+from adacost._evaluation.ledger import Baseline, Ledger
+from adacost._fit.calibration import Calibrator
+from adacost._input.labels import check_labels, find_places, reported_label
+from adacost._input.rows import take_rows
+from adacost._input.table import Table
+from adacost._input.times import Times, read_time_column
+from adacost._model.margins import EPSILON, calibrate, to_probabilities
+from adacost._model.record import DecisionRecord, read_record
+from adacost._model.wrapped import class_scores, readable_by, reads_tables
+from adacost._pacing.pace import Pacing
+from adacost._utils.typing import Array, Data, Floats, Indices, Label
+from adacost._utils.validation import count_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """What was decided on some rows, and what each action would have cost there."""
+
+    rule: Rule
+    taken: Indices  # positions among the rule's actions
+    costs: Floats  # [class, action] or [row, class, action]
+    scores: Floats | None = None  # [row, class], as the model gives them
+    proba: Floats | None = None  # None unless the model has true probabilities
+    times: Times | None = None
+    limits: dict[str, LimitUse] = field(default_factory=dict)
+    # These two come from ``with_labels``. A label that is not known yet is -1.
+    true: Indices = None  # type: ignore[assignment]
+    weights: Floats = None  # type: ignore[assignment]
+
+    def __len__(self) -> int:
+        return len(self.taken)
+
+    @property
+    def actions(self) -> Array:
+        """Each row's action."""
+        return self.rule.actions[self.taken]
+
+    @property
+    def row_costs(self) -> Floats:
+        """The costs as ``[row, class, action]``, also if all rows share one matrix."""
+        return np.broadcast_to(self.costs, (len(self), *self.costs.shape[-2:]))
+
+    @cached_property
+    def known_weights(self) -> Floats:
+        """The weights, with 0 for the rows that wait for their label."""
+        return self.weights * (self.true >= 0)
+
+    @cached_property
+    def options(self) -> Floats:
+        """Each action's weighted cost on each row, under the row's true label."""
+        by_action = costs_by_prediction(self.costs, np.maximum(self.true, 0))
+        return by_action * self.known_weights[:, None]
+
+    @property
+    def pos_label(self) -> Label:
+        """The class that reports call positive."""
+        classes = self.rule.classes
+        totals = np.bincount(np.maximum(self.true, 0), self.known_weights, len(classes))
+        if self.proba is not None and (self.true < 0).any():
+            totals = self.weights @ self.proba  # One class's labels arrive first.
+        return reported_label(self.rule.pos_label, classes, totals)
+
+    def with_labels(self, true: Indices, weights: Floats | None = None) -> "Decisions":
+        """Add each row's position among the classes, and its weight."""
+        weights = np.ones(len(true)) if weights is None else weights
+        return replace(self, true=true, weights=weights)
+
+    def take(self, rows: Indices) -> "Decisions":
+        """Return some of the rows."""
+        by_row = ["taken", "scores", "proba", "true", "weights"]
+        by_row += ["costs"] * (self.costs.ndim == 3)
+        fields: dict[str, Any] = {
+            name: own[rows]
+            for name in by_row
+            if (own := getattr(self, name)) is not None
+        }
+        times = self.times and Times(self.times.values[rows], self.times.clock)
+        limits = {name: use.take(rows) for name, use in self.limits.items()}
+        return replace(self, **fields, times=times, limits=limits)
+
+    def paid(self, taken: Indices | None = None) -> Floats:
+        """Return each row's weighted cost, or what other actions would have cost."""
+        return self.options[
+            np.arange(len(self)), self.taken if taken is None else taken
+        ]
+
+    def ledger(
+        self, period: Indices | None = None, taken: Indices | None = None
+    ) -> Ledger:
+        """Add up the labelled rows by period, under their actions or under others."""
+        classes, actions = self.rule.classes, self.rule.actions
+        period = np.zeros_like(self.true) if period is None else period
+        taken = self.taken if taken is None else taken
+        shape = (period.max() + 1, len(classes), len(actions))
+        cells = np.ravel_multi_index((period, np.maximum(self.true, 0), taken), shape)
+        counts, paid = (
+            np.bincount(cells, amounts, np.prod(shape)).reshape(shape)
+            for amounts in (self.known_weights, self.paid(taken))
+        )
+        always, extra = (
+            np.column_stack([np.bincount(period, column) for column in options.T])
+            for options in (self.options, self.options - self.options[:, :1])
+        )
+        return Ledger(classes, actions, counts, paid, always, extra)
+
+    def account(self, baseline: Data, period: Indices | None = None) -> "Account":
+        """Price the decisions against a baseline.
+
+        That is one action, one for each row, or None for the cheapest action that the
+        rule's constraints allow on every row.
+        """
+        ledger, taken = self.ledger(period), None
+        if not (baseline is None or np.isscalar(baseline)):
+            taken = read_actions(baseline, self.rule, len(self), "baseline")
+            baseline = self.ledger(period, taken)
+        against = ledger.baseline(
+            baseline, self.rule.feasible_shares, keeps_limits=True
+        )
+        if taken is None:
+            taken = np.full(len(self), self.rule.actions.tolist().index(against.label))
+        return Account(ledger, against, taken, self.pos_label)
+
+
+class Account(NamedTuple):
+    """The money of some decisions, and of the baseline that they are measured by."""
+
+    ledger: Ledger
+    baseline: Baseline
+    baseline_taken: Indices
+    pos_label: Label
+
+    def report(self, periods: Array | None = None) -> CostReport:
+        """Return the totals and, given their names, the periods that have rows."""
+        is_binary = len(self.ledger.classes) == 2
+        pos_label = self.pos_label if is_binary else None
+        return self.ledger.report(self.baseline, pos_label, periods)
+
+
+def decide(
+    record: DecisionRecord,
+    table: Table,
+    sample_cost: Data = None,
+    *,
+    pacing: Pacing | None = None,
+    actions: Data = None,
+) -> Decisions:
+    """Score each row once, and decide it. ``table`` is X as the model receives it.
+
+    With ``pacing``, a policy's limits are kept row by row, and otherwise on average.
+    Given ``actions`` count in place of the model's own.
+    """
+    rule, times = record.rule, None
+    if record.score is None:
+        return _decide_by_predict(record, table)
+    scores, taken = record.score(table)
+    costs, proba = rule.costs(table, sample_cost), None
+    if record.is_least_cost:
+        proba = scores
+    elif record.cut_off:
+        proba = _tuner_proba(record, record.cut_off.held_out, scores, table)
+    if record.time is not None:
+        times = read_time_column(table, record.time, record.clock)
+
+    if pacing and rule.limits and times:
+        taken, limits = pacing.charge(rule.regrets(scores, costs), table, times)
+        return Decisions(rule, taken, costs, scores, proba, times, limits)
+    if actions is not None:
+        taken = read_actions(actions, rule, len(table), "actions")
+    elif not reads_tables(record.model):  # A user's subclass may override predict.
+        own = record._replace(steps=()).predict(record.model, table, sample_cost)
+        taken = read_actions(own, rule, len(table), "predict")
+    elif taken is None:
+        taken = rule.choose(scores, costs, table).astype(np.intp)
+    limits = {
+        name: usage.use(taken, rule.limits[name].price)
+        for name, usage in record.usages(table).items()
+    }
+    return Decisions(rule, taken, costs, scores, proba, times, limits)
+
+
+def join(parts: Sequence[Decisions], rule: Rule, costs: Floats, name: str) -> Decisions:
+    """Put several models' decisions end to end, under one rule and its costs."""
+
+    def by_class(kind: str) -> Floats | None:
+        blocks = []
+        for part in parts:
+            if (own := getattr(part, kind)) is None:
+                return None
+            blocks.append(np.zeros((len(part), len(rule.classes))))
+            blocks[-1][:, find_places(part.rule.classes, rule.classes, name)] = own
+        return np.concatenate(blocks)
+
+    actions = np.concatenate([part.actions for part in parts])
+    limits = {}
+    for limit, first in parts[0].limits.items():
+        arrays = zip(*(part.limits[limit][1:] for part in parts), strict=True)
+        limits[limit] = LimitUse(first.amount, *map(np.concatenate, arrays))
+    taken = find_places(actions, rule.actions, name, find_action)
+    return Decisions(
+        rule, taken, costs, by_class("scores"), by_class("proba"), None, limits
+    )
+
+
+def read_actions(given: Data, rule: Rule, n_rows: int, name: str) -> Indices:
+    """Return the position of each row's action among the rule's."""
+    if len(actions := check_labels(given, name)) != n_rows:
+        raise ValueError(
+            f"{name} must hold one action for each of the {n_rows:,} rows; got "
+            f"{len(actions):,}."
+        )
+    return find_places(actions, rule.actions, name, find_action)
+
+
+def take_baseline(baseline: Data, rows: Indices, n_rows: int) -> Data:
+    """Take some rows of a baseline that has an action for each row of X."""
+    if baseline is None or np.isscalar(baseline):
+        return baseline
+    if count_rows(baseline) != n_rows:
+        raise ValueError(
+            f"baseline must be one action, or one for each of the {n_rows:,} rows of "
+            f"X; got {count_rows(baseline):,}."
+        )
+    return take_rows(baseline, rows)
+
+
+def _decide_by_predict(record: DecisionRecord, table: Table) -> Decisions:
+    """Ask another library's model, whose decisions have no costs of their own."""
+    model, rule, scores = record.model, record.rule, None
+    predicted = np.asarray(model.predict(readable_by(model, table)))
+    actions, taken = np.unique(predicted, return_inverse=True)
+    if hasattr(model, "predict_proba"):
+        scores = class_scores(model, table, "predict_proba", rule.classes)
+    costs = np.full((len(rule.classes), len(actions)), np.nan)
+    return Decisions(rule._replace(actions=actions), taken, costs, scores)
+
+
+def _tuner_proba(
+    record: DecisionRecord, known: ScoredRows, scores: Floats, table: Table
+) -> Floats:
+    """Return true probabilities; a tuner's scores need only rank the rows."""
+    model, classes = record.model.estimator_, record.classes
+    is_proba = record.model.response_method_ == "predict_proba"
+    if read_record(model).is_least_cost:
+        return (
+            scores if is_proba else class_scores(model, table, "predict_proba", classes)
+        )
+    positive = classes.tolist().index(record.rule.pos_label)
+    old, new = known.scores, scores[:, positive]
+    if is_proba:
+        # A random forest can score 0 or 1, whose logit is infinite. Clip those to half
+        # the distance of the nearest other score.
+        steps = np.minimum(old, 1 - old)
+        least = max(steps[steps > 0].min(initial=0.5) / 2, EPSILON)
+        old, new = (logit(scores.clip(least, 1 - least)) for scores in (old, new))
+    calibrator = Calibrator(known.is_positive.astype(np.intp), known.weights, 2)
+    margins = calibrate(new[None], calibrator.fit(old[None]).calibration)
+    return to_probabilities(margins if positive else -margins)

@@ -1,0 +1,1 @@
+"""Reading the caller's input: tables, times, periods, ids and labels."""

@@ -1,0 +1,175 @@
+"""Lengths of time: delays, and the periods of a time column's own calendar."""
+
+import datetime
+import math
+import re
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adacost._input.columns import (
+    as_column,
+)
+from adacost._input.times import Clock, Times, read_like
+from adacost._input.zones import SECONDS_PER_DAY
+from adacost._saving.records import saved_as
+from adacost._utils.typing import Array, Data, Floats, Indices
+
+MAX_PERIODS = 10_000
+
+_LENGTH = re.compile(r"(\d+(?:\.\d+)?)? ?([A-Za-z]+)")
+_SECONDS = {
+    "s": 1,
+    "min": 60,
+    "h": 3600,
+    "D": SECONDS_PER_DAY,
+    "W": 7 * SECONDS_PER_DAY,
+}
+_MONTHS = {"MS": 1, "QS": 3, "YS": 12}
+_FIRST_MONDAY = 4  # in days since 1970
+
+
+def read_duration(name: str, given: Any, clock: Clock) -> float:
+    """Return a length of elapsed time, in seconds or in the column's own numbers."""
+    length = math.nan
+    if isinstance(given, Real) and not isinstance(given, bool | np.timedelta64):
+        length = float(given) if given == 0 or not clock.is_date else math.nan
+    elif clock.is_date and isinstance(given, datetime.timedelta):
+        length = given.total_seconds()
+    elif clock.is_date and isinstance(given, np.timedelta64):
+        length = float(given / np.timedelta64(1, "s"))
+    elif (
+        clock.is_date and isinstance(given, str) and (parts := _LENGTH.fullmatch(given))
+    ):
+        length = float(parts[1] or 1) * _SECONDS.get(parts[2], math.nan)
+    if 0 <= length < math.inf:
+        return length
+    form = "a number of at least 0"
+    if clock.is_date:
+        form = "a timedelta, or text such as '30s', '5min', '12h', '7D' or '2W'"
+    raise ValueError(
+        f"{name} must be {form}, as the time column holds {clock.describe()}; got "
+        f"{given!r:.60}." + " Periods may also be months, as in '1MS'." * clock.is_date
+    )
+
+
+def show_duration(length: float, clock: Clock) -> str:
+    """Spell a length of time in the largest unit, up to days, that divides it."""
+    units = [
+        u for u in ("D", "h", "min") if clock.is_date and length % _SECONDS[u] == 0
+    ]
+    if units:
+        return f"{length / _SECONDS[units[0]]:.15g}{units[0]}"
+    return f"{length:.15g}{'s' * clock.is_date}"
+
+
+@saved_as("calendar")
+class Calendar(NamedTuple):
+    """Periods of one length, numbered from the one that starts at ``origin``.
+
+    Months and whole days follow the clock, so a day may have 25 hours. Shorter periods
+    are elapsed time.
+    """
+
+    clock: Clock
+    length: float  # in months, or else in seconds or the column's own numbers
+    is_monthly: bool
+    origin: float
+
+    def starts(self, numbers: Indices) -> Floats:
+        """Return the times at which periods begin."""
+        clock, steps = self.clock, numbers * self.length
+        if not (
+            self.is_monthly or (clock.is_date and self.length % SECONDS_PER_DAY == 0)
+        ):
+            return self.origin + steps
+        origin = clock.local(np.array(self.origin))
+        if not self.is_monthly:
+            return clock.utc(origin + steps)
+        month = _months(origin)
+        day, time = divmod(origin - _first_second(month), SECONDS_PER_DAY)
+        first, following = (_first_second(month + steps + k) for k in (0, 1))
+        # From the 31st, a shorter month's period begins on its last day.
+        days = np.minimum(first + day * SECONDS_PER_DAY, following - SECONDS_PER_DAY)
+        return clock.utc(days + time)
+
+    def numbers(self, times: Floats) -> Indices:
+        """Return the period that each time lies in."""
+        mean = self.length * (365.2425 / 12 * SECONDS_PER_DAY if self.is_monthly else 1)
+        near = np.floor((times - self.origin) / mean).astype(np.int64)
+        return near - (times < self.starts(near)) + (times >= self.starts(near + 1))
+
+    def edges(self, first: int, last: int, name: str = "period") -> Floats:
+        """Return the starts of the periods ``first`` to ``last``, and their end."""
+        if last - first >= MAX_PERIODS:
+            raise ValueError(
+                f"{name} must give at most {MAX_PERIODS:,} periods; it gives "
+                f"{last - first + 1:,}. Choose a longer one, or drop stray times."
+            )
+        return self.starts(np.arange(first, last + 2))
+
+
+def read_calendar(
+    name: str, given: Any, clock: Clock, origin: float | None = None
+) -> Calendar:
+    """Read a period's length. By default, weeks begin on a Monday at midnight."""
+    parts = (
+        _LENGTH.fullmatch(given) if isinstance(given, str) and clock.is_date else None
+    )
+    is_monthly = bool(parts and parts[2] in _MONTHS and (parts[1] or "1").isdigit())
+    if parts and is_monthly:
+        length = float(parts[1] or 1) * _MONTHS[parts[2]]
+    else:
+        length = read_duration(name, given, clock)
+    if not length:
+        raise ValueError(f"{name} must be longer than 0; got {given!r}.")
+    if origin is None:
+        day = _FIRST_MONDAY if clock.is_date and not is_monthly else 0
+        origin = float(clock.utc(np.array(float(day * SECONDS_PER_DAY))))
+    return Calendar(clock, length, is_monthly, origin)
+
+
+def _months(local: Floats) -> Indices:
+    days = np.floor(local / SECONDS_PER_DAY).astype(np.int64).astype("datetime64[D]")
+    return days.astype("datetime64[M]").astype(np.int64)
+
+
+def _first_second(months: Floats) -> Floats:
+    starts = np.asarray(months).astype(np.int64).astype("datetime64[M]")
+    return starts.astype("datetime64[s]").astype(np.float64)
+
+
+def label_times(
+    times: Times, has_label: Array, label_delay: Any, label_time: Data
+) -> Floats:
+    """Return each label's ``label_time``, or else its row's time plus the delay.
+
+    A missing label gets infinity. One that has neither is refused, as it would leak.
+    """
+    known = np.full(len(has_label), np.nan)
+    if label_time is not None:
+        column = as_column("label_time", label_time)
+        if isinstance(label_time, str) or column.values.shape != has_label.shape:
+            raise ValueError(
+                f"label_time must hold one time for each of the {len(known):,} rows; "
+                f"got {label_time!r:.60}. Keep it out of X, as it is not known when a "
+                f"row is decided."
+            )
+        known = read_like(column, times.clock)
+        if len(early := np.flatnonzero(has_label & (known < times.values))):
+            raise ValueError(
+                f"A label cannot be known before its row happens; row {early[0]} is at "
+                f"{times.clock.show(times.values[early[0]])}, and its label_time is "
+                f"{times.clock.show(known[early[0]])}."
+            )
+    if label_delay is not None:
+        delay = read_duration("label_delay", label_delay, times.clock)
+        known = np.where(np.isnan(known), times.values + delay, known)
+    if len(undated := np.flatnonzero(has_label & np.isnan(known))):
+        raise ValueError(
+            f"Every label needs a time from which it is known, or it would leak into "
+            f"earlier rows; that of row {undated[0]} has none. Give it a label_time, "
+            f"or set label_delay; label_delay=0 says that labels are known at once."
+        )
+    return np.where(has_label, known, np.inf)

@@ -1,0 +1,128 @@
+"""Reading the column that says when each row happened."""
+
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adacost._input.columns import (
+    Column,
+    NewTypeError,
+    as_builtin,
+    as_column,
+    read_numbers,
+)
+from adacost._input.dates import read_dates
+from adacost._input.table import as_table
+from adacost._input.zones import SECONDS_PER_DAY, Zone, read_zone
+from adacost._saving.records import saved_as
+from adacost._utils.typing import Data, Floats
+
+
+@saved_as("clock")
+class Clock(NamedTuple):
+    """What a column of times holds: numbers, or dates with or without a zone."""
+
+    is_date: bool
+    zone: Zone | None = None
+
+    def local(self, seconds: Floats) -> Floats:
+        """Return times as the column's own clocks show them."""
+        return seconds if self.zone is None else self.zone.local(seconds)
+
+    def utc(self, local: Floats) -> Floats:
+        """Undo :meth:`local`."""
+        return local if self.zone is None else self.zone.utc(local)
+
+    def today(self) -> float:
+        """Return a time that no zone has reached yet; for numbers, infinity."""
+        return time.time() + SECONDS_PER_DAY if self.is_date else np.inf
+
+    def describe(self) -> str:
+        """Name the kind of times, for a message."""
+        if not self.is_date:
+            return "numbers"
+        return f"dates with{'out' if self.zone is None else ''} a time zone"
+
+    def show(self, time: float) -> str:
+        """Show one time in a message or a table, on the column's own clock."""
+        if not self.is_date:
+            return f"{time:.15g}"
+        moment = self.as_array(np.array([time]))[0].astype("datetime64[s]")
+        return str(moment).replace("T", " ").removesuffix(" 00:00:00")
+
+    def as_array(self, times: Floats) -> Any:
+        """Return times for users: numbers, or local datetime64."""
+        if not self.is_date:
+            return times
+        return (self.local(times) * 1e6).round().astype("datetime64[us]")
+
+
+class Times(NamedTuple):
+    """Each row's time: seconds since 1970 in UTC, or the column's own numbers."""
+
+    values: Floats
+    clock: Clock
+
+
+def read_time_column(X: Data, key: Any, fitted: Clock | None = None) -> Times:
+    """Return the rows' times, none missing; a ``fitted`` clock sets their zone."""
+    column = as_table(X).column(key, "time")
+    times = read_times(column)
+    is_known = np.isfinite(times.values)
+    if np.count_nonzero(is_known) < len(is_known):
+        missing = np.flatnonzero(~is_known)
+        raise ValueError(
+            f"Every row needs a time; {column.title} has none, NaN or infinity in "
+            f"{len(missing):,} row(s), first in row {missing[0]}. Drop those rows, or "
+            f"fill their time."
+        )
+    if fitted is not None and fitted.describe() != times.clock.describe():
+        raise ValueError(
+            f"The time column held {fitted.describe()} in fit; now it holds "
+            f"{times.clock.describe()}. Convert it to the kind that it had."
+        )
+    return Times(times.values, fitted or times.clock)
+
+
+def read_times(column: Column) -> Times:
+    """Read dates or numbers, with NaN for a missing one."""
+    kind: str = column.values.dtype.kind
+    column = column.declared(False)
+    if kind in "OUT":
+        cells = (as_builtin(column, cell) for cell in column.values)
+        first = next((cell for cell in cells if cell is not None), None)
+        kind = "f" if isinstance(first, (int, float)) else "M"
+    try:
+        if kind in "fiu":
+            return Times(read_numbers(column).astype(np.float64), Clock(False))
+        seconds, zones = read_dates(column)
+    except NewTypeError as error:
+        raise ValueError(
+            f"{column.title} must hold times: all numbers, or all dates, which as text "
+            f"must be ISO 8601; got {error.value!r:.60}. Convert it, as "
+            f"pandas.to_datetime does."
+        ) from None
+    return Times(seconds, Clock(True, read_zone(zones[0]) if zones else None))
+
+
+def read_like(column: Column, clock: Clock) -> Floats:
+    """Read further times, which must be of the same kind as those of a clock."""
+    values, own = read_times(column)
+    if own.describe() != clock.describe() and not np.isnan(values).all():
+        raise ValueError(
+            f"{column.title} must hold {clock.describe()}, as the time column does; it "
+            f"has {own.describe()}. Convert one to the other's kind."
+        )
+    return values
+
+
+def read_moment(name: str, moment: Any, clock: Clock) -> float:
+    """Read one time; a date without a zone is on the clock of the column."""
+    column = as_column(name, [moment])
+    values, own = read_times(column)
+    if not np.isfinite(values[0]):
+        raise ValueError(f"{name} must be a date or a finite number; got {moment!r}.")
+    if own.is_date and own.zone is None and clock.is_date:
+        return float(clock.utc(values)[0])
+    return float(read_like(column, clock)[0])

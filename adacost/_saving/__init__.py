@@ -1,0 +1,1 @@
+"""What is saved: records as builtins, format numbers, and migrations."""

@@ -1,0 +1,111 @@
+"""Bringing the state of a saved estimator up to the current format.
+
+Each step takes the state of one format and returns that of the next. A step works on
+builtins alone, and never changes once its format is released.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from adacost._saving.records import tagged
+
+FORMAT_VERSION = 4
+
+State: TypeAlias = dict[str, Any]
+
+# The parameters added since format 1, with the value that gives the older behaviour.
+ADDED_PARAMETERS: dict[str, State] = {
+    "AdaCostClassifier": {
+        "categorical_features": "from_dtype",
+        "exclude_features": None,
+        "keep_out_of_fold": False,
+        "missing_as": None,
+        "monotonic_cst": None,
+        "refit": False,
+    },
+    "BaseCostEstimator": {"time": None},
+    "DecisionPolicy": {"limits": None},
+}
+
+
+def upgrade(cls: type, state: State, version: int) -> State:
+    """Return the state of a ``cls``, fitted or not, that was saved in ``version``."""
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This {cls.__name__} was saved in format {version}, and this release of "
+            f"adacost reads formats up to {FORMAT_VERSION}. Upgrade adacost to load it."
+        )
+    for base in cls.__mro__:
+        state = ADDED_PARAMETERS.get(base.__name__, {}) | state
+    if "format_version_" in state:  # It is fitted.
+        for step in _STEPS[version - 1 :]:
+            state = step(state)
+        state["format_version_"] = FORMAT_VERSION
+    return state
+
+
+def _from_format_1(state: State) -> State:
+    if "_learners_" in state:
+        state["_booster_"] = _booster_from_format_1(state)
+    if "_calibration_" in state:
+        state["_calibration_"] = tagged(
+            "score calibration",
+            proba_offset=state.pop("_proba_offset_", None),
+            class_sigmoids=state.pop("_class_sigmoids_", None),
+            calibration=state["_calibration_"],
+        )
+    if "_tuning_" in state:
+        tuning = dict(state["_tuning_"])
+        tuning["rows"] = tagged("scored rows", **tuning["rows"])
+        tuning["constraints"] = tagged("constraints", **tuning.pop("rules"))
+        state["_tuning_"] = tagged("tuning", **tuning)
+    return state
+
+
+def _booster_from_format_1(state: State) -> State:
+    fields = dict(state.pop("_learners_"))
+    n_columns = state["n_features_in_"]
+    if "classifiers" in fields:
+        sources = np.arange(n_columns)
+        encoder = tagged("column selector", n_columns=n_columns, sources=sources)
+        learners = tagged("classifiers", **fields, uniform_share=0.0)
+    else:
+        codecs = {
+            position: tagged("categories", levels=tagged("levels", values=levels))
+            if levels
+            else tagged("unused", n_features=1)
+            for position, levels in fields.pop("categories").items()
+        }
+        encoder = tagged(
+            "encoder", n_columns=n_columns, codecs=codecs, expected_gaps=None
+        )
+        tables = np.empty((len(fields["votes"]), 0, 256))
+        learners = tagged("forest", **fields, covers=None, tables=tables)
+    return tagged(
+        "booster",
+        encoder=encoder,
+        learners=learners,
+        round_sizes=state.pop("_stage_sizes_"),
+        n_folds=state.pop("_n_folds_"),
+    )
+
+
+def _from_format_2(state: State) -> State:
+    if "shadow_prices_" in state:
+        state |= {"limit_prices_": {}}
+    return state | {"_time_": None, "_clock_": None, "_n_rows_": None}
+
+
+def _from_format_3(state: State) -> State:
+    if "_rule_" in state:
+        rule = state["_rule_"]
+        state["_rule_"] = rule | {
+            "pos_label": getattr(rule["cost_spec"], "pos_label", None),
+            "capacity": state["capacity"] or {},
+            "limits": rule.get("limits") or {},
+        }
+    return state
+
+
+_STEPS = [_from_format_1, _from_format_2, _from_format_3]
