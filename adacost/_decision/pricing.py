@@ -28,7 +28,7 @@ class PricedLimit(NamedTuple):
     calendar: Calendar
     largest_shares: Floats  # by action: about how many of the rows it could take
     usual_rows: float  # in one period
-    rhythm: Floats  # evenly spaced quantiles of how far into its period a row comes
+    arrival_quantiles: Floats  # of the share of its period that has passed at a row
     prices: Floats  # falling to 0
     demand: Floats  # the mean use per row at each of those prices
 

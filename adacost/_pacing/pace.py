@@ -36,7 +36,7 @@ class Pace:
         self.amount = float(priced.limit.amount)
         # A new amount or a new model goes on with the same book; new periods do not.
         self.key = json.dumps([name, *self.calendar[1:]])
-        self._usual, self._rhythm = priced.usual_rows, priced.rhythm.tolist()
+        self._usual, self._rhythm = priced.usual_rows, priced.arrival_quantiles.tolist()
         self._prices, self._demand = priced.prices.tolist(), priced.demand.tolist()
         self._prior = _PRIOR_ROWS + _PRIOR_SHARE * self._usual
         self._rows_to_close = max(2, _SHARE_TO_CLOSE * self._usual)

@@ -100,10 +100,13 @@ def _from_format_2(state: State) -> State:
 def _from_format_3(state: State) -> State:
     if "_rule_" in state:
         rule = state["_rule_"]
+        limits = {name: dict(old) for name, old in (rule.get("limits") or {}).items()}
+        for priced in limits.values():
+            priced["arrival_quantiles"] = priced.pop("rhythm")
         state["_rule_"] = rule | {
             "pos_label": getattr(rule["cost_spec"], "pos_label", None),
             "capacity": state["capacity"] or {},
-            "limits": rule.get("limits") or {},
+            "limits": limits,
         }
     return state
 
