@@ -1,7 +1,9 @@
 """A limit in money or in slots, and what some rows would use of it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
+from decimal import Context, Decimal
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -16,7 +18,28 @@ from adacost._saving.records import SavedAsBuiltins
 from adacost._utils.typing import Array, Data, Floats, Indices, Label
 from adacost._utils.validation import check_number
 
-_ROUNDING = 1e-12
+_DECIMALS = Context(prec=34)
+
+
+def with_tolerance(amount: Any) -> Any:
+    """Return the largest total use that fits in an amount.
+
+    Three uses of 0.1 exceed 0.3 as floats. The tolerance for that is a part in 1e12,
+    and never more than a hundredth of a cent, so that large amounts hold to the cent.
+    A plain sum of many floats can be off by more: use `add_use` or `sum_by_group`.
+    """
+    return amount + np.minimum(1e-12 * amount, 1e-4)
+
+
+def add_use(total: float, use: float) -> float:
+    """Add to a running total in decimal, so that sums of money do not drift."""
+    return float(_DECIMALS.add(Decimal(str(total)), Decimal(str(use))))
+
+
+def sum_by_group(groups: Indices, uses: Floats) -> Floats:
+    """Do as ``np.bincount(groups, uses)``, but round each sum only once."""
+    parts = np.split(uses[groups.argsort(kind="stable")], np.bincount(groups).cumsum())
+    return np.array([math.fsum(part[part != 0]) for part in parts[:-1]])
 
 
 @dataclass(frozen=True)
@@ -147,13 +170,13 @@ class LimitUse(NamedTuple):
     def summary(self, weights: Floats | float = 1) -> dict[str, float]:
         """Add up the rows' charges, against the amount of each of their periods."""
         places = np.unique(self.periods, return_inverse=True)[1]
-        sums = np.bincount(places, self.charged * weights)
+        sums = sum_by_group(places, self.charged * weights)
         return {
             "amount": self.amount,
             "periods": len(sums),
             "used": float(sums.sum()),
             "peak": float(sums.max()),
-            "periods_over": int(np.count_nonzero(sums > self.amount * (1 + _ROUNDING))),
+            "periods_over": int(np.count_nonzero(sums > with_tolerance(self.amount))),
         }
 
 
