@@ -162,6 +162,7 @@ class LimitUse(NamedTuple):
     periods: Indices
     charged: Floats
     prices: Floats  # of a unit, when each row was decided; NaN if it played no part
+    left: Floats  # of the amount, before each row; NaN unless a pacer priced the row
 
     def take(self, rows: Indices) -> "LimitUse":
         """Return some of the rows."""
@@ -205,7 +206,8 @@ class Usage(NamedTuple):
     def use(self, taken: Indices, price: float = np.nan) -> LimitUse:
         """Return what the given actions take, at a fixed price."""
         amount, prices = float(self.limit.amount), np.full(len(taken), price)
-        return LimitUse(amount, self.periods, self.charged(taken), prices)
+        left = np.full(len(taken), np.nan)
+        return LimitUse(amount, self.periods, self.charged(taken), prices, left)
 
     def largest_shares(self, weights: Floats, n_periods: float) -> Floats:
         """Return, by action, about what share of these rows the limit lets it take."""

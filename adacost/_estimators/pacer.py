@@ -7,8 +7,8 @@ from sklearn.utils.validation import check_is_fitted
 from adacost._evaluation.decisions import decide
 from adacost._input.times import read_moment
 from adacost._model.record import DecisionRecord, read_record
-from adacost._pacing.counters import Book, MemoryBooks, ServerBooks
-from adacost._pacing.pace import Pace, Pacing
+from adacost._pacing.counters import Counters, MemoryCounters, ServerCounters
+from adacost._pacing.pace import PacedLimit, Pacing
 from adacost._saving.migration import FORMAT_VERSION, upgrade
 from adacost._saving.records import from_builtins, to_builtins
 from adacost._utils.typing import Array, Data, Estimator
@@ -20,8 +20,8 @@ class Pacer:
     """Decide on events as they arrive, and never exceed a policy's limits.
 
     It prices each limit anew for each event, from what is left in the period and from
-    how many events the usual rhythm and the volume so far promise. It is safe to share
-    among threads, and with a ``store`` among processes. See :ref:`pacing`.
+    how many events are still to come. It is safe to share among threads, and with a
+    ``store`` among processes. See :ref:`pacing`.
 
     Parameters
     ----------
@@ -58,7 +58,7 @@ class Pacer:
                 f"store must be a RedisStore or None; got a {type(store).__name__}. "
                 f"Pass RedisStore(client_or_url, prefix)."
             )
-        self._books = MemoryBooks({}) if store is None else ServerBooks(store)
+        self._counters = MemoryCounters({}) if store is None else ServerCounters(store)
         self.policy, self._store = policy, store
 
     @property
@@ -85,7 +85,7 @@ class Pacer:
         self._current = (
             policy,
             record,
-            Pacing(record.rule, self._books),
+            Pacing(record.rule, self._counters),
         )
 
     @property
@@ -129,25 +129,25 @@ class Pacer:
             For each limit: ``used`` and ``left`` in that period, the ``rows`` decided
             in it, and the ``price`` that an event at that time would pay for a unit.
         """
-        paces = self._read_policy()[1].paces
-        moment = read_moment("time", time, paces[0].calendar.clock)
+        limits = self._read_policy()[1].limits
+        moment = read_moment("time", time, limits[0].calendar.clock)
 
-        def look(pace: Pace, book: Book) -> dict[str, float]:
-            (period,), (phase,) = pace.locate([moment])
-            pace.check_open(book, period)
-            used = book.used.get(period, 0.0)
+        def look(limit: PacedLimit, counters: Counters) -> dict[str, float]:
+            (period,), (phase,) = limit.locate([moment])
+            limit.check_open(counters, period)
+            used = counters.used.get(period, 0.0)
             return {
                 "used": used,
-                "left": max(pace.amount - used, 0.0),
-                "rows": book.n_rows.get(period, 0),
-                "price": pace.price(book, period, phase),
+                "left": max(limit.amount - used, 0.0),
+                "rows": counters.n_rows.get(period, 0),
+                "price": limit.price(counters, period, phase),
             }
 
-        return self._books.transact(
-            [pace.key for pace in paces],
-            [[] for _ in paces],
-            lambda books, _: {
-                p.name: look(p, b) for p, b in zip(paces, books, strict=True)
+        return self._counters.transact(
+            [limit.key for limit in limits],
+            [[] for _ in limits],
+            lambda stored, _: {
+                p.name: look(p, b) for p, b in zip(limits, stored, strict=True)
             },
         )
 
@@ -161,15 +161,21 @@ class Pacer:
         return f"Pacer({self.policy!r}, store={self.store!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        books = self._books
-        kept = books.contents() if isinstance(books, MemoryBooks) else books.has_written
+        stored = self._counters
+        kept = (
+            stored.contents()
+            if isinstance(stored, MemoryCounters)
+            else stored.has_written
+        )
         state = {"policy": self.policy, "store": self.store, "books": to_builtins(kept)}
         return state | {"_format": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = upgrade(type(self), state, state["_format"])
         self._store, kept = state["store"], from_builtins(state["books"])
-        self._books = (
-            MemoryBooks(kept) if self._store is None else ServerBooks(self._store, kept)
+        self._counters = (
+            MemoryCounters(kept)
+            if self._store is None
+            else ServerCounters(self._store, kept)
         )
         self.policy = state["policy"]

@@ -18,8 +18,8 @@ _Result = TypeVar("_Result")
 
 @saved_as("limit book")
 @dataclass
-class Book:
-    """One limit's open periods, by number."""
+class Counters:
+    """One limit's usage counters, by the number of each open period."""
 
     first_open: float = -float("inf")
     used: dict[int, float] = field(default_factory=dict)
@@ -29,56 +29,57 @@ class Book:
     # The ids that have paid, each after its period's number and a colon.
     paid: dict[str, int] = field(default_factory=dict)
 
-    def draft(self) -> "Book":
-        """Return a copy for one call to write in; it lists only the newly paid."""
-        return Book(
+    def pending(self) -> "Counters":
+        """Return a copy for one call to update, whose ``paid`` holds only new ids."""
+        return Counters(
             self.first_open, dict(self.used), dict(self.n_rows), dict(self.joined)
         )
 
 
-# It gets the books and their drafts. It may be called again, if another worker wrote.
-Write = Callable[[list[Book], list[Book]], _Result]
+# It gets the stored counters, and their pending copies to update. It is called again
+# if another worker wrote in between.
+Write = Callable[[list[Counters], list[Counters]], _Result]
 
 
-class MemoryBooks:
-    """The books of one process."""
+class MemoryCounters:
+    """The counters of all limits, in one process."""
 
-    def __init__(self, books: dict[str, Book]) -> None:
-        self._books, self._lock = books, Lock()
+    def __init__(self, stored: dict[str, Counters]) -> None:
+        self._stored, self._lock = stored, Lock()
 
-    def contents(self) -> dict[str, Book]:
-        """Return a copy of all books."""
+    def contents(self) -> dict[str, Counters]:
+        """Return a copy of all counters."""
         with self._lock:
-            return deepcopy(self._books)
+            return deepcopy(self._stored)
 
     def transact(
         self, keys: list[str], ids: list[list[str]], write: Write[_Result]
     ) -> _Result:
-        """Keep what ``write`` puts in the drafts, unless it raises."""
+        """Keep what ``write`` puts in the pending copies, unless it raises."""
         with self._lock:
-            books = [self._books.get(key) or Book() for key in keys]
-            drafts = [book.draft() for book in books]
-            result = write(books, drafts)
-            for key, book, draft in zip(keys, books, drafts, strict=True):
-                book.paid.update(draft.paid)
-                draft.paid = book.paid
-                is_moved = draft.first_open > book.first_open
-                self._books[key] = _without_closed(draft) if is_moved else draft
+            stored = [self._stored.get(key) or Counters() for key in keys]
+            pending = [old.pending() for old in stored]
+            result = write(stored, pending)
+            for key, old, new in zip(keys, stored, pending, strict=True):
+                old.paid.update(new.paid)
+                new.paid = old.paid
+                is_moved = new.first_open > old.first_open
+                self._stored[key] = _without_closed(new) if is_moved else new
             return result
 
 
-def _without_closed(book: Book) -> Book:
-    first = book.first_open
-    return Book(
+def _without_closed(old: Counters) -> Counters:
+    first = old.first_open
+    return Counters(
         first,
-        {period: used for period, used in book.used.items() if period >= first},
-        {period: count for period, count in book.n_rows.items() if period >= first},
-        {period: phase for period, phase in book.joined.items() if period >= first},
-        {name: period for name, period in book.paid.items() if period >= first},
+        {period: used for period, used in old.used.items() if period >= first},
+        {period: count for period, count in old.n_rows.items() if period >= first},
+        {period: phase for period, phase in old.joined.items() if period >= first},
+        {name: period for name, period in old.paid.items() if period >= first},
     )
 
 
-# A call that others have overtaken so often reserves the books, or it might never end.
+# A call that others have overtaken so often locks the counters, or it might never end.
 _TRIES_BEFORE_LEASE = 2
 _LEAST_LEASE_SECONDS, _PAUSE_SECONDS = 0.1, 0.001
 
@@ -86,49 +87,49 @@ _LEAST_LEASE_SECONDS, _PAUSE_SECONDS = 0.1, 0.001
 # the lease.
 _READ = """
 if ARGV[3] ~= '0' then redis.call('SET', KEYS[#KEYS], ARGV[2], 'NX', 'PX', ARGV[3]) end
-local books = {}
+local stored = {}
 for i, ids in ipairs(cjson.decode(ARGV[1])) do
     local paid = {}
     for _, id in ipairs(ids) do
         if redis.call('ZSCORE', KEYS[2 * i + 1], id) then paid[#paid + 1] = id end
     end
-    books[i] = {redis.call('HGETALL', KEYS[2 * i]), paid}
+    stored[i] = {redis.call('HGETALL', KEYS[2 * i]), paid}
 end
-return {redis.call('GET', KEYS[1]) or '', books}
+return {redis.call('GET', KEYS[1]) or '', stored}
 """
 # Counts of rows just add up. Spending succeeds only if nobody has spent since the read.
 _WRITE = """
-local drafts, holder = cjson.decode(ARGV[1]), redis.call('GET', KEYS[#KEYS])
+local pending, holder = cjson.decode(ARGV[1]), redis.call('GET', KEYS[#KEYS])
 if holder == ARGV[3] then redis.call('DEL', KEYS[#KEYS]) end
-for i, draft in ipairs(drafts) do
+for i, new in ipairs(pending) do
     local first = tonumber(redis.call('HGET', KEYS[2 * i], 'first') or '-inf')
-    for _, spent in ipairs(draft.spent) do
+    for _, spent in ipairs(new.spent) do
         if holder and holder ~= ARGV[3] then return 0 end
         local used = redis.call('HGET', KEYS[2 * i], 'used:' .. spent[1]) or '0.0'
         if used ~= spent[2] or tonumber(spent[1]) < first then return 0 end
     end
 end
 redis.call('SET', KEYS[1], ARGV[2])
-for i, draft in ipairs(drafts) do
-    local book, paid = KEYS[2 * i], KEYS[2 * i + 1]
-    for _, spent in ipairs(draft.spent) do
-        redis.call('HSET', book, 'used:' .. spent[1], spent[3])
+for i, new in ipairs(pending) do
+    local old, paid = KEYS[2 * i], KEYS[2 * i + 1]
+    for _, spent in ipairs(new.spent) do
+        redis.call('HSET', old, 'used:' .. spent[1], spent[3])
     end
-    for _, seen in ipairs(draft.seen) do
-        redis.call('HINCRBY', book, 'rows:' .. seen[1], seen[2])
-        local joined = redis.call('HGET', book, 'from:' .. seen[1])
+    for _, seen in ipairs(new.seen) do
+        redis.call('HINCRBY', old, 'rows:' .. seen[1], seen[2])
+        local joined = redis.call('HGET', old, 'from:' .. seen[1])
         if not joined or tonumber(seen[3]) < tonumber(joined) then
-            redis.call('HSET', book, 'from:' .. seen[1], seen[3])
+            redis.call('HSET', old, 'from:' .. seen[1], seen[3])
         end
     end
-    for _, id in ipairs(draft.paid) do redis.call('ZADD', paid, id[1], id[2]) end
-    local first = tonumber(draft.first)
-    if first > tonumber(redis.call('HGET', book, 'first') or '-inf') then
-        redis.call('HSET', book, 'first', draft.first)
-        redis.call('ZREMRANGEBYSCORE', paid, '-inf', '(' .. draft.first)
-        for _, name in ipairs(redis.call('HKEYS', book)) do
+    for _, id in ipairs(new.paid) do redis.call('ZADD', paid, id[1], id[2]) end
+    local first = tonumber(new.first)
+    if first > tonumber(redis.call('HGET', old, 'first') or '-inf') then
+        redis.call('HSET', old, 'first', new.first)
+        redis.call('ZREMRANGEBYSCORE', paid, '-inf', '(' .. new.first)
+        for _, name in ipairs(redis.call('HKEYS', old)) do
             if (tonumber(name:sub(6)) or first) < first then
-                redis.call('HDEL', book, name)
+                redis.call('HDEL', old, name)
             end
         end
     end
@@ -137,8 +138,8 @@ return 1
 """
 
 
-class ServerBooks:
-    """Does what ``MemoryBooks`` does, for many processes."""
+class ServerCounters:
+    """Does what ``MemoryCounters`` does, for many processes."""
 
     def __init__(self, store: RedisStore, has_written: bool = False) -> None:
         self._store, self.has_written = store, has_written
@@ -146,7 +147,7 @@ class ServerBooks:
     def transact(
         self, keys: list[str], ids: list[list[str]], write: Write[_Result]
     ) -> _Result:
-        """Keep what ``write`` puts in the drafts; ``ids`` are those it may look up."""
+        """Keep what ``write`` updates; ``ids`` are those that it may look up."""
         names = [key_of(self._store, "pacer", "settings")]
         names += [
             key_of(self._store, "pacer", kind, key)
@@ -161,10 +162,10 @@ class ServerBooks:
                 self._store, _READ, names, [json.dumps(ids), caller, lease]
             )
             self._check(as_text(version), expects_data)
-            books = [_parse(*each) for each in read]
-            drafts = [book.draft() for book in books]
-            result = write(books, drafts)
-            changes = [_changes(*pair) for pair in zip(books, drafts, strict=True)]
+            stored = [_parse(*each) for each in read]
+            pending = [old.pending() for old in stored]
+            result = write(stored, pending)
+            changes = [_changes(*pair) for pair in zip(stored, pending, strict=True)]
             if not any(each["seen"] for each in changes):
                 return result
             if run_script(
@@ -190,38 +191,38 @@ class ServerBooks:
             )
 
 
-def _parse(fields: list[Any], paid: list[Any]) -> Book:
-    book = Book(paid=dict.fromkeys(map(as_text, paid), 0))
+def _parse(fields: list[Any], paid: list[Any]) -> Counters:
+    old = Counters(paid=dict.fromkeys(map(as_text, paid), 0))
     for name, value in zip(map(as_text, fields[::2]), fields[1::2], strict=True):
         kind, _, period = name.partition(":")
         if kind == "first":
-            book.first_open = float(value)
+            old.first_open = float(value)
         elif kind == "used":
-            book.used[int(period)] = float(value)
+            old.used[int(period)] = float(value)
         elif kind == "from":
-            book.joined[int(period)] = float(value)
+            old.joined[int(period)] = float(value)
         else:
-            book.n_rows[int(period)] = int(value)
-    return book
+            old.n_rows[int(period)] = int(value)
+    return old
 
 
-def _changes(book: Book, draft: Book) -> dict[str, Any]:
+def _changes(old: Counters, new: Counters) -> dict[str, Any]:
     """Spell numbers as text, which Lua passes on without rounding."""
     return {
-        "first": repr(draft.first_open),
+        "first": repr(new.first_open),
         "spent": [
-            [str(period), repr(book.used.get(period, 0.0)), repr(used)]
-            for period, used in draft.used.items()
-            if used != book.used.get(period, 0.0)
+            [str(period), repr(old.used.get(period, 0.0)), repr(used)]
+            for period, used in new.used.items()
+            if used != old.used.get(period, 0.0)
         ],
         "seen": [
             [
                 str(period),
-                str(count - book.n_rows.get(period, 0)),
-                repr(draft.joined[period]),
+                str(count - old.n_rows.get(period, 0)),
+                repr(new.joined[period]),
             ]
-            for period, count in draft.n_rows.items()
-            if count != book.n_rows.get(period, 0)
+            for period, count in new.n_rows.items()
+            if count != old.n_rows.get(period, 0)
         ],
-        "paid": [[str(period), name] for name, period in draft.paid.items()],
+        "paid": [[str(period), name] for name, period in new.paid.items()],
     }

@@ -2,19 +2,21 @@
 
 import json
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from adacost._decision.limits import LimitUse, read_uses
+from adacost._decision.limits import LimitUse, add_use, read_uses, with_tolerance
 from adacost._decision.pricing import PricedLimit
 from adacost._decision.rule import Rule
 from adacost._input.table import Table
 from adacost._input.times import Times
-from adacost._pacing.counters import Book, MemoryBooks, ServerBooks
+from adacost._pacing.counters import Counters, MemoryCounters, ServerCounters
 from adacost._utils import warn
 from adacost._utils.typing import Floats, Indices
+
+_Result = TypeVar("_Result")
 
 # So many periods before the newest one still take late events.
 _OPEN_PERIODS = 2
@@ -28,15 +30,19 @@ _PRIOR_ROWS, _PRIOR_SHARE = 20, 0.02
 _FEWEST_ROWS_TO_WARN, _MOST_BACKWARD = 20, 0.25
 
 
-class Pace:
+class PacedLimit:
     """A priced limit, in the form that is fastest for one event at a time."""
 
     def __init__(self, name: str, priced: PricedLimit) -> None:
-        self.name, self.limit, self.calendar = name, priced.limit, priced.calendar
+        self.name, self.stated, self.calendar = name, priced.limit, priced.calendar
         self.amount = float(priced.limit.amount)
-        # A new amount or a new model goes on with the same book; new periods do not.
+        self.most = float(with_tolerance(self.amount))
+        # A new amount or a new model goes on with these counters; new periods do not.
         self.key = json.dumps([name, *self.calendar[1:]])
-        self._usual, self._rhythm = priced.usual_rows, priced.arrival_quantiles.tolist()
+        self._usual, self._arrivals = (
+            priced.usual_rows,
+            priced.arrival_quantiles.tolist(),
+        )
         self._prices, self._demand = priced.prices.tolist(), priced.demand.tolist()
         self._prior = _PRIOR_ROWS + _PRIOR_SHARE * self._usual
         self._rows_to_close = max(2, _SHARE_TO_CLOSE * self._usual)
@@ -53,19 +59,23 @@ class Pace:
         self._last_period = numbers.item(-1), starts.item(-1), ends.item(-1)
         return numbers.tolist(), ((given - starts) / (ends - starts)).tolist()
 
-    def price(self, book: Book, period: int, phase: float) -> float:
+    def price(self, counters: Counters, period: int, phase: float) -> float:
         """Return the price at which the rows still to come would use what is left."""
-        n_seen, usual, rhythm = book.n_rows.get(period, 0), self._usual, self._rhythm
+        n_seen, usual, arrivals = (
+            counters.n_rows.get(period, 0),
+            self._usual,
+            self._arrivals,
+        )
         # Only the time since the period's first row shows the volume, as the pacer may
         # not have been running before.
-        joined = min(book.joined.get(period, 1), phase)
-        missed = bisect_left(rhythm, joined) / len(rhythm)
+        joined = min(counters.joined.get(period, 1), phase)
+        missed = bisect_left(arrivals, joined) / len(arrivals)
         # Where many rows share a time, only their count tells how far along they are.
-        least = bisect_left(rhythm, phase) / len(rhythm)
-        most = bisect_right(rhythm, phase) / len(rhythm)
+        least = bisect_left(arrivals, phase) / len(arrivals)
+        most = bisect_right(arrivals, phase) / len(arrivals)
         done = min(max(missed + n_seen / usual, least), most)
         volume = (n_seen + self._prior) / (usual * (done - missed) + self._prior)
-        left = max(self.amount - book.used.get(period, 0.0), 0)
+        left = max(self.amount - counters.used.get(period, 0.0), 0)
         rate = left / max(usual * (1 - done) * volume, 1)
         place = bisect_right(self._demand, rate)
         if place in (0, len(self._demand)):
@@ -76,10 +86,10 @@ class Pace:
         )
         return dear + (cheap - dear) * (rate - low) / (high - low)
 
-    def check_open(self, book: Book, period: int) -> None:
-        """Refuse a period of which the book no longer knows the use."""
-        if period < book.first_open:
-            starts = self.calendar.starts(np.array([period, int(book.first_open)]))
+    def check_open(self, counters: Counters, period: int) -> None:
+        """Refuse a period whose use is no longer known."""
+        if period < counters.first_open:
+            starts = self.calendar.starts(np.array([period, int(counters.first_open)]))
             own, first = map(self.calendar.clock.show, starts.tolist())
             raise ValueError(
                 f"The limit {self.name!r} takes events from {first} on; got one of the "
@@ -87,128 +97,166 @@ class Pace:
                 f"replay old ones with a new Pacer."
             )
 
-    def count(self, book: Book, period: int, phase: float) -> None:
+    def count(self, counters: Counters, period: int, phase: float) -> None:
         """Note one more row in a period."""
-        book.n_rows[period] = n_rows = book.n_rows.get(period, 0) + 1
-        book.joined[period] = min(book.joined.get(period, 1), phase)
+        counters.n_rows[period] = n_rows = counters.n_rows.get(period, 0) + 1
+        counters.joined[period] = min(counters.joined.get(period, 1), phase)
         if (
             n_rows >= self._rows_to_close
-            and period - _OPEN_PERIODS > book.first_open
+            and period - _OPEN_PERIODS > counters.first_open
             and self.calendar.starts(np.array([period]))[0]
             <= self.calendar.clock.today()
         ):
-            book.first_open = period - _OPEN_PERIODS
+            counters.first_open = period - _OPEN_PERIODS
 
 
-class _Claims(NamedTuple):
-    """What one call's rows would take from one limit."""
+class _Uses(NamedTuple):
+    """What one call's rows would take from one limit, and what they were charged."""
 
-    pace: Pace
+    limit: PacedLimit
     uses: Floats  # [row, action]
     periods: list[int]
     phases: list[float]
-    ids: list[str | None] | None  # as a book lists them
+    ids: list[str | None] | None  # as in ``Counters.paid``
     charged: Floats
     prices: Floats
+    left: Floats
+
+    def has_paid(self, row: int, old: Counters, new: Counters) -> bool:
+        """Tell whether a row's id has already been charged in its period."""
+        name = self.ids[row] if self.ids else None
+        return name in old.paid or name in new.paid
+
+    def charge(self, row: int, action: int, new: Counters) -> None:
+        """Add an action's use to the pending counters."""
+        if use := self.uses.item(row, action):
+            period, self.charged[row] = self.periods[row], use
+            new.used[period] = add_use(new.used.get(period, 0.0), use)
+            if self.ids and (name := self.ids[row]):
+                new.paid[name] = period
+
+
+# One limit's uses, its stored counters, and their pending update.
+_Accounts = list[tuple[_Uses, Counters, Counters]]
 
 
 class Pacing:
-    """A rule's limits, and the counters of what has been used of them."""
+    """A rule's limits, and the counters of what has been used of them.
+
+    With ``sorts``, rows are decided in order of time. With ``audits``, every row gets
+    its prices and what was left, also if its cheapest action uses no limit.
+    """
 
     def __init__(
-        self, rule: Rule, books: MemoryBooks | ServerBooks, *, sorts: bool = False
+        self,
+        rule: Rule,
+        counters: MemoryCounters | ServerCounters,
+        *,
+        sorts: bool = False,
+        audits: bool = False,
     ) -> None:
-        self.rule, self.books, self._sorts = rule, books, sorts
-        self.paces = [Pace(*each) for each in rule.limits.items()]
+        self.rule, self.counters = rule, counters
+        self._sorts, self._audits = sorts, audits
+        self.limits = [PacedLimit(*each) for each in rule.limits.items()]
 
     def charge(
         self, regrets: Floats, X: Table, times: Times
     ) -> tuple[Indices, dict[str, LimitUse]]:
-        """Take each row's cheapest action that fits, as given or sorted by time."""
-        order: Any = range(len(regrets))
-        if self._sorts:
-            order = times.values.argsort(kind="stable").tolist()
-        elif (
-            len(regrets) >= _FEWEST_ROWS_TO_WARN
+        """Take each row's cheapest action that fits, and charge it."""
+        if (
+            not self._sorts
+            and len(regrets) >= _FEWEST_ROWS_TO_WARN
             and np.mean(np.diff(times.values) < 0) > _MOST_BACKWARD
         ):
             warn.of_input(
                 "Pacer decides rows in the order given, and these are not in time "
                 "order, so it spends its limits badly. Sort them by time."
             )
-        claims = [_read_claims(each, self.rule, X, times) for each in self.paces]
-        taken = self.books.transact(
-            [pace.key for pace in self.paces],
-            [list(filter(None, dict.fromkeys(own.ids or []))) for own in claims],
-            lambda *books: _decide_in_turn(regrets, order, claims, *books),
+
+        def decide(accounts: _Accounts) -> tuple[Indices, dict[str, LimitUse]]:
+            taken = regrets.argmin(axis=1)
+            for row in self._order(times):
+                for own, _, new in accounts:
+                    own.limit.check_open(new, own.periods[row])
+                # Prices cannot change the choice if the cheapest action uses nothing.
+                if self._audits or any(
+                    own.uses.item(row, taken.item(row)) for own, _, _ in accounts
+                ):
+                    taken[row] = _charge_cheapest(row, regrets[row].tolist(), accounts)
+                for own, _, new in accounts:
+                    own.limit.count(new, own.periods[row], own.phases[row])
+            return taken, {
+                limit.name: LimitUse(limit.amount, np.array(periods), *by_row)
+                for (limit, _, periods, _, _, *by_row), _, _ in accounts
+            }
+
+        return self._transact(X, times, decide)
+
+    def replay(self, taken: Indices, X: Table, times: Times) -> None:
+        """Count actions that were decided elsewhere, as ``charge`` did; refuse none."""
+
+        def count(accounts: _Accounts) -> None:
+            for row in self._order(times):
+                for own, old, new in accounts:
+                    if not own.has_paid(row, old, new):
+                        own.charge(row, taken.item(row), new)
+                    own.limit.count(new, own.periods[row], own.phases[row])
+
+        self._transact(X, times, count)
+
+    def _order(self, times: Times) -> Iterable[int]:
+        if self._sorts:
+            return map(int, times.values.argsort(kind="stable"))
+        return range(len(times.values))
+
+    def _transact(
+        self, X: Table, times: Times, update: Callable[[_Accounts], _Result]
+    ) -> _Result:
+        uses = [_read_uses(limit, self.rule, X, times) for limit in self.limits]
+        return self.counters.transact(
+            [limit.key for limit in self.limits],
+            [list(filter(None, dict.fromkeys(own.ids or []))) for own in uses],
+            lambda old, new: update(list(zip(uses, old, new, strict=True))),
         )
-        return taken, {
-            pace.name: LimitUse(pace.amount, np.array(periods), charged, prices)
-            for pace, _, periods, _, _, charged, prices in claims
-        }
 
 
-def _read_claims(pace: Pace, rule: Rule, X: Table, times: Times) -> _Claims:
-    periods, phases = pace.locate(times.values.tolist())
-    uses, ids = read_uses(pace.name, pace.limit, rule.actions, X, len(periods)), None
-    if pace.limit.once_per is not None:
-        texts, places = X.ids(pace.limit.once_per, "once_per")
+def _read_uses(limit: PacedLimit, rule: Rule, X: Table, times: Times) -> _Uses:
+    periods, phases = limit.locate(times.values.tolist())
+    uses, ids = read_uses(limit.name, limit.stated, rule.actions, X, len(periods)), None
+    if limit.stated.once_per is not None:
+        texts, places = X.ids(limit.stated.once_per, "once_per")
         texts = [text.encode("unicode_escape").decode() for text in texts]
         ids = [
             None if place < 0 else f"{period}:{texts[place]}"
             for period, place in zip(periods, places.tolist(), strict=True)
         ]
     charged, prices = np.zeros(len(periods)), np.array([np.nan] * len(periods))
-    return _Claims(pace, uses, periods, phases, ids, charged, prices)
+    return _Uses(limit, uses, periods, phases, ids, charged, prices, prices.copy())
 
 
-def _decide_in_turn(
-    costs: Floats,
-    order: Iterable[int],
-    claims: list[_Claims],
-    books: list[Book],
-    drafts: list[Book],
-) -> Indices:
-    taken = costs.argmin(axis=1)
-    accounts = list(zip(claims, books, drafts, strict=True))
-    for row in order:
-        for own, _, draft in accounts:
-            own.pace.check_open(draft, own.periods[row])
-        # Prices cannot change the choice of a row whose cheapest action takes nothing.
-        if any(own.uses.item(row, taken.item(row)) for own in claims):
-            taken[row] = _buy(row, costs[row].tolist(), accounts)
-        for own, _, draft in accounts:
-            own.pace.count(draft, own.periods[row], own.phases[row])
-    return taken
-
-
-def _buy(
-    row: int, costs: list[float], accounts: list[tuple[_Claims, Book, Book]]
-) -> int:
+def _charge_cheapest(row: int, costs: list[float], accounts: _Accounts) -> int:
     """Take a row's cheapest action that fits, at the current prices, and charge it."""
-    charges = []
-    for own, book, draft in accounts:
-        name, period = own.ids[row] if own.ids else None, own.periods[row]
-        if name and (name in book.paid or name in draft.paid):
-            own.charged[row] = own.prices[row] = 0
+    unpaid = []
+    for own, old, new in accounts:
+        limit, period = own.limit, own.periods[row]
+        used = new.used.get(period, 0.0)
+        # A call that is tried again finds the charges of its last try here.
+        own.charged[row] = own.prices[row] = 0
+        own.left[row] = max(limit.amount - used, 0)
+        if own.has_paid(row, old, new):
             continue
-        own.prices[row] = price = own.pace.price(draft, period, own.phases[row])
-        uses, used = own.uses[row].tolist(), draft.used.get(period, 0.0)
+        own.prices[row] = price = limit.price(new, period, own.phases[row])
         costs = [
-            np.inf if use and used + use > own.pace.amount else cost + price * use
-            for cost, use in zip(costs, uses, strict=True)
+            np.inf if use and add_use(used, use) > limit.most else cost + price * use
+            for cost, use in zip(costs, own.uses[row].tolist(), strict=True)
         ]
-        charges.append((own, draft, period, name, used, uses))
+        unpaid.append((own, new))
     if (least := min(costs)) == np.inf:
         raise ValueError(
             f"Every row needs an action, but no limit has room for any of row {row}'s. "
             f"Add an action that uses none, such as doing nothing."
         )
     choice = costs.index(least)
-    for own, draft, period, name, used, uses in charges:
-        own.charged[row] = uses[choice]
-        if uses[choice]:
-            draft.used[period] = used + uses[choice]
-            if name:
-                draft.paid[name] = period
+    for own, new in unpaid:
+        own.charge(row, choice, new)
     return choice

@@ -26,7 +26,7 @@ from adacost._input.table import Table, as_table
 from adacost._input.times import Times
 from adacost._model.record import read_record
 from adacost._model.wrapped import class_scores, readable_by
-from adacost._pacing.counters import MemoryBooks
+from adacost._pacing.counters import MemoryCounters
 from adacost._pacing.pace import Pacing
 from adacost._utils import warn
 from adacost._utils.typing import (
@@ -168,7 +168,7 @@ def backtest(
         for name, stretch in jobs
     )
     fits = tqdm(fits, "Backtest", len(jobs), unit="fit", disable=not progress)
-    counters = {name: MemoryBooks({}) for name in candidates}
+    counters = {name: MemoryCounters({}) for name in candidates}
     parts: dict[Label, list[Decisions]] = {name: [] for name in candidates}
     models: dict[Label, list[Estimator]] = {name: [] for name in candidates}
     with warn.held_back() as warnings:
@@ -290,7 +290,9 @@ def _fit(
             ) from error
 
 
-def _decide(model: Estimator, table: Table, log: _Log, books: MemoryBooks) -> Decisions:
+def _decide(
+    model: Estimator, table: Table, log: _Log, books: MemoryCounters
+) -> Decisions:
     record = read_record(model)
     if record.rule.limits and (log.weights != 1).any():
         raise ValueError(

@@ -9,7 +9,7 @@ from adacost._input.labels import find_places, read_known_labels
 from adacost._input.rows import take_rows, warn_if_misaligned
 from adacost._input.table import Table, as_table
 from adacost._model.record import DecisionRecord, read_own_record
-from adacost._pacing.counters import MemoryBooks
+from adacost._pacing.counters import MemoryCounters
 from adacost._pacing.pace import Pacing
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices, Label
 from adacost.history._history import split_history
@@ -95,7 +95,7 @@ def open_case(
         notes.append(_SAME_SIZE)
 
     received = record.received(X)
-    pacing = Pacing(record.rule, MemoryBooks({}), sorts=True)
+    pacing = Pacing(record.rule, MemoryCounters({}), sorts=True)
     decisions = decide(record, received, sample_cost, pacing=pacing)
     limit_use = {name: use.summary() for name, use in decisions.limits.items()}
     true = find_places(labels, record.classes, "y")

@@ -12,6 +12,11 @@ from numpy.testing import assert_array_equal
 from sklearn.pipeline import make_pipeline
 
 from adacost import Limit, Pacer, column
+from adacost._evaluation.decisions import decide
+from adacost._model.record import read_record
+from adacost._pacing.counters import MemoryCounters
+from adacost._pacing.pace import Pacing
+from adacost._saving.records import from_builtins, to_builtins
 from adacost.exceptions import InputWarning
 from adacost.history import History
 
@@ -77,6 +82,25 @@ def test_any_cut_into_calls_and_any_restart_give_the_same(store, two_limits, mak
     assert reviewed.groupby(reviewed["at"].dt.day)["card"].nunique().max() <= 20
     fees = (expected == "review") * 0.002 * X["amount"] + (expected == "decline")
     assert 3 < fees.groupby(X["at"].dt.floor("12h")).sum().max() <= 4
+
+
+def test_replayed_decisions_leave_the_same_counters(two_limits, make_days):
+    record, (X, _) = read_record(two_limits), make_days(20, 5, per_day=300)
+    table, (own, other) = record.received(X), (MemoryCounters({}) for _ in range(2))
+    made = decide(record, table, pacing=Pacing(record.rule, own))
+    Pacing(record.rule, other).replay(made.taken, table, made.times)
+    assert from_builtins(to_builtins(other.contents())) == own.contents()
+
+
+def test_an_audit_gives_every_row_its_price_and_what_was_left(policy, make_days):
+    record, (X, _) = read_record(policy), make_days(20, 1, per_day=200)
+    pacing, pacer = Pacing(record.rule, MemoryCounters({}), audits=True), Pacer(policy)
+    made = decide(record, record.received(X), pacing=pacing)
+    use = made.limits["desk"]
+    for row in range(0, 200, 40):
+        status = pacer.status(X["at"][row])["desk"]
+        assert (status["price"], status["left"]) == (use.prices[row], use.left[row])
+        assert_array_equal(pacer.decide(X[row : row + 40]), made.actions[row:][:40])
 
 
 def keen(cards, at=NOON):
