@@ -9,7 +9,7 @@ from adacost._estimators.minimum_cost import MinimumCostClassifier
 from adacost._estimators.pacer import Pacer
 from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
-from adacost._saving.records import publish
+from adacost._saving.records import publish, trusted_types
 
 __version__ = "0.3.0"
 
@@ -24,5 +24,6 @@ __all__ = [
     "Pacer",
     "ThresholdTunedClassifier",
     "column",
+    "trusted_types",
 ]
 publish(globals())

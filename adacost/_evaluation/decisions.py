@@ -42,6 +42,7 @@ class Decisions:
     # These two come from ``with_labels``. A label that is not known yet is -1.
     true: Indices = None  # type: ignore[assignment]
     weights: Floats = None  # type: ignore[assignment]
+    hidden: Array | None = None  # in a served log: the action hid the row's label
 
     def __len__(self) -> int:
         return len(self.taken)
@@ -83,7 +84,7 @@ class Decisions:
 
     def take(self, rows: Indices) -> "Decisions":
         """Return some of the rows."""
-        by_row = ["taken", "scores", "proba", "true", "weights"]
+        by_row = ["taken", "scores", "proba", "true", "weights", "hidden"]
         by_row += ["costs"] * (self.costs.ndim == 3)
         fields: dict[str, Any] = {
             name: own[rows]

@@ -1,12 +1,13 @@
 """Keeping private names out of pickles, so that private code is free to move."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 _Object = TypeVar("_Object")
 
 _KIND_KEY = "adacost record"
-_RECORDS: dict[str, Any] = {}
+_RECORDS: dict[str, Any] = {"timedelta": timedelta}
 _KINDS: dict[Any, str] = {}
 
 
@@ -40,6 +41,8 @@ def to_builtins(value: Any) -> Any:
         # Both kinds of record list their fields in __match_args__.
         fields = {name: getattr(value, name) for name in value.__match_args__}
         return tagged(_KINDS[type(value)], **to_builtins(fields))
+    if isinstance(value, timedelta):  # skops cannot load pandas' subclass.
+        return tagged("timedelta", microseconds=value // timedelta(microseconds=1))
     if type(value) is not dict:
         return value
     items = {key: to_builtins(item) for key, item in value.items()}
@@ -68,3 +71,36 @@ class SavedAsBuiltins:
 
     def __setstate__(self, state: Any) -> None:
         vars(self).update(from_builtins(state))
+
+
+def trusted_types() -> list[str]:
+    """List this package's types that ``skops.io`` must trust to load a saved model.
+
+    Returns
+    -------
+    list of str
+        Their names. ``skops.io.get_untrusted_types`` lists what else a file holds.
+
+    Examples
+    --------
+    >>> import skops.io
+    >>> from adacost import AdaCostClassifier, trusted_types
+    >>> saved = skops.io.dumps(AdaCostClassifier(max_depth=3))
+    >>> skops.io.loads(saved, trusted=trusted_types())
+    AdaCostClassifier(max_depth=3)
+    """
+    return [
+        "adacost.ActionCosts",
+        "adacost.AdaCostClassifier",
+        "adacost.BinaryCosts",
+        "adacost.DecisionPolicy",
+        "adacost.Formula",
+        "adacost.Limit",
+        "adacost.MinimumCostClassifier",
+        "adacost.Pacer",
+        "adacost.ThresholdTunedClassifier",
+        "adacost.history.History",
+        "adacost.history.RedisStore",
+        "adacost.metrics.CostScorer",
+        "adacost.model_selection.PeriodSplit",
+    ]
