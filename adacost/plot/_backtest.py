@@ -57,19 +57,15 @@ class BacktestDisplay(Display):
         ax = self._use_axes(ax)
         x, self.lines_ = place_periods(ax, self.result.periods), {}
         for name, figures in self.result.figures.items():
-            saved = (
-                figures["money_saved"].cumsum()
-                if cumulative
-                else figures["money_saved"]
-            )
+            saved = figures["money_saved"]
+            saved = saved.cumsum() if cumulative else saved
             style = {"marker": "o" if len(x) < 40 else None, "label": literal(name)}
             (self.lines_[name],) = ax.plot(x, saved, **line_style(style, kwargs))
         baseline = literal(next(iter(self.result.reports.values())).baseline_name)
         if baseline not in ax.get_legend_handles_labels()[1]:
             ax.axhline(0, color="grey", linestyle=":", label=baseline)
-        ax.set(
-            xlabel="Start of the period", ylabel="Money saved" + " so far" * cumulative
-        )
+        ax.set_xlabel("Start of the period")
+        ax.set_ylabel("Money saved so far" if cumulative else "Money saved")
         ax.legend()
         return self
 

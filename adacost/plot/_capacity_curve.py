@@ -18,12 +18,11 @@ from adacost._model.record import DecisionRecord
 from adacost._utils.formatting import format_amount, format_share
 from adacost._utils.typing import Array, Data, Estimator, Floats, Label, Self
 from adacost._utils.validation import check_number, check_weights
-from adacost.plot._drawing import Axes, Display, line_style, literal
-from adacost.plot._models import fitted_record
+from adacost.plot._drawing import Axes, CurveDisplay, fitted_record, literal
 
 
 @dataclass(eq=False, repr=False)
-class CapacityCurveDisplay(Display):
+class CapacityCurveDisplay(CurveDisplay):
     """The money saved against a capacity or a budget, whose slope is the shadow price.
 
     More capacity pays for as long as the slope is above what a slot costs, beyond the
@@ -79,20 +78,10 @@ class CapacityCurveDisplay(Display):
     name: str | None = None
     span: str | None = None
 
-    def plot(self, ax: Axes = None, **kwargs: Any) -> Self:
-        """Draw the curves.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        **kwargs : dict
-            Passed to matplotlib's ``plot`` for the realised savings.
-        """
-        ax = self._use_axes(ax)
+    def _draw(self, ax: Axes, style: dict[str, Any]) -> None:
         capacity = self.curve["capacity"]
         prefix = "" if self.name is None else f"{literal(self.name)}: "
-        style = line_style({"label": f"{prefix}realised"}, kwargs)
+        style = {"label": f"{prefix}realised"} | style
         (self.line_,) = ax.plot(capacity, self.curve["realised"], **style)
         (self.expected_line_,) = ax.plot(
             capacity,
@@ -109,7 +98,6 @@ class CapacityCurveDisplay(Display):
             ax.set_xlabel(f"Amount of {literal(self.action)}, {literal(self.span)}")
         ax.set_ylabel(f"Money saved {literal(self.span or 'per row')}")
         ax.legend(loc="lower right")
-        return self
 
     def _draw_tangent(self, limit: float) -> Any:
         capacity = self.curve["capacity"]

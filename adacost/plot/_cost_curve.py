@@ -5,14 +5,21 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from adacost._input.labels import check_labels, reported_label
 from adacost._utils.typing import Array, Data, Estimator, Label, Self
 from adacost._utils.validation import check_number, check_weights
 from adacost.metrics._curves import cost_curve
 from adacost.metrics._scored_rows import positive_scores
-from adacost.plot._drawing import Axes, Display, find_artist, line_style, literal
-from adacost.plot._models import fitted_record, own_cost_ratio
+from adacost.plot._drawing import (
+    Axes,
+    CurveDisplay,
+    find_artist,
+    fitted_record,
+    literal,
+    mistake_regrets,
+)
 
 _BASELINE = "adacost-baseline"
 _RATIO_AXIS = "adacost-ratios"
@@ -21,7 +28,7 @@ _TICK_GAP = 0.08
 
 
 @dataclass(eq=False, repr=False)
-class CostCurveDisplay(Display):
+class CostCurveDisplay(CurveDisplay):
     """The cost of a model's best cut-off, under every ratio of costs.
 
     Draw several models on one ``ax``: the lowest curve at your cost ratio is the one
@@ -72,16 +79,7 @@ class CostCurveDisplay(Display):
     name: str | None = None
     cost_ratio: float | None = None
 
-    def plot(self, ax: Axes = None, **kwargs: Any) -> Self:
-        """Draw the curve.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        **kwargs : dict
-            Passed to matplotlib's ``plot``, such as ``color``.
-        """
+    def _check(self) -> None:
         if (share := self.positive_share) is not None:
             check_number("positive_share", share, 0, 1, above_low=True, below_high=True)
         if self.cost_ratio is not None:
@@ -91,7 +89,9 @@ class CostCurveDisplay(Display):
                     f"Placing cost_ratio={self.cost_ratio} needs positive_share; got "
                     f"None. Give it, or use from_predictions."
                 )
-        ax = self._use_axes(ax)
+
+    def _draw(self, ax: Axes, style: dict[str, Any]) -> None:
+        share = self.positive_share
         self.baseline_ = find_artist(ax.lines, _BASELINE)
         ratio_axis_id = f"{_RATIO_AXIS}-{share or 0:.4g}"
         if self.baseline_ is None:
@@ -106,11 +106,8 @@ class CostCurveDisplay(Display):
         if self.cost_ratio is not None and share is not None:
             self.ratio_line_ = _mark_ratio(ax, share, self.cost_ratio)
         label = "Classifier" if self.name is None else literal(self.name)
-        (self.line_,) = ax.plot(
-            self.curve["probability_cost"],
-            self.curve["normalized_cost"],
-            **line_style({"label": label}, kwargs),
-        )
+        x, y = self.curve["probability_cost"], self.curve["normalized_cost"]
+        (self.line_,) = ax.plot(x, y, **{"label": label} | style)
         # Good models lie far under the baseline's peak, which would flatten them.
         models = [
             line
@@ -125,7 +122,6 @@ class CostCurveDisplay(Display):
             ylabel="Normalized expected cost",
         )
         ax.legend(loc="best")
-        return self
 
     @classmethod
     def from_estimator(
@@ -148,14 +144,11 @@ class CostCurveDisplay(Display):
         ----------
         estimator : classifier
             A fitted classifier, pipeline or search.
-        X : array-like or data frame of shape (n_samples, n_features)
-            Held-out rows.
-        y : array-like of shape (n_samples,)
-            Their true labels.
+        X, y, sample_weight : array-like
+            Held-out rows, their true labels, and optionally their weights.
         pos_label : int, float, bool or str, default=None
-            The positive class. None means the model's own, or else the greater label.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The rows' weights.
+            The positive class. None means the model's own, or else the greater number
+            or the rarer text.
         response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
             What scores the rows; ``"auto"`` prefers probabilities.
         cost_ratio : float, default=None
@@ -171,8 +164,11 @@ class CostCurveDisplay(Display):
         scores, pos_label = positive_scores(
             estimator, X, y, sample_weight, pos_label, response_method
         )
-        if cost_ratio is None:
-            cost_ratio = own_cost_ratio(record, pos_label)
+        has_costs = record.rule.cost_spec is not None or record.rule.needs_sample_cost
+        is_own_classifier = is_classifier(record.model) and not record.is_foreign
+        if cost_ratio is None and has_costs and is_own_classifier:
+            false_alarm, miss = mistake_regrets(record, pos_label)
+            cost_ratio = miss / false_alarm if min(false_alarm, miss) > 0 else None
         return cls.from_predictions(
             y,
             scores,
@@ -203,20 +199,15 @@ class CostCurveDisplay(Display):
         ----------
         y_true, y_score, pos_label, sample_weight
             As for :func:`~adacost.metrics.threshold_curve`.
-        cost_ratio : float, default=None
-            Your cost of a miss over that of a false alarm, to mark.
-        name : str, default=None
-            The model's name, for the legend.
-        ax, **kwargs
-            As for :meth:`plot`.
+        cost_ratio, name, ax, **kwargs
+            As for the class, and for :meth:`plot`.
         """
         curve = cost_curve(
             y_true, y_score, pos_label=pos_label, sample_weight=sample_weight
         )
         classes, y = np.unique(check_labels(y_true), return_inverse=True)
-        totals = np.bincount(
-            y, check_weights(sample_weight, len(y), reports_totals=False)
-        )
+        weights = check_weights(sample_weight, len(y), reports_totals=False)
+        totals = np.bincount(y, weights)
         positive = classes.tolist().index(reported_label(pos_label, classes, totals))
         share = float(totals[positive] / totals.sum())
         display = cls(curve, positive_share=share, name=name, cost_ratio=cost_ratio)

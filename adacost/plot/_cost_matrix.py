@@ -13,8 +13,7 @@ from adacost._utils.formatting import format_total
 from adacost._utils.typing import CostSpec, Data, Estimator, Self
 from adacost.metrics._cost import cost_report
 from adacost.metrics._decisions import labels_with_model, read_decisions
-from adacost.plot._drawing import Axes, Display, literal
-from adacost.plot._models import costs_to_show, fitted_record
+from adacost.plot._drawing import Axes, Display, costs_to_show, fitted_record, literal
 
 
 @dataclass(eq=False, repr=False)
@@ -160,10 +159,8 @@ class CostMatrixDisplay(Display):
         ----------
         estimator : classifier
             A fitted classifier, policy, pipeline or search.
-        X : array-like or data frame of shape (n_samples, n_features)
-            Held-out rows.
-        y : array-like of shape (n_samples,)
-            Their true labels.
+        X, y : array-like
+            Held-out rows, and their true labels.
         cost_matrix : array-like, dict, DataFrame, BinaryCosts, ActionCosts, \
 callable or "balanced", default=None
             The costs; see :ref:`costs`. None means the model's own ``cost_matrix``
@@ -221,12 +218,8 @@ callable or "balanced", default=None
         ----------
         y_true, y_pred, cost_matrix, X, sample_cost, labels, sample_weight
             As for :func:`~adacost.metrics.cost_loss`.
-        display_labels : array-like of shape (n_classes,), default=None
-            The classes' names, in the order of the matrix.
-        name : str, default=None
-            The model's name, for the title.
-        ax, **kwargs
-            As for :meth:`plot`.
+        display_labels, name, ax, **kwargs
+            As for the class, and for :meth:`plot`.
         """
         report = cost_report(
             y_true,

@@ -1,10 +1,14 @@
-"""What the displays share of matplotlib: getting axes, and showing users' text."""
+"""What the displays share: axes, users' text, and reading a fitted model."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from adacost._utils.typing import Array
+from adacost._decision.costs import regrets
+from adacost._input.labels import find_positive
+from adacost._model.record import DecisionRecord, read_record
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Label, Self
 from adacost._utils.validation import import_extra
 
 Axes: TypeAlias = Any  # matplotlib is optional, so its types cannot be named
@@ -27,6 +31,31 @@ class Display:
             )
         self.ax_, self.figure_ = ax, ax.figure
         return ax
+
+
+class CurveDisplay(Display):
+    """A display whose only options are the properties of its lines."""
+
+    def plot(self, ax: Axes = None, **kwargs: Any) -> Self:
+        """Draw the curves.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **kwargs : dict
+            Passed to matplotlib's ``plot``, such as ``color``. Where there is an
+            expected and a realised curve, they are for the realised one.
+        """
+        self._check()
+        self._draw(self._use_axes(ax), line_style({}, kwargs))
+        return self
+
+    def _check(self) -> None:
+        """Refuse what cannot be drawn, before a figure is opened for it."""
+
+    def _draw(self, ax: Axes, style: dict[str, Any]) -> None:
+        raise NotImplementedError
 
 
 def literal(label: object) -> str:
@@ -63,3 +92,27 @@ def place_periods(ax: Axes, periods: Array) -> Array:
     labels = [literal(period) for period in periods[::step]]
     ax.set_xticks(places[::step], labels, rotation=30, ha="right")
     return places
+
+
+def fitted_record(estimator: Estimator) -> DecisionRecord:
+    """Return the record of the model inside any searches and pipelines."""
+    check_is_fitted(estimator)
+    return read_record(estimator)
+
+
+def costs_to_show(
+    record: DecisionRecord, X: Data, cost_matrix: CostSpec, sample_cost: Data
+) -> tuple[CostSpec, Data]:
+    """Return the given costs, or else the model's own, and the X to read them from."""
+    own = record.rule.cost_spec
+    if own is None or cost_matrix is not None or sample_cost is not None:
+        return cost_matrix, X
+    return own, None if X is None else record.received(X)
+
+
+def mistake_regrets(record: DecisionRecord, pos_label: Label) -> tuple[float, float]:
+    """Return what a false alarm and a miss cost beyond the right answer, on average."""
+    assert record.rule.mean_costs is not None
+    extra = regrets(record.rule.mean_costs)
+    positive = find_positive(pos_label, record.classes)
+    return float(extra[1 - positive, positive]), float(extra[positive, 1 - positive])

@@ -8,11 +8,11 @@ import numpy as np
 from adacost._utils.typing import Data, Estimator, Self
 from adacost.metrics._monitor.monitor import monitor
 from adacost.metrics._monitor.report import MonitorReport
-from adacost.plot._drawing import Axes, Display, line_style, place_periods
+from adacost.plot._drawing import Axes, CurveDisplay, place_periods
 
 
 @dataclass(eq=False, repr=False)
-class MonitorDisplay(Display):
+class MonitorDisplay(CurveDisplay):
     """The cost per row in each period: expected, with its range, and realised.
 
     Periods with an alarm of any kind are marked at the top. Create it with
@@ -52,23 +52,15 @@ class MonitorDisplay(Display):
 
     report: MonitorReport
 
-    def plot(self, ax: Axes = None, **kwargs: Any) -> Self:
-        """Draw the costs.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        **kwargs : dict
-            Passed to matplotlib's ``plot``, for the line of the realised cost.
-        """
-        figures = self.report.figures
-        if not {"expected_cost", "realised_cost"} & set(figures):
+    def _check(self) -> None:
+        if not {"expected_cost", "realised_cost"} & set(self.report.figures):
             raise ValueError(
                 "This report has no cost to draw, as it has neither labels nor a model "
                 "with calibrated probabilities. Pass y."
             )
-        ax = self._use_axes(ax)
+
+    def _draw(self, ax: Axes, style: dict[str, Any]) -> None:
+        figures = self.report.figures
         self.expected_ = self.range_ = self.realised_ = self.alarms_ = None
         x, rows = place_periods(ax, self.report.periods), figures["rows"]
         if "expected_cost" in figures:
@@ -80,11 +72,11 @@ class MonitorDisplay(Display):
             expected = figures["expected_cost"] / rows
             (self.expected_,) = ax.plot(x, expected, "C0_-", label="Expected")
         if "realised_cost" in figures:
-            style = {"color": "black", "marker": "o", "label": "Realised"}
+            style = {"color": "black", "marker": "o", "label": "Realised"} | style
             # A period that waits for labels has only a part of its cost.
             is_whole = figures.get("waiting", 0) == 0
             realised = np.where(is_whole, figures["realised_cost"] / rows, np.nan)
-            (self.realised_,) = ax.plot(x, realised, **line_style(style, kwargs))
+            (self.realised_,) = ax.plot(x, realised, **style)
         if len(alarmed := x[figures["alarms"] > 0]):
             top, place = np.full(len(alarmed), 0.97), ax.get_xaxis_transform()
             (self.alarms_,) = ax.plot(
@@ -93,7 +85,6 @@ class MonitorDisplay(Display):
         ax.margins(y=0.1)
         ax.set(xlabel="Period", ylabel="Cost per row")
         ax.legend()
-        return self
 
     @classmethod
     def from_estimator(
@@ -112,7 +103,7 @@ class MonitorDisplay(Display):
         ax: Axes = None,
         **kwargs: Any,
     ) -> Self:
-        """Run :func:`~adacost.metrics.monitor`, and draw its report.
+        """Run :func:`~adacost.metrics.monitor`, and draw its ``report``.
 
         Parameters
         ----------
@@ -122,11 +113,6 @@ class MonitorDisplay(Display):
             As for :func:`~adacost.metrics.monitor`.
         ax, **kwargs
             As for :meth:`plot`.
-
-        Returns
-        -------
-        MonitorDisplay
-            The display. Its ``report`` has the alarms.
         """
         report = monitor(
             estimator,

@@ -1,40 +1,50 @@
 """Metrics or money against the cut-off."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from adacost._decision.costs import pos_label_of
+from adacost._decision.costs import depends_on_x, pos_label_of
 from adacost._decision.sweep import ScoredRows, check_thresholds, sweep
 from adacost._fit.threshold.search import Constraints, find_best_cut
-from adacost._model.record import read_record
+from adacost._input.labels import agreed_pos_label
+from adacost._model.record import DecisionRecord, read_record
 from adacost._model.wrapped import find_response_method
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Label, Self
 from adacost._utils.validation import check_weights
+from adacost.metrics import CostScorer
 from adacost.metrics._scored_rows import positive_scores, read_scored_rows
-from adacost.plot._drawing import Axes, Display, find_artist, line_style, literal
-from adacost.plot._models import (
-    DEFAULT_THRESHOLDS,
-    TITLES,
-    Metrics,
+from adacost.plot._drawing import (
+    Axes,
+    CurveDisplay,
     costs_to_show,
+    find_artist,
     fitted_record,
-    limited_metric,
-    objective_name,
-    own_threshold,
-    read_metrics,
-    tuners_method,
-    tuners_metrics,
+    literal,
+    mistake_regrets,
 )
 
+Metrics: TypeAlias = str | Sequence[str] | None
+
+_DEFAULT_THRESHOLDS = {"predict_proba": 0.5, "decision_function": 0.0}
+_TITLES = {
+    "f1": "F1",
+    "precision": "Precision",
+    "recall": "Recall",
+    "fpr": "False-positive rate",
+    "alert_rate": "Alert rate",
+    "savings": "Savings",
+    "cost": "Mean cost",
+}
 # The metrics that peak somewhere between the extremes, with their objectives.
 _OBJECTIVES = {"savings": "savings", "cost": "neg_cost", "f1": "f1"}
 
 
 @dataclass(eq=False, repr=False)
-class ThresholdCurveDisplay(Display):
+class ThresholdCurveDisplay(CurveDisplay):
     """Metrics or money against the cut-off, with the model's rule and the best marked.
 
     For a :class:`~adacost.ThresholdTunedClassifier` it also shades the interval of the
@@ -102,30 +112,19 @@ class ThresholdCurveDisplay(Display):
     # The distinct scores, where the curve has every cut-off: it steps at each of them.
     _steps: Array | None = field(default=None, init=False)
 
-    def plot(self, ax: Axes = None, **kwargs: Any) -> Self:
-        """Draw the curves.
+    def _check(self) -> None:
+        _read_metrics(self.metrics, self.curve)
 
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        **kwargs : dict
-            Passed to matplotlib's ``plot`` for each curve, such as ``linewidth``.
-        """
-        metrics = read_metrics(self.metrics, self.curve)
-        ax = self._use_axes(ax)
+    def _draw(self, ax: Axes, style: dict[str, Any]) -> None:
+        metrics = _read_metrics(self.metrics, self.curve)
         self.default_line_ = self._mark_default()
-        titles = TITLES | {"objective": literal(self.objective_name)}
+        titles = _TITLES | {"objective": literal(self.objective_name)}
         prefix = "" if self.name is None else f"{literal(self.name)}: "
-        style = {"drawstyle": "steps-mid" if self._steps is None else "steps-post"}
-        self.lines_ = {
-            metric: ax.plot(
-                self._cuts(),
-                self.curve[metric],
-                **line_style(style | {"label": prefix + titles[metric]}, kwargs),
-            )[0]
-            for metric in metrics
-        }
+        steps = "steps-mid" if self._steps is None else "steps-post"
+        self.lines_ = {}
+        for metric in metrics:
+            own = {"drawstyle": steps, "label": prefix + titles[metric]} | style
+            (self.lines_[metric],) = ax.plot(self._cuts(), self.curve[metric], **own)
         self._mark_levels(titles)
         self._mark_best(self.lines_[metrics[0]].get_color())
         self._hatch_forbidden()
@@ -134,7 +133,6 @@ class ThresholdCurveDisplay(Display):
         ylabel = titles[metrics[0]] if len(metrics) == 1 else "Score"
         ax.set(xlabel="Cut-off on the positive class's score", ylabel=ylabel)
         ax.legend(loc="best", fontsize="small", framealpha=0.95)
-        return self
 
     def _cuts(self) -> Array:
         cuts = np.asarray(self.curve["threshold"])
@@ -153,29 +151,22 @@ class ThresholdCurveDisplay(Display):
             color = self.lines_[metric].get_color()
             return self.ax_.axhline(value, color=color, ls=style, lw=1, label=label)
 
-        self.own_lines_ = {
-            metric: level(
-                metric,
-                value,
-                f"{titles[metric]} of its own decisions: {value:.3g}",
-                ":",
-            )
-            for metric, value in (self.own_scores or {}).items()
-            if metric in self.lines_ and np.isfinite(value)
-        }
+        self.own_lines_ = {}
+        for metric, value in (self.own_scores or {}).items():
+            if metric in self.lines_ and np.isfinite(value):
+                label = f"{titles[metric]} of its own decisions: {value:.3g}"
+                self.own_lines_[metric] = level(metric, value, label, ":")
         self.limit_lines_ = {
-            name: level(limited_metric(name), limit, f"{name}={limit:g}", "-.")
+            name: level(_limited_metric(name), limit, f"{name}={limit:g}", "-.")
             for name, limit in (self.limits or {}).items()
-            if limited_metric(name) in self.lines_
+            if _limited_metric(name) in self.lines_
         }
 
     def _mark_default(self) -> Any:
         if (cut := self.default_threshold) is None:
             return None
-        gid, label = (
-            f"adacost-default-{cut}",
-            f"{literal(self.default_name)}: {cut:.3g}",
-        )
+        gid = f"adacost-default-{cut}"
+        label = f"{literal(self.default_name)}: {cut:.3g}"
         return find_artist(self.ax_.lines, gid) or self.ax_.axvline(
             cut, color="gray", linestyle=":", label=label, gid=gid
         )
@@ -191,10 +182,7 @@ class ThresholdCurveDisplay(Display):
         interval = self.threshold_interval
         if interval is not None and np.isfinite(interval).all():
             self.interval_ = self.ax_.axvspan(
-                *interval,
-                facecolor=color,
-                alpha=0.15,
-                label="Its 95% interval",
+                *interval, facecolor=color, alpha=0.15, label="Its 95% interval"
             )
 
     def _hatch_forbidden(self) -> None:
@@ -256,17 +244,15 @@ class ThresholdCurveDisplay(Display):
         ----------
         estimator : classifier
             A fitted classifier, pipeline or search.
-        X : array-like or data frame of shape (n_samples, n_features), default=None
-            Held-out rows. A :class:`~adacost.ThresholdTunedClassifier` needs none, and
-            then draws its ``curve_``; with them, it shows how its cut-off fares there.
-        y : array-like of shape (n_samples,), default=None
-            Their true labels.
+        X, y : array-like, default=None
+            Held-out rows, and their true labels. Given none, a
+            :class:`~adacost.ThresholdTunedClassifier` draws its ``curve_``.
         cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or \
 "balanced", default=None
             The costs; see :ref:`costs`. None means the model's own ``cost_matrix``.
         pos_label : int, float, bool or str, default=None
             The positive class. None means the one that the model or the costs name, or
-            else the greater label.
+            else the greater number or the rarer text.
         response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
             What scores the rows; ``"auto"`` prefers probabilities.
         metrics, sample_cost, sample_weight, name, ax, **kwargs
@@ -280,20 +266,17 @@ class ThresholdCurveDisplay(Display):
         if pos_label is None:
             pos_label = record.rule.pos_label
         if tuned:
-            response_method = tuners_method(record, pos_label, response_method)
+            response_method = _tuner_method(record, pos_label, response_method)
             estimator = decider.estimator_
             X = None if X is None else record.received(X)
 
         of_rows = (X, y, cost_matrix, sample_cost, sample_weight)
         if tuned and all(part is None for part in of_rows):
-            display = cls(
-                decider.curve_,
-                metrics=tuners_metrics(decider, tuned.limits)
-                if metrics is None
-                else metrics,
-                objective_name=objective_name(decider),
-                name=name,
-            )
+            objective = _objective_name(decider)
+            if metrics is None:
+                metrics = _tuner_metrics(decider, objective, tuned.limits)
+            curve = decider.curve_
+            display = cls(curve, metrics=metrics, objective_name=objective, name=name)
             if decider.thresholds is None:
                 display._find_steps(tuned.held_out)
         elif X is None or y is None:
@@ -312,13 +295,13 @@ class ThresholdCurveDisplay(Display):
             )
             display = cls._from_rows(rows, None, metrics, name)
 
-        cut = own_threshold(read_record(estimator), pos_label, response_method)
+        cut = _own_threshold(read_record(estimator), pos_label, response_method)
         if not (tuned or record.rule.lacks_costs(None, sample_cost)):
             flags = np.asarray(record.predict(estimator, X, sample_cost)) == pos_label
             weights = check_weights(sample_weight, len(flags), reports_totals=False)
             cut = display._compare_rule(rows, flags[weights > 0], cut)
         display.default_threshold = cut
-        if cut != DEFAULT_THRESHOLDS[response_method]:
+        if cut != _DEFAULT_THRESHOLDS[response_method]:
             display.default_name = "Model's own cut-off"
         if tuned:
             display.best_threshold, display.limits = tuned.threshold, dict(tuned.limits)
@@ -334,7 +317,7 @@ class ThresholdCurveDisplay(Display):
             if np.allclose(rows.scores[differs], cut, rtol=1e-6):  # Ties go either way.
                 return cut
         own = sweep(rows._replace(scores=flags.astype(np.float64)), np.array([0.5]))
-        self.own_scores = {name: float(own[name][0]) for name in TITLES if name in own}
+        self.own_scores = {name: float(own[name][0]) for name in _TITLES if name in own}
         return None
 
     @classmethod
@@ -365,17 +348,15 @@ sample_weight
             What to draw; see the class. The best cut-off is that of the first of
             ``"savings"``, ``"cost"`` or ``"f1"`` in the list. Without one of them, it
             is the cheapest where there are costs, and otherwise the best for F1.
-        name : str, default=None
-            The model's name, for the legend.
-        ax, **kwargs
-            As for :meth:`plot`.
+        name, ax, **kwargs
+            As for the class, and for :meth:`plot`.
         """
         rows = read_scored_rows(
             y_true, y_score, pos_label, sample_weight, cost_matrix, X, sample_cost
         )
         display = cls._from_rows(rows, check_thresholds(thresholds), metrics, name)
         if rows.scores.min() >= 0 and rows.scores.max() <= 1:
-            display.default_threshold = DEFAULT_THRESHOLDS["predict_proba"]
+            display.default_threshold = _DEFAULT_THRESHOLDS["predict_proba"]
         return display.plot(ax, **kwargs)
 
     @classmethod
@@ -383,12 +364,100 @@ sample_weight
         cls, rows: ScoredRows, cuts: Array | None, metrics: Metrics, name: str | None
     ) -> Self:
         curve = sweep(rows, cuts)
-        wanted = [*read_metrics(metrics, curve), "cost" if "cost" in curve else "f1"]
+        wanted = [*_read_metrics(metrics, curve), "cost" if "cost" in curve else "f1"]
         objective = next(_OBJECTIVES[key] for key in wanted if key in _OBJECTIVES)
-        # The tuner's own search, so that both settle ties alike.
+        # The tuner's own search, so that both break ties alike.
         searched, best = find_best_cut(rows, objective, Constraints(cuts, {}, None))
         best_threshold = float(searched["threshold"][best])
         display = cls(curve, metrics=metrics, best_threshold=best_threshold, name=name)
         if cuts is None:
             display._find_steps(rows)
         return display
+
+
+def _own_threshold(
+    record: DecisionRecord, pos_label: Label, method: str
+) -> float | None:
+    """Return the cut-off that a model should be deciding by; None if it has none."""
+    if not record.is_least_cost or not is_classifier(record.model):
+        return _DEFAULT_THRESHOLDS[method]
+    if record.rule.needs_sample_cost or depends_on_x(record.rule.cost_spec):
+        return None
+    if method == "decision_function":  # The costs are already in its scores.
+        return _DEFAULT_THRESHOLDS[method]
+    false_alarm, miss = mistake_regrets(record, pos_label)
+    return false_alarm / (false_alarm + miss)
+
+
+def _read_metrics(metrics: Metrics, curve: Mapping[str, Array]) -> list[str]:
+    """Return the columns to draw."""
+    known = [
+        name
+        for name in (*_TITLES, "objective")
+        if name in curve and not np.isnan(curve[name]).all()
+    ]
+    if metrics is None:
+        money = [name for name in known if name in ("savings", "cost")]
+        return money[:1] or [n for n in known if n in ("f1", "precision", "recall")]
+    names: list[Any] = list(metrics) if isinstance(metrics, list | tuple) else [metrics]
+    if not names or not all(isinstance(name, str) and name in known for name in names):
+        raise ValueError(
+            f"metrics must name some of {known}; got {metrics!r}. 'cost' needs "
+            f"cost_matrix or sample_cost, and 'savings' also needs the cheapest "
+            f"constant prediction to cost more than nothing."
+        )
+    if "cost" in names and len(names) > 1:
+        raise ValueError(
+            f"'cost' is in money and cannot share an axis with rates; got "
+            f"metrics={metrics!r}. Use 'savings', or draw it on another ax."
+        )
+    return names
+
+
+def _tuner_method(
+    record: DecisionRecord, pos_label: Label, response_method: str
+) -> str:
+    """Return the tuner's response method, the only one that its cut-off is for."""
+    tuner, stated = record.model, record.rule.pos_label
+    agreed_pos_label(
+        record.classes, {"the tuner's": stated, "the one given": pos_label}
+    )
+    if response_method not in ("auto", tuner.response_method_):
+        raise ValueError(
+            f"This tuner's cut-off is on its estimator's {tuner.response_method_}; got "
+            f"response_method={response_method!r}. Leave it as 'auto'."
+        )
+    return str(tuner.response_method_)
+
+
+def _objective_name(tuner: Estimator) -> str:
+    scoring = tuner.scoring
+    if isinstance(scoring, CostScorer):
+        return scoring.metric
+    if scoring == "auto":
+        return "neg_cost" if "cost" in tuner.curve_ else "f1"
+    return (
+        scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "Score")
+    )
+
+
+def _tuner_metrics(
+    tuner: Estimator, objective: str, limits: Iterable[str]
+) -> list[str]:
+    """List what the tuner maximised, and then what it was limited by."""
+    if objective in ("neg_cost", "savings"):
+        shown = _read_metrics(None, tuner.curve_)
+    else:
+        is_column = isinstance(tuner.scoring, str) and objective in _TITLES
+        shown = [objective if is_column else "objective"]
+    if shown == ["cost"]:
+        return shown
+    shown += map(_limited_metric, limits)
+    if shown == ["f1"]:
+        shown += ["precision", "recall"]
+    return list(dict.fromkeys(shown))
+
+
+def _limited_metric(limit: str) -> str:
+    """Return the metric that a limit is on: ``"precision"`` for ``"min_precision"``."""
+    return limit.partition("_")[2]
