@@ -18,6 +18,11 @@ from adacost._input.zones import SECONDS_PER_DAY, Zone, read_zone
 from adacost._saving.records import saved_as
 from adacost._utils.typing import Data, Floats
 
+# Milliseconds for seconds are off by a factor of 1,000, and no real gap comes near it.
+_LARGEST_RATIO = 500
+# A log that starts above this counts from 1970, and not from its own beginning.
+_LEAST_EPOCH_TIME = 1e8
+
 
 @saved_as("clock")
 class Clock(NamedTuple):
@@ -83,6 +88,30 @@ def read_time_column(X: Data, key: Any, fitted: Clock | None = None) -> Times:
             f"{times.clock.describe()}. Convert it to the kind that it had."
         )
     return Times(times.values, fitted or times.clock)
+
+
+def check_in_proportion(times: Times, first: float, last: float, unit: float) -> None:
+    """Refuse times in another unit than that of a log from ``first`` to ``last``.
+
+    Either end is NaN or infinite if unknown. ``unit`` is a length of time that matters
+    to the caller, which gives a scale to a log that has only just started at 0.
+    """
+    if not len(values := times.values):
+        return
+    if values.item(row := values.argmax()) > _LARGEST_RATIO * max(abs(last), unit):
+        near = last
+    elif _LEAST_EPOCH_TIME < first < np.inf and (
+        values.item(row := values.argmin()) < first / _LARGEST_RATIO
+    ):
+        near = first
+    else:
+        return
+    raise ValueError(
+        f"Times must be in the log's own unit; row {row} is at "
+        f"{times.clock.show(values.item(row))}, out of all proportion to the log's "
+        f"{times.clock.show(near)}. Check for milliseconds in place of seconds, or the "
+        f"reverse. Nothing was stored."
+    )
 
 
 def read_times(column: Column) -> Times:
