@@ -13,11 +13,7 @@ from adacost._decision.capacity import (
     read_shares,
 )
 from adacost._decision.limits import Usage
-from adacost._decision.rule import (
-    Rule,
-    above_cheapest,
-    expected_regrets,
-)
+from adacost._decision.rule import Rule, above_cheapest, expected_regrets
 from adacost._evaluation.decisions import Account, Decisions, decide
 from adacost._input.labels import check_labels, find_places
 from adacost._input.rows import warn_if_misaligned
@@ -86,11 +82,8 @@ def cost_sensitivity(
     for factor in factors:
         check_number("A factor", factor, 0)
     warn_if_misaligned(X=X, y=y, baseline=baseline, actions=actions)
-    true, received = (
-        find_places(check_labels(y), record.classes, "y"),
-        record.received(X),
-    )
-    if len(true) != len(received):
+    true = find_places(check_labels(y), record.classes, "y")
+    if len(true) != len(received := record.received(X)):
         raise ValueError(
             f"X and y must have the same number of rows; got {len(received):,} and "
             f"{len(true):,}."

@@ -2,15 +2,18 @@
 
 import math
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from io import BytesIO
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from adacost._utils import warn
+from adacost._utils.formatting import format_share
+
+MOST_LINES = 15
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -39,7 +42,7 @@ class Table(NamedTuple):
     """Rows of text or cells. The first ``n_labels`` columns are words, not figures."""
 
     header: list[Any]
-    rows: list[list[Any]]
+    rows: list[Any]
     caption: str = ""
     n_labels: int = 1
 
@@ -51,11 +54,13 @@ class Picture(NamedTuple):
     description: str
 
 
-class Section(NamedTuple):
-    """A heading, then paragraphs, tables and pictures."""
+# A section is a function that yields its paragraphs, tables and pictures.
+Blocks: TypeAlias = Iterator[str | Table | Picture]
 
-    title: str
-    blocks: list[str | Table | Picture]
+
+def by_columns(columns: dict[str, Iterable[Any]], *options: Any) -> Table:
+    """Make a table of columns by heading, with the further fields of a ``Table``."""
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), *options)
 
 
 def draw(paint: Callable[[Any], Any], description: str) -> Picture:
@@ -65,9 +70,8 @@ def draw(paint: Callable[[Any], Any], description: str) -> Picture:
         figure, drawn = Figure((6.4, 3), layout="constrained"), BytesIO()
         paint(figure.subplots())
         figure.savefig(drawn, format="svg", metadata={"Date": None, "Creator": None})
-    return Picture(
-        f"data:image/svg+xml;base64,{b64encode(drawn.getvalue()).decode()}", description
-    )
+    source = b64encode(drawn.getvalue()).decode()
+    return Picture(f"data:image/svg+xml;base64,{source}", description)
 
 
 def quoted(label: Any) -> str:
@@ -75,9 +79,12 @@ def quoted(label: Any) -> str:
     return f"\u201c{label}\u201d"
 
 
-def with_interval(
-    show: Callable[[float], str], value: float, low: float, high: float
-) -> Cell:
+def counted(count: float, total: float) -> str:
+    """Show a number of rows with its share."""
+    return f"{count:,.0f} ({format_share(count / total)})"
+
+
+def with_interval(show: Any, value: float, low: float, high: float) -> Cell:
     """Show a figure, and under it the interval if it has one."""
     if math.isnan(value):
         return Cell("n/a")

@@ -51,17 +51,21 @@ class Case(NamedTuple):
     def pos_label(self) -> Label:
         return self.account.pos_label
 
-    def sample(self, n_rows: int) -> Indices:
-        """Return the positions of at most so many rows, the same each time."""
-        return np.sort(np.random.RandomState(0).permutation(len(self.X))[:n_rows])
+    @property
+    def positive(self) -> int:
+        return int(self.record.classes.tolist().index(self.pos_label))
 
-    def risks(self) -> tuple[Floats, bool]:
-        """Return each row's score for ``pos_label``, and if it is a probability."""
-        record, scores = self.record, np.asarray(self.decisions.scores)
-        is_proba = (
-            not record.cut_off or record.model.response_method_ == "predict_proba"
-        )
-        return scores[:, record.classes.tolist().index(self.pos_label)], is_proba
+    @property
+    def risks(self) -> Floats:
+        """Each row's probability of ``pos_label``, or a vote's share for it."""
+        proba, scores = self.decisions.proba, self.decisions.scores
+        return np.asarray(scores if proba is None else proba)[:, self.positive]
+
+    def sample(self, n_rows: int) -> tuple[Indices, str]:
+        """Return at most so many rows, the same each time, and words for them."""
+        rows = np.sort(np.random.RandomState(0).permutation(len(self.X))[:n_rows])
+        is_all = len(rows) == len(self.X)
+        return rows, "all rows" if is_all else f"{n_rows:,} rows drawn at random"
 
     @property
     def baseline_name(self) -> str:

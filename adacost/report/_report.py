@@ -15,12 +15,18 @@ from adacost._utils.typing import Data, Estimator
 from adacost.model_selection import BacktestResult
 from adacost.report import _causes as causes
 from adacost.report import _results as results
-from adacost.report._blocks import Cell, Picture, Table
 from adacost.report._case import open_case
 from adacost.report._rule import provenance, rule_section
 
 # Matplotlib's style belongs to the whole process.
-_ONE_AT_A_TIME = Lock()
+_STYLE_LOCK = Lock()
+_TEMPLATES = Environment(
+    loader=PackageLoader("adacost.report", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,51 +146,30 @@ def model_report(
             f"backtest must be what adacost.model_selection.backtest returns; got a "
             f"{type(backtest).__name__}."
         )
-    with _ONE_AT_A_TIME, warn.recorded() as raised:
+    with _STYLE_LOCK, warn.recorded() as raised:
         case = open_case(model, X, y, by, baseline, sample_cost)
         answer, watched = results.answer(case), results.monitored(case)
-        sections = [
-            rule_section(case),
-            results.decisions_section(case),
-            results.expectations_section(case, watched),
-            *([results.segments_section(case)] if case.segments else []),
-            causes.costs_section(case),
-            causes.drivers_section(case, wording),
-            causes.blanks_section(case),
-            *([results.backtest_section(backtest)] if backtest else []),
-        ]
-        facts = provenance(case, model)
+        sections = {
+            "The rule": rule_section(case, watched),
+            "What it decided": results.decisions_section(case),
+            "Expected against realised": results.expectations_section(case, watched),
+            "By segment": results.segments_section(case),
+            "If a cost is wrong": causes.costs_section(case),
+            "What drives it": causes.drivers_section(case, wording),
+            "If a value is left blank": causes.blanks_section(case),
+            "The backtest": results.backtest_section(backtest) if backtest else [],
+        }
+        page: dict[str, Any] = {
+            "sections": {heading: list(own) for heading, own in sections.items()},
+            "facts": provenance(case, model),
+        }
     notes = [*results.alarm_notes(watched), *case.notes, *raised]
     if backtest:
-        caveat = backtest.comparison and backtest.comparison.caveat
-        notes += [
-            f"In the backtest: {text}" for text in [*backtest.warnings, caveat] if text
-        ]
-    notes, title = (
-        list(dict.fromkeys(notes)),
-        "Model report" if title is None else str(title),
+        texts = [*backtest.warnings, backtest.comparison and backtest.comparison.caveat]
+        notes += [f"In the backtest: {text}" for text in texts if text]
+    notes = list(dict.fromkeys(notes))
+    title = "Model report" if title is None else str(title)
+    html = _TEMPLATES.get_template("page.html").render(
+        page, title=title, date=datetime.date.today(), answer=answer, notes=notes
     )
-    page = _template().render(
-        title=title,
-        date=datetime.date.today(),
-        answer=answer,
-        sections=sections,
-        notes=notes,
-        facts=facts,
-    )
-    return ModelReport(title, f"{answer.sentence} {answer.verdict}", notes, page)
-
-
-def _template() -> Any:
-    environment = Environment(
-        loader=PackageLoader("adacost.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    for kind in (Cell, Picture, Table):
-        environment.tests[kind.__name__] = lambda value, kind=kind: isinstance(
-            value, kind
-        )
-    return environment.get_template("page.html")
+    return ModelReport(title, f"{answer.sentence} {answer.verdict}", notes, html)

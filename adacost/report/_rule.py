@@ -2,6 +2,7 @@
 
 import platform
 import sys
+from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
@@ -12,17 +13,19 @@ from sklearn.pipeline import Pipeline
 from adacost._decision.cells import reads_x
 from adacost._decision.costs import depends_on_x, stated_cell
 from adacost._decision.formulas import Formula, spell
-from adacost._input.times import read_time_column
+from adacost._decision.rule import Rule
 from adacost._model.record import DecisionRecord, read_records
 from adacost._model.wrapped import walk
 from adacost._utils.formatting import format_amount, format_share
 from adacost._utils.typing import Estimator
 from adacost.explain._contributions import format_value
-from adacost.report._blocks import Cell, Section, Table, quoted
+from adacost.metrics import MonitorReport
+from adacost.report._blocks import MOST_LINES, Blocks, Cell, Table, by_columns, quoted
 from adacost.report._case import Case
 
-MOST_ACTIONS_ACROSS, MOST_LINES = 6, 15
+_MOST_ACTIONS_ACROSS = 6
 _PERIODS = {"1h": "hour", "1D": "day", "1W": "week", "1MS": "month", "1YS": "year"}
+_LIBRARIES = ("scikit-learn", "numpy", "scipy", "numba")
 _GOALS = {
     "min_precision": "at least {} of the flagged rows are truly positive",
     "min_recall": "at least {} of the positives are flagged",
@@ -31,16 +34,23 @@ _GOALS = {
 }
 
 
-def rule_section(case: Case) -> Section:
+def rule_section(case: Case, watched: MonitorReport) -> Blocks:
     """State the costs, the limits and the constraints."""
-    record = case.record
-    blocks: list[Any] = [_how_it_decides(record), _cost_table(record)]
-    if record.rule.cost_spec is None and not record.rule.needs_sample_cost:
-        blocks.append("No costs were stated, so every mistake counts as 1.")
-    blocks += _limit_blocks(case)
-    if constraints := _constraints(case):
-        blocks.append(Table(["Constraint"], [[text] for text in constraints]))
-    return Section("The rule", blocks)
+    rule = case.record.rule
+    yield _how_it_decides(case.record)
+    yield _cost_table(rule)
+    if rule.cost_spec is None and not rule.needs_sample_cost:
+        yield "No costs were stated, so every mistake counts as 1."
+    if rows := list(_limit_rows(case)):
+        header = ["Limit", "Allows", "Used here", "One more is worth"]
+        yield Table(header, rows, "Limits")
+    if rule.limits:
+        yield (
+            "These rows were decided in time order, each without sight of later ones, "
+            "and no limit per period was exceeded."
+        )
+    if texts := [*_constraints(case, watched), *_column_constraints(case.model)]:
+        yield Table(["Constraint"], [[text] for text in texts])
 
 
 def _how_it_decides(record: DecisionRecord) -> str:
@@ -66,35 +76,27 @@ def _describe(cell: Any) -> str:
     return cell if isinstance(cell, str) else format_amount(cell)
 
 
-def _cost_table(record: DecisionRecord) -> Table:
-    means, actions = np.asarray(record.rule.mean_costs), record.actions.tolist()
+def _cost_table(rule: Rule) -> Table:
+    means = np.asarray(rule.mean_costs)
+    varies = rule.needs_sample_cost or depends_on_x(rule.cost_spec)
 
-    def cell(true: int, action: int) -> Cell:
-        mean = format_amount(means[true, action])
-        stated = stated_cell(
-            record.rule.cost_spec, record.classes, true, actions[action]
-        )
-        if reads_x(stated):
+    def cell(true: int, place: int) -> Cell:
+        mean, action = format_amount(means[true, place]), rule.actions.item(place)
+        if reads_x(stated := stated_cell(rule.cost_spec, rule.classes, true, action)):
             return Cell(_describe(stated), f"{mean} on average in training")
-        varies = record.rule.needs_sample_cost or depends_on_x(record.rule.cost_spec)
         return Cell(mean, "on average in training" if varies and stated is None else "")
 
-    return by_class_and_action(record, cell, np.abs(means), "What one decision costs")
+    return by_class_and_action(rule, cell, np.abs(means), "What one decision costs")
 
 
-def by_class_and_action(
-    record: DecisionRecord, cell: Any, sizes: Any, caption: str
-) -> Table:
+def by_class_and_action(rule: Rule, cell: Any, sizes: Any, caption: str) -> Table:
     """Lay cells out as a matrix or, if that is too large, list the largest."""
-    classes, actions = record.classes.tolist(), record.actions.tolist()
-    if len(actions) <= MOST_ACTIONS_ACROSS and len(classes) <= MOST_LINES:
-        rows = [
-            [label, *(cell(t, a) for a in range(len(actions)))]
-            for t, label in enumerate(classes)
-        ]
-        return Table(
-            ["True class", *(f"Decided {quoted(a)}" for a in actions)], rows, caption
-        )
+    classes, actions = rule.classes.tolist(), rule.actions.tolist()
+    if len(actions) <= _MOST_ACTIONS_ACROSS and len(classes) <= MOST_LINES:
+        columns: dict[str, Any] = {"True class": classes}
+        for a, name in enumerate(actions):
+            columns[f"Decided {quoted(name)}"] = [cell(t, a) for t in range(len(sizes))]
+        return by_columns(columns, caption)
     largest = np.argsort(-sizes, axis=None, kind="stable")[:MOST_LINES]
     pairs = zip(*np.unravel_index(largest, sizes.shape), strict=True)
     rows = [[classes[t], actions[a], cell(t, a)] for t, a in pairs]
@@ -102,94 +104,63 @@ def by_class_and_action(
     return Table(["True class", "Decided", ""], rows, caption, 2)
 
 
-def _limit_blocks(case: Case) -> list[Any]:
-    record, rule = case.record, case.record.rule
-    rows: list[list[Any]] = []
+def _limit_rows(case: Case) -> Iterator[list[Any]]:
+    rule = case.record.rule
     if rule.surcharges is not None:
-        prices = dict(
-            zip(record.actions.tolist(), rule.surcharges.tolist(), strict=True)
-        )
-        for action, share in record.rule.capacity.items():
+        for action, share in rule.capacity.items():
+            allowed = f"{format_share(share)} of the rows"
             used = format_share(case.money.action_shares[action])
-            price = format_amount(prices[action]) if share else "n/a"
-            rows.append(
-                [
-                    f"Share of {quoted(action)}",
-                    f"{format_share(share)} of the rows",
-                    used,
-                    price,
-                ]
-            )
-    for name, priced in record.rule.limits.items():
+            surcharge = rule.surcharges[rule.actions.tolist().index(action)]
+            price = format_amount(surcharge) if share else "n/a"
+            yield [f"Share of {quoted(action)}", allowed, used, price]
+    for name, priced in rule.limits.items():
         limit, use = priced.limit, case.limit_use[name]
         takes = "; ".join(f"{a}: {_describe(cell)}" for a, cell in limit.uses.items())
         once = "" if limit.once_per is None else f", once per {limit.once_per}"
-        per = _PERIODS.get(limit.per, limit.per)
         mean = format_amount(use["used"] / use["periods"])
-        rows.append(
-            [
-                Cell(name, takes + once),
-                f"{format_amount(limit.amount)} per {per}",
-                Cell(f"{mean} on average", f"at most {format_amount(use['peak'])}"),
-                format_amount(priced.price),
-            ]
-        )
-    blocks: list[Any] = [
-        Table(["Limit", "Allows", "Used here", "One more is worth"], rows, "Limits")
-    ] * bool(rows)
-    if record.rule.limits:
-        blocks.append(
-            "These rows were decided in time order, each without sight of later ones, "
-            "and no limit per period was exceeded."
-        )
-    return blocks
+        yield [
+            Cell(name, takes + once),
+            f"{format_amount(limit.amount)} per {_PERIODS.get(limit.per, limit.per)}",
+            Cell(f"{mean} on average", f"at most {format_amount(use['peak'])}"),
+            format_amount(priced.price),
+        ]
 
 
-def _constraints(case: Case) -> list[str]:
-    record, found = case.record, []
+def _constraints(case: Case, watched: MonitorReport) -> Iterator[str]:
+    record = case.record
     for name, bound in (record.cut_off.limits if record.cut_off else {}).items():
-        found.append(
-            f"The cut-off was tuned so that {_GOALS[name].format(format_share(bound))}"
-            f". On these rows, it is {format_share(_reached(case)[name])}."
-        )
+        goal = _GOALS[name].format(format_share(bound))
+        reached = format_share(watched.total[name.partition("_")[2]])
+        yield f"The cut-off was tuned so that {goal}. On these rows, it is {reached}."
     if prior := getattr(record.model, "class_prior", None):
         shares = ", ".join(f"{k}: {format_share(v)}" for k, v in prior.items())
-        found.append(
-            f"Probabilities are corrected to the true class shares ({shares})."
-        )
-    *_, core = read_records(case.model)
+        yield f"Probabilities are corrected to the true class shares ({shares})."
+
+
+def _column_constraints(model: Estimator) -> list[str]:
+    *_, core = read_records(model)
     if core.booster is None:
-        return found
-    n_outer, names = len(found), list(getattr(core.model, "feature_names_in_", []))
-
-    def named(key: Any) -> str:
-        return quoted(
-            key if isinstance(key, str) else names[key] if names else f"x{key}"
-        )
-
-    directions = core.model.monotonic_cst
-    if directions is not None:
-        pairs = (
-            directions.items()
-            if hasattr(directions, "items")
-            else enumerate(directions)
-        )
-        for key, direction in pairs:
-            if direction:
-                found.append(
-                    f"The probability of {quoted(core.classes[1])} never "
-                    f"{'falls' if direction > 0 else 'rises'} as {named(key)} rises."
-                )
-    for position, value in getattr(core.booster.encoder, "fills", {}).items():
-        found.append(f"A blank in {named(position)} counts as {format_value(value)}.")
-    used = set(core.booster.encoder.sources.tolist())
-    if unused := [p for p in range(core.booster.encoder.n_columns) if p not in used]:
+        return []
+    encoder, directions = core.booster.encoder, core.model.monotonic_cst
+    unnamed = [f"x{position}" for position in range(encoder.n_columns)]
+    names = [quoted(name) for name in getattr(core.model, "feature_names_in_", unnamed)]
+    if not hasattr(directions, "items"):
+        directions = {} if directions is None else dict(enumerate(directions))
+    found = [
+        f"The probability of {quoted(core.classes[1])} never "
+        f"{'falls' if direction > 0 else 'rises'} as "
+        f"{quoted(key) if isinstance(key, str) else names[key]} rises."
+        for key, direction in directions.items()
+        if direction
+    ]
+    for position, value in getattr(encoder, "fills", {}).items():
+        found.append(f"A blank in {names[position]} counts as {format_value(value)}.")
+    if unused := np.delete(names, encoder.sources).tolist():
         more = f" and {len(unused) - MOST_LINES:,} more" * (len(unused) > MOST_LINES)
-        listed = ", ".join(map(named, unused[:MOST_LINES]))
+        listed = ", ".join(unused[:MOST_LINES])
         found.append(f"The probabilities do not use {listed}{more}.")
-    *_, (_, steps) = walk(case.model)
-    if steps and len(found) > n_outer:
-        before = ", ".join(type(step).__name__ for step in steps)
+    if core.steps and found:
+        before = ", ".join(type(step).__name__ for step in core.steps)
         found.append(
             f"What is said here of a column holds after {before}, which may change "
             f"its values and fill its blanks."
@@ -197,75 +168,26 @@ def _constraints(case: Case) -> list[str]:
     return found
 
 
-def _reached(case: Case) -> dict[str, float]:
-    """Return the rates that a tuner's goals bound."""
-    positive = case.record.classes.tolist().index(case.pos_label)
-    is_positive = case.decisions.true == positive
-    is_flagged = case.decisions.taken == positive
-    shares = {
-        "min_precision": is_positive[is_flagged],
-        "min_recall": is_flagged[is_positive],
-        "max_fpr": is_flagged[~is_positive],
-        "max_alert_rate": is_flagged,
-    }
-    return {name: own.mean() if len(own) else np.nan for name, own in shares.items()}
-
-
 def provenance(case: Case, model: Estimator) -> Table:
     """List the sizes of the data, the settings and the versions."""
-    record, counts = case.record, case.money.counts.sum(axis=1)
-    classes = [
-        f"{k}: {n:,.0f}" for k, n in zip(record.classes.tolist(), counts, strict=True)
-    ]
-    rows: list[list[Any]] = [
-        ["Rows judged", Cell(f"{len(case.X):,}", ", ".join(classes[:MOST_LINES]))],
-        [
-            "Rows in training",
-            "not recorded" if record.n_rows is None else f"{record.n_rows:,}",
-        ],
-    ]
-    if n_columns := getattr(model, "n_features_in_", None):
-        rows.append(["Columns", f"{n_columns:,}"])
-    if record.time is not None:
-        times, clock = read_time_column(case.received, record.time)
-        rows.insert(
-            1,
-            ["Their times", f"{clock.show(times.min())} to {clock.show(times.max())}"],
-        )
-    found = {"Python": platform.python_version()}
-    found |= {
-        name: version(name) for name in ("scikit-learn", "numpy", "scipy", "numba")
-    }
-    for each, _ in walk(model):
-        library = type(each).__module__.partition(".")[0]
-        if library != "sklearn" and (
-            own := getattr(sys.modules.get(library), "__version__", None)
-        ):
-            found[library] = own
+    record = case.record
+    counts = zip(case.money.labels, case.money.counts.sum(axis=1), strict=True)
+    classes = ", ".join([f"{label}: {n:,.0f}" for label, n in counts][:MOST_LINES])
+    rows: list[Any] = [["Rows judged", Cell(f"{len(case.X):,}", classes)]]
+    if times := case.decisions.times:
+        first, last = map(times.clock.show, (times.values.min(), times.values.max()))
+        rows.append(["Their times", f"{first} to {last}"])
+    n_columns = getattr(model, "n_features_in_", None)
+    sizes = {"Rows in training": record.n_rows, "Columns": n_columns}
+    rows += [[name, f"{size:,}"] for name, size in sizes.items() if size]
+    parts = {id(e): e for inner, steps in walk(model) for e in (*steps, inner)}.values()
+    found = {"Python": platform.python_version()} | {n: version(n) for n in _LIBRARIES}
+    for library in (type(each).__module__.partition(".")[0] for each in parts):
+        own = getattr(sys.modules.get(library), "__version__", None)
+        found |= {library: own} if own and library != "sklearn" else {}
     rows.append(["Versions", ", ".join(f"{name} {own}" for name, own in found.items())])
-    rows += [
-        ["Settings", Cell(type(each).__name__, _settings(each))]
-        for each in _parts(model)
-    ]
+    for each in (e for e in parts if not isinstance(e, Pipeline | FrozenEstimator)):
+        params = each.get_params(deep=False) if hasattr(each, "get_params") else {}
+        shown = (f"{k}={v!r:.400}" for k, v in params.items() if k != "estimator")
+        rows.append(["Settings", Cell(type(each).__name__, ", ".join(shown))])
     return Table([], rows, n_labels=2)
-
-
-def _parts(model: Estimator) -> list[Estimator]:
-    """List the estimators inside a model, each transformer before what it feeds."""
-    found = {id(e): e for inner, steps in walk(model) for e in (*steps, inner)}
-    return [
-        each
-        for each in found.values()
-        if not isinstance(each, Pipeline | FrozenEstimator)
-    ]
-
-
-def _settings(estimator: Estimator) -> str:
-    params = (
-        estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
-    )
-    return ", ".join(
-        f"{name}={value!r:.400}"
-        for name, value in params.items()
-        if name != "estimator"
-    )
