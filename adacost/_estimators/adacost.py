@@ -23,7 +23,7 @@ from adacost._boosting.updates import (
 from adacost._estimators.base import BaseCostEstimator, LeastCostMixin
 from adacost._features.roles import ColumnRoles, read_roles
 from adacost._fit.booster import BoostingSettings, fit_booster
-from adacost._fit.training_data import Source, read_training_data
+from adacost._fit.training_data import read_training_data
 from adacost._input.labels import require_two_classes
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import as_table
@@ -183,9 +183,7 @@ default=None
     True
     """
 
-    __metadata_request__fit = dict.fromkeys(
-        ["sample_cost", "groups", "sampled_from"], True
-    )
+    __metadata_request__fit = dict.fromkeys(["sample_cost", "groups"], True)
 
     def __init__(
         self,
@@ -245,8 +243,6 @@ default=None
         sample_weight: Data = None,
         sample_cost: Data = None,
         groups: Data = None,
-        *,
-        sampled_from: Any = None,
     ) -> Self:
         """Boost an ensemble, or one per fold.
 
@@ -262,23 +258,16 @@ default=None
             Each row's costs, in place of ``cost_matrix``.
         groups : array-like of shape (n_samples,), optional
             Rows of one group, such as one customer, stay in one fold.
-        sampled_from : object, optional
-            Set by :func:`adacost.dask.fit`: the size of the whole table, and the class
-            counts by level of the rows that its sample left out.
         """
         with self._fitting():
             self._check_parameters()
             self._warn_if_unused(groups)
-            if not isinstance(sampled_from, Source | None):
-                raise TypeError(
-                    f"sampled_from is for adacost.dask.fit to set; got "
-                    f"{sampled_from!r:.60}. Describe a sample by its sample_weight."
-                )
             table = (X := as_table(X)).checked(self, reset=True)
             data = read_training_data(table, y, sample_weight, groups, self.time)
             data = data._replace(weights=checks.as_row_counts(data.weights))
             costs = self._fit_costs(X, data, sample_cost)
-            settings = self._settings(sampled_from or Source(0, {}))
+            table.sampled_from = population = X.sampled_from
+            settings = self._settings(population.n_rows if population else 0)
             fitted = fit_booster(data, costs, self.cost_matrix_, settings)
             self._booster_, self.calibration_ = fitted.booster, fitted.calibration
             self.estimator_weights_ = fitted.alphas
@@ -288,7 +277,7 @@ default=None
             self.n_estimators_ = len(fitted.booster.round_sizes)
             self.n_classes_ = len(self.classes_)
             self._time_, self._clock_ = self.time, data.clock
-            self._n_rows_ = max(len(data.y), settings.source.n_rows)
+            self._n_rows_ = max(len(data.y), settings.n_population)
         return self
 
     def _check_parameters(self) -> None:
@@ -360,7 +349,7 @@ default=None
                 )
         return roles
 
-    def _settings(self, source: Source) -> BoostingSettings:
+    def _settings(self, n_population: int) -> BoostingSettings:
         if self.algorithm in VARIANTS:
             subject = f"algorithm={self.algorithm!r}"
             require_two_classes(self.classes_, subject, "Use 'SAMME.R'.")
@@ -385,7 +374,7 @@ default=None
             n_jobs=self.n_jobs,
             verbose=self.verbose,
             random=check_random_state(self.random_state),
-            source=source,
+            n_population=n_population,
         )
 
     def _is_calibrated(self) -> bool:

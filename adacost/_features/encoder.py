@@ -1,26 +1,46 @@
-"""The fitted way from a table to features."""
+"""Turning a table into features as in ``fit``, and warning of unexpected gaps.
 
+Gaps are missing values and unseen levels.
+"""
+
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import bdtrc
 
-from adacost._features.codecs import Codec, Numbers, Unused
-from adacost._features.fills import filled
-from adacost._features.gaps import (
-    FEWEST_ROWS_TO_WARN,
-    Gaps,
-    warn_of_gaps,
-    warn_of_later_rows,
-)
-from adacost._input.columns import Column
+from adacost._features.codec import Codec
+from adacost._features.numbers import Numbers, Unused
+from adacost._input.columns import Column, find_blanks
 from adacost._input.table import Table
 from adacost._saving.records import saved_as
+from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Features, Floats, Indices
 
-_PLAIN = Numbers()
+PLAIN = Numbers()
+_FEWEST_ROWS_TO_WARN = 5
+# A share is far above the expected one if its odds are this many times as high,
+_ODDS_RATIO = 10
+# it is this much higher,
+_LEAST_RISE = 0.1
+# and chance alone would give it less often than this.
+_RISK = 1e-6
+
+
+@saved_as("gaps")
+class Gaps(NamedTuple):
+    """For each column, a share of missing values and a share of unseen levels."""
+
+    missing: Floats
+    unseen: Floats
+
+    def of_column(self, position: int) -> tuple[float, float]:
+        """Return one column's two shares."""
+        return self.missing.item(position), self.unseen.item(position)
 
 
 @saved_as("encoder")
@@ -36,7 +56,7 @@ class Encoder:
 
     def codec(self, position: int) -> Codec:
         """Return the codec of one column."""
-        return self.codecs.get(position, _PLAIN)
+        return self.codecs.get(position, PLAIN)
 
     @cached_property
     def sources(self) -> Indices:
@@ -58,7 +78,7 @@ class Encoder:
 
     def encode(self, table: Table) -> Features:
         """Return the features of a checked table, and warn of unexpected gaps."""
-        expected = self.expected_gaps if len(table) >= FEWEST_ROWS_TO_WARN else None
+        expected = self.expected_gaps if len(table) >= _FEWEST_ROWS_TO_WARN else None
         if (X := table.matrix) is not None and len(self.codecs) == len(self.unused):
             if expected and not table.is_sparse and np.isnan(X.min()):
                 self._read(dict(enumerate(table.columns())), expected)
@@ -99,9 +119,9 @@ class Encoder:
                 filled(column, self.fills[position]) if is_filled else column
             )
             if expected:
-                warn_of_gaps(column, codec, own, expected.of_column(position))
+                _warn_of_gaps(column, codec, own, expected.of_column(position))
         for position, codec in self.codecs.items():
-            if warn_of_later_rows(columns[position], codec, values[position]):
+            if codec.warn_of_later_rows(columns[position], values[position]):
                 break
         return values
 
@@ -125,3 +145,43 @@ def _by_feature(X: Data) -> Features:
     columns = sparse.csr_array(X.T, dtype=np.float64, copy=True)
     columns.sum_duplicates()
     return columns
+
+
+def filled(column: Column, value: Any) -> Column:
+    """Return the column with the value in its blanks."""
+    if not (is_blank := find_blanks(column)).any():
+        return column
+    is_numeric = column.values.dtype.kind == "f" and isinstance(value, Real)
+    values = column.values.astype(np.float64 if is_numeric else object)
+    values[is_blank] = value
+    return column.with_values(values)
+
+
+def _warn_of_gaps(
+    column: Column, codec: Codec, values: Array, expected: tuple[float, float]
+) -> None:
+    """Warn of a column that a changed or broken feed has probably filled."""
+    gaps = codec.find_gaps(values)
+    missing, unseen = (np.count_nonzero(g) / len(g) for g in gaps)
+    if _is_far_above(missing, expected[0], len(values)):
+        warn.of_drift(
+            f"{column.title} is missing in {missing:.0%} of these rows, against "
+            f"{expected[0]:.0%} in fit. The model reads meaning into a missing value, "
+            f"so its decisions may shift. Check the source of this column."
+        )
+    if _is_far_above(unseen, expected[1], len(values)):
+        counts = Counter(column.values[gaps[1]].tolist())
+        shown = ", ".join(f"{value!r:.40}" for value, _ in counts.most_common(3))
+        warn.of_drift(
+            f"{column.title} has levels unseen in fit, such as {shown}, in "
+            f"{unseen:.0%} of these rows; about {expected[1]:.0%} were expected. Check "
+            f"their spelling and case, or fit again on newer rows."
+        )
+
+
+def _is_far_above(share: float, expected: float, n_rows: int) -> bool:
+    if share < expected + _LEAST_RISE:
+        return False
+    if share * (1 - expected) < _ODDS_RATIO * expected * (1 - share):
+        return False
+    return bool(bdtrc(round(share * n_rows) - 1, n_rows, expected) < _RISK)

@@ -32,6 +32,13 @@ class LevelCounts(NamedTuple):
     counts: Floats
 
 
+class Population(NamedTuple):
+    """What is known of the larger table that the training rows were sampled from."""
+
+    n_rows: int
+    level_counts: dict[int, LevelCounts]  # of the rows left out, by column
+
+
 class RateCounter(NamedTuple):
     """Turns level codes into rates, so that no row's label enters its own.
 
@@ -69,6 +76,20 @@ class RateCounter(NamedTuple):
             return False
         return bool(self.inner_folds.max() == N_INNER_FOLDS - 1)
 
+    def fit(
+        self, codes: Indices, n_levels: int, first: int = 0, *, has_count: bool
+    ) -> tuple[Floats, Callable[[Indices], dict[int, Floats]] | None]:
+        """Return the table of a codec's features from ``first`` on, and its cross-fit.
+
+        The table is empty if the levels say nothing of the classes.
+        """
+        if not self.has_signal(codes, n_levels):
+            return np.empty((0, n_levels + 2)), None
+        kept = slice(None if has_count else -1)
+        return self.table(codes, n_levels)[kept], lambda train: dict(
+            enumerate(self.cross_fit(codes, n_levels, train)[kept], first)
+        )
+
     def has_signal(self, codes: Indices, n_levels: int) -> bool:
         """Tell whether the class shares differ among the levels beyond chance.
 
@@ -99,16 +120,17 @@ class RateCounter(NamedTuple):
 
         A row of ``train`` gets them from the other inner folds, or from earlier rows.
         In blocks of time, no row gets them from a neighbouring block either: new rows
-        come well after the last known label, when a level's passing spell is over.
+        come well after the last known label, when a burst in a level's rate is over.
         """
         shares = self._shares(train)
         values = self._look_up(codes, n_levels, train, codes, shares)
-        for rows, sources in self._inner_splits(train):
+        for rows, sources in self.inner_splits(train):
             found = self._look_up(codes, n_levels, sources, codes[rows], shares)
             values[:, rows] = found
         return values
 
-    def _inner_splits(self, train: Indices) -> Iterator[tuple[Indices, Indices]]:
+    def inner_splits(self, train: Indices) -> Iterator[tuple[Indices, Indices]]:
+        """Yield each part of the rows, with the rows of ``train`` it may learn from."""
         if self.inner_folds is None:
             times = np.arange(len(self.y)) if self.times is None else self.times
             in_order = np.sort(times[train])

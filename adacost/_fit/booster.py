@@ -20,6 +20,7 @@ from adacost._boosting.loop import (
 from adacost._boosting.tree_options import TreeOptions, count_folds
 from adacost._boosting.tree_training import TreeTraining
 from adacost._boosting.updates import VARIANTS, UpdateRule
+from adacost._features.codec import Training
 from adacost._features.encoder import ColumnSelector
 from adacost._features.fitting import TrainingFeatures
 from adacost._features.rates import N_INNER_FOLDS, RateCounter, draw_inner_folds
@@ -32,7 +33,7 @@ from adacost._fit.early_stopping import (
     choose_runner,
 )
 from adacost._fit.folds import make_splits, time_blocks
-from adacost._fit.training_data import Source, TrainingData
+from adacost._fit.training_data import TrainingData
 from adacost._input.rows import HeldOut, Split, are_forward, held_out_weights
 from adacost._model.booster import Booster
 from adacost._model.forest import Forest
@@ -62,7 +63,7 @@ class BoostingSettings(NamedTuple):
     n_jobs: int | None
     verbose: int
     random: np.random.RandomState
-    source: Source
+    n_population: int  # the rows that the training rows were sampled from, or 0
 
 
 class BoosterFit(NamedTuple):
@@ -98,7 +99,7 @@ def _draw_splits(data: TrainingData, settings: BoostingSettings) -> list[Split]:
     if isinstance(cv, str) and cv == "auto":
         # A class with few rows gets fewer folds; under three, make_splits warns.
         counts = np.bincount(data.y[data.weights > 0])
-        most = count_folds(max(counts.sum(), settings.source.n_rows))
+        most = count_folds(max(counts.sum(), settings.n_population))
         cv = int(np.clip(counts[counts > 0].min(), 3, most))
         if data.groups is not None:
             cv = min(cv, max(len(np.unique(data.groups)), 2))
@@ -130,15 +131,12 @@ def _prepare(
             folds = time_blocks(data, N_INNER_FOLDS)
         ranked = np.argsort(-data.class_weights, kind="stable")
         counter = RateCounter(data.y, data.weights, ranked, folds, times=data.times)
-    table = TrainingFeatures(
-        data.X,
-        roles,
-        data.weights,
-        group_ids,
-        counter,
-        settings.source.level_counts,
-        splits,
+        if folds is None:  # A group's past may inform its future.
+            group_ids = np.arange(len(group_ids))
+    training = Training(
+        data.weights, group_ids, splits, counter, roles.time is not None
     )
+    table = TrainingFeatures(data.X, roles, training)
     is_per_row = settings.has_beta_function or (
         rule.algorithm in VARIANTS and has_row_costs
     )
@@ -150,7 +148,7 @@ def _prepare(
         threads,
         bool(splits),
         is_per_row,
-        settings.source.n_rows,
+        settings.n_population,
     )
 
 

@@ -4,20 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._features.rates import LevelCounts
 from adacost._input.labels import check_labels, encode_classes
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table
 from adacost._input.times import Clock, read_time_column
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost._utils.validation import check_groups, check_weights, count_rows
-
-
-class Source(NamedTuple):
-    """What is known of the larger table that the training rows were sampled from."""
-
-    n_rows: int
-    level_counts: dict[int, LevelCounts]  # of the rows left out, by column
 
 
 class TrainingData(NamedTuple):

@@ -31,6 +31,7 @@ class Table:
     """
 
     names: list[Any] | None = None
+    sampled_from: Any = None  # the ``Population`` of a sample that Dask drew
     _n_rows: int | None = None
     _source: tuple["Table", Indices] | None = None  # what it was taken from
 
@@ -79,6 +80,7 @@ class Table:
         part = object.__new__(type(self))
         part.names, part._source = self.names, (self, rows)
         part._columns, part._ids, part._n_rows = {}, {}, len(rows)
+        part.sampled_from = self.sampled_from
         return part
 
     def series(self, key: Any, parameter: str, remedy: str = _ADD_IT) -> Data:

@@ -1,6 +1,5 @@
 """Fitting an estimator on a sample that the cluster draws."""
 
-import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,11 +19,16 @@ from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._estimators.wrapping import inherited_costs, make_fitter, stated_time
-from adacost._features.suspects import ENOUGH_TO_ORDER
+from adacost._features.levels import ENOUGH_TO_ORDER
+from adacost._features.rates import Population
 from adacost._fit.cross_fitting import weight_keyword
 from adacost._fit.folds import split_requests
-from adacost._fit.training_data import Source
-from adacost._model.wrapped import answering_layers, is_routing, walk
+from adacost._input.table import as_table
+from adacost._model.wrapped import (
+    answering_layers,
+    is_routing,
+    walk,
+)
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator
 from adacost._utils.validation import check_number
@@ -172,15 +176,16 @@ def _fit_on_sample(
         # A fold takes an even share of every level's counts, so it must be drawn at
         # random; a wrapper's integer cv does not shuffle.
         rows = rows.take(np.random.default_rng(seed).permutation(len(rows.y)))
-    metadata: dict[str, Any] = {"sample_weight": rows.weights}
+    X, y = rows.X, classes[rows.y]
     if _reaches_booster(model):
-        metadata["sampled_from"] = Source(int(n_rows), level_counts)
+        X = as_table(X)
+        X.sampled_from = Population(int(n_rows), level_counts)
     if not _certifies(model):
-        return model.fit(rows.X, classes[rows.y], **metadata)
+        return model.fit(X, y, sample_weight=rows.weights)
 
     inner = frozen = model.estimator
     if not isinstance(inner, FrozenEstimator):
-        fitter = make_fitter(model, rows.X, classes[rows.y], "auto", **metadata)
+        fitter = make_fitter(model, X, y, "auto", sample_weight=rows.weights)
         inner = fitter.fit_all_rows()
         frozen = FrozenEstimator(inner)
     with _parameters(model, estimator=frozen):
@@ -251,15 +256,11 @@ def _pilot_options(model: Estimator) -> dict[str, Any] | None:
 
 
 def _reaches_booster(model: Estimator) -> bool:
-    """Tell whether X and the arguments of fit reach the default model as they are."""
+    """Tell whether the table, with its population, reaches the default model."""
     for each, _ in walk(model):
-        if not isinstance(each, BaseCostEstimator):
-            return False
-        if not inspect.signature(each.fit).parameters.keys() & {
-            "sampled_from",
-            "params",
-        }:
-            return False  # A user's subclass may take fewer arguments.
+        is_ours = isinstance(each, BaseCostEstimator)
+        if not (is_ours and each.fit.__module__.startswith("adacost.")):
+            return False  # Any other fit expects the caller's own X.
         if isinstance(each, AdaCostClassifier):
             return each.estimator is None and hasattr(each, "predict_cost")
     return isinstance(each, DecisionPolicy)  # Its default estimator is the booster.

@@ -4,7 +4,7 @@ A row's *claim* is its share of its class's weight, times the pilot's interest i
 is kept with the probability ``min(1, scale * claim)``, and weighted by the inverse.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,11 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from adacost._features.codecs import Dates, Rates
-from adacost._features.fitting import MAX_LEVELS
+from adacost._features.levels import MAX_LEVELS
 from adacost._features.rates import LevelCounts
-from adacost._input.columns import as_column, find_distinct
-from adacost._input.dates import day_numbers, read_dates
+from adacost._input.columns import Column, Distinct, as_column
 from adacost._input.rows import take_rows
 from adacost._input.times import read_time_column
 from adacost._model.record import read_record
@@ -39,6 +37,7 @@ _SURPLUS = 1.1
 # By column position. A column with too many levels is dropped, to bound the memory.
 Tallies: TypeAlias = dict[int, LevelCounts]
 _MOST_LEVELS = MAX_LEVELS // 2
+RatedColumns: TypeAlias = dict[int, Callable[[Column], Distinct]]  # ``rate_keys``
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def draw_samples(
     examples: Rows,
     n_rows: int,
     n_reserved: int,
-    columns: dict[int, bool],
+    columns: RatedColumns,
     seed: int,
 ) -> tuple[Rows, Rows, dict[int, LevelCounts]]:
     """Return at most ``n_rows`` weighted rows, and ``n_reserved`` uniform others.
@@ -113,7 +112,7 @@ def _draw(
     pilot: Pilot,
     scale: float,
     rate: float,
-    columns: dict[int, bool],
+    columns: RatedColumns,
     seed: int,
 ) -> tuple[_Drawn, Tallies]:
     y, weights = partition.places_in(pilot.classes), partition.weights
@@ -144,37 +143,33 @@ def _draw(
     return _Drawn(rows.take(kept), claims[kept], reserve), tallies
 
 
-def rated_columns(model: Estimator) -> dict[int, bool]:
-    """Tell, by position, whether each wide or date column of a model is a date."""
+def rated_columns(model: Estimator) -> RatedColumns:
+    """Find the columns of a model whose levels or days may have class rates."""
     booster = read_record(model).booster
     assert booster
-    codecs = getattr(booster.encoder, "codecs", {}).items()
-    return {p: isinstance(c, Dates) for p, c in codecs if isinstance(c, Rates | Dates)}
+    codecs = getattr(booster.encoder, "codecs", {})
+    return {p: codec.rate_keys for p, codec in codecs.items() if codec.rate_keys}
 
 
 def tally(
-    X: Data, y: Indices, is_counted: Array, columns: dict[int, bool], n_classes: int
+    X: Data, y: Indices, is_counted: Array, columns: RatedColumns, n_classes: int
 ) -> Tallies:
     """Count some rows of a frame by class, for each level or day of some columns."""
     tallies = {}
-    for position, is_date in columns.items():
-        places, values = _levels(X.iloc[:, position], is_date)
+    for position, read in columns.items():
+        values, places = _read_keys(X.iloc[:, position], read)
         cells = np.bincount(places * n_classes + y, is_counted, len(values) * n_classes)
         tallies[position] = LevelCounts(values, cells.reshape(-1, n_classes).T)
     return add_tallies([tallies])
 
 
-def _levels(series: Data, is_date: bool) -> tuple[Indices, list[Any]]:
-    """Return each row's place among values that are read as a model reads them."""
-    if is_date:
-        seconds, _ = read_dates(as_column(series.name, series))
-        series = pd.Series(day_numbers(seconds), dtype="Int64").mask(np.isnan(seconds))
+def _read_keys(series: Data, read: Callable[[Column], Distinct]) -> Distinct:
+    """Read a series as a model does, after pandas has found its distinct cells."""
     places, _ = pd.factorize(series, use_na_sentinel=False)
     rows = np.empty(places.max(initial=-1) + 1, np.intp)  # one row of each level
     rows[places] = np.arange(len(places))
-    column = as_column(series.name, series.iloc[rows])
-    distinct = find_distinct(column.declared(True))
-    return distinct.places[places], distinct.values
+    keys = read(as_column(series.name, series.iloc[rows]))
+    return Distinct(keys.values, keys.places[places])
 
 
 def add_tallies(parts: Sequence[Tallies]) -> Tallies:

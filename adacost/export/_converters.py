@@ -13,9 +13,18 @@ from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._utils.typing import Estimator
 from adacost.export._decisions import add_outputs, describe_outputs
-from adacost.export._graph import DOUBLE, FLOAT, INT64, OLDEST_OPSET, STRING, Graph
+from adacost.export._graph import (
+    DOUBLE,
+    FLOAT,
+    INT64,
+    OLDEST_OPSET,
+    STRING,
+    Graph,
+    GraphColumn,
+    GraphColumns,
+    split_tensor,
+)
 from adacost.export._scores import class_scores
-from adacost.export._table import Source, Table, split_tensor
 
 _CLASSIFIERS = (AdaCostClassifier, MinimumCostClassifier, ThresholdTunedClassifier)
 _ALIASES = {each: f"Adacost{each.__name__}" for each in (*_CLASSIFIERS, DecisionPolicy)}
@@ -66,7 +75,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
             f"{opset}."
         )
     graph = Graph(scope.get_unique_variable_name(f"{operator.onnx_name}_part"), opset)
-    table = Table(graph, _sources(model, operator.inputs))
+    table = GraphColumns(graph, _sources(model, operator.inputs))
     tensors = list(add_outputs(model, table).values())
     if container.get_options(model).get("raw_scores"):
         tensors[1:2] = [class_scores(model, table, "decision_function", model.classes_)]
@@ -87,14 +96,14 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         container.nodes[-1].attribute.extend(node.attribute)
 
 
-def _sources(model: Estimator, variables: list[Any]) -> list[Source]:
+def _sources(model: Estimator, variables: list[Any]) -> list[GraphColumn]:
     sources = []
     for variable in variables:
         tensor = variable.full_name
         element_type = data_types.guess_proto_type(variable.type)
         width = variable.get_second_dimension() or model.n_features_in_
         if width == 1:
-            sources.append(Source(variable.raw_name, tensor, element_type))
+            sources.append(GraphColumn(variable.raw_name, tensor, element_type))
         else:
             sources += split_tensor(tensor, element_type, width)
     return sources

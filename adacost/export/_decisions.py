@@ -13,9 +13,8 @@ from adacost._decision.rule import Rule
 from adacost._estimators.policy import DecisionPolicy
 from adacost._model.record import read_record
 from adacost._utils.typing import Array, Estimator
-from adacost.export._graph import DOUBLE, INT64, Graph, Tensor
+from adacost.export._graph import DOUBLE, INT64, Graph, GraphColumns, Tensor
 from adacost.export._scores import class_scores, expected_costs, logits, past_threshold
-from adacost.export._table import Table
 
 _OPERATORS = {
     "+": "Add",
@@ -92,7 +91,7 @@ def _named(model: Estimator, key: Any) -> Any:
     return key if isinstance(key, str) or not names else names[key]
 
 
-def add_outputs(model: Estimator, table: Table) -> dict[str, Tensor]:
+def add_outputs(model: Estimator, table: GraphColumns) -> dict[str, Tensor]:
     """Add one of our estimators to the graph, and return its outputs by name."""
     graph, record = table.graph, read_record(model)
     if record.cut_off:
@@ -127,7 +126,7 @@ def add_outputs(model: Estimator, table: Table) -> dict[str, Tensor]:
     }
 
 
-def _threshold_outputs(tuner: Estimator, table: Table) -> dict[str, Tensor]:
+def _threshold_outputs(tuner: Estimator, table: GraphColumns) -> dict[str, Tensor]:
     graph, method = table.graph, tuner.response_method_
     scores = class_scores(tuner.estimator_, table, method, tuner.classes_)
     is_second = graph.op("Greater", past_threshold(graph, tuner, scores), 0.0)
@@ -140,15 +139,15 @@ def _threshold_outputs(tuner: Estimator, table: Table) -> dict[str, Tensor]:
     return outputs
 
 
-def _cell(model: Estimator, cell: Any, table: Table) -> Tensor:
+def _cell(model: Estimator, cell: Any, table: GraphColumns) -> Tensor:
     """Return a cell's number for each row, as a column."""
     graph = table.graph
 
     def read(key: Any) -> Tensor:
         key, own = _named(model, key), table
-        if key not in [source.name for source in table.sources]:
+        if key not in [source.name for source in table.columns]:
             own = table.as_seen_by(model)
-        names = [source.name for source in own.sources]
+        names = [source.name for source in own.columns]
         if isinstance(key, str) and key not in names:
             raise ValueError(
                 f"The costs name the column {key!r}, but the inputs have only "
@@ -173,7 +172,7 @@ def _cell(model: Estimator, cell: Any, table: Table) -> Tensor:
     return graph.op("Sum", value, *gaps)
 
 
-def _costs(model: Estimator, rule: Rule, table: Table) -> Tensor:
+def _costs(model: Estimator, rule: Rule, table: GraphColumns) -> Tensor:
     """Return ``costs[true, action]``, or ``costs[row, true, action]``."""
     graph = table.graph
     if not (cells := list(dict.fromkeys(row_cells(rule.cost_spec)))):
@@ -190,7 +189,7 @@ def _costs(model: Estimator, rule: Rule, table: Table) -> Tensor:
     return graph.op("Where", numbers > 0, read, fixed)
 
 
-def _uses(model: Estimator, rule: Rule, limit: Limit, table: Table) -> Tensor:
+def _uses(model: Estimator, rule: Rule, limit: Limit, table: GraphColumns) -> Tensor:
     """Return ``uses[row, action]``, with NaN for a negative one."""
     graph = table.graph
     cells = [limit.uses.get(action, 0) for action in rule.actions.tolist()]

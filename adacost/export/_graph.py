@@ -1,13 +1,14 @@
-"""An ONNX graph under construction, and the array routines that ONNX lacks."""
+"""An ONNX graph under construction, and the columns of X as its tensors."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-from adacost._utils.typing import Array, Floats
+from adacost._utils.typing import Estimator, Floats
 
 Tensor: TypeAlias = str  # the name of a value in the graph
 
@@ -73,8 +74,10 @@ class Graph:
     def _new_name(self) -> str:
         return f"{self._prefix}_{len(self.nodes)}"
 
-    def cast(self, tensor: Tensor, to: int = DOUBLE) -> Tensor:
-        """Convert a tensor to another element type."""
+    def cast(self, tensor: Tensor, to: Any = DOUBLE) -> Tensor:
+        """Convert a tensor to another element type, of ONNX or of NumPy."""
+        if not isinstance(to, int):
+            to = helper.np_dtype_to_tensor_dtype(np.dtype(to))
         return self.op("Cast", tensor, to=to)
 
     def hstack(self, tensors: Sequence[Tensor]) -> Tensor:
@@ -84,6 +87,23 @@ class Graph:
     def columns(self, matrix: Tensor, positions: Any) -> Tensor:
         """Return ``matrix[:, positions]``."""
         return self.op("Gather", matrix, positions, axis=1)
+
+    def look_up(self, by_code: Floats, codes: Tensor) -> Tensor:
+        """Return ``by_code[:, codes].T``, for one column of codes."""
+        return self.op("Gather", by_code.T, self.op("Reshape", codes, [-1]))
+
+    def find_text(
+        self, text: Tensor, known: list[Any], empty: int, other: int
+    ) -> Tensor:
+        """Return each text's position among the known values, or one of two codes."""
+        codes = {spell(value): code for code, value in enumerate(known)} | {"": empty}
+        return self.op(
+            "LabelEncoder",
+            text,
+            keys_strings=list(codes),
+            values_int64s=np.array(list(codes.values())),
+            default_int64=other,
+        )
 
     def sum(self, tensor: Tensor, keepdims: bool = False) -> Tensor:
         """Sum over the second axis."""
@@ -126,16 +146,103 @@ class Graph:
         return count
 
 
+class GraphColumn(NamedTuple):
+    """Where one column is: a tensor of shape ``(n_rows, width)``, and a place in it."""
+
+    name: str | None
+    tensor: Tensor
+    element_type: int
+    place: int = 0
+    width: int = 1
+
+
+class GraphColumns(NamedTuple):
+    """Columns in order. They may lie in one tensor, or each in its own."""
+
+    graph: Graph
+    columns: list[GraphColumn]
+
+    def as_seen_by(self, model: Estimator) -> "GraphColumns":
+        """Match the columns to those of the model's fit: by name, else by position."""
+        names = list(getattr(model, "feature_names_in_", []))
+        by_name = {source.name: source for source in self.columns}
+        if names and by_name.keys() >= set(names):
+            return GraphColumns(self.graph, [by_name[name] for name in names])
+        n_columns = getattr(model, "n_features_in_", len(self.columns))
+        if n_columns != len(self.columns) or by_name.keys() & set(names):
+            raise ValueError(
+                f"The inputs must be the {n_columns} columns that "
+                f"{type(model).__name__} was fitted on, {names!r:.200}; got "
+                f"{len(self.columns)}, {list(by_name)!r:.200}. Declare one input per "
+                f"column, or one that holds them all."
+            )
+        if not names:
+            return self
+        pairs = zip(self.columns, names, strict=True)
+        return GraphColumns(
+            self.graph, [source._replace(name=name) for source, name in pairs]
+        )
+
+    def select(self, positions: Sequence[int]) -> "GraphColumns":
+        """Keep some columns."""
+        return GraphColumns(
+            self.graph, [self.columns[position] for position in positions]
+        )
+
+    def matrix(self, element_type: int = DOUBLE) -> Tensor:
+        """Return all columns as one tensor."""
+        parts = []
+        for tensor, group in groupby(self.columns, lambda source: source.tensor):
+            run = list(group)
+            places = [source.place for source in run]
+            if places != list(range(run[0].width)):
+                tensor = self.graph.columns(tensor, places)
+            if run[0].element_type != element_type:
+                tensor = self.graph.cast(tensor, element_type)
+            parts.append(tensor)
+        return self.graph.hstack(parts)
+
+    @property
+    def name(self) -> str | int:
+        """The name of the only column, or else its position."""
+        return self.columns[0].name or self.columns[0].place
+
+    def text(self) -> Tensor:
+        """Return the only column as strings."""
+        if self.columns[0].element_type not in (STRING, INT64):
+            raise ValueError(
+                f"Column {self.name!r} must reach the model as text; it "
+                f"is declared as floats. Give it a StringTensorType."
+            )
+        return self.matrix(STRING)
+
+    def zeros(self) -> Tensor:
+        """Return a column of zeros, with a row for each row of the table."""
+        graph = self.graph
+        n_rows = graph.op("Gather", graph.op("Shape", self.columns[0].tensor), [0])
+        return graph.op("Expand", 0.0, graph.op("Concat", n_rows, [1], axis=0))
+
+
+def split_tensor(tensor: Tensor, element_type: int, width: int) -> list[GraphColumn]:
+    """Return the unnamed columns of a tensor."""
+    return [
+        GraphColumn(None, tensor, element_type, place, width) for place in range(width)
+    ]
+
+
+def spell(value: object) -> str:
+    """Return a cell as a string input takes it: 7.0 is "7", and None is empty."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value)
+
+
 def _attribute(name: str, value: Any) -> AttributeProto:
     if not isinstance(value, np.ndarray):
         return helper.make_attribute(name, value)
-    return _list_attribute(name, value)
-
-
-def _list_attribute(name: str, values: Array) -> AttributeProto:
     # make_attribute would inspect millions of items one by one.
-    field = {"f": "floats", "S": "strings"}.get(values.dtype.kind, "ints")
+    field = {"f": "floats", "S": "strings"}.get(value.dtype.kind, "ints")
     kind = getattr(AttributeProto, field.upper())
     attribute = AttributeProto(name=name, type=kind)
-    getattr(attribute, field).extend(values.tolist())
+    getattr(attribute, field).extend(value.tolist())
     return attribute

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from adacost._features.codecs import Categories, Codec, Dates, Durations, Rates, Unused
 from adacost._features.encoder import Encoder
 from adacost._features.levels import Levels
 from adacost._input.columns import Column, find_distinct, read_numbers
@@ -18,7 +17,7 @@ from adacost._model.record import read_records
 from adacost._utils.typing import Array, Data, Estimator
 from adacost.explain._pipelines import trace_columns
 from adacost.export._decisions import cost_columns
-from adacost.export._features import needs_text, spell
+from adacost.export._graph import spell
 from adacost.export._third_party import flat_steps
 
 ARRAY_INPUT = "X"
@@ -54,7 +53,7 @@ def find_schema(model: Estimator, X: Data) -> Schema:
     names = list(getattr(reader, "feature_names_in_", [])) or None
     booster = core.booster if reader is core.model else None
     if booster and isinstance(encoder := booster.encoder, Encoder):
-        kinds = [_kind_of_codec(encoder.codec(position)) for position in positions]
+        kinds = [encoder.codec(position).onnx_input for position in positions]
     elif X is None:
         kinds = ["number" for _ in positions]
     else:
@@ -78,21 +77,12 @@ def find_levels(model: Estimator) -> dict[int, list[Any]]:
         sources = trace_columns(list(core.steps), np.arange(first.n_features_in_))
     except ValueError:  # A step mixes columns, so the model does not read X's text.
         return {}
-    return {
-        int(sources[position]): codec.levels.values
-        for position, codec in codecs.items()
-        if isinstance(codec, Categories | Rates) and needs_text(codec)
-    }
+    return {int(sources[p]): v for p, c in codecs.items() if (v := c.onnx_levels)}
 
 
 @lru_cache(maxsize=4)
 def _parse_levels(stored: str) -> dict[int, Levels]:
     return {int(place): Levels(values) for place, values in json.loads(stored).items()}
-
-
-def _kind_of_codec(codec: Codec) -> str:
-    kinds = {Dates: "date", Durations: "duration", Unused: "unused"}
-    return "text" if needs_text(codec) else kinds.get(type(codec), "number")
 
 
 def _kind_of_column(column: Column) -> str:

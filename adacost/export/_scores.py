@@ -12,13 +12,14 @@ from adacost._model.forest import Forest
 from adacost._model.margins import EPSILON
 from adacost._model.record import read_record
 from adacost._utils.typing import Array, Estimator, Floats
-from adacost.export._graph import Graph, Tensor
-from adacost.export._table import Table
+from adacost.export._graph import Graph, GraphColumns, Tensor
 from adacost.export._third_party import third_party_scores, through_transformers
 from adacost.export._trees import add_up, forest_votes, scikit_learn_tree_votes
 
 
-def class_scores(model: Estimator, table: Table, method: str, classes: Array) -> Tensor:
+def class_scores(
+    model: Estimator, table: GraphColumns, method: str, classes: Array
+) -> Tensor:
     """Return what ``method`` gives, with a column for each of ``classes``."""
     graph = table.graph
     model, table = through_transformers(model, table)
@@ -54,7 +55,7 @@ def _align(
     return graph.columns(graph.hstack([scores, last]), places)
 
 
-def logits(model: Estimator, table: Table) -> Tensor:
+def logits(model: Estimator, table: GraphColumns) -> Tensor:
     """Return a least-cost classifier's margins, after a zero for the first class."""
     graph, op, record = table.graph, table.graph.op, read_record(model)
     if (fitted := record.score_calibration) is None:
@@ -84,7 +85,7 @@ def _to_margins(graph: Graph, scores: Tensor, n_classes: int) -> Tensor:
     return graph.op("Sub", others, graph.columns(scores, [0]))
 
 
-def _booster_margins(booster: Booster, table: Table) -> Tensor:
+def _booster_margins(booster: Booster, table: GraphColumns) -> Tensor:
     learners, encoder = booster.learners, booster.encoder
     if isinstance(learners, Forest):
         assert isinstance(encoder, Encoder)
@@ -94,7 +95,7 @@ def _booster_margins(booster: Booster, table: Table) -> Tensor:
     return table.graph.op("Div", votes, float(booster.n_folds))
 
 
-def _classifier_votes(learners: Classifiers, table: Table) -> Tensor:
+def _classifier_votes(learners: Classifiers, table: GraphColumns) -> Tensor:
     graph, op, classes = table.graph, table.graph.op, learners.classes
     if not learners.classifiers:
         return op("Add", table.zeros(), np.zeros(len(classes) - 1))

@@ -24,8 +24,14 @@ from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from adacost._model.wrapped import readable_by, unwrap
 from adacost._utils import warn
 from adacost._utils.typing import Estimator
-from adacost.export._graph import DOUBLE, FLOAT, STRING, Tensor
-from adacost.export._table import Table, split_tensor
+from adacost.export._graph import (
+    DOUBLE,
+    FLOAT,
+    STRING,
+    GraphColumns,
+    Tensor,
+    split_tensor,
+)
 from adacost.export._trees import scikit_learn_forest_proba
 
 _TENSOR_TYPES: dict[int, Any] = {
@@ -49,7 +55,9 @@ def flat_steps(model: Estimator) -> list[Estimator]:
     return steps if last == "passthrough" else [*steps, last]
 
 
-def through_transformers(model: Estimator, table: Table) -> tuple[Estimator, Table]:
+def through_transformers(
+    model: Estimator, table: GraphColumns
+) -> tuple[Estimator, GraphColumns]:
     """Return the last step of a model, and the table that reaches it."""
     steps = flat_steps(model)
     for step, following in pairwise(steps):
@@ -57,12 +65,14 @@ def through_transformers(model: Estimator, table: Table) -> tuple[Estimator, Tab
         element_type = converted.graph.output[0].type.tensor_type.elem_type
         width = following.n_features_in_
         matrix = table.graph.op("Reshape", outputs[0], [-1, width])
-        table = Table(table.graph, split_tensor(matrix, element_type, width))
+        table = GraphColumns(table.graph, split_tensor(matrix, element_type, width))
         table = table.as_seen_by(following)
     return steps[-1], table
 
 
-def third_party_scores(classifier: Estimator, table: Table, method: str) -> Tensor:
+def third_party_scores(
+    classifier: Estimator, table: GraphColumns, method: str
+) -> Tensor:
     """Return ``predict_proba`` or ``decision_function``, with a column per class."""
     graph = table.graph
     if type(classifier) in _FORESTS:
@@ -83,7 +93,7 @@ def third_party_scores(classifier: Estimator, table: Table, method: str) -> Tens
     scores = graph.cast(scores)
     if method == "predict_proba":
         scores = graph.op("Max", scores, 0.0)  # 1 - p can be rounded to below 0.
-    has_text = any(source.element_type == STRING for source in table.sources)
+    has_text = any(source.element_type == STRING for source in table.columns)
     if has_text or _takes_nan(classifier, method):
         return scores
     # The model refuses NaN, so the scores are made NaN too, which fails the run.
@@ -114,7 +124,7 @@ def open_session(model: onnx.ModelProto) -> Any:
 
 
 def _embed(
-    step: Estimator, table: Table, options: dict[str, bool]
+    step: Estimator, table: GraphColumns, options: dict[str, bool]
 ) -> tuple[onnx.ModelProto, list[Tensor]]:
     """Add a step in double precision, or in single where its operators need that."""
     if _splits_off_gaps(step):
@@ -155,26 +165,29 @@ def _splits_off_gaps(part: Any) -> bool:
     return is_model and any(map(_splits_off_gaps, vars(part).values()))
 
 
-def _as_inputs(step: Estimator, table: Table) -> list[Table]:
+def _as_inputs(step: Estimator, table: GraphColumns) -> list[GraphColumns]:
     """Keep the columns apart for a step that picks among them, or that mixes types."""
     nested = [step, *step.get_params().values()]
     picks = any(isinstance(each, ColumnTransformer) for each in nested)
-    if picks or len({source.element_type == STRING for source in table.sources}) > 1:
-        return [table.select([position]) for position in range(len(table.sources))]
+    if picks or len({source.element_type == STRING for source in table.columns}) > 1:
+        return [table.select([position]) for position in range(len(table.columns))]
     return [table]
 
 
-def _element_type(part: Table, precision: int) -> int:
-    return STRING if part.sources[0].element_type == STRING else precision
+def _element_type(part: GraphColumns, precision: int) -> int:
+    return STRING if part.columns[0].element_type == STRING else precision
 
 
 def _convert(
-    step: Estimator, parts: Sequence[Table], precision: int, options: dict[str, bool]
+    step: Estimator,
+    parts: Sequence[GraphColumns],
+    precision: int,
+    options: dict[str, bool],
 ) -> onnx.ModelProto:
     types = [
         (
-            part.sources[0].name or f"x{position}",
-            _TENSOR_TYPES[_element_type(part, precision)]([None, len(part.sources)]),
+            part.columns[0].name or f"x{position}",
+            _TENSOR_TYPES[_element_type(part, precision)]([None, len(part.columns)]),
         )
         for position, part in enumerate(parts)
     ]

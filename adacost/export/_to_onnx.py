@@ -15,7 +15,14 @@ from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator
 from adacost._utils.validation import import_extra
 from adacost.export._decisions import add_outputs, describe_outputs, labels_of
-from adacost.export._graph import DOUBLE, STRING, Graph
+from adacost.export._graph import (
+    DOUBLE,
+    STRING,
+    Graph,
+    GraphColumn,
+    GraphColumns,
+    split_tensor,
+)
 from adacost.export._inputs import (
     ARRAY_INPUT,
     COLUMNS_KEY,
@@ -27,7 +34,6 @@ from adacost.export._inputs import (
     find_schema,
     onnx_inputs,
 )
-from adacost.export._table import Source, Table, split_tensor
 from adacost.export._third_party import open_session, through_transformers
 from adacost.history import History
 
@@ -90,7 +96,7 @@ def to_onnx(model: Estimator, X: Data = None) -> onnx.ModelProto:
         prefix += "_"
     graph = Graph(prefix, _OPSET)
     inputs, sources = _declare_inputs(schema)
-    tensors = add_outputs(*through_transformers(model, Table(graph, sources)))
+    tensors = add_outputs(*through_transformers(model, GraphColumns(graph, sources)))
     for name in outputs:
         graph.alias(tensors[name], name)
     declared = [
@@ -133,7 +139,9 @@ def _find_decider(model: Estimator) -> Estimator:
     return decider
 
 
-def _declare_inputs(schema: Schema) -> tuple[list[onnx.ValueInfoProto], list[Source]]:
+def _declare_inputs(
+    schema: Schema,
+) -> tuple[list[onnx.ValueInfoProto], list[GraphColumn]]:
     declare, (names, kinds) = helper.make_tensor_value_info, schema
     if names is None:
         element_type = STRING if "text" in kinds else DOUBLE
@@ -143,7 +151,7 @@ def _declare_inputs(schema: Schema) -> tuple[list[onnx.ValueInfoProto], list[Sou
     for name, kind in zip(names, kinds, strict=True):
         element_type = STRING if kind == "text" else DOUBLE
         inputs.append(declare(name, element_type, ["n", 1], KINDS[kind]))
-        sources.append(Source(name, name, element_type))
+        sources.append(GraphColumn(name, name, element_type))
     return inputs, sources
 
 

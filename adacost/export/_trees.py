@@ -21,9 +21,7 @@ from adacost._model.forest import Forest
 from adacost._model.margins import centred_logs, mix_with_uniform, to_margins
 from adacost._tree.records import MAX_BINS, MISSING_BIN
 from adacost._utils.typing import Array, Estimator, Floats, Indices
-from adacost.export._features import encode
-from adacost.export._graph import FLOAT, Graph, Tensor
-from adacost.export._table import Table
+from adacost.export._graph import FLOAT, Graph, GraphColumns, Tensor
 
 # The limits of one operator. The first bounds its rounding error, and the second the
 # memory that it needs per row.
@@ -42,7 +40,7 @@ class Nodes(NamedTuple):
     votes: Floats  # shape (n_nodes, n_margins)
 
 
-def forest_votes(forest: Forest, encoder: Encoder, table: Table) -> Tensor:
+def forest_votes(forest: Forest, encoder: Encoder, table: GraphColumns) -> Tensor:
     """Sum the votes of built-in trees and their linear part: ``(n_rows, K - 1)``."""
     graph, op = table.graph, table.graph.op
     if not len(forest.features):  # Every tree is one leaf.
@@ -61,6 +59,28 @@ def forest_votes(forest: Forest, encoder: Encoder, table: Table) -> Tensor:
         places = op("Add", bins, np.cumsum(n_bins) - n_bins)
         sums.append(graph.sum(op("Gather", in_use, places)))
     return add_up(graph, sums)
+
+
+def encode(encoder: Encoder, table: GraphColumns, features: Indices) -> Tensor:
+    """Return some of the encoder's features, as a matrix of doubles."""
+    made = {
+        p: encoder.codec(p).to_onnx(table.select([p]), encoder.fills.get(p))
+        for p in np.unique(encoder.sources[features]).tolist()
+    }
+    # Columns that are features as they stand are gathered in one step.
+    plain = [p for p, tensor in made.items() if tensor is None]
+    others = {p: tensor for p, tensor in made.items() if tensor is not None}
+    parts = [table.select(plain).matrix()] if plain else []
+    order = np.concatenate(
+        [
+            np.arange(*encoder.sources.searchsorted([p, p + 1]))
+            for p in [*plain, *others]
+        ]
+    )
+    places = np.empty(len(encoder.sources), np.int64)
+    places[order] = np.arange(len(order))
+    joined = table.graph.hstack([*parts, *others.values()])
+    return table.graph.columns(joined, places[features])
 
 
 def add_up(graph: Graph, tensors: list[Tensor]) -> Tensor:
@@ -131,7 +151,7 @@ def _group_trees(roots: Indices, set_of_node: Indices) -> Iterator[Indices]:
             first, sets = tree + 1, set()
 
 
-def scikit_learn_tree_votes(learners: Classifiers, table: Table) -> Tensor:
+def scikit_learn_tree_votes(learners: Classifiers, table: GraphColumns) -> Tensor:
     """Sum the votes of scikit-learn's decision trees: ``(n_rows, K - 1)``.
 
     Through skl2onnx their probabilities would be rounded to single precision, which the
@@ -150,7 +170,7 @@ def scikit_learn_tree_votes(learners: Classifiers, table: Table) -> Tensor:
     return _sum_foreign_trees(trees, table)
 
 
-def scikit_learn_forest_proba(forest: Estimator, table: Table) -> Tensor:
+def scikit_learn_forest_proba(forest: Estimator, table: GraphColumns) -> Tensor:
     """Return the probabilities of one of scikit-learn's forests, or of one tree.
 
     skl2onnx sends missing values the wrong way, and hangs on a split of them alone.
@@ -160,7 +180,7 @@ def scikit_learn_forest_proba(forest: Estimator, table: Table) -> Tensor:
     return _sum_foreign_trees(nodes, table)
 
 
-def _sum_foreign_trees(trees: list[Nodes], table: Table) -> Tensor:
+def _sum_foreign_trees(trees: list[Nodes], table: GraphColumns) -> Tensor:
     values = table.matrix(FLOAT)  # as those trees do
     sums = []
     for first in range(0, len(trees), _MOST_TREES):

@@ -8,20 +8,20 @@ from numpy.testing import assert_array_equal
 from onnx import helper
 
 from adacost import AdaCostClassifier
-from adacost._features.codecs import Categories, Dates, Numbers, Rates, Unused
+from adacost._features.dates import Dates
 from adacost._features.encoder import Encoder
-from adacost._features.levels import Levels
+from adacost._features.levels import Categories, Levels, Rates
+from adacost._features.numbers import Numbers, Unused
 from adacost.export import onnx_inputs, to_onnx
-from adacost.export._features import encode
-from adacost.export._graph import DOUBLE, STRING, Graph
-from adacost.export._table import Source, Table
+from adacost.export._graph import DOUBLE, STRING, Graph, GraphColumn, GraphColumns
+from adacost.export._trees import encode
 
 
 @pytest.fixture
 def features_of(run):
     def compute(codec, values):
         graph, kind = Graph("g", 18), STRING if values.dtype == object else DOUBLE
-        table = Table(graph, [Source("x", "x", kind)])
+        table = GraphColumns(graph, [GraphColumn("x", "x", kind)])
         wanted = np.arange(codec.n_features)
         graph.alias(encode(Encoder(1, {0: codec}, None), table, wanted), "y")
         x = helper.make_tensor_value_info("x", kind, [None, 1])

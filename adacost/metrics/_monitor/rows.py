@@ -4,9 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._features.codecs import Unused
 from adacost._features.encoder import Encoder
-from adacost._features.gaps import find_gaps
 from adacost._input.table import Table
 from adacost._model.record import DecisionRecord, read_records
 from adacost._model.wrapped import readable_by
@@ -104,11 +102,14 @@ def watch_columns(
         return None
     if (table := core.received(received).checked(core.model)).is_sparse:
         return None
-    usual = encoder.expected_gaps.of_column
-    return [
-        WatchedColumn(
-            column.name, find_gaps(codec, codec.read(column)), usual(position)
+    used = sorted(set(range(encoder.n_columns)) - encoder.unused)
+    watched = []
+    for position, column in table.columns_at(used).items():
+        codec, usual = (
+            encoder.codec(position),
+            encoder.expected_gaps.of_column(position),
         )
-        for position, column in enumerate(table.columns(encoder.unused))
-        if not isinstance(codec := encoder.codec(position), Unused)
-    ]
+        watched.append(
+            WatchedColumn(column.name, codec.find_gaps(codec.read(column)), usual)
+        )
+    return watched
