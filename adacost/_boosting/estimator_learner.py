@@ -36,7 +36,7 @@ def check_learner(estimator: Estimator, algorithm: str) -> None:
 
 
 class EstimatorTraining(NamedTuple):
-    """Hands out a learner per split, and packs up their classifiers."""
+    """Makes a learner per split, and joins their classifiers."""
 
     estimator: Estimator
     X: Table
@@ -91,7 +91,7 @@ class EstimatorLearner:
         """Fit a clone, and return its answer on each row."""
         self._shares = np.maximum(self._shares, self._floor)
         classifier = self._classifier = self._seeded_clone()
-        # Weights that sum to 1 would let a learner's regularisation swamp the data.
+        # With weights that sum to 1, the learner's penalty would outweigh its loss.
         weights = self._shares * self._total
         classifier.fit(self._X, self._classes[self._true], sample_weight=weights)
         scores = self._votes_of(classifier, self._X)

@@ -29,15 +29,13 @@ class HistogramTree:
         HistogramTree.__init__(self, state["_model"], state["_index"])
 
     def __repr__(self) -> str:
-        return (
-            f"<HistogramTree: depth {self.get_depth()}, {self.get_n_leaves()} leaves>"
-        )
+        depth, n_leaves = self.get_depth(), self.get_n_leaves()
+        return f"<HistogramTree: depth {depth}, {n_leaves} leaves>"
 
     def predict_proba(self, X: Data) -> Floats:
         """Return the smoothed class shares of each row's leaf."""
-        features = self._model._booster_.encoder.encode(
-            as_table(X).checked(self._model)
-        )
+        table = as_table(X).checked(self._model)
+        features = self._model._booster_.encoder.encode(table)
         return self._forest.leaf_proba(features, self._index)
 
     def predict(self, X: Data) -> Array:

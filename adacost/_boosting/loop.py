@@ -1,17 +1,15 @@
 """The boosting loop, its start weights, and warnings for when it breaks down."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from adacost._boosting.updates import Outcomes, UpdateRule, normalised_factors
+from adacost._boosting.updates import Outcomes, UpdateRule
 from adacost._decision.costs import mistake_costs, regrets
 from adacost._utils import warn
 from adacost._utils.threads import Threads
-from adacost._utils.typing import Floats, Indices
+from adacost._utils.typing import Floats, Indices, Self
 
 # How far costs may move a class's weight in a calibrated model: down from its natural
 # share, or up past the share of the commonest class.
@@ -60,7 +58,7 @@ class Round(NamedTuple):
 
 
 class Ensemble:
-    """The boosting of one ensemble, which can go on some rounds at a time."""
+    """The boosting of one ensemble, which can be resumed for more rounds."""
 
     def __init__(self, learner: Learner, rule: UpdateRule, n_held_out: int) -> None:
         self._learner = learner
@@ -71,7 +69,7 @@ class Ensemble:
         # The round whose learner was no better than chance, counted from 1.
         self.chance_round: int | None = None
 
-    def boost(self, n_rounds: int, threads: Threads) -> Ensemble:
+    def boost(self, n_rounds: int, threads: Threads) -> Self:
         """Add rounds, until there are ``n_rounds`` or no other can help."""
         learner = self._learner
         while len(self.rounds) < n_rounds and not self.is_done:
@@ -89,12 +87,16 @@ class Ensemble:
                 alpha, self.is_done = rule.learning_rate if rule.is_real else 1.0, True
             else:
                 alpha, exponents = rule.step(outcomes)
-                learner.reweight(
-                    normalised_factors(outcomes.shares, exponents), threads
-                )
+                learner.reweight(_factors(outcomes.shares, exponents), threads)
             classifier = learner.keep(alpha * rule.vote_scale, self.held_out_margins)
             self.rounds.append(Round(classifier, alpha, error))
         return self
+
+
+def _factors(shares: Floats, exponents: Floats) -> Floats:
+    """Return weight factors after which the shares sum to 1, with no overflow."""
+    factors = np.exp(np.minimum(exponents - exponents[shares > 0].max(), 0))
+    return factors / (shares * factors).sum()
 
 
 def start_rows(

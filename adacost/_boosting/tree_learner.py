@@ -1,26 +1,37 @@
 """The built-in histogram tree as the boosting loop's learner."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from adacost._boosting.linear import MAX_LINEAR_FEATURES
 from adacost._boosting.loop import TrainingRows
-from adacost._boosting.updates import Outcomes
+from adacost._boosting.tree_options import N_TIME_BINS, TreeOptions, choose_recipe
+from adacost._boosting.updates import Outcomes, UpdateRule
+from adacost._features.fitting import TrainingFeatures
 from adacost._input.rows import Split
-from adacost._model.forest import Tree, likeliest_classes
+from adacost._model.forest import Forest, Tree, likeliest_classes, pack_trees
 from adacost._model.margins import centred_logs, mix_with_uniform, to_margins
 from adacost._tree import weighting
+from adacost._tree.binning import bin_training_rows, rebin
 from adacost._tree.growing import bound_leaves, grow_tree
-from adacost._tree.histograms import build_histogram
+from adacost._tree.histograms import build_histogram, lay_out, pack_bins
 from adacost._tree.records import Binned, Sample
 from adacost._tree.splitting import SplitSettings, make_workspace
-from adacost._tree.traversal import find_training_leaves
+from adacost._tree.traversal import find_training_leaves, left_bins
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats, Indices
 
 # Sums that differ by less than this share of all weight count as equal.
 _TOLERANCE = 1e-11
 _CATEGORY_SMOOTHING = 20.0
+# A reused histogram is rebuilt once its rounding errors may have grown this much.
+_MAX_DRIFT = 1e3
+# A cell with less than this share of all weight is summed from its rows, for precision.
+_LEAST_TRUSTED_SHARE = 1e-5
+_BLOCK_ROWS = 50_000
+# The bins of fewer rows stay in the cache, so packing them gains nothing.
+_FEWEST_ROWS_TO_PACK = 20_000
 
 
 class TreePlan(NamedTuple):
@@ -36,9 +47,86 @@ class TreePlan(NamedTuple):
     uniform_share: float  # of a leaf's probability, spread equally over the classes
     subsample: float
     hashes: Array  # of the rows; empty without subsampling
-    class_order: Indices  # rarest first: it settles ties, whatever the labels are
+    class_order: Indices  # rarest first: it breaks ties, whatever the labels are
     is_real: bool
     is_per_row: bool  # whether rows of one class in one leaf can get different factors
+
+
+class TreeTraining:
+    """Bins the features once, makes a learner per split, and joins their trees."""
+
+    def __init__(
+        self,
+        table: TrainingFeatures,
+        rows: TrainingRows,
+        rule: UpdateRule,
+        options: TreeOptions,
+        threads: Threads,
+        is_calibrated: bool,
+        is_per_row: bool,
+        n_source_rows: int = 0,
+    ) -> None:
+        self.table, self.encoder = table, table.encoder
+        time_bins = dict.fromkeys(table.time_features.tolist(), N_TIME_BINS)
+        columns = table.features, table.n_categories
+        self.bins, binned = bin_training_rows(
+            *columns, rows.weights, options.max_bins, threads, time_bins
+        )
+        n_features = len(binned.n_bins)
+        hashes: Array = np.empty(0, np.uint32)
+        n_distinct = len(rows.weights)
+        if is_calibrated or options.subsample not in ("auto", 1):
+            hashes = weighting.hash_rows(binned)
+            # Copies of a row count once, as a weighted row does.
+            in_order = np.sort(hashes[rows.weights > 0])
+            n_distinct = 1 + int(np.count_nonzero(in_order[1:] != in_order[:-1]))
+        # A weighted sample gets its source's recipe. With the one for small data, a
+        # sample of card payments raised twice as many false alarms.
+        size = max(n_distinct, n_source_rows)
+        self.recipe = recipe = options.override(
+            choose_recipe(is_calibrated, rule.is_real, rule.n_classes, size)
+        )
+        if n_features > MAX_LINEAR_FEATURES:
+            self.recipe = recipe._replace(has_linear_model=False)
+        # Classes are ordered rarest first, and then costliest first. Single precision
+        # keeps rounding from breaking a tie.
+        totals = [
+            np.bincount(rows.classes, weights, minlength=rule.n_classes).astype("f4")
+            for weights in (-rows.start_weights, rows.weights)
+        ]
+        self._plan = TreePlan(
+            binned,
+            rows,
+            max_depth=recipe.max_depth,
+            random_depth=recipe.random_depth,
+            directions=table.directions,
+            n_features=options.count_features(n_features, self.encoder.n_columns),
+            smoothing=float(recipe.smoothing),
+            uniform_share=rule.uniform_share,
+            subsample=float(min(recipe.subsample, recipe.most_rows / n_distinct)),
+            hashes=hashes,
+            class_order=np.lexsort(totals),
+            is_real=rule.is_real,
+            is_per_row=is_per_row,
+        )
+
+    @property
+    def binned(self) -> Binned:
+        """The bins of all rows, with class rates cross-fitted among all rows."""
+        return self._plan.binned
+
+    def learner(self, split: Split, random: np.random.RandomState) -> "TreeLearner":
+        """Return a learner whose class rates come from the split's training rows."""
+        plan = self._plan
+        if len(split.test):
+            rates = self.table.rates_from(split.train)
+            plan = plan._replace(binned=rebin(plan.binned, self.bins, rates))
+        kind = StumpLearner if StumpLearner.suits(plan) else TreeLearner
+        return kind(plan, split, random.randint(2**31 - 1))
+
+    def pack(self, trees: list[Tree], votes: Any) -> Forest:
+        """Return the trees as one model; they already carry their votes."""
+        return pack_trees(trees, self.bins, self._plan.class_order)
 
 
 class TreeLearner:
@@ -66,11 +154,11 @@ class TreeLearner:
         self._class_cost[self._sample.classes] = rows.cost[train]
         if plan.subsample < 1:
             self._hashes = plan.hashes[train]
-            # The boosting weight from which a row is drawn for every tree.
-            self._sure_weights = rows.weights[train] / plan.subsample
+            # A row whose boosting weight reaches this is drawn for every tree.
+            self._thresholds = rows.weights[train] / plan.subsample
 
     def fit(self, threads: Threads) -> Outcomes:
-        """Grow a tree, and weigh its leaves on all the training rows."""
+        """Grow a tree, and estimate its leaves from all the training rows."""
         plan = self._plan
         nodes, gains = self._grow(self._draw_rows(), self._draw_features(), threads)
         is_drawn = plan.subsample < 1 or plan.n_features < len(self._all_features)
@@ -146,9 +234,7 @@ class TreeLearner:
         if self._plan.subsample == 1:
             return self._all_rows()
         seed = int(self._random.integers(2**32))
-        return weighting.draw_sample(
-            self._sample, self._hashes, self._sure_weights, seed
-        )
+        return weighting.draw_sample(self._sample, self._hashes, self._thresholds, seed)
 
     def _draw_features(self) -> Indices:
         count = self._plan.n_features
@@ -188,3 +274,100 @@ class TreeLearner:
         self, binned: Binned, sample: Sample, features: Indices, threads: Threads
     ) -> tuple[Floats, Indices]:
         return build_histogram(binned, sample, features, self._n_classes, threads)
+
+
+class StumpLearner(TreeLearner):
+    """Grows stumps, and derives each one's histogram from the last.
+
+    A round multiplies all the weights in a cell by one factor. So the next histogram is
+    a weighted sum of the two leaves', and the larger leaf's is the root less the other.
+    """
+
+    def __init__(self, plan: TreePlan, split: Split, seed: int) -> None:
+        super().__init__(plan, split, seed)
+        self._root: Floats | None = None
+        self._cover_histogram: Floats | None = None  # of all rows, as one class
+        self._slots, _ = lay_out(plan.binned, self._all_features)
+        is_long = plan.binned.by_feature.shape[1] >= _FEWEST_ROWS_TO_PACK
+        self._packed = pack_bins(plan.binned) if is_long else None
+
+    @staticmethod
+    def suits(plan: TreePlan) -> bool:
+        """Tell whether the histograms of the plan's trees can be reused."""
+        return plan.max_depth == 1 and plan.subsample == 1 and not plan.is_per_row
+
+    def _root_histogram(
+        self, binned: Binned, sample: Sample, features: Indices, threads: Threads
+    ) -> tuple[Floats, Indices]:
+        if self._root is None:
+            self._root = self._histogram(sample, self._n_classes, threads)
+            self._drift = np.ones(self._n_classes)
+        if self._cover_histogram is None:
+            weights = self._plan.rows.weights
+            rows = np.arange(len(weights), dtype=np.int32)
+            every_row = Sample(rows, np.zeros(len(rows), sample.classes.dtype), weights)
+            self._cover_histogram = self._histogram(every_row, 1, threads)
+        return self._root, self._slots
+
+    def _histogram(self, sample: Sample, n_classes: int, threads: Threads) -> Floats:
+        if self._packed is not None:
+            return self._packed.histogram(sample, n_classes, threads)
+        features = self._all_features
+        return build_histogram(self.binned, sample, features, n_classes, threads)[0]
+
+    def _sum_sides(self, histogram: Floats, nodes: Array) -> Floats:
+        """Return the sums of a stump's leaves, indexed [node, class]."""
+        feature = nodes["feature"][0]
+        n_bins = self._plan.binned.n_bins[feature]
+        sums = histogram[:, self._slots[feature] :][:, :n_bins]
+        is_left = left_bins(nodes[0])[:n_bins]
+        cells = np.zeros((3, len(histogram)))
+        cells[1:] = sums[:, is_left].sum(axis=1), sums[:, ~is_left].sum(axis=1)
+        return cells
+
+    def _sum_covers(self, nodes: Array) -> Floats:
+        # A sparse histogram gets its zeros by subtraction, so a light leaf is inexact.
+        if len(nodes) == 1 or self._cover_histogram is None or len(self.binned.indptr):
+            return super()._sum_covers(nodes)
+        _, left, right = self._sum_sides(self._cover_histogram, nodes)[:, 0]
+        return np.array([left + right, left, right])
+
+    def _sum_cells(self, nodes: Array) -> Floats:
+        if len(nodes) == 3 and self._root is not None:
+            cells = self._sum_sides(self._root, nodes)
+            if cells[1:].min() > _LEAST_TRUSTED_SHARE * self._total:
+                return cells
+        return super()._sum_cells(nodes)
+
+    def _scale_cells(self, factors: Floats, threads: Threads) -> None:
+        root, self._root = self._root, None
+        if root is None or len(factors) == 1:
+            super()._scale_cells(factors, threads)
+            return
+        # Estimate which of the leaves, nodes 1 and 2, is the smaller from 500 rows.
+        some = self._leaves[:: len(self._leaves) // 500 + 1]
+        small, large = (1, 2) if 2 * some.sum() > 3 * len(some) else (2, 1)
+
+        def sum_small_leaf_and_scale(block: Sample) -> Floats:
+            taken = weighting.take_leaf(block, self._leaves, small)
+            weighting.scale_cells(block, self._leaves, factors)
+            return self._histogram(taken, self._n_classes, Threads())
+
+        part = sum(threads.map(sum_small_leaf_and_scale, _blocks(self._sample)))
+        self._drift = (self._drift + 1) * factors[large]
+        if self._drift.max() < _MAX_DRIFT:
+            root -= part
+            root *= factors[large, :, None]
+            root += part * factors[small, :, None]
+            self._root = root
+
+
+def _blocks(sample: Sample) -> list[Sample]:
+    """Cut rows into work for threads, the same way however many threads there are."""
+    n_rows = len(sample.rows)
+    n_blocks = min(2 ** (n_rows // (2 * _BLOCK_ROWS)).bit_length(), 16)
+    size = -(-n_rows // n_blocks)
+    return [
+        Sample(*(field[start : start + size] for field in sample))
+        for start in range(0, n_rows, size)
+    ]

@@ -13,9 +13,9 @@ from adacost._utils.validation import check_choice, check_number
 
 # Past this many distinct rows, use fewer folds and smaller samples: more gains little.
 LARGE_DATA = 50_000
-# The trees see the time column as this many stretches of equal weight, and later rows
-# count as the last. Finer ones would let the last few days stand for all the future.
-N_ERAS = 12
+# The time column gets this many bins of equal weight, and later rows fall in the last.
+# With finer bins, all predictions would rest on the last few days of training.
+N_TIME_BINS = 12
 
 # Every default that a release has had. Beside a user's own estimator these count as
 # not set, so that a saved model can be refitted after a default has changed.
@@ -50,26 +50,19 @@ def choose_recipe(
     """Return the settings for the built-in tree."""
     if not is_calibrated:
         return Recipe(max_depth=1, subsample=1, most_rows=math.inf)
-    if not is_real:
-        return Recipe(max_depth=6 if n_classes == 2 else 8)
     is_binary = n_classes == 2
-    smoothing, pace = (30, 1) if is_binary else (5, 2)
+    depth, smoothing, rate_factor = (6, 30, 1) if is_binary else (8, 5, 2)
+    if not is_real:
+        return Recipe(depth)
+    top_rate = 0.15 * rate_factor
     if n_distinct_rows > LARGE_DATA:
-        depth = 6 if is_binary else 8
-        rates = (0.15 * pace, 0.0, 0.15 * pace)
-        return Recipe(
-            depth,
-            smoothing,
-            most_rows=8000,
-            random_depth=depth,
-            learning_rates=rates,
-            patience=20,
-        )
+        recipe = Recipe(depth, smoothing, learning_rates=(top_rate, 0.0, top_rate))
+        return recipe._replace(most_rows=8000, random_depth=depth, patience=20)
     return Recipe(
-        max_depth=6 if is_binary else 8,
-        smoothing=smoothing,
+        depth,
+        smoothing,
         random_depth=9 if is_binary else 14,
-        learning_rates=(0.04 * pace, 0.0006 * pace, 0.15 * pace),
+        learning_rates=(0.04 * rate_factor, 0.0006 * rate_factor, top_rate),
         has_linear_model=n_classes <= MAX_LINEAR_CLASSES,
     )
 
@@ -90,25 +83,22 @@ class TreeOptions(NamedTuple):
 
     def check(self) -> None:
         """Refuse values that mean nothing, or that are past the engine's limits."""
-        if isinstance(self.max_depth, str | None):
-            check_choice("max_depth, if not a number,", self.max_depth, ("auto", None))
+        depth, features, max_bins, smoothing, subsample = self
+        if isinstance(depth, str | None):
+            check_choice("max_depth, if not a number,", depth, ("auto", None))
         else:
-            check_number("max_depth", self.max_depth, 1, MAX_DEPTH, integer=True)
-        if isinstance(self.max_features, str | None):
-            check_choice("max_features", self.max_features, ("sqrt", "log2", None))
-        elif isinstance(self.max_features, Integral):
-            check_number("max_features", self.max_features, 1, integer=True)
+            check_number("max_depth", depth, 1, MAX_DEPTH, integer=True)
+        if isinstance(features, str | None):
+            check_choice("max_features", features, ("sqrt", "log2", None))
+        elif isinstance(features, Integral):
+            check_number("max_features", features, 1, integer=True)
         else:
-            check_number(
-                "A share as max_features", self.max_features, 0, 1, above_low=True
-            )
-        check_number("max_bins", self.max_bins, 2, MAX_BINS, integer=True)
-        if self.smoothing != "auto":
-            check_number("smoothing", self.smoothing, 0, above_low=True)
-        if self.subsample != "auto":
-            check_number(
-                "subsample, if not 'auto',", self.subsample, 0, 1, above_low=True
-            )
+            check_number("A share as max_features", features, 0, 1, above_low=True)
+        check_number("max_bins", max_bins, 2, MAX_BINS, integer=True)
+        if smoothing != "auto":
+            check_number("smoothing", smoothing, 0, above_low=True)
+        if subsample != "auto":
+            check_number("subsample, if not 'auto',", subsample, 0, 1, above_low=True)
 
     def check_unset(self) -> None:
         """Refuse options that would be ignored, as there is an ``estimator``."""

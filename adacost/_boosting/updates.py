@@ -185,32 +185,28 @@ def _fan(outcomes: Outcomes, rule: UpdateRule) -> Step:
 
 
 def _adac1(outcomes: Outcomes, rule: UpdateRule) -> Step:
-    margins = outcomes.sign * outcomes.cost
-    alpha = _atanh(outcomes.mean(margins))
-    return alpha, -alpha * margins
+    """AdaC1 is Fan's rule, with the cost itself as beta."""
+    return _fan(outcomes, rule._replace(beta=lambda true, predicted, cost: cost))
 
 
 def _adac2(outcomes: Outcomes, rule: UpdateRule) -> Step:
-    alpha = _atanh(
-        outcomes.mean(outcomes.sign * outcomes.cost) / outcomes.mean(outcomes.cost)
-    )
-    return alpha, _log(outcomes.cost) - alpha * outcomes.sign
+    return _cost_weighted_step(outcomes, outcomes.sign)
 
 
 def _adac3(outcomes: Outcomes, rule: UpdateRule) -> Step:
-    margins = outcomes.sign * outcomes.cost
-    alpha = _atanh(
-        outcomes.mean(margins * outcomes.cost) / outcomes.mean(outcomes.cost)
-    )
-    return alpha, _log(outcomes.cost) - alpha * margins
+    return _cost_weighted_step(outcomes, outcomes.sign * outcomes.cost)
+
+
+def _cost_weighted_step(outcomes: Outcomes, margins: Floats) -> Step:
+    cost = outcomes.cost
+    alpha = _atanh(outcomes.mean(margins * cost) / outcomes.mean(cost))
+    return alpha, _log(cost) - alpha * margins
 
 
 def _csb2(outcomes: Outcomes, rule: UpdateRule) -> Step:
-    alpha = _atanh(outcomes.mean(outcomes.sign))
-    cheapest = outcomes.cost[outcomes.cost > 0].min()
-    return alpha, outcomes.wrong * _log(
-        outcomes.cost / cheapest
-    ) - alpha * outcomes.sign
+    alpha, cost = _atanh(outcomes.mean(outcomes.sign)), outcomes.cost
+    log_ratios = _log(cost / cost[cost > 0].min())
+    return alpha, outcomes.wrong * log_ratios - alpha * outcomes.sign
 
 
 def _asymboost(outcomes: Outcomes, rule: UpdateRule) -> Step:
@@ -239,9 +235,3 @@ VARIANTS = {
 }
 ALGORITHMS = {"SAMME.R": _samme_r, "SAMME": _samme, **VARIANTS}
 ALGORITHMS_WITH_BETA = ("SAMME.R", "SAMME", "Fan")
-
-
-def normalised_factors(shares: Floats, exponents: Floats) -> Floats:
-    """Return weight factors after which the shares sum to 1, with no overflow."""
-    factors = np.exp(np.minimum(exponents - exponents[shares > 0].max(), 0))
-    return factors / (shares * factors).sum()

@@ -17,8 +17,8 @@ from adacost._boosting.loop import (
     warn_of_nothing_learnt,
     warn_of_one_answer,
 )
+from adacost._boosting.tree_learner import TreeTraining
 from adacost._boosting.tree_options import TreeOptions, count_folds
-from adacost._boosting.tree_training import TreeTraining
 from adacost._boosting.updates import VARIANTS, UpdateRule
 from adacost._features.codec import Training
 from adacost._features.encoder import ColumnSelector

@@ -10,10 +10,16 @@ from scipy import sparse
 
 from adacost._saving.records import saved_as
 from adacost._tree.binning import bin_new_rows, select_features
-from adacost._tree.paths import Paths, add_path_votes, lay_out_paths
 from adacost._tree.records import MAX_BINS, NODE, Bins
 from adacost._tree.sweeping import Sweeps, plan_sweeps
-from adacost._tree.traversal import add_lookups, add_votes, find_leaves
+from adacost._tree.traversal import (
+    Paths,
+    add_lookups,
+    add_path_votes,
+    add_votes,
+    find_leaves,
+    lay_out_paths,
+)
 from adacost._utils.threads import start_threads
 from adacost._utils.typing import Array, Features, Floats, Indices
 
@@ -39,7 +45,7 @@ class Tree(NamedTuple):
 @saved_as("forest")
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Built-in trees end to end, with any linear part: features in, votes out."""
+    """The concatenated built-in trees, with any linear part."""
 
     n_features: int
     features: Indices  # those in use; a node's feature indexes these
@@ -175,11 +181,7 @@ def pack_trees(trees: list[Tree], bins: Bins, order: Indices) -> Forest:
 
 def _writable(array: Array) -> Array:
     # A memory-mapped model is read-only, for which numba would compile anew.
-    return (
-        array
-        if array.flags.writeable and type(array) is np.ndarray
-        else np.array(array)
-    )
+    return np.require(array, requirements=["WRITEABLE", "ENSUREARRAY"])
 
 
 def likeliest_classes(proba: Floats, class_order: Indices) -> Indices:

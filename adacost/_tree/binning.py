@@ -1,4 +1,9 @@
-"""Mapping feature values to at most 255 bins, plus one for missing values."""
+"""Mapping feature values to at most 255 bins, plus one for missing values.
+
+Sorting and bisecting long columns would take most of a short fit. So one pass drops
+the values into ordered buckets. To find quantiles, only the buckets at the wanted ranks
+are sorted; to bin a value, only the edges in its bucket are compared.
+"""
 
 from collections.abc import Mapping
 from functools import cache, lru_cache
@@ -7,9 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from adacost._tree.buckets import bin_runs
-from adacost._tree.quantiles import sort_near_ranks
-from adacost._tree.records import Binned, Bins, empty_bytes
+from adacost._tree.records import MISSING_BIN, Binned, Bins, empty_bytes
+from adacost._utils.jit import bare_inner_kernel, bare_kernel
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats, Indices
 
@@ -20,9 +24,11 @@ _FULL_SHARE = 0.1
 _SHARED_BINS = 2**16
 _FEWEST_BINS = 4
 
-_NO_INDICES = np.empty(0, np.int32)
-_NO_BINS = np.empty(0, np.uint8)
-_NO_TABLE = np.empty((0, 0), np.uint8)
+_N_QUANTILE_BUCKETS, _N_BUCKETS = 2**15, 2048
+# A shorter column is quicker to sort whole.
+_LONG_COLUMN = 30_000
+# For fewer values, filling the table of buckets takes longer than bisecting.
+_FEWEST_VALUES = 256
 
 
 def bin_training_rows(
@@ -56,15 +62,7 @@ def bin_training_rows(
         return edges
 
     bins = _join(threads.map(bin_feature, range(len(columns))))
-    return bins, Binned(
-        n_bins=np.diff(bins.starts) + 2,
-        is_categorical=n_categories > 0,
-        by_feature=by_feature,
-        indptr=np.empty(0, np.int64),
-        indices=_NO_INDICES,
-        stored_bins=_NO_BINS,
-        zero_bins=_NO_BINS,
-    )
+    return bins, Binned(np.diff(bins.starts) + 2, n_categories > 0, by_feature)
 
 
 def rebin(binned: Binned, bins: Bins, features: Mapping[int, Floats]) -> Binned:
@@ -73,8 +71,7 @@ def rebin(binned: Binned, bins: Bins, features: Mapping[int, Floats]) -> Binned:
         return binned
     by_feature = binned.by_feature.copy()
     for f, values in features.items():
-        edges = bins.edges[bins.starts[f] : bins.starts[f + 1]]
-        _bin_values(np.ascontiguousarray(values), edges, by_feature[f])
+        _bin_values(np.ascontiguousarray(values), bins.of(f), by_feature[f])
     return binned._replace(by_feature=by_feature)
 
 
@@ -97,7 +94,6 @@ def _bin_sparse(columns: Any, weights: Floats, max_bins: int) -> tuple[Bins, Bin
     return bins, Binned(
         n_bins=np.diff(bins.starts) + 2,
         is_categorical=np.zeros(columns.shape[0], bool),
-        by_feature=_NO_TABLE,
         indptr=by_row.indptr.astype(np.int64),
         indices=by_row.indices.astype(np.int32),
         stored_bins=by_row.data,
@@ -108,30 +104,31 @@ def _bin_sparse(columns: Any, weights: Floats, max_bins: int) -> tuple[Bins, Bin
 def _find_sparse_bins(columns: Any, weights: Floats, max_bins: int) -> Bins:
     """Do what ``find_edges`` does, for all columns of few values at once."""
     n_features, total = columns.shape[0], weights.sum()
-    owners = np.repeat(np.arange(n_features), np.diff(columns.indptr))
+    features = np.repeat(np.arange(n_features), np.diff(columns.indptr))
     stored = weights[columns.indices]
-    zeros = total - np.bincount(owners, stored, n_features)
+    zeros = total - np.bincount(features, stored, n_features)
     zeros[zeros <= 1e-12 * total] = 0
 
     is_used = np.r_[(stored > 0) & ~np.isnan(columns.data), zeros > 0]
-    owners = np.r_[owners, np.arange(n_features)][is_used]
+    features = np.r_[features, np.arange(n_features)][is_used]
     values = np.r_[columns.data, np.zeros(n_features)][is_used]
-    order = np.lexsort((values, owners))
-    owners, values = owners[order], values[order]
-    cuts = 1 + np.flatnonzero((owners[1:] == owners[:-1]) & (values[1:] != values[:-1]))
-    owners, edges = owners[cuts], _midway(values[cuts - 1], values[cuts])
+    order = np.lexsort((values, features))
+    features, values = features[order], values[order]
+    is_step = (features[1:] == features[:-1]) & (values[1:] != values[:-1])
+    cuts = 1 + np.flatnonzero(is_step)
+    features, edges = features[cuts], _midway(values[cuts - 1], values[cuts])
 
-    n_cuts = np.bincount(owners, minlength=n_features)
+    n_cuts = np.bincount(features, minlength=n_features)
     needs_quantiles = n_cuts >= min(max_bins, _fewest_bins(n_features))
-    parts = [(owners[~needs_quantiles[owners]], edges[~needs_quantiles[owners]])]
+    parts = [(features[~needs_quantiles[features]], edges[~needs_quantiles[features]])]
     for f in np.flatnonzero(needs_quantiles):
         run = slice(*columns.indptr[f : f + 2])
         column = np.append(columns.data[run], 0.0), np.append(stored[run], zeros[f])
         found = find_edges(*column, max_bins, n_features)
         parts.append((np.full(len(found), f), found))
-    owners, edges = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(owners, kind="stable")
-    return Bins(edges[order], owners[order].searchsorted(np.arange(n_features + 1)))
+    features, edges = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(features, kind="stable")
+    return Bins(edges[order], features[order].searchsorted(np.arange(n_features + 1)))
 
 
 def _fewest_bins(n_features: int) -> int:
@@ -152,7 +149,7 @@ def _join(edges: list[Floats]) -> Bins:
 
 def select_features(bins: Bins, features: Indices) -> Bins:
     """Keep the bins of some features only."""
-    return _join([bins.edges[bins.starts[f] : bins.starts[f + 1]] for f in features])
+    return _join([bins.of(f) for f in features])
 
 
 def find_edges(
@@ -185,7 +182,7 @@ def _even_edges(values: Floats, weights: Floats, n_bins: int) -> Floats:
 
 
 def even_parts(ranks: Indices, weights: Floats, n_parts: int) -> Indices:
-    """Deal the ranks 0, 1, ... in order into parts of about equal weight."""
+    """Split the ranks 0, 1, ... into consecutive parts of about equal weight."""
     totals = np.bincount(ranks, weights)
     middles = (totals.cumsum() - totals / 2) / totals.sum()
     # Rounded, so that the order in which weights were added up moves no rank.
@@ -197,17 +194,17 @@ def _ranks_to_cut_at(
 ) -> Floats:
     """Return the weight that should lie below each of the column's edges."""
 
-    def weigh(rows: Array) -> Any:
+    def weight_of(rows: Array) -> Any:
         return np.count_nonzero(rows) if weights is None else (weights * rows).sum()
 
     total = len(values) if weights is None else weights.sum()
-    at_zero = weigh(values == 0)
-    earned = int(max_bins * (1 - at_zero / total) / _FULL_SHARE + 1e-6)
-    n_bins = min(max_bins, max(earned, _fewest_bins(n_features)))
+    at_zero = weight_of(values == 0)
+    in_proportion = int(max_bins * (1 - at_zero / total) / _FULL_SHARE + 1e-6)
+    n_bins = min(max_bins, max(in_proportion, _fewest_bins(n_features)))
     if not at_zero or n_bins < _FEWEST_BINS:
         return _quantile_levels(n_bins) * total
     # Take the quantiles of the other values, and put an edge on each side of zero.
-    below_zero = weigh(values < 0)
+    below_zero = weight_of(values < 0)
     ranks = _quantile_levels(n_bins - 2) * (total - at_zero)
     ranks[ranks > below_zero] += at_zero
     return np.sort(np.append(ranks, [below_zero + at_zero / 2] * 2))
@@ -215,7 +212,7 @@ def _ranks_to_cut_at(
 
 @cache
 def _quantile_levels(n_bins: int) -> Floats:
-    """Space the levels more finely toward both tails, where rare classes live."""
+    """Space the levels more finely toward both tails, where the rare classes are."""
     levels = (1 - np.cos(np.pi * np.arange(1, n_bins) / n_bins)) / 2
     # Stay just under each level: at an integer rank, rounding would pick the value.
     return levels * (1 - 1e-10)
@@ -230,12 +227,93 @@ def _cuts_around(values: Floats, quantiles: Floats) -> Indices:
     return cuts[(cuts > 0) & (cuts < len(values))]
 
 
+def sort_near_ranks(
+    values: Floats, weights: Floats | None, ranks: Floats
+) -> tuple[Floats, Floats]:
+    """Return some values in order, and the weight of the whole column up to each.
+
+    They include the value at each rank and the distinct value on either side of it.
+    They are the whole column, unless they hold more distinct values than ``ranks``.
+    Values must not be NaN, and weights must be positive.
+    """
+    rows, skipped = _rows_near_ranks(values, weights, ranks)
+    values = values[rows]
+    if weights is None:
+        return np.sort(values), np.arange(1.0, len(values) + 1) + skipped
+    order = np.argsort(values)
+    return values[order], np.cumsum(weights[rows][order]) + skipped
+
+
+def _rows_near_ranks(
+    values: Floats, weights: Floats | None, ranks: Floats
+) -> tuple[Indices | slice, Floats | float]:
+    """Return the rows worth sorting and, in sorted order, the weight left out below."""
+    everything = slice(None), 0.0
+    if len(values) < _LONG_COLUMN:
+        return everything
+    # The sample sets only the buckets' widths, so it affects speed and not the result.
+    some = np.sort(values[:: len(values) // 1000])
+    low, centre, high = some[len(some) * np.array([1, 5, 9]) // 10].tolist()
+    if not 0 < high - low < np.inf:
+        return everything
+
+    buckets, sums = np.empty(len(values), np.uint16), np.zeros(_N_QUANTILE_BUCKETS + 1)
+    _fill_buckets(values, weights, centre, high - low, buckets, sums)
+    filled = np.flatnonzero(sums > 0)
+    at_ranks = sums[filled].cumsum().searchsorted(ranks)
+    is_kept = np.zeros(len(sums), bool)
+    for step in (-1, 0, 1):
+        is_kept[filled.take(at_ranks + step, mode="clip")] = True
+    if np.count_nonzero(is_kept) <= len(ranks):
+        return everything
+    rows = np.empty(len(values), np.int64)
+    rows = rows[: _find_kept_rows(buckets, is_kept, rows)]
+    sums[is_kept] = 0
+    return rows, sums.cumsum()[np.sort(buckets[rows], kind="stable")]  # a radix sort
+
+
+@bare_kernel
+def _fill_buckets(
+    values: Floats,
+    weights: Floats | None,
+    centre: float,
+    spread: float,
+    buckets: Array,
+    sums: Floats,
+) -> None:
+    _put_in_buckets(values, centre, spread, len(sums) - 1, buckets)
+    for i in range(len(values)):
+        sums[buckets[i]] += 1.0 if weights is None else weights[i]
+
+
+@bare_kernel
+def _find_kept_rows(buckets: Array, is_kept: Array, rows: Indices) -> int:
+    count = 0
+    for i in range(len(buckets)):
+        rows[np.uint64(count)] = i
+        count += is_kept[buckets[i]]
+    return count
+
+
+@bare_inner_kernel
+def _put_in_buckets(
+    values: Floats, centre: float, spread: float, top: int, buckets: Array
+) -> None:
+    """Map values to 0 ... ``top``, by a function that stays monotone under rounding."""
+    half, scale = top / 2, 1 / max(spread, 1e-300)
+    for i in range(len(values)):
+        offset = values[i] - centre
+        distance = half - half / (1 + abs(offset) * scale)
+        place = half + distance if offset > 0 else half - distance
+        buckets[i] = np.int32(place if place > 0 else 0.0)  # NaN goes to 0.
+
+
 def bin_new_rows(columns: Any, bins: Bins) -> Array:
     """Return the bins of a dense or sparse block of shape ``(n_features, n_rows)``."""
     table = empty_bytes(*columns.shape)
     if isinstance(columns, np.ndarray):
         values = np.ascontiguousarray(columns, dtype=np.float64).ravel()
-        bin_runs(values, _even_runs(*table.shape), bins, table.ravel())
+        _bin_runs(values, _even_runs(*table.shape), bins, table.ravel())
     else:
         columns = columns.tocsr()
         stored_bins, zero_bins = _bin_entries(columns, bins)
@@ -255,13 +333,83 @@ def _bin_entries(columns: Any, bins: Bins) -> tuple[Array, Array]:
     n_features = columns.shape[0]
     stored_bins = np.empty(len(columns.data), np.uint8)
     values, runs = columns.data.astype(np.float64), columns.indptr.astype(np.int64)
-    bin_runs(values, runs, bins, stored_bins)
+    _bin_runs(values, runs, bins, stored_bins)
     zero_bins = np.empty(n_features, np.uint8)
     runs = np.arange(n_features + 1, dtype=np.int64)
-    bin_runs(np.zeros(n_features), runs, bins, zero_bins)
+    _bin_runs(np.zeros(n_features), runs, bins, zero_bins)
     return stored_bins, zero_bins
 
 
 def _bin_values(values: Floats, edges: Floats, out: Array) -> None:
     runs, starts = np.array([[0, len(values)], [0, len(edges)]], np.int64)
-    bin_runs(values, runs, Bins(edges, starts), out)
+    _bin_runs(values, runs, Bins(edges, starts), out)
+
+
+def _bin_runs(values: Floats, runs: Indices, bins: Bins, out: Array) -> None:
+    """Bin each feature's run of values, ``values[runs[f] : runs[f + 1]]``."""
+    work = np.empty((2, _N_BUCKETS + 1), np.uint16)
+    _bin_each_run(values, runs, bins.edges, bins.starts, work, out)
+
+
+@bare_kernel
+def _bin_each_run(
+    values: Floats,
+    runs: Indices,
+    all_edges: Floats,
+    starts: Indices,
+    work: Array,
+    out: Array,
+) -> None:
+    for f in range(len(runs) - 1):
+        start, stop = runs[f], runs[f + 1]
+        edges = all_edges[starts[f] : starts[f + 1]]
+        spread = 0.0
+        if stop - start >= _FEWEST_VALUES and len(edges):
+            spread = edges[3 * len(edges) // 4] - edges[len(edges) // 4]
+        if 0 < spread < np.inf:
+            _bin_by_buckets(values[start:stop], edges, spread, work, out[start:stop])
+        else:
+            for i in range(start, stop):
+                out[i] = _bisect(edges, values[i])
+
+
+@bare_inner_kernel
+def _bin_by_buckets(
+    values: Floats, edges: Floats, spread: float, work: Array, out: Array
+) -> None:
+    """Look up how many edges lie in lower buckets; few buckets hold more than one."""
+    buckets, n_below = work[0], work[1]
+    centre, top = edges[len(edges) // 2], len(n_below) - 1
+    _put_in_buckets(edges, centre, spread, top, buckets)
+    for bucket in range(len(n_below)):
+        n_below[bucket] = 0
+    for b in range(len(edges)):
+        n_below[buckets[b]] += 1
+    total = 0
+    for bucket in range(len(n_below)):
+        n_below[bucket], total = total, total + n_below[bucket]
+
+    one, last = np.uint64(1), np.uint64(len(edges) - 1)
+    for start in range(0, len(values), _N_BUCKETS):
+        block, bins = values[start : start + _N_BUCKETS], out[start:]
+        _put_in_buckets(block, centre, spread, top, buckets)
+        for i in range(len(block)):
+            below = np.uint64(n_below[buckets[i]])
+            if below < last and block[i] <= edges[below + one]:
+                bins[i] = below + one + np.uint64(edges[below] < block[i])
+            elif block[i] > edges[last]:
+                bins[i] = len(edges) + 1
+            else:
+                bins[i] = _bisect(edges, block[i])
+
+
+@bare_inner_kernel
+def _bisect(edges: Floats, value: float) -> int:
+    if value != value:
+        return MISSING_BIN
+    below, n_left = 0, len(edges)
+    while n_left:
+        half = n_left >> 1
+        below += (n_left - half) * (edges[np.uint64(below + half)] < value)
+        n_left = half
+    return below + 1

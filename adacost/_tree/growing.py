@@ -1,7 +1,5 @@
 """Growing one tree from its root's histogram, and making its leaves monotonic."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,7 @@ from adacost._tree.histograms import add_rows
 from adacost._tree.records import MISSING_BIN, NODE, Binned, Sample, empty_like
 from adacost._tree.splitting import SplitSettings, Workspace, split_node
 from adacost._tree.sweeping import goes_left
-from adacost._tree.traversal import stored_bin
+from adacost._tree.traversal import sparse_bin
 from adacost._utils.jit import bare_inner_kernel, bare_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
@@ -30,23 +28,23 @@ def grow_tree(
     n_rows = max(len(sample.rows), 2)
     n_nodes = min(2 ** (max_depth + 1), 2 * n_rows) - 1
     nodes, gains = np.zeros(n_nodes, NODE), np.zeros(n_nodes)
-    # The smaller child is grown first, so at most log2(n) nodes wait.
+    # The smaller child is grown first, so the stack holds at most log2(n) nodes.
     height = min(max_depth, n_rows.bit_length() + 1)
-    histograms, spare = root[None], sample  # which a stump only reads
+    histograms, spare = root[None], sample  # A stump writes to neither.
     if max_depth > 1:
         histograms = np.empty((height, *root.shape))
         histograms[0] = root
         spare = empty_like(sample)
-    few_rows = -1  # A node with no more rows than this does without a histogram.
+    few_rows = -1  # A node with no more rows than this needs no histogram.
     if settings.cut_seed and len(binned.by_feature):
         few_rows = root.size // (len(settings.features) * _BINS_PER_ROW)
-    waiting = np.empty((height, 4), np.int64)
+    stack = np.empty((height, 4), np.int64)
     n_nodes = _grow(
         binned,
         sample,
         spare,
         histograms,
-        waiting,
+        stack,
         space,
         settings,
         max_depth,
@@ -65,7 +63,7 @@ def _grow(
     sample: Sample,
     spare: Sample,
     histograms: Floats,
-    waiting: Indices,
+    stack: Indices,
     space: Workspace,
     settings: SplitSettings,
     max_depth: int,
@@ -73,14 +71,14 @@ def _grow(
     nodes: Array,
     gains: Floats,
 ) -> int:
-    # A stack of (node, depth, start, stop); entry i has its sums in histograms[i].
-    waiting[0, 0] = waiting[0, 1] = waiting[0, 2] = 0
-    waiting[0, 3] = len(sample.rows)
+    # The stack holds (node, depth, start, stop); entry i has its sums in histograms[i].
+    stack[0, 0] = stack[0, 1] = stack[0, 2] = 0
+    stack[0, 3] = len(sample.rows)
     rows, classes, weights = sample
     top = n_nodes = 1
     while top:
         top -= 1
-        entry = waiting[top]
+        entry = stack[top]
         index, depth, start, stop = entry[0], entry[1], entry[2], entry[3]
         node = nodes[index]
         own = Sample(rows[start:stop], classes[start:stop], weights[start:stop])
@@ -104,14 +102,12 @@ def _grow(
             continue
 
         middle = _partition(binned, sample, spare, start, stop, node)
-        small, large = (
-            (left, depth + 1, start, middle),
-            (left + 1, depth + 1, middle, stop),
-        )
+        small = left, depth + 1, start, middle
+        large = left + 1, depth + 1, middle, stop
         if middle - start > stop - middle:
             small, large = large, small
         for i in range(4):
-            waiting[top, i], waiting[top + 1, i] = large[i], small[i]
+            stack[top, i], stack[top + 1, i] = large[i], small[i]
         parent, child = histograms[top], histograms[top + 1]
         top += 2
         if large[3] - large[2] <= few_rows:
@@ -120,9 +116,8 @@ def _grow(
         for k in range(len(child)):
             for b in range(child.shape[1]):
                 child[k, b] = 0.0
-        add_rows(
-            binned, sample, small[2], small[3], settings.features, settings.slots, child
-        )
+        features, slots = settings.features, settings.slots
+        add_rows(binned, sample, small[2], small[3], features, slots, child)
         for k in range(len(child)):
             for b in range(child.shape[1]):
                 parent[k, b] -= child[k, b]
@@ -133,24 +128,17 @@ def _grow(
 def _partition(
     binned: Binned, sample: Sample, spare: Sample, start: int, stop: int, node: Any
 ) -> int:
-    """Move the rows that go left to the front of the stretch, keeping their order."""
+    """Move the rows that go left to the front of the range, keeping their order."""
     rows, classes, weights = sample
     spare_rows, spare_classes, spare_weights = spare
-    by_feature, indptr, f = binned.by_feature, binned.indptr, node.feature
+    by_feature, f = binned.by_feature, node.feature
     middle, n_right = start, 0
     for i in range(start, stop):
         row, k, weight = rows[i], classes[i], weights[i]
         if len(by_feature):
             bin_ = by_feature[np.uint32(f), np.uint32(row)]
         else:
-            bin_ = stored_bin(
-                binned.indices,
-                binned.stored_bins,
-                indptr[row],
-                indptr[row + 1],
-                f,
-                binned.zero_bins[f],
-            )
+            bin_ = sparse_bin(binned, row, f)
         # Writing to both sides, and advancing one, leaves no branch to mispredict.
         a, b = np.uint64(middle), np.uint64(n_right)
         rows[a], classes[a], weights[a] = row, k, weight
@@ -181,7 +169,6 @@ def bound_leaves(nodes: Array, values: Floats, directions: Indices) -> Floats:
         bounds[lower] = (low, middle if signs[index] else high)
         bounds[upper] = (middle if signs[index] else low, high)
         for child in (lower, upper):
-            bounded[child] = min(
-                max(bounded[child], bounds[child][0]), bounds[child][1]
-            )
+            floor, ceiling = bounds[child]
+            bounded[child] = min(max(bounded[child], floor), ceiling)
     return np.array(bounded)

@@ -15,10 +15,10 @@ from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats, Indices
 
 # With fewer additions than this, starting a thread costs more than it saves.
-_WORTH_A_THREAD = 200_000
+_LEAST_THREADED_WORK = 200_000
 
 _PER_WORD = 8
-_ROOM = MAX_BINS + 1  # for each feature's sums
+_WIDTH = MAX_BINS + 1  # of each packed feature's sums
 
 
 def lay_out(binned: Binned, features: Indices) -> tuple[Indices, int]:
@@ -40,16 +40,11 @@ def build_histogram(
     slots, width = lay_out(binned, features)
     histogram = np.zeros((n_classes, width))
     n_rows = len(sample.rows)
-    shares = [features]
-    if (
-        threads.count > 1
-        and len(binned.by_feature)
-        and n_rows * len(features) > _WORTH_A_THREAD
-    ):
-        shares = np.array_split(features, threads.count)
+    is_large = len(binned.by_feature) and n_rows * len(features) > _LEAST_THREADED_WORK
+    is_shared = is_large and threads.count > 1
     threads.map(
         lambda share: add_rows(binned, sample, 0, n_rows, share, slots, histogram),
-        shares,
+        np.array_split(features, threads.count) if is_shared else [features],
     )
     return histogram, slots
 
@@ -64,7 +59,7 @@ def add_rows(
     slots: Indices,
     histogram: Floats,
 ) -> None:
-    """Add a stretch of the sample to a histogram that is zero."""
+    """Add a range of the sample to a histogram that is zero."""
     rows, classes, weights = sample
     table = binned.by_feature
     if len(table):
@@ -115,7 +110,7 @@ class PackedBins(NamedTuple):
 
     def histogram(self, sample: Sample, n_classes: int, threads: Threads) -> Floats:
         """Return what ``build_histogram`` does for all features, with the same bits."""
-        sums = np.zeros((n_classes, len(self.words), _PER_WORD * _ROOM))
+        sums = np.zeros((n_classes, len(self.words), _PER_WORD * _WIDTH))
         threads.map(
             lambda first: _add_rows(self.words, first, threads.count, sample, sums),
             range(threads.count),
@@ -128,7 +123,7 @@ def pack_bins(binned: Binned) -> PackedBins:
     n_features, n_rows = binned.by_feature.shape
     words = np.zeros((-(-n_features // _PER_WORD), n_rows), np.uint64)
     _pack(binned.by_feature, words)
-    return PackedBins(words, np.flatnonzero(np.arange(_ROOM) < binned.n_bins[:, None]))
+    return PackedBins(words, np.flatnonzero(np.arange(_WIDTH) < binned.n_bins[:, None]))
 
 
 @bare_kernel
@@ -151,4 +146,4 @@ def _add_rows(
             own = sums[np.uint32(classes[i]), w]
             for f in range(_PER_WORD):
                 bin_ = (word >> np.uint64(8 * f)) & np.uint64(255)
-                own[np.uint64(f * _ROOM) + bin_] += weight
+                own[np.uint64(f * _WIDTH) + bin_] += weight

@@ -31,7 +31,11 @@ class Bins(NamedTuple):
     """
 
     edges: Floats
-    starts: Indices  # feature f owns edges[starts[f] : starts[f + 1]]
+    starts: Indices
+
+    def of(self, feature: int) -> Floats:
+        """Return one feature's edges."""
+        return self.edges[self.starts[feature] : self.starts[feature + 1]]
 
 
 class Binned(NamedTuple):
@@ -39,11 +43,11 @@ class Binned(NamedTuple):
 
     n_bins: Indices  # per feature, the missing bin included
     is_categorical: Array
-    by_feature: Array  # dense bins, shape (n_features, n_rows)
-    indptr: Indices  # sparse rows, in CSR layout
-    indices: Indices
-    stored_bins: Array
-    zero_bins: Array  # per feature, the bin of the entries that are not stored
+    by_feature: Array = np.empty((0, 0), np.uint8)  # dense: (n_features, n_rows)
+    indptr: Indices = np.empty(0, np.int64)  # sparse rows, in CSR layout
+    indices: Indices = np.empty(0, np.int32)
+    stored_bins: Array = np.empty(0, np.uint8)
+    zero_bins: Array = np.empty(0, np.uint8)  # per feature, for entries not stored
 
 
 class Sample(NamedTuple):
@@ -55,17 +59,17 @@ class Sample(NamedTuple):
 
 
 def empty_like(sample: Sample) -> Sample:
-    """Return room for as many rows."""
+    """Return an uninitialised sample of the same length."""
     rows, classes, weights = sample
     return Sample(np.empty_like(rows), np.empty_like(classes), np.empty_like(weights))
 
 
-def empty_bytes(n_lines: int, length: int) -> Array:
-    """Return a table of bytes that, if its lines are long, starts on a cache line.
+def empty_bytes(height: int, length: int) -> Array:
+    """Return a table of bytes that, if it is long, starts on a cache line.
 
     Vector instructions take a third longer on bytes that straddle two cache lines.
     """
     if length < 1024:
-        return np.empty((n_lines, length), np.uint8)
-    spare = np.empty(n_lines * length + 64, np.uint8)
-    return spare[-spare.ctypes.data % 64 :][: n_lines * length].reshape(n_lines, length)
+        return np.empty((height, length), np.uint8)
+    padded = np.empty(height * length + 64, np.uint8)
+    return padded[-padded.ctypes.data % 64 :][: height * length].reshape(height, length)

@@ -6,21 +6,15 @@ Gini impurity; with it, a side of little weight earns little.
 
 Gains within ``tolerance`` of each other are ties, and the first one wins. Rounding,
 which depends on the order of the rows, then never picks the split.
+
+A random cut needs only the range of the bins in use and the class weights on one side.
+In a small node, reading those from the rows is faster than clearing a histogram.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._tree.random_cuts import (
-    draw_cut,
-    score_cut,
-    sum_bins,
-    sum_rows,
-    survey_histogram,
-    survey_rows,
-    weight_in,
-)
 from adacost._tree.records import MAX_BINS, MISSING_BIN, Binned, Sample
 from adacost._utils.jit import bare_inner_kernel
 from adacost._utils.typing import Array, Floats, Indices
@@ -44,7 +38,7 @@ class Workspace(NamedTuple):
 
     totals: Floats  # by class
     lefts: Floats  # by class
-    by_bin: Floats  # five lines for a scan, and one for the categories' shares
+    by_bin: Floats  # five vectors for a scan, and one for the categories' shares
     order: Indices  # of the categories
     # Their histogram in that order. None without categories, whose search is then
     # not compiled.
@@ -77,18 +71,18 @@ def split_node(
 ) -> float:
     """Write the best split into ``node`` and return its gain, or 0 if none gains.
 
-    ``sample`` is the node's own rows. With random cuts of dense features they may stand
-    in for its histogram. ``ordered`` is the workspace's: the compiler drops a branch
+    ``sample`` is the node's own rows. With random cuts of dense features they may
+    replace its histogram. ``ordered`` is the workspace's: the compiler drops a branch
     only for an argument that is None.
     """
     features, slots, _, smoothing, _, tolerance, directions, cut_seed = settings
     totals, lefts, work, _, _ = space
     if has_histogram:
         first = slots[features[0]]
-        sum_bins(histogram, first, first + binned.n_bins[features[0]], totals)
+        _sum_bins(histogram, first, first + binned.n_bins[features[0]], totals)
     else:
         every_bin = np.int64(MISSING_BIN), np.int64(MAX_BINS)
-        sum_rows(binned.by_feature[features[0]], sample, *every_bin, totals)
+        _sum_rows(binned.by_feature[features[0]], sample, *every_bin, totals)
     total = squares = 0.0
     for k in range(len(totals)):
         total += totals[k]
@@ -113,13 +107,12 @@ def split_node(
             continue
         lowest = highest = 0
         if not has_histogram:
-            missing, lowest, highest = survey_rows(
-                binned.by_feature[f], sample, tolerance
-            )
+            bins = binned.by_feature[f]
+            missing, lowest, highest = _bin_range_of_rows(bins, sample, tolerance)
         else:
-            missing = weight_in(histogram, first + MISSING_BIN)
+            missing = _weight_in(histogram, first + MISSING_BIN)
             if cut_seed:
-                lowest, highest = survey_histogram(histogram, first, stop, tolerance)
+                lowest, highest = _bin_range(histogram, first, stop, tolerance)
         # Starting at the missing bin sends it left; starting after it, right.
         for low in range(2 if missing > tolerance else 1):
             direction = np.int64(directions[f])
@@ -128,16 +121,18 @@ def split_node(
                 start = MISSING_BIN if has_missing else lowest
                 if start >= highest:
                     continue
-                last = draw_cut(start - low, highest - low, cut_seed + 1009 * f + depth)
+                last = _draw_cut(
+                    start - low, highest - low, cut_seed + 1009 * f + depth
+                )
                 if has_histogram:
-                    sum_bins(histogram, first + start, first + low + last + 1, lefts)
+                    _sum_bins(histogram, first + start, first + low + last + 1, lefts)
                 else:
-                    sum_rows(binned.by_feature[f], sample, start, low + last, lefts)
-                score, left = score_cut(lefts, totals, smoothing, direction)
+                    _sum_rows(binned.by_feature[f], sample, start, low + last, lefts)
+                score, left = _score_cut(lefts, totals, smoothing, direction)
                 if score <= best + tolerance:
                     continue
             else:
-                # Parting the missing values from the rest breaks no order.
+                # Splitting off only the missing values cannot break monotonicity.
                 run, n_free = (first + low, stop), np.int64(has_missing)
                 score, last, left = _scan(
                     histogram, run, totals, limits, direction, n_free, best, work
@@ -199,9 +194,8 @@ def _scan(
             lefts[b] = (lefts[b] if k else 0.0) + one + other
             scores[b] = (scores[b] if k else 0.0) + one * one + other * other
             one, other = of_one - one, of_other - other
-            right_squares[b] = (
-                (right_squares[b] if k else 0.0) + one * one + other * other
-            )
+            earlier = right_squares[b] if k else 0.0
+            right_squares[b] = earlier + one * one + other * other
     share = 1 / n_classes
     n_better = 0
     for b in range(n_cuts):
@@ -246,10 +240,10 @@ def _split_categories(
 ) -> float:
     """Sort categories by a class's share, and try each prefix of that order.
 
-    Shares are pulled toward the node's own, so a rare category sorts to the middle and
-    is not split off for a chance extreme. Missing values are one more category.
+    Shares are smoothed toward the node's own, so a rare category sorts to the middle
+    and is not split off for a chance extreme. Missing values are one more category.
     """
-    _, _, class_order, smoothing, pull, tolerance, _, _ = settings
+    _, _, class_order, smoothing, prior, tolerance, _, _ = settings
     limits, zero = (smoothing, tolerance), np.int64(0)
     totals, _, work, order, _ = space
     n_classes = len(totals)
@@ -260,11 +254,11 @@ def _split_categories(
     for target in class_order:
         n_present = 0
         for b in range(stop - start):
-            weight = weight_in(histogram, start + b)
+            weight = _weight_in(histogram, start + b)
             if weight <= tolerance:
                 continue
-            share = histogram[target, start + b] + pull * totals[target] / total
-            share /= weight + pull
+            share = histogram[target, start + b] + prior * totals[target] / total
+            share /= weight + prior
             place = n_present
             while place > 0 and shares[place - 1] > share + 1e-9:
                 order[place], shares[place] = order[place - 1], shares[place - 1]
@@ -290,3 +284,98 @@ def _split_categories(
                 if (place <= last) != others_go_left:
                     node.categories[order[place] >> 3] ^= 1 << (order[place] & 7)
     return best
+
+
+@bare_inner_kernel
+def _bin_range_of_rows(
+    bins: Array, sample: Sample, tolerance: float
+) -> tuple[float, int, int]:
+    """Return the missing values' weight, and the first and last other bins in use."""
+    rows, _, weights = sample
+    missing, lowest, highest = 0.0, MAX_BINS + 1, 0
+    for i in range(len(rows)):
+        bin_: Any = np.int64(bins[np.uint32(rows[i])])
+        missing += weights[i] if bin_ == MISSING_BIN else 0.0
+        is_used = (bin_ != MISSING_BIN) & (weights[i] > tolerance)
+        lowest = bin_ if is_used & (bin_ < lowest) else lowest
+        highest = bin_ if is_used & (bin_ > highest) else highest
+    return missing, lowest, highest
+
+
+@bare_inner_kernel
+def _bin_range(
+    histogram: Floats, start: int, stop: int, tolerance: float
+) -> tuple[int, int]:
+    """Return the first and last bins in use, other than the missing one."""
+    low, high = start + 1, stop - 1
+    while low <= high and _weight_in(histogram, low) <= tolerance:
+        low += 1
+    while low < high and _weight_in(histogram, high) <= tolerance:
+        high -= 1
+    return (low - start, high - start) if low <= high else (MAX_BINS + 1, 0)
+
+
+@bare_inner_kernel
+def _draw_cut(low: int, high: int, seed: int) -> int:
+    """Return a number from ``low`` up to, and not including, ``high``."""
+    # A hash, not a random stream: the order of the nodes depends on their row counts.
+    mixed = np.uint64(seed + ((low << 40) | (high << 48)))
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    draw: Any = np.int64(mixed >> np.uint64(32))
+    return low + (draw * (high - low) >> 32)
+
+
+@bare_inner_kernel
+def _sum_rows(bins: Array, sample: Sample, low: int, high: int, sums: Floats) -> None:
+    """Sum, by class, the weights of the rows with a bin from ``low`` to ``high``."""
+    rows, classes, weights = sample
+    for k in range(len(sums)):
+        sums[k] = 0.0
+    for i in range(len(rows)):
+        bin_ = bins[np.uint32(rows[i])]
+        sums[np.uint32(classes[i])] += weights[i] * ((low <= bin_) & (bin_ <= high))
+
+
+@bare_inner_kernel
+def _sum_bins(histogram: Floats, start: int, stop: int, sums: Floats) -> None:
+    """Sum, by class, the columns of a histogram from ``start`` up to ``stop``."""
+    for k in range(len(sums)):
+        # Four accumulators, so that the additions do not wait on each other.
+        a = b = c = d = 0.0
+        values = histogram[k][start:stop]
+        for i in range(len(values) >> 2):
+            a += values[4 * i]
+            b += values[4 * i + 1]
+            c += values[4 * i + 2]
+            d += values[4 * i + 3]
+        for i in range(len(values) & -4, len(values)):
+            a += values[i]
+        sums[k] = a + b + c + d
+
+
+@bare_inner_kernel
+def _score_cut(
+    lefts: Floats, totals: Floats, smoothing: float, direction: int
+) -> tuple[float, float]:
+    """Return the score, or 0 against ``direction``, and the left side's weight."""
+    left = right = left_squares = right_squares = 0.0
+    for k in range(len(totals)):
+        of_left, of_right = lefts[k], totals[k] - lefts[k]
+        left += of_left
+        right += of_right
+        left_squares += of_left * of_left
+        right_squares += of_right * of_right
+    score = (left_squares - left * left / len(totals)) / (left + smoothing)
+    score += (right_squares - right * right / len(totals)) / (right + smoothing)
+    rise = left * totals[1] - lefts[1] * (left + right)
+    return 0.0 if direction * rise < 0 else score, left
+
+
+@bare_inner_kernel
+def _weight_in(histogram: Floats, place: int) -> float:
+    """Return the weight of all classes in one column of a histogram."""
+    weight = 0.0
+    for k in range(len(histogram)):
+        weight += histogram[k, np.uint64(place)]
+    return weight

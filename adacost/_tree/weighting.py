@@ -16,8 +16,8 @@ from adacost._utils.typing import Array, Floats, Indices
 LEAST_WEIGHT = 1e-200
 # Four accumulators per cell, so that consecutive additions do not wait on each other.
 _LANES = 4
-# A sample is thin if it has under one in this many rows.
-_THIN = 6
+# A sample's bins are copied if it has under one in this many rows.
+_GATHER_RATIO = 6
 
 
 def sum_cells(sample: Sample, leaves: Indices, n_nodes: int, n_classes: int) -> Floats:
@@ -119,28 +119,26 @@ def hash_rows(binned: Binned) -> Array:
     return matrix @ codes + (codes * binned.zero_bins).sum(dtype=np.uint32)
 
 
-def draw_sample(
-    sample: Sample, hashes: Array, sure_weights: Floats, seed: int
-) -> Sample:
+def draw_sample(sample: Sample, hashes: Array, thresholds: Floats, seed: int) -> Sample:
     """Draw rows with a chance in proportion to their weight.
 
-    A row as heavy as its sure weight is always drawn; a lighter one, if drawn, takes
-    that weight, so sums stay unbiased. Its random number comes from its hash, so
-    copies of a row are drawn together and equal one row of their summed weight.
+    A row whose weight reaches its threshold is always drawn. A lighter one, if drawn,
+    gets the threshold as its weight, so sums stay unbiased. Its random number comes
+    from its hash, so copies of a row are drawn together, like one row of their weight.
     """
-    return _select(_draw_sample, sample, hashes, sure_weights, seed)
+    return _select(_draw_sample, sample, hashes, thresholds, seed)
 
 
 @bare_kernel
 def _draw_sample(
-    sample: Sample, hashes: Array, sure_weights: Floats, seed: int, out: Sample
+    sample: Sample, hashes: Array, thresholds: Floats, seed: int, out: Sample
 ) -> int:
     rows, classes, weights = sample
     places, is_drawn = out.rows, out.classes
     for i in range(len(rows)):  # This loop is vectorised, which the next cannot be.
         mixed = np.uint32(np.uint32(hashes[i] ^ seed) * np.uint32(0x9E3779B1))
         mixed = np.uint32(np.uint32(mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B))
-        is_drawn[i] = mixed * sure_weights[i] < weights[i] * 2.0**32
+        is_drawn[i] = mixed * thresholds[i] < weights[i] * 2.0**32
     count = 0
     for i in range(len(rows)):
         places[np.uint64(count)] = i
@@ -148,20 +146,20 @@ def _draw_sample(
     for j in range(count):
         at = np.uint32(places[j])
         out.rows[j], out.classes[j] = rows[at], classes[at]
-        out.weights[j] = max(weights[at], sure_weights[at])
+        out.weights[j] = max(weights[at], thresholds[at])
     return count
 
 
 def gather_rows(
     binned: Binned, sample: Sample, features: Indices
 ) -> tuple[Binned, Sample]:
-    """Copy the bins of a thin sample side by side, and number its rows anew.
+    """Copy the bins of a small sample into a contiguous table, and renumber its rows.
 
-    Every level of a tree reads them, and they then come from the cache. Only the
-    lines of ``features`` are filled.
+    Every level of a tree reads them, and they then come from the cache. Only
+    ``features`` are copied.
     """
     n_rows = len(sample.rows)
-    if _THIN * n_rows > binned.by_feature.shape[1] or not n_rows:
+    if _GATHER_RATIO * n_rows > binned.by_feature.shape[1] or not n_rows:
         return binned, sample
     table = np.empty((len(binned.by_feature), n_rows), np.uint8)
     _gather_rows(binned.by_feature, sample.rows, features, table)

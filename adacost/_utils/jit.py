@@ -3,7 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -54,24 +54,13 @@ def inner_kernel(function: Callable[..., Any], **options: Any) -> Any:
     return register_jitable(**_OPTIONS, **options)(function)
 
 
-def bare_kernel(function: Callable[..., Any]) -> Any:
-    """Compile a ``kernel`` that neither allocates nor returns an array.
-
-    It then counts no references, which would cost an atomic operation for every slice
-    and every array passed on, and much of the time to compile. That is a private
-    option of numba's; without it, results are the same.
-    """
-    return kernel(function, **_BARE)
-
-
-def bare_inner_kernel(function: Callable[..., Any]) -> Any:
-    """Compile an ``inner_kernel`` that neither allocates nor returns an array."""
-    return inner_kernel(function, **_BARE)
-
-
-def inlined_kernel(function: Callable[..., Any]) -> Any:
-    """Compile a ``bare_inner_kernel`` into its callers, if calls cost more than it."""
-    return inner_kernel(function, forceinline=True, **_BARE)
+# A bare kernel neither allocates nor returns an array, so it can do without reference
+# counts, which cost an atomic operation for every slice and much of the compile time.
+# That is a private option of numba's; without it, results are the same.
+bare_kernel: Any = partial(kernel, **_BARE)
+bare_inner_kernel: Any = partial(inner_kernel, **_BARE)
+# For a function so small that calling it would cost more than running it.
+inlined_kernel: Any = partial(bare_inner_kernel, forceinline=True)
 
 
 class _CompileNotice(event.Listener):

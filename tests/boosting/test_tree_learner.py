@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.datasets import make_classification
 
 from adacost import AdaCostClassifier
-from adacost._boosting import stump_learner
-from adacost._boosting.stump_learner import StumpLearner
+from adacost._boosting import tree_learner
+from adacost._boosting.tree_learner import StumpLearner
 
 
 def make_data(n_classes=2, n_rows=1500):
@@ -37,7 +37,7 @@ def test_reused_histograms_give_the_same_stumps(monkeypatch, n_classes, paramete
     X.columns = X.columns.astype(str)
     settings = {"max_depth": 1, "n_estimators": 150, "calibration": None} | parameters
     if n_classes == 3:
-        monkeypatch.setattr(stump_learner, "_FEWEST_ROWS_TO_PACK", 1)
+        monkeypatch.setattr(tree_learner, "_FEWEST_ROWS_TO_PACK", 1)
     fast = AdaCostClassifier(random_state=0, **settings).fit(X, y)
     monkeypatch.setattr(StumpLearner, "suits", lambda plan: False)
     plain = AdaCostClassifier(random_state=0, **settings).fit(X, y)

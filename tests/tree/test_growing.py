@@ -13,11 +13,15 @@ from adacost._tree import growing, weighting
 from adacost._tree.binning import bin_training_rows
 from adacost._tree.growing import grow_tree
 from adacost._tree.histograms import build_histogram, pack_bins
-from adacost._tree.paths import add_path_votes, lay_out_paths
 from adacost._tree.records import NODE, Sample
 from adacost._tree.splitting import SplitSettings, make_workspace
 from adacost._tree.sweeping import plan_sweeps
-from adacost._tree.traversal import add_votes, find_training_leaves
+from adacost._tree.traversal import (
+    add_path_votes,
+    add_votes,
+    find_training_leaves,
+    lay_out_paths,
+)
 from adacost._utils.threads import Threads, start_threads
 
 

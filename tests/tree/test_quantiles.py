@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from adacost._tree import quantiles
+from adacost._tree import binning
 from adacost._tree.binning import bin_new_rows, find_edges
 from adacost._tree.records import Bins
 
@@ -35,7 +35,7 @@ def test_edges_equal_those_from_a_full_sort(name, is_weighted, max_bins, monkeyp
     values = COLUMNS[name](rng)
     weights = rng.integers(20, size=N) / 7 if is_weighted else None
     edges = find_edges(values, weights, max_bins, 1)
-    monkeypatch.setattr(quantiles, "_LONG_COLUMN", np.inf)
+    monkeypatch.setattr(binning, "_LONG_COLUMN", np.inf)
     assert_array_equal(edges, find_edges(values, weights, max_bins, 1))
 
 
@@ -43,7 +43,7 @@ def test_a_few_values_come_back_with_their_ranks_in_the_whole_column():
     rng = np.random.default_rng(0)
     values, weights = rng.normal(size=N), rng.random(N)
     ranks = np.array([0.001, 0.5, 0.9]) * weights.sum()
-    some, cumulative = quantiles.sort_near_ranks(values, weights, ranks)
+    some, cumulative = binning.sort_near_ranks(values, weights, ranks)
     assert 9 <= len(some) < N / 100
     assert_allclose(cumulative, [weights[values <= value].sum() for value in some])
     for rank, value in zip(ranks, some[cumulative.searchsorted(ranks)], strict=True):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from adacost._tree.records import NODE
-from adacost._tree.sweeping import count_lines, plan_sweeps
+from adacost._tree.sweeping import count_buffers, plan_sweeps
 from adacost._tree.traversal import add_votes, find_leaves, left_bins
 
 SHAPES = {
@@ -52,7 +52,9 @@ def test_a_sweep_ends_where_the_path_does(shape, n_leaves):
 
     thrice, roots = np.tile(nodes, 3), np.arange(4) * len(nodes)
     sweeps = plan_sweeps(thrice, roots)
-    assert (sweeps.steps["line"][: sweeps.starts[-1]] < count_lines(len(nodes))).all()
+    assert (
+        sweeps.steps["buffer"][: sweeps.starts[-1]] < count_buffers(len(nodes))
+    ).all()
     votes, sums = rng.random((1, len(thrice))), np.zeros((1, 8300))
     add_votes(sweeps, thrice, roots, votes, by_feature, sums)
     assert_array_equal(sums, sum(votes[:, root + expected] for root in roots[:-1]))
