@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::adacost.exceptions.AdaCostWarni
 TEXTBOOK = AdaCostClassifier(n_estimators=20, calibration=None, random_state=0)
 WRAPPERS = [
     wrapper(estimator)
-    for estimator in (None, LogisticRegression(), TEXTBOOK)
+    for estimator in (LogisticRegression(), None, TEXTBOOK)
     for wrapper in (MinimumCostClassifier, ThresholdTunedClassifier)
 ]
 MAIN = [AdaCostClassifier(), DecisionPolicy(LogisticRegression()), *WRAPPERS[:2]]

@@ -28,8 +28,9 @@ class MinimumCostClassifier(WrapperMixin, LeastCostMixin, BaseCostEstimator):
     ----------
     estimator : classifier, default=None
         Has ``predict_proba`` or ``decision_function``. None means
-        ``LogisticRegression()``. A :class:`~sklearn.frozen.FrozenEstimator` is not
-        refitted, and is calibrated on the rows given to ``fit``.
+        ``AdaCostClassifier(random_state=0)``, fitted once on the splits of ``cv``. A
+        :class:`~sklearn.frozen.FrozenEstimator` is not refitted, and is calibrated on
+        the rows given to ``fit``.
     cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
 default=None
         The costs, indexed ``[true, predicted]``; see :ref:`costs`. None means
@@ -40,7 +41,7 @@ default=None
         log-probabilities, or decision values; those of three classes or more first get
         a sigmoid each. None trusts ``predict_proba``, and fits the estimator once.
     cv : int, splitter or list of (train, test) pairs, default=5
-        The splits that calibrate. An integer is stratified, not shuffled, and keeps
+        The splits that calibrate. An integer is stratified, shuffled, and keeps
         ``groups`` together. The splits need not be a partition.
     n_jobs : int, default=None
         How many fits run at once, through joblib.

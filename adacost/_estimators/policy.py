@@ -4,7 +4,6 @@ from copy import copy
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit
 
 from adacost._decision.allocation import allocate_within, cheapest_free, count_usages
@@ -36,7 +35,7 @@ from adacost._fit.policy_prices import price_rule
 from adacost._fit.training_data import TrainingData
 from adacost._input.table import as_table
 from adacost._model.record import DecisionRecord, Scored
-from adacost._model.wrapped import find_response_method, is_routing, readable_by
+from adacost._model.wrapped import find_response_method, is_routing
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label, Self
 from adacost.metrics import CostScorer
 
@@ -70,7 +69,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         Bayes' rule, and ``capacity`` refers to the true population.
     cv : int, splitter or list of (train, test) pairs, default=5
         The splits whose held-out probabilities set the surcharges and are checked for
-        calibration. An integer is stratified, not shuffled, and keeps ``groups``
+        calibration. An integer is stratified, shuffled, and keeps ``groups``
         together. A splitter also goes to the default estimator. Without ``capacity`` or
         ``limits``, this package's calibrated classifiers are fitted only once.
     n_jobs : int, default=None
@@ -191,12 +190,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
                     rule, shares, limits, model, fitter, held_out
                 )
             else:
-                # Rows of weight 0 stay in, as the estimator's cv may list row numbers.
-                labels = rule.classes[fitter.data.y]
-                model = clone(fitter.estimator)
-                model.fit(
-                    readable_by(model, fitter.data.X), labels, **fitter.fit_params
-                )
+                model = fitter.fit_in_place()
             self._keep_fitted(model, fitter)
             if rule.cost_spec is None:
                 warn_if_costs_ignored(self)

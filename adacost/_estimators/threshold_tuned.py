@@ -83,8 +83,9 @@ class ThresholdTunedClassifier(WrapperMixin, ClassifierMixin, BaseCostEstimator)
     Parameters
     ----------
     estimator : classifier, default=None
-        None means ``LogisticRegression()``. A :class:`~sklearn.frozen.FrozenEstimator`
-        is not refitted: the rows given to ``fit`` are its validation set.
+        None means ``AdaCostClassifier(random_state=0)``, fitted once on the splits of
+        ``cv``. A :class:`~sklearn.frozen.FrozenEstimator` is not refitted: the rows
+        given to ``fit`` are its validation set.
     scoring : str or callable, default="auto"
         What to maximise. ``"auto"`` is ``"neg_cost"`` where there are costs, else
         ``"f1"``.
@@ -126,8 +127,8 @@ default=None
         Whether to pass the estimator's ``predict_proba`` through, unchanged. Its
         argmax is then not what ``predict`` returns.
     cv : int, splitter or list of (train, test) pairs, default=5
-        An integer is stratified, keeps ``groups`` together, and is shuffled only with
-        ``confidence``. The splits need not be a partition.
+        An integer is stratified, shuffled, and keeps ``groups`` together. The splits
+        need not be a partition.
     n_jobs : int, default=None
         How many fits run at once, through joblib.
     random_state : int or RandomState, default=None

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
-from sklearn.pipeline import make_pipeline
 from sklearn.utils import ClassifierTags, Tags, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -18,6 +17,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.costs import depends_on_x, with_pos_label
+from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.base import BaseCostEstimator
 from adacost._fit.cross_fitting import CrossFitter, unrouted_fit_params
 from adacost._fit.folds import split_requests
@@ -105,15 +105,7 @@ def wrapped_estimator(wrapper: Estimator) -> Estimator:
     """Return the wrapper's ``estimator``, or the default that None stands for."""
     if wrapper.estimator is not None:
         return wrapper.estimator
-    from sklearn.compose import make_column_transformer  # These are slow to import.
-    from sklearn.linear_model import LogisticRegression
-
-    if not isinstance(wrapper.time, str | Integral):
-        return LogisticRegression()
-    without_time = make_column_transformer(
-        ("drop", [wrapper.time]), remainder="passthrough"
-    )
-    return make_pipeline(without_time, LogisticRegression())
+    return AdaCostClassifier(random_state=0)
 
 
 def make_fitter(
@@ -144,7 +136,10 @@ def make_fitter(
         split_params["groups"] = check_groups(split_params["groups"], len(data.y))
         if data.groups is None:
             data = data._replace(groups=split_params["groups"])
-    return CrossFitter(estimator, data, fit_params, response_method, split_params, time)
+    is_default = wrapper.estimator is None
+    return CrossFitter(
+        estimator, data, fit_params, response_method, split_params, time, is_default
+    )
 
 
 def _refuse_history(wrapper: Estimator, estimator: Estimator) -> None:

@@ -220,8 +220,7 @@ def fit_score_calibration(
         warn.of_fit(
             f"The scores of {type(model).__name__} are no better than chance on the "
             f"held-out rows, so every row gets the classes' shares as its "
-            f"probabilities. Check the model and the labels; if the rows are sorted, "
-            f"give cv a splitter that shuffles."
+            f"probabilities. Check the model and the labels."
         )
     return raw._replace(calibration=calibration)
 

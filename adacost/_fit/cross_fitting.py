@@ -39,6 +39,7 @@ class CrossFitter(NamedTuple):
     response_method: str = "auto"
     split_params: dict[str, Any] | None = None
     time: Any = None  # the time column's name or position
+    is_default: bool = False  # the booster, whose own folds can give held-out scores
 
     @property
     def is_frozen(self) -> bool:
@@ -60,6 +61,8 @@ class CrossFitter(NamedTuple):
             rows = np.flatnonzero(self.data.weights)
             scores = self._score(self.estimator, self.data.X.take(rows))
             return self.estimator, HeldOut(rows, scores)
+        if self.is_default and self.response_method != "decision_function":
+            return self._fit_default(cv, n_jobs)
         splits = make_splits(cv, self.data, split_params=self.split_params)
         model, *folds = Parallel(n_jobs=n_jobs)(
             [delayed(self.fit_all_rows)()]
@@ -75,6 +78,21 @@ class CrossFitter(NamedTuple):
         order = np.argsort(held_out, kind="stable")
         pooled = np.concatenate([scores for _, scores in folds])
         return model, HeldOut(held_out[order], pooled[order])
+
+    def fit_in_place(self, **params: Any) -> Estimator:
+        """Fit one of our own models on X as it is, since its cv may list positions."""
+        model, data = clone(self.estimator).set_params(**params), self.data
+        weights = {} if data.weights.all() else {"sample_weight": data.weights}
+        X, y = readable_by(model, data.X), data.classes[data.y]
+        return model.fit(X, y, **weights | self.fit_params)
+
+    def _fit_default(self, cv: Any, n_jobs: int | None) -> tuple[Estimator, HeldOut]:
+        if self.split_params:  # The booster would not route them to the splitter.
+            cv = make_splits(cv, self.data, split_params=self.split_params)
+        model = self.fit_in_place(cv=cv, n_jobs=n_jobs, keep_out_of_fold=True)
+        proba = vars(model).pop("out_of_fold_proba_")
+        rows = np.flatnonzero(~np.isnan(proba[:, 0]))
+        return model.set_params(keep_out_of_fold=False), HeldOut(rows, proba[rows])
 
     def fit_on_split(self, split: Split) -> tuple[Estimator, HeldOut]:
         """Fit the estimator on one side of a split, and score the other."""

@@ -30,13 +30,13 @@ def make_splits(
     cv: Any,
     data: TrainingData,
     *,
-    seed: int | None = None,
+    seed: int = 0,
     split_params: Mapping[str, Any] | None = None,
 ) -> list[Split]:
     """Draw the splits of ``cv`` once, without the rows whose weight is zero.
 
     An integer ``cv`` keeps groups together. It gives blocks of time if the rows have
-    one; otherwise it is stratified, and shuffles if there is a ``seed``. The splits
+    one; otherwise it is stratified, and shuffled by ``seed``. The splits
     need not be a partition. ``split_params`` is what was routed to the splitter.
     """
     y, weights, groups = data.y, data.weights, data.groups
@@ -106,7 +106,7 @@ def _check_groups_alias(cv: Any, groups: Array | None) -> None:
 
 
 def _stratified_pairs(
-    n_splits: int, y: Indices, weights: Floats, groups: Array | None, seed: int | None
+    n_splits: int, y: Indices, weights: Floats, groups: Array | None, seed: int
 ) -> Iterable[Any]:
     rows = np.flatnonzero(weights)
     counts = np.bincount(y[rows])
@@ -123,12 +123,10 @@ def _stratified_pairs(
         return [(rows, rows)]
     is_alone = counts[y[rows]] == 1
     alone, rows = rows[is_alone], rows[~is_alone]
-    kind = StratifiedKFold
+    splitter = StratifiedKFold(n_splits, shuffle=True, random_state=seed)
     if groups is not None:
-        kind, groups = StratifiedGroupKFold, groups[rows]
         # In scikit-learn 1.6, shuffling groups loses the stratification.
-        seed = None
-    splitter = kind(n_splits, shuffle=seed is not None, random_state=seed)
+        splitter, groups = StratifiedGroupKFold(n_splits), groups[rows]
     return [
         (np.append(rows[train], alone), np.append(rows[test], alone[fold::n_splits]))
         for fold, (train, test) in enumerate(splitter.split(rows, y[rows], groups))

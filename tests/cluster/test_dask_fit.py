@@ -208,7 +208,11 @@ def test_a_model_that_takes_no_weights_gets_a_sample_by_class_alone(payments, sp
 
 def test_a_weighted_fit_finds_the_coefficients_of_all_rows(payments, spread):
     table = payments[["risk", "noise", "label"]]
-    model = fit(MinimumCostClassifier(cv=2), *spread(table), random_state=0).estimator_
+    model = fit(
+        MinimumCostClassifier(LogisticRegression(), cv=2),
+        *spread(table),
+        random_state=0,
+    ).estimator_
     plain = LogisticRegression().fit(*split(table))
     assert_allclose(model.coef_, plain.coef_, atol=0.12)
     assert_allclose(model.intercept_, plain.intercept_, atol=0.15)

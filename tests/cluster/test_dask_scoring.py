@@ -23,7 +23,7 @@ from adacost.metrics import cost_report
 
 COSTS = BinaryCosts(fp=5, fn="amount", tp=5, pos_label="fraud")
 ACTIONS = ActionCosts({"pass": {"fraud": "amount"}, "review": 2, "stop": {"ok": 30}})
-CLASSIFIER = MinimumCostClassifier(cost_matrix=COSTS, cv=2)
+CLASSIFIER = MinimumCostClassifier(LogisticRegression(), cost_matrix=COSTS, cv=2)
 POLICY = DecisionPolicy(LogisticRegression(), cost_matrix=ACTIONS, cv=2)
 
 
@@ -89,8 +89,11 @@ def test_predict_reads_nothing_and_refuses_early(data):
         (CLASSIFIER, COSTS),
         (POLICY, ACTIONS),
         (DecisionPolicy(CLASSIFIER), COSTS),
-        (MinimumCostClassifier(cost_matrix="balanced", cv=2), "balanced"),
-        (ThresholdTunedClassifier(pos_label="fraud", cv=2), None),
+        (
+            MinimumCostClassifier(LogisticRegression(), cost_matrix="balanced", cv=2),
+            "balanced",
+        ),
+        (ThresholdTunedClassifier(LogisticRegression(), pos_label="fraud", cv=2), None),
     ],
 )
 def test_the_report_equals_the_one_in_memory(estimator, costs, data):

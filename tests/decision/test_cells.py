@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from adacost import ActionCosts, BinaryCosts, MinimumCostClassifier
 from adacost.metrics import cost_loss
@@ -77,6 +78,8 @@ def test_bad_action_costs_are_refused_at_once(costs, message):
 
 
 def test_a_classifier_sends_actions_to_the_policy():
-    model = MinimumCostClassifier(cost_matrix=ActionCosts({"a": {1: 5}, "b": 1}))
+    model = MinimumCostClassifier(
+        LogisticRegression(), cost_matrix=ActionCosts({"a": {1: 5}, "b": 1})
+    )
     with pytest.raises(ValueError, match="Give them to DecisionPolicy"):
         model.fit([[0], [1]], [0, 1])

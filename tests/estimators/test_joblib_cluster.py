@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 from adacost import (
@@ -68,7 +69,10 @@ def test_a_model_scores_a_partitioned_frame_with_an_empty_part():
 def fit_wrappers(n_jobs):
     matrix = [[0, 1], [4, 0]]
     wrappers = (ThresholdTunedClassifier, MinimumCostClassifier)
-    models = [wrapper(cost_matrix=matrix, n_jobs=n_jobs) for wrapper in wrappers]
+    models = [
+        wrapper(LogisticRegression(), cost_matrix=matrix, n_jobs=n_jobs)
+        for wrapper in wrappers
+    ]
     scoring = make_cost_scorer(matrix)
     models.append(
         GridSearchCV(models[0], {"cv": [2, 3]}, scoring=scoring, n_jobs=n_jobs)

@@ -56,7 +56,7 @@ def test_a_resampling_pipeline_gets_raw_costs_and_true_probabilities(sampler):
 
 def test_an_amount_under_the_fee_is_never_flagged():
     X, y, _ = payments(500)
-    model = MinimumCostClassifier(cost_matrix=COSTS).fit(X, y)
+    model = MinimumCostClassifier(LogisticRegression(), cost_matrix=COSTS).fit(X, y)
     sure_frauds = pd.DataFrame({"x": 9.0, "Amount": [0, 9.99, 11]})
     assert_array_equal(model.predict(sure_frauds), [0, 0, 1])
 
@@ -64,7 +64,8 @@ def test_an_amount_under_the_fee_is_never_flagged():
 def test_the_sigmoid_is_platt_s():
     X, y, _ = draw(1000)
     ours = MinimumCostClassifier(RidgeClassifier()).fit(X, y)
-    theirs = CalibratedClassifierCV(RidgeClassifier(), ensemble=False).fit(X, y)
+    cv = StratifiedKFold(5, shuffle=True, random_state=0)
+    theirs = CalibratedClassifierCV(RidgeClassifier(), cv=cv, ensemble=False).fit(X, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
 
 
@@ -109,8 +110,12 @@ def test_without_calibration_the_probabilities_are_the_estimator_s():
 def test_sample_cost_decides_as_the_same_costs_in_x_do():
     X, y, _ = payments(500)
     by_row = np.array([[[0, 10], [amount, 10]] for amount in X["Amount"]])
-    model = MinimumCostClassifier().fit(X, y, sample_cost=by_row)
-    expected = MinimumCostClassifier(cost_matrix=COSTS).fit(X, y).predict(X)
+    model = MinimumCostClassifier(LogisticRegression()).fit(X, y, sample_cost=by_row)
+    expected = (
+        MinimumCostClassifier(LogisticRegression(), cost_matrix=COSTS)
+        .fit(X, y)
+        .predict(X)
+    )
     assert_array_equal(model.predict(X, sample_cost=by_row), expected)
     with pytest.raises(ValueError, match="best_estimator_"):
         model.predict(X)
@@ -121,7 +126,10 @@ def test_sample_cost_decides_as_the_same_costs_in_x_do():
 def test_repeating_the_splits_or_scaling_down_the_weights_changes_nothing():
     X, y, _ = draw(200)
     splits = list(StratifiedKFold(3).split(X, y))
-    once, thrice = (MinimumCostClassifier(cv=n * splits).fit(X, y) for n in (1, 3))
+    once, thrice = (
+        MinimumCostClassifier(LogisticRegression(), cv=n * splits).fit(X, y)
+        for n in (1, 3)
+    )
     assert_allclose(once.predict_proba(X), thrice.predict_proba(X))
     frozen = MinimumCostClassifier(FrozenEstimator(once.estimator_))
     expected = frozen.fit(X, y).predict_proba(X)
@@ -158,7 +166,7 @@ def test_held_out_scores_are_those_of_cross_val_predict():
 def test_bad_settings_are_refused():
     X, y, _ = draw(300, n_classes=4)
     with pytest.raises(ValueError, match="calibration must be one of"):
-        MinimumCostClassifier(calibration="isotonic").fit(X, y)
+        MinimumCostClassifier(LogisticRegression(), calibration="isotonic").fit(X, y)
     with pytest.raises(ValueError, match="one column for each of its 4 classes"):
         MinimumCostClassifier(SVC(decision_function_shape="ovo")).fit(X, y)
 

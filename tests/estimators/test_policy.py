@@ -19,6 +19,7 @@ from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
+    StratifiedKFold,
     TimeSeriesSplit,
     cross_val_predict,
     cross_validate,
@@ -115,7 +116,8 @@ def test_limits_hold_on_the_pricing_rows_and_on_new_ones(capacity):
 
 def test_prices_are_set_on_out_of_fold_probabilities():
     policy = DecisionPolicy(logistic(), cost_matrix=COSTS, capacity={"review": 0.05})
-    proba = cross_val_predict(logistic(), X, Y, method="predict_proba")
+    cv = StratifiedKFold(5, shuffle=True, random_state=0)
+    proba = cross_val_predict(logistic(), X, Y, cv=cv, method="predict_proba")
     approve, review, decline = by_hand(proba[:, 0], X).T
     first_refused = np.sort(np.minimum(approve, decline) - review)[-101]
     assert_allclose(policy.fit(X, Y).shadow_prices_["review"], first_refused)

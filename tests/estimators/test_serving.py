@@ -64,7 +64,10 @@ MODELS = {
     "booster": (booster(cost_matrix=COSTS, monotonic_cst={1: -1}), TABLE),
     "textbook": (booster(beta={(True, False): 1.1}), TABLE),
     "own learner": (booster(DecisionTreeClassifier(max_depth=2)), NUMBERS),
-    "minimum cost": (MinimumCostClassifier(cost_matrix=COSTS), NUMBERS),
+    "minimum cost": (
+        MinimumCostClassifier(LogisticRegression(), cost_matrix=COSTS),
+        NUMBERS,
+    ),
     "tuner": (
         ThresholdTunedClassifier(
             booster(), scoring=make_cost_scorer({(True, False): 3}), cv=2

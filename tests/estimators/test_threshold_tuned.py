@@ -66,8 +66,10 @@ def test_the_lecture_s_numbers(class_weight, f_score, step):
 )
 def test_any_splitter_gives_the_curve_of_its_pooled_scores(cv):
     groups = GROUPS if isinstance(cv, GroupKFold) else None
-    tuner = ThresholdTunedClassifier(cv=cv).fit(X, y, groups=groups)
-    splitter = StratifiedKFold(cv) if cv == 5 else cv
+    tuner = ThresholdTunedClassifier(LogisticRegression(), cv=cv).fit(
+        X, y, groups=groups
+    )
+    splitter = StratifiedKFold(5, shuffle=True, random_state=0) if cv == 5 else cv
     splits = cv if isinstance(cv, list) else list(splitter.split(X, y, groups))
     pooled = pooled_by_hand(splits)
     expected = pd.DataFrame(threshold_curve(*pooled))
@@ -83,7 +85,9 @@ def test_any_splitter_gives_the_curve_of_its_pooled_scores(cv):
 def test_a_first_fold_without_positives_is_skipped():
     late = np.where(np.arange(len(y)) < 160, 0, y)
     with pytest.warns(UserWarning, match="1 of the 3 splits"):
-        tuner = ThresholdTunedClassifier(cv=TimeSeriesSplit(3)).fit(X, late)
+        tuner = ThresholdTunedClassifier(
+            LogisticRegression(), cv=TimeSeriesSplit(3)
+        ).fit(X, late)
     pooled = pooled_by_hand(list(TimeSeriesSplit(3).split(X))[1:], late)
     assert tuner.best_score_ == pytest.approx(best_f_score(*pooled))
 
@@ -165,7 +169,7 @@ def test_limits_give_the_best_cut_off_that_keeps_to_them(scoring, name, limit):
 
 
 def test_an_alert_budget_gives_the_same_answers_row_by_row():
-    tuner = ThresholdTunedClassifier(max_alert_rate=0.1).fit(X, y)
+    tuner = ThresholdTunedClassifier(LogisticRegression(), max_alert_rate=0.1).fit(X, y)
     one_by_one = [tuner.predict(row[None])[0] for row in X[:100]]
     assert_array_equal(one_by_one, tuner.predict(X)[:100])
     assert 0 < sum(one_by_one) < 20
@@ -192,7 +196,9 @@ def test_with_confidence_the_certified_model_ships_from_one_split():
 
 
 def test_with_confidence_a_time_split_certifies_on_the_latest_rows():
-    tuner = ThresholdTunedClassifier(max_fpr=0.1, confidence=0.9, cv=TimeSeriesSplit(3))
+    tuner = ThresholdTunedClassifier(
+        LogisticRegression(), max_fpr=0.1, confidence=0.9, cv=TimeSeriesSplit(3)
+    )
     expected = LogisticRegression().fit(X[:450], y[:450])
     assert_allclose(tuner.fit(X, y).estimator_.coef_, expected.coef_)
 
@@ -211,7 +217,7 @@ def test_confidence_takes_only_weights_that_leave_its_count_valid():
 
 
 def test_probabilities_are_opt_in_and_unchanged():
-    tuner = ThresholdTunedClassifier(pos_label=0).fit(X, y)
+    tuner = ThresholdTunedClassifier(LogisticRegression(), pos_label=0).fit(X, y)
     with pytest.raises(
         AttributeError, match=r"probability=True.*estimator_\.predict_p"
     ):

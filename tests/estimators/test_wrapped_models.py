@@ -42,7 +42,9 @@ each_estimator = pytest.mark.parametrize("kind", [*WRAPPERS, AdaCostClassifier])
     ],
 )
 def test_the_wrapped_models_costs_are_not_ignored_in_silence(wrapper, frozen, nest):
-    model = nest(MinimumCostClassifier(cost_matrix=COSTS, calibration=None))
+    model = nest(
+        MinimumCostClassifier(LogisticRegression(), cost_matrix=COSTS, calibration=None)
+    )
     model = FrozenEstimator(model.fit(X, y)) if frozen else model
     with pytest.warns(UserWarning, match=r"\(\.\.\., cost_matrix=\[\[0, 1\], \[5, 0"):
         wrapper(model, cv=2).fit(X, y)
@@ -51,7 +53,9 @@ def test_the_wrapped_models_costs_are_not_ignored_in_silence(wrapper, frozen, ne
 
 def test_costs_per_row_are_named_and_a_stated_objective_confirms():
     by_row = np.tile(COSTS, (200, 1, 1))
-    model = FrozenEstimator(MinimumCostClassifier().fit(X, y, sample_cost=by_row))
+    model = FrozenEstimator(
+        MinimumCostClassifier(LogisticRegression()).fit(X, y, sample_cost=by_row)
+    )
     for scoring in ("auto", "savings"):
         with pytest.warns(UserWarning, match=r"fit\(X, y, sample_cost="):
             ThresholdTunedClassifier(model, scoring=scoring).fit(X, y)
@@ -105,9 +109,15 @@ def test_the_remedy_for_such_a_search_scores_with_the_weights():
 
 @each_wrapper
 def test_a_splitters_alias_is_honoured(wrapper):
-    expected = wrapper(cv=GroupKFold(3)).fit(X, y, groups=GROUPS).decision_function(X)
+    expected = (
+        wrapper(LogisticRegression(), cv=GroupKFold(3))
+        .fit(X, y, groups=GROUPS)
+        .decision_function(X)
+    )
     with config_context(enable_metadata_routing=True):
-        model = wrapper(cv=GroupKFold(3).set_split_request(groups="customer"))
+        model = wrapper(
+            LogisticRegression(), cv=GroupKFold(3).set_split_request(groups="customer")
+        )
         for others in ({}, {"groups": np.arange(200) // 50}):
             model.fit(X, y, customer=GROUPS, **others)
             assert_array_equal(model.decision_function(X), expected)

@@ -22,10 +22,13 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
 from adacost import (
+    AdaCostClassifier,
     BinaryCosts,
+    DecisionPolicy,
     MinimumCostClassifier,
     ThresholdTunedClassifier,
 )
+from adacost.metrics import best_f_score
 
 WRAPPERS = [ThresholdTunedClassifier, MinimumCostClassifier]
 each_wrapper = pytest.mark.parametrize("wrapper", WRAPPERS)
@@ -41,13 +44,56 @@ MATRIX = [[0, 1], [4, 0]]
 
 
 @each_wrapper
+def test_the_default_model_is_one_booster_that_takes_text_and_blanks(wrapper):
+    table = pd.DataFrame(COLUMNS).assign(a=np.where(X[:, 3] > 1, np.nan, X[:, 0]))
+    model = wrapper(cost_matrix=MATRIX, cv=3).fit(table, y)
+    booster = AdaCostClassifier(cv=3, random_state=0).fit(table, y)
+    records = [{"a": None, "b": None, "Amount": 3.0, "shop": None}]
+    assert_array_equal(
+        model.estimator_.predict_proba(table), booster.predict_proba(table)
+    )
+    assert model.predict(records).shape == (1,)
+    assert (
+        np.mean(model.predict(table) == (booster.predict_proba(table)[:, 1] > 0.2))
+        > 0.9
+    )
+    assert not hasattr(model.estimator_, "out_of_fold_proba_")
+
+
+def test_the_default_tuner_judges_by_rows_that_its_trees_did_not_see():
+    booster = AdaCostClassifier(cv=3, random_state=0, keep_out_of_fold=True).fit(X, y)
+    expected = best_f_score(y, booster.out_of_fold_proba_[:, 1])
+    assert ThresholdTunedClassifier(cv=3).fit(X, y).best_score_ == pytest.approx(
+        expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [*((each, {}) for each in WRAPPERS), (DecisionPolicy, {"capacity": {1: 0.1}})],
+)
+def test_a_table_sorted_by_a_feature_gives_the_same_decisions(kind, options):
+    random = np.random.default_rng(0)
+    age = np.sort(random.normal(size=(4000, 1)), axis=0)
+    died = (1.2 * age[:, 0] + random.logistic(size=len(age)) > 2.5).astype(int)
+    model = kind(LogisticRegression(), cost_matrix=MATRIX, **options)
+    in_order, shuffled = (
+        clone(model).fit(age[rows], died[rows]).predict(age)
+        for rows in (np.arange(4000), random.permutation(4000))
+    )
+    assert in_order.mean() == pytest.approx(shuffled.mean(), rel=0.15)
+
+
+@each_wrapper
 def test_integer_weights_equal_repeated_rows_on_new_data(wrapper):
     weights = np.random.default_rng(0).integers(4, size=len(y))
     folds = np.arange(len(y)) % 3
 
     def fit(rows, **params):
         cv = [(folds[rows] != fold, folds[rows] == fold) for fold in range(3)]
-        model = wrapper(cost_matrix="balanced", cv=cv).fit(X[rows], y[rows], **params)
+        model = wrapper(LogisticRegression(), cost_matrix="balanced", cv=cv).fit(
+            X[rows], y[rows], **params
+        )
         return model.decision_function(X + 0.3)
 
     rows = np.arange(len(y))
@@ -130,10 +176,10 @@ def test_a_frozen_model_is_not_refitted(wrapper):
     ],
 )
 def test_a_failed_refit_leaves_no_model(wrapper, arguments, message):
-    model = wrapper().fit(X, y)
+    model = wrapper(LogisticRegression()).fit(X, y)
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": X, "y": y} | arguments)
-    assert vars(model) == vars(wrapper())
+    assert vars(model) == vars(wrapper(model.estimator))
     with pytest.raises(NotFittedError):
         model.predict(X)
 
@@ -162,7 +208,7 @@ def test_weights_reach_the_members_of_an_ensemble(wrapper, ensemble):
 @each_wrapper
 def test_a_lazy_frame_is_refused(wrapper):
     with pytest.raises(TypeError, match=r"got LazyFrame\. Collect"):
-        wrapper().fit(pl.LazyFrame(COLUMNS), y)
+        wrapper(LogisticRegression()).fit(pl.LazyFrame(COLUMNS), y)
 
 
 @each_wrapper

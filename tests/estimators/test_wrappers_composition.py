@@ -143,7 +143,7 @@ def test_smote_inside_resamples_only_the_training_rows(wrapper, routing):
 
 @each_wrapper
 def test_smote_outside_carries_costs_in_x(wrapper, routing):
-    model = wrapper(cost_matrix=COSTS)
+    model = wrapper(LogisticRegression(), cost_matrix=COSTS)
     expected = clone(model).fit(*SMOTE(random_state=0).fit_resample(X, y)).predict(X)
     outside = SamplingPipeline([("smote", SMOTE(random_state=0)), ("model", model)])
     assert_array_equal(outside.fit(X, y).predict(X), expected)
@@ -239,9 +239,11 @@ def test_a_search_inside_gets_groups_and_weights(wrapper, routing):
 
 @each_wrapper
 def test_the_default_estimator_is_weighted_without_a_request(wrapper, routing):
-    model = wrapper().fit(X, y, **METADATA)
-    expected = LogisticRegression().fit(X, y, METADATA["sample_weight"])
-    assert_allclose(model.estimator_.coef_, expected.coef_)
+    model = wrapper(cv=2).fit(X, y, **METADATA)
+    expected = clone(model.estimator_).fit(
+        X, y, METADATA["sample_weight"], groups=METADATA["groups"]
+    )
+    assert_allclose(model.estimator_.predict_proba(X), expected.predict_proba(X))
 
 
 @each_wrapper
@@ -250,7 +252,9 @@ def test_routing_refuses_metadata_that_nobody_asked_for(wrapper):
         with pytest.raises(ValueError, match="set_fit_request"):
             wrapper(LogisticRegression()).fit(X, y, **METADATA)
         with pytest.raises(TypeError, match="sample_wieght"):
-            wrapper().fit(X, y, sample_wieght=METADATA["sample_weight"])
+            wrapper(LogisticRegression()).fit(
+                X, y, sample_wieght=METADATA["sample_weight"]
+            )
 
 
 @each_wrapper
@@ -263,7 +267,9 @@ def test_adacost_inside_gets_sample_cost_only_by_routing(wrapper, routing):
 
 
 def test_a_tuner_around_calibrated_probabilities(routing):
-    tuner = ThresholdTunedClassifier(MinimumCostClassifier(cv=2), cv=GroupKFold(2))
+    tuner = ThresholdTunedClassifier(
+        MinimumCostClassifier(LogisticRegression(), cv=2), cv=GroupKFold(2)
+    )
     tuner.fit(X, y, groups=METADATA["groups"], sample_cost=METADATA["sample_cost"])
     proba = tuner.estimator_.predict_proba(X)[:, 1]
     assert_array_equal(tuner.predict(X), proba > tuner.best_threshold_)
@@ -273,7 +279,10 @@ def test_a_tuner_around_calibrated_probabilities(routing):
 @each_wrapper
 def test_an_unrouted_search_never_prices_sample_cost_as_unit_costs(wrapper):
     search = GridSearchCV(
-        wrapper(), {"cv": [2]}, scoring=make_cost_scorer(), error_score="raise"
+        wrapper(LogisticRegression()),
+        {"cv": [2]},
+        scoring=make_cost_scorer(),
+        error_score="raise",
     )
     with pytest.raises(ValueError, match=r"its scorer got no costs.*routing on"):
         search.fit(X, y, sample_cost=METADATA["sample_cost"])

@@ -247,7 +247,7 @@ def test_a_pipeline_is_explained_in_the_users_columns():
     "model",
     [
         LogisticRegression(),
-        MinimumCostClassifier(cv=2),
+        MinimumCostClassifier(LogisticRegression(), cv=2),
         AdaCostClassifier(DecisionTreeClassifier(max_depth=1), n_estimators=3, cv=2),
         make_pipeline(PCA(), booster()),
         make_pipeline(Normalizer(), booster()),

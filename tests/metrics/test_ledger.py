@@ -82,6 +82,8 @@ def test_one_rule_under_gains_shows_its_money():
 
 
 def test_scikit_learn_s_tuner_is_not_looked_through():
-    tuner = TunedThresholdClassifierCV(MinimumCostClassifier(), cv=2).fit(X, Y)
+    tuner = TunedThresholdClassifierCV(
+        MinimumCostClassifier(LogisticRegression()), cv=2
+    ).fit(X, Y)
     with pytest.raises(ValueError, match="got a TunedThresholdClassifierCV"):
         monitor(tuner, X, Y)

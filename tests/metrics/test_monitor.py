@@ -209,7 +209,9 @@ def test_three_classes_with_sample_cost():
         random.rand(900, 1, 1) * (1 - np.eye(3)),
     )
     y = np.digitize(X[:, 0] + random.logistic(size=900), [-1, 1])
-    model = MinimumCostClassifier(cv=2).fit(X, y, sample_cost=sample_cost)
+    model = MinimumCostClassifier(LogisticRegression(), cv=2).fit(
+        X, y, sample_cost=sample_cost
+    )
     report = monitor(model, X, y, sample_cost=sample_cost)
     mean = cost_loss(y, model.predict(X, sample_cost), sample_cost=sample_cost)
     assert report.total["realised_cost"] == pytest.approx(900 * mean)
@@ -283,6 +285,8 @@ def test_too_few_of_the_rare_class_are_told_as_that():
     X = random.normal(size=(20_000, 1))
     y = (random.logistic(size=len(X)) < X[:, 0] - 3).astype(int)
     fewer = y * (random.random(len(y)) < 0.4)
-    (alarm,) = monitor(MinimumCostClassifier().fit(X, y), X, fewer).alarms
+    (alarm,) = monitor(
+        MinimumCostClassifier(LogisticRegression()).fit(X, y), X, fewer
+    ).alarms
     assert (alarm.kind, alarm.subject, alarm.observed) == ("class", 1, fewer.sum())
     assert alarm.expected == pytest.approx(y.sum(), rel=0.02)

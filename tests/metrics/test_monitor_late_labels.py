@@ -4,11 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from adacost import BinaryCosts, MinimumCostClassifier, ThresholdTunedClassifier
 from adacost.metrics import monitor
 
 COSTS = BinaryCosts(fp=5, fn="amount", tp=5)
+LINEAR = make_pipeline(
+    make_column_transformer(("passthrough", ["risk", "amount"])), LogisticRegression()
+)
 
 
 def draw(seed, n=12_000, shift=0.0):
@@ -22,14 +28,16 @@ def draw(seed, n=12_000, shift=0.0):
     )
 
 
-MODEL = MinimumCostClassifier(cost_matrix=COSTS, time="at").fit(*draw(0, 30_000))
+MODEL = MinimumCostClassifier(LINEAR, cost_matrix=COSTS, time="at").fit(
+    *draw(0, 30_000)
+)
 
 
 @pytest.mark.parametrize(
     "model",
     [
         MODEL,
-        ThresholdTunedClassifier(scoring="recall", max_fpr=0.05, time="at").fit(
+        ThresholdTunedClassifier(LINEAR, scoring="recall", max_fpr=0.05, time="at").fit(
             *draw(0)
         ),
     ],

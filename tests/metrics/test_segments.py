@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import binom, binomtest
 from scipy.stats.contingency import relative_risk
+from sklearn.linear_model import LogisticRegression
 
 from adacost import MinimumCostClassifier
 from adacost.metrics import compare_savings, compare_segments, cost_report, monitor
@@ -63,7 +64,9 @@ def test_blank_dates_and_ordered_categories():
 
 
 def test_the_monitor_takes_columns_that_the_model_lacks():
-    model = MinimumCostClassifier(cost_matrix=COSTS).fit(X[["risk"]], Y)
+    model = MinimumCostClassifier(LogisticRegression(), cost_matrix=COSTS).fit(
+        X[["risk"]], Y
+    )
     report = monitor(model, X, Y, by=["job", "age"])
     assert report.periods[0] == ("clerk", 20)
     assert (

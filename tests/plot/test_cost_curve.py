@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
 from adacost import BinaryCosts, MinimumCostClassifier
@@ -50,7 +51,9 @@ def test_the_top_axis_goes_where_the_shares_of_positives_differ():
 def test_the_models_positive_class_is_the_default(data):
     X, y = data
     labels = np.where(y, "fraud", "ok")
-    model = MinimumCostClassifier(cost_matrix=BinaryCosts(fn=5, pos_label="fraud"))
+    model = MinimumCostClassifier(
+        LogisticRegression(), cost_matrix=BinaryCosts(fn=5, pos_label="fraud")
+    )
     display = CostCurveDisplay.from_estimator(model.fit(X, labels), X, labels)
     assert display.positive_share == pytest.approx(y.mean())
 

@@ -4,6 +4,7 @@ import pytest
 from matplotlib.colors import SymLogNorm
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -45,7 +46,9 @@ def test_from_estimator_prices_weighted_predictions(model, data):
 
 def test_a_models_own_costs_are_read_from_the_x_that_it_receives(data):
     X, y = data
-    decider = MinimumCostClassifier(cost_matrix=BinaryCosts(1, lambda X: X[:, 0] ** 2))
+    decider = MinimumCostClassifier(
+        LogisticRegression(), cost_matrix=BinaryCosts(1, lambda X: X[:, 0] ** 2)
+    )
     pipeline = make_pipeline(FunctionTransformer(np.fliplr), decider)
     search = GridSearchCV(pipeline, {}, cv=2).fit(X, y)
     missed = (y == 1) & (search.predict(X) == 0)
@@ -59,7 +62,7 @@ def test_sample_cost_reaches_predict(data):
     X, y = data
     costs = FIVE_TO_ONE * np.ones((len(y), 1, 1))
     costs[::2, 1, 0] = 100
-    model = MinimumCostClassifier().fit(X, y, sample_cost=costs)
+    model = MinimumCostClassifier(LogisticRegression()).fit(X, y, sample_cost=costs)
     display = CostMatrixDisplay.from_estimator(model, X, y, sample_cost=costs)
     assert_array_equal(
         display.report.counts, confusion_matrix(y, model.predict(X, sample_cost=costs))
@@ -106,7 +109,9 @@ def test_options():
 def test_binary_costs_follow_a_tuners_positive_class(data, labels):
     X, y = data[0], np.array(labels)[data[1]]
     costs = BinaryCosts(fp=1, fn=5, tp=2)
-    tuner = ThresholdTunedClassifier(cost_matrix=costs, pos_label=labels[1]).fit(X, y)
+    tuner = ThresholdTunedClassifier(
+        LogisticRegression(), cost_matrix=costs, pos_label=labels[1]
+    ).fit(X, y)
     paid = confusion_matrix(y, tuner.predict(X), labels=labels) * [[0, 1], [5, 2]]
     for given in (None, costs):
         display = CostMatrixDisplay.from_estimator(tuner, X, y, given)

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logit
 from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
 from adacost import AdaCostClassifier, MinimumCostClassifier
@@ -55,7 +56,7 @@ def test_the_waterfall_of_one_of_three_classes(data):
 )
 def test_costs_are_drawn_per_row_with_the_alarms(data, periods, legend, rendered_text):
     X, y = data
-    model = MinimumCostClassifier(cv=2).fit(X, y)
+    model = MinimumCostClassifier(LogisticRegression(), cv=2).fit(X, y)
     y, by = np.r_[y[:200], 1 - y[200:]], pd.Series(periods).repeat(200)
     display = MonitorDisplay.from_estimator(model, X, y, by=by)
     mistakes = (model.predict(X) != y).reshape(2, 200)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.model_selection import FixedThresholdClassifier
 
@@ -22,7 +23,7 @@ def drawn_at(line, cut):
 @pytest.mark.parametrize(("pos_label", "cut"), [(1, 1 / 6), (0, 5 / 6)])
 def test_a_model_with_fixed_costs_shows_its_own_cut_off(data, legend, pos_label, cut):
     X, y = data
-    model = MinimumCostClassifier(cost_matrix=COSTS).fit(X, y)
+    model = MinimumCostClassifier(LogisticRegression(), cost_matrix=COSTS).fit(X, y)
     display = ThresholdCurveDisplay.from_estimator(model, X, y, pos_label=pos_label)
     assert display.default_line_.get_xdata()[0] == pytest.approx(cut)
     assert f"Model's own cut-off: {cut:.3g}" in legend(display.ax_)
@@ -40,7 +41,9 @@ def test_a_model_with_costs_per_row_is_a_level_line(data, from_x):
     by_row = np.array([[[0, 1], [amount, 0]] for amount in 5 * X[:, 0] ** 2])
     spec = BinaryCosts(fp=1, fn=lambda X: 5 * X[:, 0] ** 2) if from_x else None
     given = {} if from_x else {"sample_cost": by_row}
-    model = MinimumCostClassifier(cost_matrix=spec).fit(X, y, **given)
+    model = MinimumCostClassifier(LogisticRegression(), cost_matrix=spec).fit(
+        X, y, **given
+    )
     weights = np.arange(len(y)) % 3
     display = ThresholdCurveDisplay.from_estimator(
         model, X, y, sample_weight=weights, **given
@@ -76,7 +79,9 @@ def test_the_curve_is_right_between_the_cut_offs_too(model, data):
 
 
 def test_each_limit_has_a_line_in_its_metrics_colour(data):
-    tuner = ThresholdTunedClassifier(scoring="recall", min_precision=0.7).fit(*data)
+    tuner = ThresholdTunedClassifier(
+        LogisticRegression(), scoring="recall", min_precision=0.7
+    ).fit(*data)
     display = ThresholdCurveDisplay.from_estimator(tuner)
     floor = display.limit_lines_["min_precision"]
     assert list(floor.get_ydata()) == [0.7, 0.7]

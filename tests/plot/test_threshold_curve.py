@@ -64,7 +64,9 @@ def test_the_models_own_costs_and_positive_class_are_the_default(data):
     X, y = data
     labels = np.where(y, "fraud", "ok")
     costs = BinaryCosts(1, lambda X: X[:, 0] ** 2, pos_label="fraud")
-    model = MinimumCostClassifier(cost_matrix=costs).fit(X, labels)
+    model = MinimumCostClassifier(LogisticRegression(), cost_matrix=costs).fit(
+        X, labels
+    )
     display = ThresholdCurveDisplay.from_estimator(model, X, labels)
     flagged = model.predict_proba(X)[:, 0] > display.best_threshold
     assert display.lines_["savings"].get_ydata().max() == pytest.approx(
@@ -90,7 +92,7 @@ def test_the_ruinous_end_is_out_of_view_and_the_marks_are_in(model, data, metric
 
 
 def test_a_fitted_tuner_draws_without_refitting(data, monkeypatch):
-    tuner = ThresholdTunedClassifier().fit(*data)
+    tuner = ThresholdTunedClassifier(LogisticRegression()).fit(*data)
     monkeypatch.delattr(LogisticRegression, "fit")
     display = ThresholdCurveDisplay.from_estimator(tuner)
     assert_array_equal(display.lines_["f1"].get_ydata(), tuner.curve_["f1"])
@@ -120,7 +122,9 @@ def test_a_tuner_shows_its_objective_and_its_limits(data, options, labels):
 
 
 def test_cut_offs_outside_the_limits_are_hatched(data):
-    tuner = ThresholdTunedClassifier(scoring="recall", max_alert_rate=0.1).fit(*data)
+    tuner = ThresholdTunedClassifier(
+        LogisticRegression(), scoring="recall", max_alert_rate=0.1
+    ).fit(*data)
     (hatched,) = ThresholdCurveDisplay.from_estimator(tuner).ax_.collections
     too_many = tuner.curve_["threshold"][tuner.curve_["alert_rate"] > 0.1]
     x = hatched.get_paths()[0].vertices[:, 0]
@@ -130,7 +134,8 @@ def test_cut_offs_outside_the_limits_are_hatched(data):
 def test_a_nested_tuner_shows_its_own_cut_off_on_new_rows(data):
     X, y = 10 * data[0] + 3, np.where(data[1], "fraud", "ok")
     pipeline = make_pipeline(
-        StandardScaler(), ThresholdTunedClassifier(pos_label="fraud")
+        StandardScaler(),
+        ThresholdTunedClassifier(LogisticRegression(), pos_label="fraud"),
     )
     search = GridSearchCV(pipeline, {}, cv=2).fit(X[:200], y[:200])
     tuner = search.best_estimator_[-1]
@@ -180,7 +185,7 @@ def test_bad_options(model, data, options, message):
     ],
 )
 def test_a_tuner_refuses_options_that_its_curve_would_ignore(data, options, message):
-    tuner = ThresholdTunedClassifier().fit(*data)
+    tuner = ThresholdTunedClassifier(LogisticRegression()).fit(*data)
     with pytest.raises(ValueError, match=message):
         ThresholdCurveDisplay.from_estimator(tuner, **options)
 
@@ -191,7 +196,7 @@ def test_any_other_model_needs_rows(model):
 
 
 def test_an_undefined_interval_is_not_in_the_legend(data, legend):
-    curve = ThresholdTunedClassifier().fit(*data).curve_
+    curve = ThresholdTunedClassifier(LogisticRegression()).fit(*data).curve_
     display = ThresholdCurveDisplay(
         curve, metrics="f1", best_threshold=0.3, threshold_interval=(np.nan, np.nan)
     ).plot()

@@ -318,14 +318,16 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else(tmp_path):
 
 
 def test_any_librarys_warnings_go_on_the_page():
-    model = MinimumCostClassifier(cost_matrix=MATRIX).fit(X[OLD], Y[OLD])
+    model = MinimumCostClassifier(LogisticRegression(), cost_matrix=MATRIX).fit(
+        X[OLD], Y[OLD]
+    )
     report = model_report(model, X[NEW].to_numpy(), Y[NEW])
     assert any("does not have valid feature names" in text for text in report.warnings)
     assert "valid feature names" in Page(report).text["What to be wary of"]
 
 
 def test_bad_input_is_refused():
-    model = MinimumCostClassifier(cost_matrix=MATRIX).fit(X, Y)
+    model = MinimumCostClassifier(LogisticRegression(), cost_matrix=MATRIX).fit(X, Y)
     with pytest.raises(ValueError, match="Wrap it in MinimumCostClassifier"):
         model_report(LogisticRegression().fit(X, Y), X, Y)
     with pytest.raises(ValueError, match="at most 100 different values"):
@@ -340,7 +342,9 @@ def test_bad_input_is_refused():
 
 def test_results_show_as_tables_in_a_notebook():
     y, day = np.where(Y == "default", "<b>", "ok"), np.arange(4000) // 1000
-    model = MinimumCostClassifier(cost_matrix=MATRIX).fit(table := X.assign(day=day), y)
+    model = MinimumCostClassifier(LogisticRegression(), cost_matrix=MATRIX).fit(
+        table := X.assign(day=day), y
+    )
     results = [
         cost_report(y, decided := model.predict(table), by=y),
         compare_savings(y, {"<b>": decided}, MATRIX),

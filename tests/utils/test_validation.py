@@ -40,7 +40,7 @@ def test_a_masked_value_is_refused_by_fit(name):
     given = {"y": y, "sample_weight": np.ones(200), "groups": np.arange(200)}
     given[name] = np.ma.array(given[name], mask=np.arange(200) == 7)
     with pytest.raises(ValueError, match=f"{name} must have no .* row 7 is masked"):
-        MinimumCostClassifier().fit(X, **given)
+        MinimumCostClassifier(LogisticRegression()).fit(X, **given)
 
 
 def test_a_masked_score_is_refused_unless_the_mask_is_empty():
@@ -125,7 +125,7 @@ def test_the_scale_of_extreme_weights_changes_no_model(make, scale):
 
 def test_ordinary_weights_reach_the_wrapped_model_as_given():
     weights = np.linspace(0.1, 1, 200)
-    model = ThresholdTunedClassifier().fit(X, y, weights)
+    model = ThresholdTunedClassifier(LogisticRegression()).fit(X, y, weights)
     expected = LogisticRegression().fit(X, y, weights)
     assert_array_equal(model.estimator_.coef_, expected.coef_)
 
@@ -148,7 +148,9 @@ def test_a_regression_target_is_named_before_any_fit(make):
 
 def test_many_well_filled_classes_are_no_regression_target():
     labels = np.arange(40).repeat(10)
-    model = MinimumCostClassifier(calibration=None).fit(np.eye(40)[labels], labels)
+    model = MinimumCostClassifier(LogisticRegression(), calibration=None).fit(
+        np.eye(40)[labels], labels
+    )
     assert len(model.classes_) == 40
 
 
@@ -159,8 +161,10 @@ def test_rows_out_of_step_warn_wherever_they_meet():
     tuner = ThresholdTunedClassifier(FrozenEstimator(model)).fit(table, labels)
     for call in (
         lambda: AdaCostClassifier().fit(table, labels[::-1]),
-        lambda: MinimumCostClassifier().fit(table, y, backwards),
-        lambda: MinimumCostClassifier().fit(table, y, offset=backwards),
+        lambda: MinimumCostClassifier(LogisticRegression()).fit(table, y, backwards),
+        lambda: MinimumCostClassifier(LogisticRegression()).fit(
+            table, y, offset=backwards
+        ),
         lambda: tuner.score(table, labels[::-1]),
         lambda: h_measure(labels, table[0][::-1]),
         lambda: threshold_curve(labels, X[:, 0], COSTS, X=table[::-1]),

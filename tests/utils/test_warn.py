@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.linear_model import LogisticRegression
 
 import adacost.dask
 from adacost import AdaCostClassifier, BinaryCosts, ThresholdTunedClassifier
@@ -62,9 +63,9 @@ def test_threads_leave_the_filters_as_they_were():
     jobs = [
         lambda: monitor(model, X * np.nan),
         lambda: adacost.dask.fit(model, *blocks, max_rows=500, progress=False),
-        lambda: ThresholdTunedClassifier(scoring="jaccard", thresholds=[2, 0.5]).fit(
-            X, Y
-        ),
+        lambda: ThresholdTunedClassifier(
+            LogisticRegression(), scoring="jaccard", thresholds=[2, 0.5]
+        ).fit(X, Y),
     ]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda job: job(), 2 * jobs))

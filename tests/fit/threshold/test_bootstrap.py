@@ -87,7 +87,7 @@ def test_interval_is_computed_once_when_read_and_again_after_a_refit(monkeypatch
     assert (tuner.threshold_interval_, len(calls)) == (first, 1)
     assert tuner.fit(X + 5, y).threshold_interval_ == pytest.approx(np.add(first, 5))
     with pytest.raises(NotFittedError):
-        _ = ThresholdTunedClassifier().threshold_interval_
+        _ = ThresholdTunedClassifier(LogisticRegression()).threshold_interval_
 
 
 def test_a_scorer_s_metadata_is_resampled_with_its_rows(monkeypatch):
@@ -131,7 +131,9 @@ def test_a_saved_tuner_takes_under_ten_bytes_a_row_and_loses_nothing(groups):
     random = np.random.default_rng(0)
     X = random.normal(size=(30_000, 1))
     y = X[:, 0] + random.normal(size=len(X)) > 2
-    tuner = ThresholdTunedClassifier(cost_matrix=[[0, 1], [9, 0]], min_precision=0.3)
+    tuner = ThresholdTunedClassifier(
+        LogisticRegression(), cost_matrix=[[0, 1], [9, 0]], min_precision=0.3
+    )
     saved = pickle.dumps(tuner.fit(X, y, groups=groups))
     assert len(saved) < 10 * len(X)
     loaded = pickle.loads(saved)

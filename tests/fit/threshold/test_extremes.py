@@ -64,7 +64,9 @@ def test_a_huge_amount_that_is_caught_anyway_changes_nothing():
 @pytest.mark.parametrize("seed", range(10))
 def test_confidence_sees_heavy_rows_on_either_side_of_the_split(seed):
     weights = np.where(np.arange(600) == HARDEST[0], 50, 1)
-    tuner = ThresholdTunedClassifier(min_recall=0.8, confidence=0.9, random_state=seed)
+    tuner = ThresholdTunedClassifier(
+        LogisticRegression(), min_recall=0.8, confidence=0.9, random_state=seed
+    )
     with pytest.raises(ValueError, match="same sample_weight on all positives"):
         tuner.fit(X, y, weights)
 
@@ -73,7 +75,9 @@ def test_a_users_own_split_with_heavy_training_rows_warns():
     cv = ShuffleSplit(1, test_size=0.5, random_state=0)
     weights = np.ones(600)
     weights[next(cv.split(X))[0]] = 2
-    tuner = ThresholdTunedClassifier(min_recall=0.8, confidence=0.9, cv=cv)
+    tuner = ThresholdTunedClassifier(
+        LogisticRegression(), min_recall=0.8, confidence=0.9, cv=cv
+    )
     with pytest.warns(UserWarning, match="outside the held-out rows"):
         tuner.fit(X, y, weights)
 
@@ -114,7 +118,7 @@ def test_a_scorers_label_is_found_however_it_is_given(labels):
         by_default,
     ):
         tuner = ThresholdTunedClassifier(
-            scoring=scoring, min_recall=0.9, thresholds=GRID, cv=2
+            LogisticRegression(), scoring=scoring, min_recall=0.9, thresholds=GRID, cv=2
         ).fit(X, named)
         assert tuner.pos_label_ == rare
         assert np.mean(tuner.predict(X)[y == 1] == rare) > 0.85
@@ -126,7 +130,7 @@ def test_a_label_that_cannot_be_known_is_asked_for(labels, wrap):
     named, rare = np.array(labels)[y], labels[1]
     scoring = wrap(lambda y, p: f1_score(y, p, pos_label=rare))
     tuner = ThresholdTunedClassifier(
-        scoring=scoring, min_recall=0.9, thresholds=GRID, cv=2
+        LogisticRegression(), scoring=scoring, min_recall=0.9, thresholds=GRID, cv=2
     )
     with pytest.warns(UserWarning, match=f"pos_label={rare!r}"):
         tuner.fit(X, named)
