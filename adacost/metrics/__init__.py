@@ -8,6 +8,7 @@ from adacost.metrics._cost_scorer import CostScorer, make_cost_scorer
 from adacost.metrics._curves import cost_curve, threshold_curve
 from adacost.metrics._monitor.monitor import monitor
 from adacost.metrics._monitor.report import Alarm, MonitorReport
+from adacost.metrics._net_benefit import net_benefit
 from adacost.metrics._profit import (
     ProfitScorer,
     expected_maximum_profit,
@@ -43,6 +44,7 @@ __all__ = [
     "make_profit_scorer",
     "make_ranking_scorer",
     "monitor",
+    "net_benefit",
     "precision_at_k",
     "precision_at_recall",
     "recall_at_precision",

@@ -6,6 +6,7 @@ from adacost.plot._capacity_curve import CapacityCurveDisplay
 from adacost.plot._contributions import ContributionDisplay
 from adacost.plot._cost_curve import CostCurveDisplay
 from adacost.plot._cost_matrix import CostMatrixDisplay
+from adacost.plot._decision_curve import DecisionCurveDisplay
 from adacost.plot._monitor import MonitorDisplay
 from adacost.plot._threshold_curve import ThresholdCurveDisplay
 
@@ -15,6 +16,7 @@ __all__ = [
     "ContributionDisplay",
     "CostCurveDisplay",
     "CostMatrixDisplay",
+    "DecisionCurveDisplay",
     "MonitorDisplay",
     "ThresholdCurveDisplay",
 ]
