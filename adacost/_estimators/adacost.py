@@ -24,6 +24,7 @@ from adacost._estimators.base import BaseCostEstimator, LeastCostMixin
 from adacost._features.roles import ColumnRoles, read_roles
 from adacost._fit.booster import BoostingSettings, fit_booster
 from adacost._fit.training_data import read_training_data
+from adacost._input.fingerprint import remember_rows
 from adacost._input.labels import require_two_classes
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import as_table
@@ -278,6 +279,7 @@ default=None
             self.n_classes_ = len(self.classes_)
             self._time_, self._clock_ = self.time, data.clock
             self._n_rows_ = max(len(data.y), settings.n_population)
+            remember_rows(self, table, data.weights)
         return self
 
     def _check_parameters(self) -> None:

@@ -22,9 +22,11 @@ from adacost._estimators.base import BaseCostEstimator
 from adacost._fit.cross_fitting import CrossFitter, unrouted_fit_params
 from adacost._fit.folds import split_requests
 from adacost._fit.training_data import TrainingData, read_training_data
+from adacost._input.fingerprint import remember_rows
 from adacost._input.labels import find_label
 from adacost._input.table import as_table, check_unique_names
 from adacost._input.times import read_times
+from adacost._model.linear import mean_linear_inputs
 from adacost._model.wrapped import (
     answering_layers,
     check_classifier,
@@ -64,6 +66,9 @@ class WrapperMixin(MetaEstimatorMixin):
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(model, name):
                 setattr(self, name, getattr(model, name))
+        X, weights = fitter.data.X, fitter.data.weights
+        remember_rows(self, X, weights)
+        self._input_means_ = mean_linear_inputs(model, X, weights)
 
     def _scores(self, X: Data) -> Floats:
         """Return the wrapped model's score for each class."""

@@ -62,6 +62,13 @@ def take_rows(data: Data, rows: Indices) -> Data:
     return data[rows]
 
 
+def sample_rows(weights: Floats, most: int) -> Indices:
+    """Return the rows of positive weight, or a fixed random sample of ``most``."""
+    if len(rows := np.flatnonzero(weights)) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
 def take_metadata(
     metadata: Mapping[str, Any], rows: Indices, n_rows: int
 ) -> dict[str, Any]:

@@ -60,6 +60,7 @@ class DecisionRecord(NamedTuple):
     time: Any = None  # the time column's name or position
     clock: Clock | None = None  # of that column in fit
     n_rows: int | None = None  # in fit; unknown before format 3
+    input_means: Floats | None = None  # of a wrapped linear model, in fit
     steps: tuple[Estimator, ...] = ()  # the transformers in front of the model
 
     @property
@@ -102,6 +103,7 @@ def read_records(model: Estimator) -> Iterator[DecisionRecord]:
                 time=inner._time_,
                 clock=inner._clock_,
                 n_rows=inner._n_rows_,
+                input_means=getattr(inner, "_input_means_", None),
                 steps=steps,
             )
         else:

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from adacost._saving.migration import FORMAT_VERSION, State, upgrade
 from adacost._saving.records import from_builtins, to_builtins
+from adacost._utils import warn
 
 
 class SavedEstimator(BaseEstimator):
@@ -21,10 +22,12 @@ class SavedEstimator(BaseEstimator):
         """Wrap the body of ``fit``; after any failure the estimator is unfitted."""
         self._forget_fit()
         try:
-            yield
+            with warn.held_back(passes_on=True) as raised:
+                yield
         except BaseException:
             self._forget_fit()
             raise
+        self.fit_warnings_ = list(dict.fromkeys(map(str, raised)))
         self.format_version_ = FORMAT_VERSION
 
     def _forget_fit(self) -> None:

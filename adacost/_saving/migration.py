@@ -108,7 +108,7 @@ def _from_format_3(state: State) -> State:
             "capacity": state["capacity"] or {},
             "limits": limits,
         }
-    return state
+    return state | {"fit_warnings_": []}
 
 
 _STEPS = [_from_format_1, _from_format_2, _from_format_3]

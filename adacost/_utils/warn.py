@@ -14,7 +14,8 @@ from typing import Any
 
 from adacost import exceptions
 
-_HOLDERS: ContextVar[tuple[tuple[type[Warning], list[Warning]], ...]]
+# Innermost first: a category, the list for its warnings, and whether they go on.
+_HOLDERS: ContextVar[tuple[tuple[type[Warning], list[Warning], bool], ...]]
 _HOLDERS = ContextVar("holders", default=())
 _RECORDED: ContextVar[list[str] | None] = ContextVar("recorded", default=None)
 _IGNORED: ContextVar[tuple[type[Warning], ...]] = ContextVar("ignored", default=())
@@ -29,9 +30,11 @@ def again(held: Iterable[Warning]) -> list[str]:
 
 
 def _warn(category: type[Warning], message: str) -> None:
-    for held, found in _HOLDERS.get():
-        if issubclass(category, held):
-            return found.append(category(message))
+    for held, found, passes_on in _HOLDERS.get():
+        if issubclass(category, held) and not issubclass(category, _IGNORED.get()):
+            found.append(category(message))
+            if not passes_on:
+                return None
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("adacost."):
         frame, level = frame.f_back, level + 1
@@ -47,10 +50,12 @@ of_undefined_metric = partial(_warn, exceptions.UndefinedMetricWarning)
 
 
 @contextmanager
-def held_back(category: type[Warning] = Warning) -> Iterator[list[Warning]]:
-    """Collect this thread's warnings of ours in a list, in place of raising them."""
+def held_back(
+    category: type[Warning] = Warning, *, passes_on: bool = False
+) -> Iterator[list[Warning]]:
+    """Collect this thread's warnings of ours, and raise them only if ``passes_on``."""
     found: list[Warning] = []
-    token = _HOLDERS.set(((category, found), *_HOLDERS.get()))
+    token = _HOLDERS.set(((category, found, passes_on), *_HOLDERS.get()))
     try:
         yield found
     finally:

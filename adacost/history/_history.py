@@ -10,6 +10,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 
+from adacost._input.fingerprint import remember_rows
 from adacost._input.table import Table, as_table, is_records
 from adacost._redis import RedisStore
 from adacost._saving.estimator import SavedEstimator
@@ -180,6 +181,7 @@ class History(TransformerMixin, SavedEstimator):
                 features, contents = extend(settings, nothing, events, labels, threads)
             table = X.with_features(self._names_, features)
             self._keep(contents)
+            remember_rows(self, X)
         return table
 
     def transform(self, X: Data) -> Data:

@@ -1,0 +1,142 @@
+"""Recognising a model's training rows, without keeping them.
+
+A model keeps 32-bit hashes of a sample of its rows. A hash holds no value and no label,
+and is the same in every container.
+"""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+from scipy import sparse
+from scipy.special import bdtrc, gammaln, xlogy
+
+from adacost._input.columns import find_distinct
+from adacost._input.dates import parse_seconds
+from adacost._input.rows import sample_rows
+from adacost._input.table import Table
+from adacost._saving.records import saved_as
+from adacost._utils.typing import Array, Estimator, Floats
+
+_MOST_ROWS_KEPT, _MOST_ROWS_CHECKED = 5000, 200_000
+# New rows are taken for training rows with at most this probability.
+_RISK = 1e-5
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+@saved_as("fingerprint")
+class Fingerprint(NamedTuple):
+    """The distinct hashes of some training rows, and how many rows have each."""
+
+    hashes: Array
+    counts: Array
+    sampled_share: float
+
+
+def remember_rows(
+    model: Estimator, table: Table, weights: Floats | None = None
+) -> None:
+    """Give a fitted model the fingerprint of its training rows."""
+    weights = np.ones(len(table)) if weights is None else weights
+    rows = sample_rows(weights, _MOST_ROWS_KEPT)
+    hashes, places = np.unique(_hash_rows(model, table.take(rows)), return_inverse=True)
+    # In a table of distinct rows with their frequencies, the weights count the repeats.
+    are_counts = weights[rows].min() == 1 and not (weights[rows] % 1).any()
+    counts = np.bincount(places, weights[rows] if are_counts else None)
+    counts = counts.astype(np.min_scalar_type(int(counts.max())))
+    share = len(rows) / int(np.count_nonzero(weights))
+    model._fingerprint_ = Fingerprint(hashes, counts, share)
+
+
+def share_seen(model: Estimator, table: Table) -> float:
+    """Estimate the share of these rows that a model was fitted on; NaN if unknown.
+
+    New rows repeat common values too, so a match alone proves nothing. Take the values
+    that occur exactly twice in the two tables together. If the rows are new, chance
+    decides in which table each of the two lies, so the number of pairs with one row in
+    each table is binomial. Training rows give far more such pairs.
+    """
+    if (known := getattr(model, "_fingerprint_", None)) is None:
+        return np.nan
+    rows = sample_rows(np.ones(len(table)), _MOST_ROWS_CHECKED)
+    hashes, counts = np.unique(_hash_rows(model, table.take(rows)), return_counts=True)
+    pooled = np.union1d(known.hashes, hashes)
+    old, new = np.zeros((2, len(pooled)))
+    old[pooled.searchsorted(known.hashes)] = known.counts
+    new[pooled.searchsorted(hashes)] = counts
+    # A table of few distinct rows has no pairs, but new rows rarely give the very same
+    # counts. A balanced design does, and is let through.
+    if (old == new).all() and np.ptp(old) > 1 and _chance_of_counts(old) < _RISK:
+        return 1.0
+    is_pair, share_new = old + new == 2, len(rows) / (len(rows) + old.sum())
+    n_split = np.count_nonzero(is_pair & (old == 1))
+    chance = 2 * share_new * (1 - share_new)
+    if not n_split or bdtrc(n_split - 1, is_pair.sum(), chance) > _RISK:
+        return 0.0
+    by_chance = (is_pair.sum() - n_split) * chance / (1 - chance)
+    if_all_seen = len(rows) * known.sampled_share * np.sum(old == 1) / old.sum()
+    return float(min((n_split - by_chance) / if_all_seen, 1))
+
+
+def _chance_of_counts(counts: Floats) -> float:
+    """Return the multinomial probability of some counts, under their own shares."""
+    terms = xlogy(counts, counts / counts.sum()) - gammaln(counts + 1)
+    return float(np.exp(gammaln(counts.sum() + 1) + terms.sum()))
+
+
+def _hash_rows(model: Estimator, table: Table) -> Array:
+    """Sum each row's cells, each times a random odd number for its column."""
+    if table.is_sparse:
+        cells = sparse.csr_array(table.native, copy=True)
+        cells.data = _bits(cells.data)
+        sums = cells @ _multipliers(cells.shape[1])
+    else:
+        if table.names is None and np.ndim(table._array) != 2:  # Texts or images.
+            table = Table(np.reshape(np.asarray(table._array), (len(table), -1)))
+        names = table.names or range(table.n_columns)
+        places = {name: place for place, name in enumerate(names)}
+        fitted = list(getattr(model, "feature_names_in_", []))
+        order = [places[n] for n in fitted if n in places] or list(places.values())
+        sums = np.zeros(len(table), np.uint64)
+        for place, multiplier in zip(order, _multipliers(len(order)), strict=True):
+            # Other libraries' models may take nested values, or dicts that lack keys.
+            with suppress(TypeError, ValueError):
+                sums += _bits(_as_numbers(table, place)) * multiplier
+    return (sums >> np.uint64(32)).astype(np.uint32)
+
+
+def _multipliers(n_columns: int) -> Array:
+    # NumPy never changes the stream of RandomState, so saved hashes stay valid.
+    drawn = np.random.RandomState(0).randint(2**64, size=n_columns, dtype=np.uint64)
+    return drawn | np.uint64(1)
+
+
+def _bits(numbers: Array) -> Array:
+    """Round to single precision, which a text file or a float32 column keeps."""
+    # Adding zero turns -0.0 into 0.0, whose bits are 0 as in a sparse matrix.
+    finite = np.fmin(numbers.astype(np.float64), _LARGEST).clip(min=-_LARGEST)
+    return (finite.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
+
+
+def _as_numbers(table: Table, place: int) -> Array:
+    column = table.columns_at([place])[place]
+    values, kind = column.values, column.values.dtype.kind
+    if kind in "fiub":
+        return values
+    if kind in "mM":
+        return (values - np.zeros((), values.dtype)) / np.timedelta64(1, "s")
+    distinct, places = find_distinct(column.declared(True))
+    return np.array([_as_number(value) for value in distinct], np.float64)[places]
+
+
+def _as_number(value: Any) -> float | None:
+    if value is None or isinstance(value, int | float):
+        return value
+    text = str(value)
+    if text[0] in "+-.0123456789":
+        if (seconds := parse_seconds(text)) is not None:
+            return seconds
+        with suppress(ValueError):
+            return float(text)
+    return crc32(text.encode(errors="replace"))
