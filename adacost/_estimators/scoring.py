@@ -14,7 +14,7 @@ from adacost._decision.sweep import decision_costs
 from adacost._fit.threshold.search import COST_OBJECTIVES, OBJECTIVES
 from adacost._fit.threshold.tuning import Goal
 from adacost._fit.threshold.user_objective import (
-    ReadyAnswers,
+    FixedPredictions,
     Scoring,
     argument_names,
     describe,
@@ -78,7 +78,7 @@ def _probe(scorer: Scoring, classes: Array, y: Array, predicted: Array) -> float
     """Score given answers; a scorer shows its settings in no other public way."""
     try:
         with warn.ignored(Warning):
-            return float(scorer(ReadyAnswers(predicted, classes, scorer), None, y))
+            return float(scorer(FixedPredictions(predicted, classes, scorer), None, y))
     except Exception:  # whatever the metric makes of answers that it does not take
         return math.nan
 
@@ -127,7 +127,7 @@ def _accepts(scorer: Scoring, classes: Array) -> bool:
     return hasattr(model, "was_asked")
 
 
-class _Asked(ReadyAnswers):
+class _Asked(FixedPredictions):
     def predict(self, X: Data) -> NoReturn:
         self.was_asked = True
         raise ValueError

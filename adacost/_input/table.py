@@ -373,7 +373,7 @@ class _Records(Table):
             yield name, [record | {name: None} for record in self.native]
 
     def _has(self, name: str) -> bool:
-        return True  # Reading it names the record that lacks it.
+        return True  # A missing key is reported when the column is read.
 
     def _series(self, name: Any) -> Data:
         return as_vector(_cells(self.native, name))

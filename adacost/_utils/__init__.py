@@ -1,1 +1,1 @@
-"""What every layer may use: validation, threads, the numba decorator, pickling."""
+"""What every layer may use: validation, warnings, formatting, threads and kernels."""

@@ -159,8 +159,8 @@ def _with_mean_one(weights: Floats) -> Floats:
 def as_row_counts(weights: Floats, least_mean: float = 1) -> Floats:
     """Rescale to a mean of 1 the weights that are too small or too large to be counts.
 
-    Smoothing and priors are counted in weight. They would swamp weights that sum to 1,
-    and vanish in rounding beside huge ones.
+    Smoothing and priors are counted in weight. They would dominate weights that sum to
+    1, and vanish in rounding beside huge ones.
     """
     mean = weights.sum() / np.count_nonzero(weights)
     return weights if least_mean <= mean <= _MAX_MEAN_COUNT else _with_mean_one(weights)

@@ -15,6 +15,7 @@ from adacost._utils.validation import describe_labels, import_extra
 _DATA = files("adacost.datasets") / "data"
 _PAYMENT_FEATURES = ("Time", *(f"V{number}" for number in range(1, 29)), "Amount")
 _GENUINE_IN_FULL_FILE = 284_315
+_REMEDY = "Use the file as published, or path=None for the bundled sample."
 
 
 def load_nursery(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
@@ -36,18 +37,8 @@ def load_nursery(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     Returns
     -------
     Bunch or tuple
-        ``(data, target)`` if ``return_X_y``. Otherwise a Bunch with:
-
-        data : ndarray or DataFrame of shape (12960, 8)
-            The features.
-        target : ndarray or Series of shape (12960,)
-            1 for a very recommended application, else 0.
-        frame : DataFrame or None
-            ``data`` and ``target`` in one table, if ``as_frame``.
-        feature_names, target_names : list of str
-            The names of the columns, and of the classes 0 and 1.
-        DESCR : str
-            The description, credit and licence.
+        As from :func:`load_creditcard`, without ``sample_weight``. ``target`` is 1 for
+        a very recommended application, else 0.
 
     Examples
     --------
@@ -120,10 +111,7 @@ def load_creditcard(
     >>> print(f"{np.average(payments.target, weights=payments.sample_weight):.3%}")
     0.173%
     """
-    if path is None:
-        _, table = _read_bundled("creditcard", np.float64)
-    else:
-        table = _read_payments(path)
+    table = _read_bundled("creditcard", float)[1] if path is None else _read_file(path)
     names = list(_PAYMENT_FEATURES)
     bunch = _make_bunch("creditcard", table, names, ["genuine", "fraud"])
     bunch.sample_weight = np.ones(len(table))
@@ -162,7 +150,7 @@ def _convert_to_frames(bunch: Bunch, dtype: str) -> None:
     bunch.frame = bunch.data.assign(target=bunch.target)
 
 
-def _read_payments(path: str | os.PathLike[str]) -> Floats:
+def _read_file(path: str | os.PathLike[str]) -> Floats:
     """Read a user's copy of the full file, with the label as the last column."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(
@@ -170,18 +158,17 @@ def _read_payments(path: str | os.PathLike[str]) -> Floats:
             f"got {path!r:.60}."
         )
     pd = import_extra("pandas", "Reading the full creditcard.csv")
-    remedy = "Use the file as published, or path=None for the bundled sample."
     try:
         # As a Path it cannot be taken for a URL.
         cells = pd.read_csv(Path(path), low_memory=False)
-        # pandas makes an index of the first fields where rows outrun the header.
+        # pandas makes an index of the first fields of rows longer than the header.
         first = pd.read_csv(Path(path), nrows=1, dtype=str)
     except (ValueError, EOFError) as error:
         raise ValueError(
             f"{path} cannot be read as comma-separated UTF-8 text: "
-            f"{str(error).strip()}. {remedy}"
+            f"{str(error).strip()}. {_REMEDY}"
         ) from error
-    cells = _with_published_names(cells, path, remedy)
+    cells = _with_published_names(cells, path)
     label = "Class" if "Class" in cells else "target"
     columns = [*_PAYMENT_FEATURES, label]
     if not set(columns) <= set(cells):
@@ -189,13 +176,13 @@ def _read_payments(path: str | os.PathLike[str]) -> Floats:
         raise ValueError(
             f"The first line of {path} must name the columns Time, V1 to V28, Amount, "
             f"and Class or target, between commas. It lacks {describe_labels(missing)} "
-            f"and starts with {cells.columns[0]!r:.40}. {remedy}"
+            f"and starts with {cells.columns[0]!r:.40}. {_REMEDY}"
         )
     if len(first) and not isinstance(first.index, pd.RangeIndex):
-        cells = _without_extra_fields(cells, path, remedy)
+        cells = _without_extra_fields(cells, path)
     cells = cells[columns].dropna(how="all")
     if cells.empty:
-        raise ValueError(f"{path} must hold payments; got only a header. {remedy}")
+        raise ValueError(f"{path} must hold payments; got only a header. {_REMEDY}")
     # OpenML's copy has its labels in single quotes.
     cells[label] = cells[label].replace({"'0'": "0", "'1'": "1"})
     table = cells.apply(pd.to_numeric, errors="coerce").to_numpy(dtype=np.float64)
@@ -206,12 +193,12 @@ def _read_payments(path: str | os.PathLike[str]) -> Floats:
         rule = "0 or 1" if columns[column] == label else "a finite number"
         raise ValueError(
             f"{columns[column]} must be {rule}; payment {row + 1} of {path} has "
-            f"{str(cells.iat[row, column])!r}. {remedy}"
+            f"{str(cells.iat[row, column])!r}. {_REMEDY}"
         )
     return table
 
 
-def _without_extra_fields(cells: Any, path: Any, remedy: str) -> Any:
+def _without_extra_fields(cells: Any, path: Any) -> Any:
     """Drop trailing commas, or the row numbers that R writes without a heading."""
     n_named, n_extra = cells.shape[1], cells.index.nlevels
     if cells.iloc[:, -n_extra:].isna().all(axis=None):
@@ -225,11 +212,11 @@ def _without_extra_fields(cells: Any, path: Any, remedy: str) -> Any:
     raise ValueError(
         f"Each row of {path} must have as many fields as its header, {n_named}; the "
         f"first has {n_named + n_extra}, so the columns cannot be told apart. Name the "
-        f"extra column in the header. {remedy}"
+        f"extra column in the header. {_REMEDY}"
     )
 
 
-def _with_published_names(cells: Any, path: Any, remedy: str) -> Any:
+def _with_published_names(cells: Any, path: Any) -> Any:
     """Spell the header as published, whatever its case and spacing."""
     known = {name.lower(): name for name in (*_PAYMENT_FEATURES, "Class", "target")}
     cells = cells.rename(columns=lambda name: known.get(name.strip().lower(), name))
@@ -239,6 +226,6 @@ def _with_published_names(cells: Any, path: Any, remedy: str) -> Any:
         if names.count(name) > 1 or f"{name}.1" in names:
             raise ValueError(
                 f"The header of {path} must name each column once; it repeats "
-                f"{name!r}. {remedy}"
+                f"{name!r}. {_REMEDY}"
             )
     return cells

@@ -1,18 +1,17 @@
 """A simulated log of card payments."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch, check_random_state
 
 from adacost._utils.typing import Floats, Indices
-from adacost._utils.validation import import_extra
+from adacost._utils.validation import check_number, import_extra
 
 _START = np.datetime64("2025-01-01T00:00:00")
 _SECONDS_PER_DAY = 86_400
 _TERMINALS_NEAR_A_CARD = 20
-# Chances per day that a card is stolen, and that a terminal turns bad.
+# Chances per day that a card is stolen, and that a terminal is tampered with.
 _THEFT_RATE, _TAMPERING_RATE = 0.0012, 0.0004
 _MEAN_DAYS_TO_REPORT, _DAYS_TO_CLEAR = 2.0, 7
 
@@ -35,10 +34,8 @@ def make_payments(
     ----------
     n_days : int, default=90
         The length of the log, which starts on 1 January 2025.
-    n_cards : int, default=1000
-        The number of cards.
-    n_terminals : int, default=1000
-        The number of terminals.
+    n_cards, n_terminals : int, default=1000
+        The numbers of cards and of terminals.
     random_state : int, RandomState or None, default=None
         The seed.
 
@@ -60,17 +57,15 @@ def make_payments(
     pd = import_extra("pandas", "make_payments")
     sizes = {"n_days": n_days, "n_cards": n_cards, "n_terminals": n_terminals}
     for name, size in sizes.items():
-        if not (isinstance(size, Integral) and size >= 1):
-            raise ValueError(f"{name} must be a whole number from 1; got {size!r:.60}.")
+        check_number(name, size, 1, integer=True)
     rng = check_random_state(random_state)
     usual_amounts = rng.lognormal(3.5, 0.7, n_cards)
 
     cards = np.arange(n_cards).repeat(rng.poisson(rng.gamma(3, 0.5, n_cards) * n_days))
     days = rng.randint(n_days, size=len(cards)) + rng.normal(0.6, 0.17, len(cards)) % 1
     homes = rng.randint(n_terminals, size=n_cards)
-    terminals = (
-        homes[cards] + rng.randint(_TERMINALS_NEAR_A_CARD, size=len(cards))
-    ) % n_terminals
+    nearby = rng.randint(_TERMINALS_NEAR_A_CARD, size=len(cards))
+    terminals = (homes[cards] + nearby) % n_terminals
     is_fraud = _at_bad_terminals(rng, terminals, days, n_terminals)
 
     stolen, theft_days = _thefts(rng, n_cards, n_days)
@@ -79,10 +74,8 @@ def make_payments(
     terminals = np.r_[terminals, rng.randint(n_terminals, size=len(stolen))]
     is_fraud = np.r_[is_fraud, np.ones(len(stolen), bool)]
     amounts = factors * usual_amounts[cards] * rng.lognormal(0, 0.45, len(cards))
-    to_report = rng.exponential(_MEAN_DAYS_TO_REPORT, len(cards)).clip(
-        max=_DAYS_TO_CLEAR
-    )
-    delays = np.where(is_fraud, to_report, _DAYS_TO_CLEAR)
+    to_report = rng.exponential(_MEAN_DAYS_TO_REPORT, len(cards))
+    delays = np.where(is_fraud, to_report, np.inf).clip(max=_DAYS_TO_CLEAR)
 
     order = days.argsort()
     at = _START + _as_seconds(days[order])
@@ -115,9 +108,8 @@ def _thefts(rng: Any, n_cards: int, n_days: int) -> tuple[Indices, Floats]:
     n_thefts = rng.poisson(_THEFT_RATE * n_cards * n_days)
     sizes = 1 + rng.poisson(7, n_thefts)
     cards = rng.randint(n_cards, size=n_thefts).repeat(sizes)
-    days = rng.uniform(0, n_days, n_thefts).repeat(sizes) + rng.exponential(
-        1, len(cards)
-    )
+    days = rng.uniform(0, n_days, n_thefts).repeat(sizes)
+    days += rng.exponential(1, len(cards))
     return cards[days < n_days], days[days < n_days]
 
 

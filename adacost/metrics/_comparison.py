@@ -12,10 +12,7 @@ from sklearn.utils import check_random_state
 from adacost._evaluation.cost_report import share_fault
 from adacost._evaluation.decisions import Account, Decisions
 from adacost._utils import warn
-from adacost._utils.formatting import (
-    Tabular,
-    format_amount,
-)
+from adacost._utils.formatting import Tabular, format_amount
 from adacost._utils.typing import CostSpec, Data, Floats, Indices, Label
 from adacost._utils.validation import check_number
 from adacost.metrics._decisions import read_decisions
@@ -24,10 +21,17 @@ from adacost.metrics._groups import read_groups
 Intervals: TypeAlias = dict[Label, tuple[float, float]]
 
 _RESAMPLES = 2000
-# Units are dealt at random into at most this many pools, which are resampled whole.
-# The pools are independent as the units are, and their number bounds the time.
-_POOLS = 500
+# Units are assigned at random to at most this many blocks, which are resampled whole.
+# The blocks are independent as the units are, and their number bounds the time.
+_BLOCKS = 500
 _FEW = 5
+# The field of each figure, and that of its interval.
+_FIGURES = {
+    "savings": "interval",
+    "difference": "difference_interval",
+    "money_difference": "money_difference_interval",
+    "money_saved": "money_saved_interval",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,24 +45,20 @@ class SavingsComparison(Tabular):
     ----------
     savings : dict of float
         The share of the baseline's cost that each rule saves.
-    interval : dict of (float, float)
-        Its confidence interval.
     difference : dict of float
         Each rule's savings less the first rule's.
-    difference_interval : dict of (float, float)
-        Its confidence interval, from the same rows under both rules.
+    money_saved : dict of float
+        The baseline's total cost less each rule's.
     money_difference : dict of float
         The first rule's total cost less each rule's.
-    money_difference_interval : dict of (float, float)
-        Its confidence interval, for as many rows as these.
+    interval, difference_interval : dict of (float, float)
+        The confidence intervals of the savings and of their paired differences.
+    money_saved_interval, money_difference_interval : dict of (float, float)
+        Those of the money, for as many rows as these.
     confidence : float
         The intervals' level.
     caveat : str or None
         Why the intervals cannot be trusted, if they cannot.
-    money_saved : dict of float
-        The baseline's total cost less each rule's.
-    money_saved_interval : dict of (float, float)
-        Its confidence interval, for as many rows as these.
     baseline : str
         The rule that savings are measured against, in words.
 
@@ -90,32 +90,21 @@ class SavingsComparison(Tabular):
     def _blocks(self) -> list[Any]:
         level = f"{100 * self.confidence:g}% interval"
         first, *others = self.savings
-        columns: list[Any] = [
-            ("savings", self.savings, self.interval, "{:.1%}".format),
-            ("difference", self.difference, self.difference_interval, "{:+.1%}".format),
-        ]
+        formats: dict[str, Any]
+        formats = {"savings": "{:.1%}".format, "difference": "{:+.1%}".format}
         if math.isnan(self.savings[first]):
-            gained = self.money_difference, self.money_difference_interval
-            columns = [
-                (
-                    "money saved",
-                    self.money_saved,
-                    self.money_saved_interval,
-                    format_amount,
-                ),
-                ("difference", *gained, format_amount),
-            ]
+            formats = dict.fromkeys(["money_saved", "money_difference"], format_amount)
         table = [["rule"], *([name] for name in self.savings)]
-        for title, values, intervals, show in columns[: 2 if others else 1]:
-            table[0] += [title, level]
+        for figure, show in list(formats.items())[: 2 if others else 1]:
+            values, intervals = getattr(self, figure), getattr(self, _FIGURES[figure])
+            is_paired = figure.endswith("difference")
+            table[0] += ["difference" if is_paired else figure.replace("_", " "), level]
             for line, name in zip(table[1:], self.savings, strict=True):
-                if name not in values or (title == "difference" and name == first):
+                if name not in values or (is_paired and name == first):
                     line += ["-", "-"]
                 else:
-                    line += [
-                        show(values[name]),
-                        " to ".join(map(show, intervals[name])),
-                    ]
+                    low, high = map(show, intervals[name])
+                    line += [show(values[name]), f"{low} to {high}"]
         notes = [f"Compared with: {self.baseline}", *filter(None, [self.caveat])]
         return [table, *notes]
 
@@ -137,9 +126,9 @@ def compare_savings(
     """Give each rule's savings an interval, and its paired difference from the first.
 
     The intervals come from a symmetric studentized bootstrap, which keeps its level
-    under a rare class and skewed amounts. They cover the luck of the test rows, not
-    that of training or of a changing world. Where five rows or groups carry most of a
-    cost or a difference, no method can tell how rare such rows are, and it warns.
+    under a rare class and skewed amounts. They cover the sampling of the test rows,
+    not that of training, nor drift. Where five rows or groups carry most of a cost or
+    a difference, no method can tell how rare such rows are, and it warns.
 
     Parameters
     ----------
@@ -185,30 +174,17 @@ def compare_savings(
             f"predictions must be a dict of each rule's decisions by name, as in "
             f"{{'old': y_old, 'new': y_new}}; got {predictions!r:.60}."
         )
-    decisions, taken = read_decisions(
-        y_true,
-        {f"predictions[{name!r}]": taken for name, taken in predictions.items()},
-        cost_matrix,
-        X=X,
-        sample_cost=sample_cost,
-        labels=labels,
-        sample_weight=sample_weight,
-        baseline=baseline,
-        groups=groups,
-    )
+    named = {f"predictions[{name!r}]": taken for name, taken in predictions.items()}
+    pricing = cost_matrix, X, sample_cost, labels, sample_weight, baseline
+    decisions, taken = read_decisions(y_true, named, *pricing, groups=groups)
     taken.pop("baseline", None)
     group, unit = None, "rows"
     if groups is not None:
         group, unit = read_groups(groups, X, len(decisions), "groups")[1], "groups"
     rules = dict(zip(predictions, taken.values(), strict=True))
+    account = decisions.account(baseline)
     result = compare_rules(
-        decisions,
-        rules,
-        decisions.account(baseline),
-        group,
-        unit,
-        confidence,
-        random_state,
+        decisions, rules, account, group, unit, confidence, random_state
     )
     if result.caveat:
         warn.of_fit(result.caveat)
@@ -246,15 +222,14 @@ def compare_rules(
         confidence,
         check_random_state(random_state),
     )
-    fields: list[Any] = []
-    for part in np.split(figures, 4):
-        by_name = dict(zip(predictions, part.tolist(), strict=True))
-        fields.append({name: value for name, (value, _, _) in by_name.items()})
-        fields.append({name: (low, high) for name, (_, low, high) in by_name.items()})
-    caveat = _caveat(list(predictions), paid, [baseline, *constants], unit)
-    fields[6:6] = confidence, caveat
-    fields.append(account.report().baseline_name)
-    return SavingsComparison(*fields)
+    fields: dict[str, Any] = {}
+    for name, part in zip(_FIGURES, np.split(figures, 4), strict=True):
+        by_rule = list(zip(predictions, part.tolist(), strict=True))
+        fields[name] = {rule: value for rule, (value, _, _) in by_rule}
+        fields[_FIGURES[name]] = {rule: tuple(ends) for rule, (_, *ends) in by_rule}
+    fields["caveat"] = _caveat(list(predictions), paid, [baseline, *constants], unit)
+    fields["baseline"] = account.report().baseline_name
+    return SavingsComparison(**fields, confidence=confidence)
 
 
 def _caveat(
@@ -276,33 +251,36 @@ def _caveat(
 
 
 def ratio_intervals(
-    tops: Floats, bottoms: Floats, confidence: float, random: np.random.RandomState
+    numerators: Floats,
+    divisors: Floats,
+    confidence: float,
+    random: np.random.RandomState,
 ) -> Floats:
-    """Return ``(estimate, low, high)`` for each ``tops[i].sum() / bottoms[i].sum()``.
+    """Return ``(estimate, low, high)`` for the ratio of each pair of rows' sums.
 
     The columns are independent units. The interval is the symmetric one of Hall (1988):
     the standard error times a quantile of the resamples' absolute t statistics.
     """
     rng = np.random.default_rng(random.randint(2**31 - 1))
-    estimates = tops.sum(axis=1) / bottoms.sum(axis=1)
-    n_pools = min(tops.shape[1], _POOLS)
-    pool = rng.permutation(tops.shape[1]) % n_pools
-    residuals, bottoms = (
-        np.array([np.bincount(pool, line) for line in lines])
-        for lines in (tops - estimates[:, None] * bottoms, bottoms)
+    estimates = numerators.sum(axis=1) / divisors.sum(axis=1)
+    n_blocks = min(numerators.shape[1], _BLOCKS)
+    block = rng.permutation(numerators.shape[1]) % n_blocks
+    residuals, divisors = (
+        np.array([np.bincount(block, line) for line in lines])
+        for lines in (numerators - estimates[:, None] * divisors, divisors)
     )
-    draws = rng.integers(n_pools, size=(_RESAMPLES, n_pools))
-    draws += n_pools * np.arange(_RESAMPLES)[:, None]
+    draws = rng.integers(n_blocks, size=(_RESAMPLES, n_blocks))
+    draws += n_blocks * np.arange(_RESAMPLES)[:, None]
     counts = np.bincount(draws.ravel(), minlength=draws.size).astype(np.float64)
     counts = counts.reshape(draws.shape).T
 
-    # A resample's error is shift / bottom, and its standard error spread / bottom.
-    shift, bottom = residuals @ counts, bottoms @ counts
-    error = np.divide(shift, bottom, out=np.zeros_like(shift), where=bottom != 0)
+    # A resample's error is shift / divisor, and its standard error spread / divisor.
+    shift, divisor = residuals @ counts, divisors @ counts
+    error = np.divide(shift, divisor, out=np.zeros_like(shift), where=divisor != 0)
     squared_spread = (
         residuals**2 @ counts
-        - 2 * error * ((residuals * bottoms) @ counts)
-        + error**2 * (bottoms**2 @ counts)
+        - 2 * error * ((residuals * divisors) @ counts)
+        + error**2 * (divisors**2 @ counts)
     )
     with np.errstate(divide="ignore", invalid="ignore"):
         t = np.where(shift == 0, 0, abs(shift) / np.sqrt(squared_spread.clip(0)))
@@ -312,9 +290,9 @@ def ratio_intervals(
         # tails. Student's t is a floor, with Satterthwaite's degrees of freedom.
         freedom = 1 / ((residuals / spread[:, None]) ** 4).sum(axis=1)
         quantile = np.maximum(quantile, stdtrit(freedom, (1 + confidence) / 2))
-        margin = quantile * spread / bottoms.sum(axis=1)
+        margin = quantile * spread / divisors.sum(axis=1)
     margin[spread == 0] = 0
-    if n_pools == 1:
+    if n_blocks == 1:
         margin[:] = np.inf
     return np.column_stack([estimates, estimates - margin, estimates + margin])
 

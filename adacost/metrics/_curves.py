@@ -29,13 +29,8 @@ def threshold_curve(
         The true labels, of two classes.
     y_score : array-like of shape (n_samples,)
         Scores that grow with the chance of ``pos_label``.
-    cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
-default=None
-        The costs; see :ref:`costs`.
-    X : array-like or data frame of shape (n_samples, n_features), default=None
-        The rows, where ``cost_matrix`` reads costs from them.
-    sample_cost : array-like of shape (n_samples, 2, 2), default=None
-        Each row's costs, in place of ``cost_matrix``.
+    cost_matrix, X, sample_cost
+        The costs, if any, as for :func:`cost_loss`. They cannot name actions.
     thresholds : array-like of shape (n_thresholds,), default=None
         The cut-offs. By default, one midway between each two neighbouring scores, one
         that flags every row and one that flags none.
@@ -68,15 +63,9 @@ default=None
     >>> curve["cost"]
     array([0.5 , 0.25, 1.5 , 1.25, 2.5 ])
     """
+    costs = cost_matrix, X, sample_cost
     rows = read_scored_rows(
-        y_true,
-        y_score,
-        pos_label,
-        sample_weight,
-        cost_matrix,
-        X,
-        sample_cost,
-        reports_totals=True,
+        y_true, y_score, pos_label, sample_weight, *costs, reports_totals=True
     )
     return sweep(rows, check_thresholds(thresholds))
 

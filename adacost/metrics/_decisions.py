@@ -1,7 +1,6 @@
 """Reading the arguments that all metrics of decisions share."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,6 @@ def read_decisions(
     y_true: Data,
     decisions: dict[str, Data],
     cost_matrix: CostSpec,
-    *,
     X: Data,
     sample_cost: Data,
     labels: Data,
@@ -35,7 +33,7 @@ def read_decisions(
     baseline: Data = None,
     **other_inputs: Data,
 ) -> tuple[Decisions, dict[str, Indices]]:
-    """Return the first rule's decisions, and the places of each rule's actions.
+    """Return the first rule's decisions, and the positions of each rule's actions.
 
     A ``baseline`` is among those rules. ``other_inputs`` are checked for their order.
     """
@@ -57,7 +55,7 @@ def read_decisions(
             )
     weights = check_weights(sample_weight, n_rows)
     stated = cost_matrix if sample_cost is None else sample_cost
-    classes, actions, true, taken = encode_decisions(y_true, decisions, labels, stated)
+    classes, actions, true, taken = _encode(y_true, decisions, labels, stated)
     costs = resolve_costs(
         cost_matrix,
         classes,
@@ -72,10 +70,10 @@ def read_decisions(
     return Decisions(rule, first, costs, true=true, weights=weights), taken
 
 
-def encode_decisions(
+def _encode(
     y_true: Array, decisions: dict[str, Array], labels: Data, costs: CostSpec
 ) -> tuple[Array, Array, Indices, dict[str, Indices]]:
-    """Return the classes, the actions, and the places of labels and of decisions."""
+    """Return the classes, the actions, and the positions of labels and decisions."""
     actions = stated_actions(costs)
     predictions = decisions if actions is None else {}
     for name, y_pred in predictions.items():
@@ -137,7 +135,7 @@ def _infer_classes(seen: Array, costs: CostSpec) -> Array:
         return np.array([label, other], dtype=object)
     if label in (0, 1, -1):
         return np.array([0 if label == 1 else label, 1], dtype=seen.dtype)
-    if _is_blind_to_order(costs):
+    if costs is None or isinstance(costs, str):  # The order of classes is irrelevant.
         return np.array([label, "other"], dtype=object)
     raise ValueError(
         f"y_true and y_pred hold only the label {label!r}, which does not say where it "
@@ -157,10 +155,6 @@ def _with_named_labels(seen: Array, named: list[Label]) -> Array:
             f"lack that class, pass all classes as labels=[...]."
         )
     return seen
-
-
-def _is_blind_to_order(costs: Any) -> bool:
-    return costs is None or isinstance(costs, str)
 
 
 def labels_with_model(y_true: Array, classes: Data, costs: CostSpec) -> Array:

@@ -25,9 +25,7 @@ def read_groups(
     ``values`` is a vector or names a column of X. Ordered categories keep their own
     order, and other values are sorted.
     """
-    if isinstance(values, str):
-        remedy = f"Pass X with that column, or give {name} as one value per row."
-        values = as_table(X).series(values, name, remedy)
+    values = _look_up(values, X, name)
     series = nw.from_native(values, series_only=True, pass_through=True)
     dtype = series.dtype if isinstance(series, nw.Series) else None
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
@@ -77,42 +75,34 @@ def segment_columns(by: Data, X: Data) -> list[str]:
     if not (isinstance(by, list | tuple) and by and X is not None):
         return []
     known = as_table(X).names or []
-    is_names = len(by) != count_rows(X) or all(
-        isinstance(n, str) and n in known for n in by
-    )
-    return (
-        list(by)
-        if is_names and any(isinstance(n, str) and n in known for n in by)
-        else []
-    )
+    is_known = [isinstance(name, str) and name in known for name in by]
+    is_names = all(is_known) if len(by) == count_rows(X) else any(is_known)
+    return list(by) if is_names else []
 
 
 def _read_one(values: Data, X: Data, n_rows: int, most: float) -> tuple[Array, Indices]:
-    if isinstance(values, str):
-        remedy = "Pass X with that column, or give by as one value per row."
-        values = as_table(X).series(values, "by", remedy)
+    values = _look_up(values, X, "by")
     column = as_column("by", values).declared(True)
     if column.values.shape != (n_rows,) or not (is_blank := find_blanks(column)).any():
         return read_groups(values, X, n_rows, "by", most)
-    names, places, rows = (
-        np.empty(0),
-        np.empty(n_rows, np.intp),
-        np.flatnonzero(~is_blank),
-    )
-    if len(rows):
-        names, places[rows] = read_groups(
-            take_rows(values, rows), X, len(rows), "by", most
-        )
+    names, places = np.empty(0), np.empty(n_rows, np.intp)
+    if len(rows := np.flatnonzero(~is_blank)):
+        present = take_rows(values, rows)
+        names, places[rows] = read_groups(present, X, len(rows), "by", most)
     places[is_blank] = len(names)
     return np.fromiter([*_as_builtins(names), BLANK], object), places
 
 
+def _look_up(values: Data, X: Data, name: str) -> Data:
+    remedy = f"Pass X with that column, or give {name} as one value per row."
+    is_name = isinstance(values, str)
+    return as_table(X).series(values, name, remedy) if is_name else values
+
+
 def _as_builtins(names: Array) -> Array:
-    # As Python objects, nanoseconds would be integers.
-    is_date = names.dtype.kind == "M"
-    return np.fromiter(
-        (np.datetime_as_string(names, "auto") if is_date else names).tolist(), object
-    )
+    if names.dtype.kind == "M":  # As Python objects, nanoseconds would be integers.
+        names = np.datetime_as_string(names, "auto")
+    return np.fromiter(names.tolist(), object)
 
 
 def _check_count(count: int, most: float, name: str) -> None:
@@ -125,9 +115,8 @@ def _check_count(count: int, most: float, name: str) -> None:
 
 def rows_by_group(places: Indices) -> list[Indices]:
     """Return the positions of each group's rows."""
-    return np.split(
-        np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1]
-    )
+    ends = np.bincount(places).cumsum()
+    return np.split(np.argsort(places, kind="stable"), ends[:-1])
 
 
 def read_periods(

@@ -39,21 +39,12 @@ def expected_maximum_profit(
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        The true labels, of two classes.
-    y_score : array-like of shape (n_samples,)
-        Scores that are higher for the positive class.
+    y_true, y_score, X, pos_label, sample_weight
+        As for :func:`threshold_curve`.
     cost_matrices : list of length n_scenarios
         Each scenario's costs, in any form in :ref:`costs`.
     probabilities : array-like of shape (n_scenarios,), default=None
         The scenarios' probabilities, which sum to 1. None makes them equal.
-    X : array-like or data frame of shape (n_samples, n_features), default=None
-        The rows, where costs are read from them.
-    pos_label : int, float, bool or str, default=None
-        The positive class. None means that of the costs, or else the greater number or
-        the rarer text.
-    sample_weight : array-like of shape (n_samples,), default=None
-        The rows' weights.
 
     Returns
     -------
@@ -189,15 +180,9 @@ class ProfitScorer(Scorer):
         scores, pos_label = positive_scores(
             estimator, X, y_true, sample_weight, pos_label, name="y_true"
         )
-        return expected_maximum_profit(
-            y_true,
-            scores,
-            self.cost_matrices,
-            self.probabilities,
-            X=X,
-            pos_label=pos_label,
-            sample_weight=sample_weight,
-        )
+        scenarios = self.cost_matrices, self.probabilities
+        options = {"X": X, "pos_label": pos_label, "sample_weight": sample_weight}
+        return expected_maximum_profit(y_true, scores, *scenarios, **options)
 
 
 def make_profit_scorer(

@@ -31,16 +31,10 @@ def best_f_score(
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        The true labels, of two classes.
-    y_score : array-like of shape (n_samples,)
-        Scores that grow with the chance of ``pos_label``.
+    y_true, y_score, pos_label, sample_weight
+        As for :func:`threshold_curve`.
     beta : float, default=1.0
         How many times more recall matters than precision.
-    pos_label : int, float, bool or str, default=None
-        The positive class. None means the greater number or the rarer text.
-    sample_weight : array-like of shape (n_samples,), default=None
-        The rows' weights.
 
     Returns
     -------
@@ -73,12 +67,10 @@ def recall_at_precision(
 
     Parameters
     ----------
-    y_true, y_score
-        As for :func:`best_f_score`.
+    y_true, y_score, pos_label, sample_weight
+        As for :func:`threshold_curve`.
     min_precision : float
         The least precision allowed, from 0 to 1.
-    pos_label, sample_weight
-        As for :func:`best_f_score`.
 
     Returns
     -------
@@ -112,12 +104,10 @@ def precision_at_recall(
 
     Parameters
     ----------
-    y_true, y_score
-        As for :func:`best_f_score`.
+    y_true, y_score, pos_label, sample_weight
+        As for :func:`threshold_curve`.
     min_recall : float
         The least recall allowed, from 0 to 1.
-    pos_label, sample_weight
-        As for :func:`best_f_score`.
 
     Returns
     -------
@@ -156,13 +146,11 @@ def h_measure(
 
     Parameters
     ----------
-    y_true, y_score
-        As for :func:`best_f_score`.
+    y_true, y_score, pos_label, sample_weight
+        As for :func:`threshold_curve`.
     cost_ratio : float, default=None
         The likeliest cost of a miss, counted in false alarms. None means the number of
         negatives per positive, as in R's ``hmeasure``. 1 gives ``Beta(2, 2)``.
-    pos_label, sample_weight
-        As for :func:`best_f_score`.
 
     Returns
     -------
@@ -227,10 +215,8 @@ def precision_at_k(
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        The true labels, of two classes.
-    y_score : array-like of shape (n_samples,)
-        Scores that grow with the chance of ``pos_label``.
+    y_true, y_score, pos_label
+        As for :func:`threshold_curve`.
     k : int
         How many rows or groups can be checked in a period. Those that tie for the last
         places share them. A period that has fewer is judged on all that it has.
@@ -241,8 +227,6 @@ def precision_at_k(
         of its rows, and is positive if any of them is.
     X : data frame or list of dicts, default=None
         The rows, where ``by`` or ``groups`` names a column.
-    pos_label : int, float, bool or str, default=None
-        The positive class. None means the greater number or the rarer text.
     skip_caught : bool, default=True
         Whether a group that was caught is left out of later periods, as a blocked card
         would be.
@@ -266,14 +250,11 @@ def precision_at_k(
     labels = check_labels(y_true, "y_true")
     n_rows, is_positive = len(labels), _positives(labels, pos_label)
     scores = check_scores(y_score, n_rows)
-    periods = (
-        np.zeros(n_rows, np.intp) if by is None else read_segments(by, X, n_rows)[1]
-    )
-    units = (
-        np.arange(n_rows)
-        if groups is None
-        else read_groups(groups, X, n_rows, "groups")[1]
-    )
+    periods, units = np.zeros(n_rows, np.intp), np.arange(n_rows)
+    if by is not None:
+        _, periods = read_segments(by, X, n_rows)
+    if groups is not None:
+        _, units = read_groups(groups, X, n_rows, "groups")
 
     is_caught, precisions = np.zeros(units.max() + 1, bool), []
     for rows in rows_by_group(periods):
@@ -283,10 +264,8 @@ def precision_at_k(
         present, places = np.unique(units[rows], return_inverse=True)
         highest = np.full(len(present), -np.inf)
         np.maximum.at(highest, places, scores[rows])
-        is_hit, n_checked = (
-            np.bincount(places, is_positive[rows]) > 0,
-            min(k, len(present)),
-        )
+        is_hit = np.bincount(places, is_positive[rows]) > 0
+        n_checked = min(k, len(present))
         last = np.partition(highest, -n_checked)[-n_checked]
         chances = (highest > last).astype(np.float64)
         chances[highest == last] = (n_checked - chances.sum()) / np.sum(highest == last)

@@ -1,4 +1,4 @@
-"""What every scorer of this package shares: its side of metadata routing."""
+"""What every scorer of this package shares: metadata routing."""
 
 from typing import NoReturn
 

@@ -44,12 +44,9 @@ def compare_segments(
         As for :func:`cost_report`, with at most 100 segments.
     pos_label : int, float, bool or str, default=None
         Of two classes, the positive one. None means that of the costs, or else the
-        greater number or the rarer text.
-        Of more classes, all but the commonest are positive.
-    confidence : float, default=0.95
-        The intervals' level, from 0.5 to 0.995.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the resampling of the money.
+        greater number or the rarer text. Of more, all but the commonest are positive.
+    confidence, random_state
+        As for :func:`compare_savings`.
 
     Returns
     -------
@@ -69,21 +66,11 @@ def compare_segments(
     ([1.0, 2.0], [0.0, 0.5])
     """
     check_number("confidence", confidence, 0.5, 0.995)
-    decisions, _ = read_decisions(
-        y_true,
-        {"y_pred": y_pred},
-        cost_matrix,
-        X=X,
-        sample_cost=sample_cost,
-        labels=labels,
-        sample_weight=None,
-        baseline=baseline,
-        by=by,
-    )
+    pricing = cost_matrix, X, sample_cost, labels, None, baseline
+    decisions, _ = read_decisions(y_true, {"y_pred": y_pred}, *pricing, by=by)
     if pos_label is not None:
-        decisions = replace(
-            decisions, rule=decisions.rule._replace(pos_label=pos_label)
-        )
+        rule = decisions.rule._replace(pos_label=pos_label)
+        decisions = replace(decisions, rule=rule)
     names, segment = read_segments(by, X, len(decisions), MAX_SEGMENTS)
     account = decisions.account(baseline, segment)
     figures = segment_figures(decisions, account, segment, confidence, random_state)
@@ -109,9 +96,9 @@ def segment_figures(
     negative = counts.sum(axis=(0, 2)).argmax()
     if len(classes) == 2:
         negative = 1 - classes.tolist().index(account.pos_label)
-    lenient = decisions.options[decisions.true == negative].sum(axis=0).argmin()
-    n_through = counts[:, :, lenient].sum(axis=1)
-    n_positive = n_through - counts[:, negative, lenient]
+    passing = decisions.options[decisions.true == negative].sum(axis=0).argmin()
+    n_through = counts[:, :, passing].sum(axis=1)
+    n_positive = n_through - counts[:, negative, passing]
     figures["positive_rate"] = wilson_interval(n_positive, n_through, z)
 
     money = []
@@ -124,10 +111,8 @@ def segment_figures(
         bounds = (np.nan, np.nan) if found.caveat else found.money_saved_interval[0]
         money.append([found.money_saved[0], *bounds])
     figures["money_saved"] = np.transpose(money)
-    table = {
-        "rows": sizes.astype(np.int64),
-        "let_through": actions[[lenient] * len(sizes)],
-    }
+    let_through = actions[[passing] * len(sizes)]
+    table = {"rows": sizes.astype(np.int64), "let_through": let_through}
     return table | {
         name + end: line
         for name, lines in figures.items()

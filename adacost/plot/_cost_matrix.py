@@ -188,10 +188,8 @@ callable or "balanced", default=None
         cost_matrix, X = costs_to_show(record, X, cost_matrix, sample_cost)
         cost_matrix = with_pos_label(cost_matrix, record.rule.pos_label)
         labels = labels_with_model(y, estimator.classes_, cost_matrix)
-        options = {"X": X, "sample_cost": sample_cost, "sample_weight": sample_weight}
-        decisions, _ = read_decisions(
-            y, {"y_pred": y_pred}, cost_matrix, labels=labels, **options
-        )
+        pricing = cost_matrix, X, sample_cost, labels, sample_weight
+        decisions, _ = read_decisions(y, {"y_pred": y_pred}, *pricing)
         rule = decisions.rule._replace(capacity=record.rule.feasible_shares)
         report = replace(decisions, rule=rule).account(baseline).report()
         return cls(report, display_labels=display_labels, name=name).plot(ax, **kwargs)

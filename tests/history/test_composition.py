@@ -110,7 +110,7 @@ def test_the_simulator_is_seeded_and_its_labels_come_late(log):
     assert np.all(days[log.target == 0] == 7)
     assert days[log.target == 1].mean() == pytest.approx(2, abs=0.4)
     assert 0.005 < log.target.mean() < 0.025
-    with pytest.raises(ValueError, match="n_days must be a whole number"):
+    with pytest.raises(ValueError, match="n_days must be an integer of at least 1"):
         make_payments(0)
 
 

@@ -34,7 +34,8 @@ _SLOW_GRID_SIZE = 8
 # Resamples of fewer groups differ too little to show how a new sample would.
 _FEW_UNITS = 10
 
-_MAX_OUTSIZED = 5
+# At most this many rows of a class are tested for deciding the cut-off alone.
+_MAX_DOMINANT = 5
 # In a smaller class, one row often outweighs the rest by chance.
 _LEAST_CLASS_SIZE = 20
 # How much the number of alerts must change for the rows to have decided the cut-off.
@@ -121,10 +122,9 @@ def _objective_on(tuning: Tuning, drawn: Indices) -> UserObjective:
 def _can_resample(tuning: Tuning, threshold: float, score: float) -> bool:
     """Tell whether a user's scorer gives the same without X and in another order."""
     shuffled = np.random.default_rng(0).permutation(len(tuning.units))
+    flags = tuning.rows.scores[shuffled] > threshold
     try:
-        again = _objective_on(tuning, shuffled)(
-            tuning.rows.scores[shuffled] > threshold
-        )
+        again = _objective_on(tuning, shuffled)(flags)
     except Exception:  # whatever the scorer makes of an X that has no columns
         return False
     return math.isclose(again, score, rel_tol=1e-6, abs_tol=1e-12)
@@ -146,19 +146,16 @@ def warn_if_few_rows_decide(
 
     ``positions`` place the rows in X; a row that several splits hold out repeats.
     """
-    stakes, cause = rows.weights, "sample_weight"
+    impact, cause = rows.weights, "sample_weight"
     if objective in COST_OBJECTIVES and rows.costs is not None:
-        stakes = stakes * np.abs(rows.costs[:, 0] - rows.costs[:, 1])
+        impact = impact * np.abs(rows.costs[:, 0] - rows.costs[:, 1])
         cause = "costs and weights"
-    outsized = np.concatenate(
-        [
-            _outsized(np.bincount(positions[of_class], stakes[of_class]))
-            for of_class in (rows.is_positive, ~rows.is_positive)
-        ]
-    )
-    if not len(outsized):
+    classes = rows.is_positive, ~rows.is_positive
+    by_class = [_dominant(np.bincount(positions[own], impact[own])) for own in classes]
+    dominant = np.concatenate(by_class)
+    if not len(dominant):
         return
-    others = rows.take(np.flatnonzero(~np.isin(positions, outsized)))
+    others = rows.take(np.flatnonzero(~np.isin(positions, dominant)))
     try:
         curve, best = find_best_cut(others, objective, constraints)
     except (UnmetLimitError, UndefinedObjectiveError):
@@ -167,7 +164,7 @@ def warn_if_few_rows_decide(
     alerts = [np.count_nonzero(others.scores > cut) for cut in (threshold, without)]
     if max(alerts) > _ALERT_FACTOR * min(alerts):
         warn.of_fit(
-            f"The cut-off is decided by the row(s) at {sorted(outsized.tolist())}, "
+            f"The cut-off is decided by the row(s) at {sorted(dominant.tolist())}, "
             f"whose {cause} outweigh the rest of their class: it is {threshold:.3g} "
             f"with them and {without:.3g} without, which flags {alerts[1]:,} of the "
             f"other held-out rows in place of {alerts[0]:,}. Check or cap their "
@@ -175,13 +172,13 @@ def warn_if_few_rows_decide(
         )
 
 
-def _outsized(stakes: Floats) -> Indices:
+def _dominant(impact: Floats) -> Indices:
     """Return the few rows, if any, that each outweigh all the others together."""
-    rows = np.flatnonzero(stakes)
+    rows = np.flatnonzero(impact)
     if len(rows) < _LEAST_CLASS_SIZE:
         return rows[:0]
-    rows = rows[np.argpartition(stakes[rows], -_MAX_OUTSIZED)]
-    rest, top = np.split(rows, [-_MAX_OUTSIZED])
-    top = top[np.argsort(stakes[top])]
-    lesser = np.cumsum(np.r_[stakes[rest].sum(), stakes[top[:-1]]])
-    return top[np.logical_or.accumulate(stakes[top] > lesser)]
+    rows = rows[np.argpartition(impact[rows], -_MAX_DOMINANT)]
+    rest, top = np.split(rows, [-_MAX_DOMINANT])
+    top = top[np.argsort(impact[top])]
+    lesser = np.cumsum(np.r_[impact[rest].sum(), impact[top[:-1]]])
+    return top[np.logical_or.accumulate(impact[top] > lesser)]

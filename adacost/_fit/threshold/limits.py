@@ -165,8 +165,8 @@ def _certified_precision(
     so the risks add up to at most ``risk``.
     """
     p_values = np.ones(len(hits))
-    hopeful = hits > limit * alerts
-    p_values[hopeful] = binom.sf(hits[hopeful] - 1, alerts[hopeful], limit)
+    is_above = hits > limit * alerts
+    p_values[is_above] = binom.sf(hits[is_above] - 1, alerts[is_above], limit)
 
     fewest = math.log(risk, limit)
     starts = np.searchsorted(alerts, fewest * np.array(list(_PRECISION_STARTS)))
@@ -179,8 +179,8 @@ def _certified_precision(
     level = 0.0
     for start, stop, share in zip(starts, [*starts[1:], None], shares, strict=True):
         level += risk * share / shares.sum()
-        walk = np.logical_and.accumulate(p_values[start:stop] <= level)
-        certified[start:stop] = walk
-        if not walk.all():
+        passed = np.logical_and.accumulate(p_values[start:stop] <= level)
+        certified[start:stop] = passed
+        if not passed.all():
             level = 0.0
     return certified

@@ -61,19 +61,18 @@ def find_best_cut(
     A named objective is known at every cut-off. A function of the flags is called on
     grids of ``grid_size``, and the curve keeps the cut-offs where it was.
     """
+    thresholds, limits, confidence = constraints
     is_money = objective in COST_OBJECTIVES
-    curve = sweep(rows, constraints.thresholds, with_regret=is_money)
-    curve["allowed"] = allowed_cuts(
-        curve, rows, constraints.limits, constraints.confidence
-    )
+    curve = sweep(rows, thresholds, with_regret=is_money)
+    curve["allowed"] = allowed_cuts(curve, rows, limits, confidence)
     if isinstance(objective, str):
         curve["objective"] = OBJECTIVES[objective](curve)
-    elif constraints.thresholds is not None:
-        scores = [objective(rows.scores > cut) for cut in constraints.thresholds]
+    elif thresholds is not None:
+        scores = [objective(rows.scores > cut) for cut in thresholds]
         curve["objective"] = np.array(scores)
     else:
-        curve = _zoom(curve, lambda cut: objective(rows.scores > cut), grid_size)
-    # Costs that no decision changes would drown the differences in rounding.
+        curve = _refine_grid(curve, lambda cut: objective(rows.scores > cut), grid_size)
+    # Regrets leave out the fixed costs, beside which small differences would round off.
     merit = -curve.pop("regret") if is_money else curve["objective"]
     return curve, _best_position(curve, merit)
 
@@ -97,7 +96,9 @@ def _is_highest(values: Floats) -> Array:
     return values >= min(top * (1 - ROUNDING), top * (1 + ROUNDING))
 
 
-def _zoom(curve: Curve, score_at: Callable[[float], float], grid_size: int) -> Curve:
+def _refine_grid(
+    curve: Curve, score_at: Callable[[float], float], grid_size: int
+) -> Curve:
     """Score a grid of cut-offs, then ever finer ones around the best so far."""
     allowed = np.flatnonzero(curve["allowed"])
     scores: dict[int, float] = {}

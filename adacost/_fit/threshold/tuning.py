@@ -98,7 +98,7 @@ def _ask_for_pos_label(
     """Warn unless the labels and the user's metric both point to the default class."""
     negative, positive = labels.tolist()
     if positive == 1:
-        # Precision, recall and F-scores are nothing when their class is not predicted.
+        # Precision, recall and F-scores are 0 when their class is not predicted.
         all_flagged, none_flagged = (objective(np.full(n_rows, f)) for f in (1, 0))
         if not (none_flagged > 0 and (all_flagged == 0 or np.isnan(all_flagged))):
             return
@@ -194,6 +194,6 @@ def unpack(tuning: Any, names: Any) -> tuple[Any, dict[str, Any]]:
 
 def _sweep(rows: ScoredRows, scoring: Any) -> dict[str, Any]:
     curve = sweep(rows)
-    return curve | (
-        {"objective": OBJECTIVES[scoring](curve)} if is_exact(scoring) else {}
-    )
+    if is_exact(scoring):
+        curve["objective"] = OBJECTIVES[scoring](curve)
+    return curve

@@ -1,4 +1,4 @@
-"""Asking a user's scorer or metric about one cut-off."""
+"""Evaluating a user's scorer or metric at one cut-off."""
 
 import inspect
 from collections.abc import Callable
@@ -58,7 +58,7 @@ def refuse_ranking(scoring: Scoring) -> NoReturn:
     )
 
 
-class ReadyAnswers(ClassifierMixin, BaseEstimator):
+class FixedPredictions(ClassifierMixin, BaseEstimator):
     """A stand-in model for a scorer, which returns ready-made predictions."""
 
     def __init__(self, predictions: Array, classes: Array, scoring: Scoring) -> None:
@@ -105,13 +105,11 @@ class UserObjective:
         self._is_positive = is_positive
 
     def __call__(self, is_flagged: Array) -> float:
-        y_true, y_pred = (
-            self._labels[mask.astype(np.intp)]
-            for mask in (self._is_positive, is_flagged)
-        )
+        y_true = self._labels[self._is_positive.astype(np.intp)]
+        y_pred = self._labels[is_flagged.astype(np.intp)]
         arguments: tuple[Any, ...] = (y_true, y_pred)
         if self._is_scorer:
-            model = ReadyAnswers(y_pred, np.sort(self._labels), self._scoring)
+            model = FixedPredictions(y_pred, np.sort(self._labels), self._scoring)
             arguments = (model, self._X, y_true)
         # The ends of the sweep flag all rows or none, where many metrics are undefined.
         quiet = np.errstate(divide="ignore", invalid="ignore")
