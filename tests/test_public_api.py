@@ -1,7 +1,9 @@
 """A program written against a release keeps working.
 
-``saved/signatures.txt`` lists the released functions, classes and methods. Running
-this file rewrites it from the code: do that at a release, with these tests passing.
+``saved/signatures.txt`` lists the released functions, classes and methods, with the
+parameters of all that the manual shows users calling. Results and warnings are listed
+by name alone: only the package constructs them. Running this file rewrites the list
+from the code: do that at a release, with these tests passing.
 The attributes of instances are pinned with the pickles, in ``test_saved_models.py``.
 """
 
@@ -42,58 +44,84 @@ def public_callables():
                     yield f"{module}.{name}.{method}"
 
 
-def parameters_of(name):
+def is_called_by_users(name):
+    """Tell functions, and classes that document their parameters, from results."""
     public = resolve_name(name)
-    if isinstance(public, type) and issubclass(public, Warning):
-        return []  # Python has no signature for these, so only the name is pinned.
-    parameters = inspect.signature(public).parameters.values()
-    # The default that a dataclass gets from a factory cannot be written down.
-    return [
-        p.replace(annotation=Parameter.empty, default=None)
-        if repr(p.default) == "<factory>"
-        else p.replace(annotation=Parameter.empty)
-        for p in parameters
-    ]
+    return not isinstance(public, type) or "Parameters\n" in public.__doc__
 
 
-def read_signatures():
-    lines = SIGNATURES.read_text().splitlines() if SIGNATURES.exists() else []
-    return dict(line.removesuffix(")").split("(", 1) for line in lines)
+def signature_of(name):
+    parameters = inspect.signature(resolve_name(name)).parameters.values()
+    bare = [parameter.replace(annotation=Parameter.empty) for parameter in parameters]
+    return inspect.Signature(bare)
 
 
-RELEASED = read_signatures()
+def parse(parameters):
+    return inspect.signature(eval(f"lambda {parameters}: None"))
 
 
-@pytest.mark.parametrize("name", RELEASED)
-def test_a_released_call_means_the_same(name):
-    released = inspect.signature(eval(f"lambda {RELEASED[name]}: None")).parameters
-    current = parameters_of(name)
-    kept = [parameter for parameter in current if parameter.name in released]
-    assert [(p.name, p.kind) for p in kept] == [
-        (p.name, p.kind) for p in released.values()
-    ]
-    for parameter in kept:
-        if name == "adacost.AdaCostClassifier" and parameter.name in TUNING:
-            assert parameter.default is not Parameter.empty
+def broken_parameters(released, current, free_defaults=()):
+    """List the parameters by which a released call would fail or change its meaning."""
+    old, new = released.parameters, current.parameters
+    broken = []
+    for position, (name, was) in enumerate(old.items()):
+        now = new.get(name)
+        if was.kind is Parameter.KEYWORD_ONLY:
+            is_kept = now and now.kind in (was.kind, Parameter.POSITIONAL_OR_KEYWORD)
         else:
-            assert parameter.default == released[parameter.name].default, parameter
+            is_kept = now and now.kind is was.kind
+        if is_kept and was.kind < Parameter.KEYWORD_ONLY:
+            is_kept = list(new).index(name) == position
+        if not is_kept:
+            broken.append(name)
+    for name, now in new.items():
+        default = old[name].default if name in old else Parameter.empty
+        if name not in old or name in free_defaults:
+            is_variadic = now.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+            if now.default is Parameter.empty and not is_variadic:
+                broken.append(name)
+        elif default is not Parameter.empty and now.default != default:
+            broken.append(name)
+    return broken
 
-    positional = [p for p in kept if p.kind <= Parameter.POSITIONAL_OR_KEYWORD]
-    assert current[: len(positional)] == positional
-    for added in (parameter for parameter in current if parameter not in kept):
-        is_optional = added.default is not Parameter.empty
-        assert is_optional or added.kind is Parameter.VAR_KEYWORD, added
+
+LINES = [line.partition("(") for line in SIGNATURES.read_text().splitlines()]
+CALLS = {name: rest.removesuffix(")") for name, is_call, rest in LINES if is_call}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_released_call_means_the_same(name):
+    free_defaults = TUNING if name == "adacost.AdaCostClassifier" else ()
+    assert not broken_parameters(parse(CALLS[name]), signature_of(name), free_defaults)
+
+
+@pytest.mark.parametrize(
+    ("current", "broken"),
+    [
+        ("X, y=None, z=0, *, new=1, b=2, a=1, **more", []),
+        ("X=None, y=None, a=1, *, b=2", []),
+        ("X, z=0, y=None, *, a=1, b=2", ["y"]),
+        ("X, *, y=None, a=1, b=2", ["y"]),
+        ("X, y=None, *, a=1", ["b"]),
+        ("X, y=None, *, a=1, b=3", ["b"]),
+        ("X, y, *, a=1, b=2", ["y"]),
+        ("X, y=None, *, a=1, b=2, new", ["new"]),
+    ],
+)
+def test_additions_pass_and_breaks_do_not(current, broken):
+    released = parse("X, y=None, *, a=1, b=2")
+    assert broken_parameters(released, parse(current)) == broken
 
 
 def test_every_released_name_is_still_exported():
-    assert RELEASED
-    assert set(public_callables()) >= set(RELEASED)
+    assert CALLS
+    assert set(public_callables()) >= {name for name, _, _ in LINES}
 
 
 if __name__ == "__main__":
     SIGNATURES.write_text(
         "".join(
-            f"{name}{inspect.Signature(parameters_of(name))}\n"
+            f"{name}{signature_of(name) if is_called_by_users(name) else ''}\n"
             for name in public_callables()
         )
     )
