@@ -1,10 +1,11 @@
-"""The categories of this package's warnings, for ``warnings.filterwarnings``."""
+"""The categories of this package's warnings, and the error of its service."""
 
 from sklearn import exceptions
 
 __all__ = [
     "AdaCostWarning",
     "CostWarning",
+    "DatabaseError",
     "DriftWarning",
     "FitWarning",
     "InputWarning",
@@ -39,3 +40,7 @@ class TimeWarning(DriftWarning):
 
 class UndefinedMetricWarning(AdaCostWarning, exceptions.UndefinedMetricWarning):
     """A metric has no value on these rows. Filters for scikit-learn's match it too."""
+
+
+class DatabaseError(OSError):
+    """A service's database is down, locked or full. The call can be sent again."""

@@ -18,6 +18,7 @@ LAYERS = [
     "metrics",
     "_estimators",
     *PUBLIC,
+    "serving",
 ]
 
 

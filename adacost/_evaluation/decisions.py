@@ -159,11 +159,13 @@ def decide(
     sample_cost: Data = None,
     *,
     pacing: Pacing | None = None,
+    avoided: Array | None = None,
     actions: Data = None,
 ) -> Decisions:
     """Score each row once, and decide it. ``table`` is X as the model receives it.
 
     With ``pacing``, a policy's limits are kept row by row, and otherwise on average.
+    It takes an ``avoided[row, action]`` only if no other action has room.
     Given ``actions`` count in place of the model's own.
     """
     rule, times = record.rule, None
@@ -179,7 +181,10 @@ def decide(
         times = read_time_column(table, record.time, record.clock)
 
     if pacing and rule.limits and times:
-        taken, limits = pacing.charge(rule.regrets(scores, costs), table, times)
+        regrets = rule.regrets(scores, costs)
+        if avoided is not None:
+            regrets = regrets + avoided * (1e9 * (1 + np.abs(costs).max()))
+        taken, limits = pacing.charge(regrets, table, times)
         return Decisions(rule, taken, costs, scores, proba, times, limits)
     if actions is not None:
         taken = read_actions(actions, rule, len(table), "actions")

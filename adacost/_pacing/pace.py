@@ -19,7 +19,7 @@ from adacost._utils.typing import Floats, Indices
 _Result = TypeVar("_Result")
 
 # So many periods before the newest one still take late events.
-_OPEN_PERIODS = 2
+OPEN_PERIODS = 2
 # A period closes older ones once it has begun, and has this share of the usual rows and
 # two at least. So stray times in the future do not stop the service.
 _SHARE_TO_CLOSE = 0.01
@@ -103,11 +103,11 @@ class PacedLimit:
         counters.joined[period] = min(counters.joined.get(period, 1), phase)
         if (
             n_rows >= self._rows_to_close
-            and period - _OPEN_PERIODS > counters.first_open
+            and period - OPEN_PERIODS > counters.first_open
             and self.calendar.starts(np.array([period]))[0]
             <= self.calendar.clock.today()
         ):
-            counters.first_open = period - _OPEN_PERIODS
+            counters.first_open = period - OPEN_PERIODS
 
 
 class _Uses(NamedTuple):
@@ -241,7 +241,7 @@ def _charge_cheapest(row: int, costs: list[float], accounts: _Accounts) -> int:
         limit, period = own.limit, own.periods[row]
         used = new.used.get(period, 0.0)
         # A call that is tried again finds the charges of its last try here.
-        own.charged[row] = own.prices[row] = 0
+        own.charged[row], own.prices[row] = 0, np.nan
         own.left[row] = max(limit.amount - used, 0)
         if own.has_paid(row, old, new):
             continue

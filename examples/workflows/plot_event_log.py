@@ -1,94 +1,109 @@
 """
-How do I go from an event log to a live service?
-================================================
+Does a service keep learning from its own decisions?
+====================================================
 
-A log has a time, a card, a terminal and an amount. Frauds are reported after some days,
-and honest payments never. We add features from each id's history, prove them in a
-backtest, and then serve them one payment at a time.
+A declined payment is never charged back, so nobody learns whether it was a fraud. We
+serve six weeks of payments and retrain after each: once with those outcomes left
+hidden, and once with the declined payments taken as honest.
 """
 
 # %%
-# Features from the log
+# The log and the model
 # ---------------------
-# The payments are simulated. We keep the last day aside, to play the live service.
-import matplotlib.pyplot as plt
-import numpy as np
+# The payments are simulated, so we know the outcomes that the service cannot see. The
+# first six weeks are the past log.
+import tempfile
 
+import matplotlib.pyplot as plt
+import pandas as pd
+from sklearn.pipeline import make_pipeline
+
+from adacost import ActionCosts, DecisionPolicy, Limit, column
 from adacost.datasets import make_payments
 from adacost.history import History
 
-log = make_payments(100, n_cards=400, n_terminals=400, random_state=0)
-is_past = log.data["at"] < "2025-04-10"
-X, y, label_time = log.data[is_past], log.target[is_past], log.label_time[is_past]
-
-history = History(
-    "at", ["card", "terminal"], ["amount"], label_delay="7D", event_id="payment"
+log = make_payments(84, n_cards=400, n_terminals=400, random_state=0)
+X, y = log.data, log.target
+week = (X["at"] - pd.Timestamp("2025-01-01")).dt.days // 7 - 5
+costs = ActionCosts(
+    {"approve": {1: "amount"}, "review": 4, "decline": {0: 0.1 * column("amount") + 2}}
 )
-table = history.fit_transform(X, y, label_time)
-print(table.iloc[-1, [1, 2, 4, 8, 11, 12, 14, 18]].to_string())
+model = make_pipeline(
+    History("at", ["card", "terminal"], ["amount"]),
+    DecisionPolicy(
+        cost_matrix=costs, limits={"desk": Limit(3, {"review": 1}, per="1D")}, time="at"
+    ),
+)
 
 # %%
-# Prove them in a backtest
-# ------------------------
-# Each row's features hold only what was known at its time, so they can be computed once
-# and then split. Every two weeks, a new model is fitted on the last 45 days.
-from adacost import AdaCostClassifier, BinaryCosts
-from adacost.model_selection import backtest
-from adacost.plot import BacktestDisplay
+# Decide, report and retrain
+# --------------------------
+# Each week's frauds are reported, unless they were declined. All other labels come from
+# ``unreported``, seven days after the payment.
+from adacost.metrics import savings_score
+from adacost.serving import Service
 
-model = AdaCostClassifier(
-    cost_matrix=BinaryCosts(fp=5, fn="amount", tp=5),
-    time="at",
-    exclude_features=["payment"],
-    random_state=0,
+folder = tempfile.TemporaryDirectory()
+
+
+def serve(name, unreported):
+    service = Service.create(
+        f"sqlite:///{folder.name}/{name}.db",
+        model,
+        X[week < 1],
+        y[week < 1],
+        label_time=log.label_time[week < 1],
+        event_id="payment",
+        label_delay="7D",
+        unreported=unreported,
+    )
+    savings = {}
+    for number in range(1, 7):
+        events, actions = X[week == number], []
+        for _, day in events.groupby(events["at"].dt.date):
+            actions += (taken := [each.action for each in service.decide(day)])
+            reported = day.index[(y[day.index] == 1) & [a != "decline" for a in taken]]
+            service.add_labels(
+                X["payment"][reported], y[reported], log.label_time[reported]
+            )
+        savings[number] = savings_score(y[events.index], actions, costs, X=events)
+        service.activate(service.retrain(window="35D"))
+    return service, pd.Series(savings)
+
+
+shown = {"approve": 0, "review": 0}
+service, hidden = serve("hidden", shown)
+other, honest = serve("honest", shown | {"decline": 0})
+savings = pd.DataFrame({"left hidden": hidden, "taken as honest": honest})
+ax = savings.plot(
+    marker="o", xlabel="Week", ylabel="Share of the cost saved", ylim=(0, 1)
 )
-rules = {"period": "14D", "start": "2025-02-28", "window": "45D", "label_delay": "7D"}
-_, ax = plt.subplots(layout="constrained")
-for name, rows in {"The raw log": X, "With history": table}.items():
-    result = backtest({name: model}, rows, y, time="at", **rules, progress=False)
-    print(f"{name}: saves {result.reports[name].savings:.0%}")
-    BacktestDisplay(result).plot(ax)
+ax.legend(title="Declined payments are")
 plt.show()
 
 # %%
-# Serve it
-# --------
-# The service calls ``update`` and ``predict`` on each payment. With many workers, first
-# call ``history.move_to(RedisStore(url, "cards"))``.
-is_mature = X["at"].between("2025-02-24", "2025-04-03")
-model.fit(table[is_mature], y[is_mature])
-
-served, alerts = [], []
-for payment in log.data[~is_past].to_dict("records"):
-    row = history.update([payment])
-    served += row
-    if model.predict(row)[0] == 1:
-        alerts += row
-print(f"{len(alerts)} alerts among {len(served)} payments")
+# Why was it declined?
+# --------------------
+# The log keeps the prices of the moment, and the version that decided.
+decided = service.to_frame(start="2025-02-12")
+print(service.explain(decided["event_id"][decided["action"] == "decline"].iloc[0], n=3))
 
 # %%
-# A reported fraud goes in with ``add_labels`` and its time. A week later, a daily job
-# labels the day's other payments as honest. Each label counts only from its own time.
-today, is_fraud = log.data[~is_past], log.target[~is_past] == 1
-history.add_labels(
-    today[is_fraud], [1] * is_fraud.sum(), log.label_time[~is_past][is_fraud]
-)
-history = history.add_labels(today, [0] * len(today))
+# Would another model do better?
+# ------------------------------
+# Without ``explore``, the comparison says what it cannot know.
+from sklearn.base import clone
 
-# %%
-# The reasons for an alert name the features.
-from adacost.explain import reasons
-
-print(reasons(model, alerts[:2], n=3))
+never_decline = ActionCosts({"approve": {1: "amount"}, "review": 4})
+candidate = clone(model).set_params(decisionpolicy__cost_matrix=never_decline)
+print(service.compare(candidate, period="21D"))
 
 # %%
 # Conclusion
 # ----------
-# History saves far more than the raw log, and the service saw what the next training
-# run will see. Here is the largest difference between the two, over all features.
-import pandas as pd
-from sklearn.base import clone
-
-trained = clone(history).fit_transform(log.data, log.target, log.label_time)[~is_past]
-gaps = pd.DataFrame(served).iloc[:, 5:].to_numpy(float) - trained.iloc[:, 5:].to_numpy()
-print(f"{np.nanmax(np.abs(gaps)):.0e}")
+# Taken as honest, the declined frauds teach each new version to let them through. Left
+# hidden, they do not. These are the mean savings of the last three weeks.
+print(savings[3:].mean().round(2).to_string())
+service.close()
+other.close()
+folder.cleanup()

@@ -1,0 +1,156 @@
+"""A table's rows as JSON records, and those as a data frame again.
+
+Every model reads events from their records. So it gets the same values in training and
+in each worker, whatever container they came in.
+"""
+
+import datetime
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from adacost._input.columns import (
+    LARGEST_EXACT_INTEGER,
+    Column,
+    find_distinct,
+    parse_number,
+    refuse_new_type,
+)
+from adacost._input.dates import read_durations
+from adacost._input.table import Table, as_table, check_unique_names
+from adacost._input.times import Clock, read_times
+from adacost._saving.records import saved_as
+from adacost._utils.typing import Data, Floats
+
+Record = dict[str, Any]
+_TYPES = {"number": int | float, "date": datetime.date, "duration": datetime.timedelta}
+
+
+@saved_as("column kind")
+class Kind(NamedTuple):
+    """What a column held in the past log."""
+
+    name: str  # "number", "date", "duration", "text", or "any" if it was all missing
+    is_categorical: bool = False
+    clock: Clock | None = None  # of dates
+
+
+def named_table(X: Data, parameter: str) -> Table:
+    """Wrap X, and refuse it if its columns have no names."""
+    check_unique_names(table := as_table(X))
+    if table.names is None or not all(isinstance(name, str) for name in table.names):
+        hint = " For one row, pass [record]." * isinstance(X, dict)
+        raise TypeError(
+            f"{parameter} must be a data frame or a list of dicts, with column names "
+            f"that are text; got a {type(X).__name__} without.{hint}"
+        )
+    return table
+
+
+def read_kinds(table: Table) -> dict[str, Kind]:
+    """Find the kind of each column."""
+    return {column.name: _read_kind(column) for column in table.columns()}
+
+
+def _read_kind(column: Column) -> Kind:
+    name = {"M": "date", "m": "duration", "O": "", "U": "", "T": ""}.get(
+        column.values.dtype.kind, "number"
+    )
+    if not name:
+        cells = [cell for cell in find_distinct(column).values if cell is not None]
+        fitting = (n for n, t in _TYPES.items() if all(isinstance(c, t) for c in cells))
+        name = next(fitting, "text") if cells else "any"
+    clock = read_times(column).clock if name == "date" else None
+    return Kind(name, column.is_categorical, clock)
+
+
+def to_records(table: Table, kinds: Mapping[str, Kind], parameter: str) -> list[Record]:
+    """Return the known columns of each row, as values that JSON can hold."""
+    columns = [
+        _encode(table.column(name, f"The log of {parameter}"), kind)
+        for name, kind in kinds.items()
+    ]
+    return [dict(zip(kinds, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _encode(column: Column, kind: Kind) -> list[Any]:
+    if kind.clock:
+        seconds, clock = read_times(column)
+        if clock.describe() != kind.clock.describe() and not np.isnan(seconds).all():
+            refuse_new_type(column, kind.clock.describe(), clock.describe())
+        return spell_times(seconds, kind.clock)
+    if kind.name == "duration":
+        return list(map(_as_json, read_durations(column).tolist()))
+    if kind.name == "number" and column.values.dtype.kind in "fiub":
+        return list(map(_as_json, column.values.tolist()))
+    values, places = find_distinct(column)
+    values = [_encode_cell(value, column, kind) for value in values]
+    return [values[place] for place in places.tolist()]
+
+
+def _encode_cell(value: Any, column: Column, kind: Kind) -> Any:
+    if value is None:
+        return None
+    if kind.name == "number":
+        number = parse_number(value) if isinstance(value, str) else value
+        if not isinstance(number, int | float):
+            refuse_new_type(column, "numbers", value)
+        return _as_json(number)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    is_kept = kind.name == "any" and isinstance(value, int | float)
+    return _as_json(value) if is_kept else str(value)
+
+
+def _as_json(number: float) -> Any:
+    if isinstance(number, int) or math.isfinite(number):
+        return number
+    return None if math.isnan(number) else str(number)
+
+
+def spell_times(times: Floats, clock: Clock) -> list[Any]:
+    """Return times as ISO 8601 text, in UTC if the clock has a zone, or as numbers."""
+    if not clock.is_date:
+        return list(times.tolist())
+    texts = np.datetime_as_string((times * 1e6).round().astype("datetime64[us]"))
+    zone = "Z" if clock.zone else ""
+    return [
+        None if text == "NaT" else text.removesuffix(".000000") + zone
+        for text in texts.tolist()
+    ]
+
+
+def to_frame(records: Sequence[Record], kinds: Mapping[str, Kind]) -> pd.DataFrame:
+    """Undo :func:`to_records`."""
+    return pd.DataFrame(
+        {
+            name: to_series([record[name] for record in records], kind)
+            for name, kind in kinds.items()
+        }
+    )
+
+
+def to_series(cells: list[Any], kind: Kind) -> pd.Series:
+    """Return one column of some records, with the dtype of its kind."""
+    series = pd.Series(cells, dtype=object)
+    if kind.clock:
+        zone = kind.clock.zone
+        series = pd.to_datetime(series, format="ISO8601", utc=zone is not None)
+        return series.dt.tz_convert(zone.tzinfo) if zone else series
+    if kind.name == "duration":
+        return pd.to_timedelta(pd.to_numeric(series), unit="s")
+    if kind.name == "number":
+        numbers = pd.to_numeric(series)
+        # Beside a missing value, large integers would be rounded to floats.
+        is_rounded = numbers.hasnans and numbers.abs().max() >= LARGEST_EXACT_INTEGER
+        series = series if is_rounded else numbers
+    elif series.notna().any():
+        series = series.where(series.notna(), np.nan).infer_objects()
+    else:
+        series = pd.Series(np.nan, series.index, object)
+    return series.astype("category") if kind.is_categorical else series

@@ -1,0 +1,174 @@
+"""What another model would have saved, where actions have hidden some outcomes."""
+
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.pipeline import make_pipeline
+
+from adacost._decision.actions import find_action
+from adacost._evaluation.decisions import Decisions
+from adacost._input.labels import find_places
+from adacost._utils.formatting import Tabular, format_total
+from adacost._utils.typing import Floats, Indices
+from adacost.metrics._comparison import ratio_intervals
+from adacost.model_selection import backtest
+from adacost.model_selection._result import resampled_units
+from adacost.serving._log import Log, Row, as_times
+from adacost.serving._served import ServedRows, action_places, as_decisions
+from adacost.serving._settings import Settings
+from adacost.serving._versions import Candidate
+
+_CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Tabular):
+    """A candidate against what was served, as :meth:`Service.compare` returns it.
+
+    Attributes
+    ----------
+    difference : float
+        The money that the candidate would have saved beyond what was served.
+    interval : tuple of float
+        Its 95% interval. An outcome that was hidden with no chance of being explored
+        could be anything, so the interval allows for its best and its worst case.
+    unseen : float
+        The part of ``difference`` that rests on the served probabilities alone.
+    n_events : int
+        The events compared: those that were served, and are older than ``label_delay``.
+    n_unseen : int
+        Those that the candidate treats otherwise, and whose outcome nobody saw.
+    n_explored : int
+        Those that were explored.
+    caveat : str or None
+        What the comparison cannot know.
+
+    Examples
+    --------
+    >>> from adacost.serving import Comparison
+    >>> Comparison(120.0, (40.0, 200.0), 0.0, 5000, 0, 0, None)
+    On 5,000 events, the candidate would have saved 120 more than was served.
+    95% interval: 40 to 200.
+    """
+
+    difference: float
+    interval: tuple[float, float]
+    unseen: float
+    n_events: int
+    n_unseen: int
+    n_explored: int
+    caveat: str | None
+
+    def _blocks(self) -> list[Any]:
+        side = "less" if self.difference < 0 else "more"
+        blocks = [
+            f"On {self.n_events:,} events, the candidate would have saved "
+            f"{format_total(abs(self.difference))} {side} than was served.",
+            "95% interval: {} to {}.".format(*map(format_total, self.interval)),
+        ]
+        if self.n_unseen:
+            blocks.append(
+                f"Of the difference, {format_total(self.unseen)} rests on "
+                f"{self.n_unseen:,} outcomes that nobody saw, and {self.n_explored:,} "
+                f"explored events correct it."
+            )
+        return blocks + [self.caveat] * bool(self.caveat)
+
+
+def compare_on_log(
+    candidate: Candidate,
+    log: Log,
+    rows: list[Row],
+    served: ServedRows,
+    settings: Settings,
+    options: dict[str, Any],
+) -> Comparison:
+    """Backtest a candidate on a log's ``rows``, against those that were ``served``."""
+    decisions, (history, model, columns) = as_decisions(served, settings), candidate
+    first = served.log.times[:1]
+    if options["start"] is None and log.times[0] + settings.label_delay < first[0]:
+        options = options | {"start": as_times(first, settings)[0]}
+    old = slice(log.times.searchsorted(served.log.times[-1], "right"))
+    result = backtest(
+        model if history is None else make_pipeline(history, model),
+        log.X[columns][old],
+        log.y_of(log.is_known)[old],
+        time=settings.time,
+        label_delay=settings.delay,
+        label_time=as_times(log.label_times[old], settings),
+        sources=(history and log.sources) or None,
+        progress=False,
+        **options,
+    )
+    actions = decisions.rule.actions
+    places = find_places(result.predictions, actions, "The candidate", find_action)
+    by_id = dict(zip((rows[r]["event_id"] for r in result.rows), places, strict=True))
+    is_tested = np.array([row["event_id"] in by_id for row in served.rows])
+    tested = list(compress(served.rows, is_tested))
+    return estimate(
+        decisions.take(np.flatnonzero(is_tested)),
+        action_places(
+            [r["instead_of"] or r["action"] for r in tested], actions, settings
+        ),
+        np.array([row["chance"] for row in tested]),
+        np.array([by_id[row["event_id"]] for row in tested]),
+    )
+
+
+def estimate(
+    served: Decisions, planned: Indices, chances: Floats, candidate: Indices
+) -> Comparison:
+    """Estimate the difference in cost, doubly robustly (Dudík, Langford and Li 2011).
+
+    ``planned`` are the actions before exploring. The served probabilities fill a hidden
+    outcome, and each explored event corrects that fill for ``1 / chance`` events.
+    """
+    rows, costs, proba = np.arange(len(served)), served.row_costs, served.scores
+    assert proba is not None
+    assert served.times
+    # [row, class]: what the candidate saves, against the served or the planned action.
+    saved, saved_if_planned = (
+        costs[rows, :, own] - costs[rows, :, candidate]
+        for own in (served.taken, planned)
+    )
+    filled = (proba * saved_if_planned).sum(axis=1)
+    is_explored, is_drawable = served.taken != planned, (chances > 0) & (chances < 1)
+    # Among the events left to chance, a report is no random sample, so it is not used.
+    is_seen = (served.true >= 0) & (is_explored | ~is_drawable)
+    odds = np.divide(1 - chances, chances, out=np.zeros(len(rows)), where=is_drawable)
+    errors = saved_if_planned[rows, served.true] - filled
+    by_event = np.where(is_seen, saved[rows, served.true] + odds * errors, filled)
+
+    # Events of a day share their luck, so whole days are resampled if there are enough.
+    days = resampled_units(served.times)[0]
+    sums = by_event if days is None else np.bincount(days, by_event)
+    shares = np.full((1, len(sums)), 1 / len(sums))
+    random = np.random.RandomState(0)
+    difference, _, high = ratio_intervals(sums[None], shares, _CONFIDENCE, random)[0]
+    # A few explored events can miss a rare outcome, and then understate the variance.
+    variances = (proba * (saved_if_planned - filled[:, None]) ** 2).sum(axis=1)
+    spread = np.sqrt(odds @ variances)
+    margin = max(high - difference, ndtri((1 + _CONFIDENCE) / 2) * spread)
+
+    is_unseen = ~is_seen & (served.taken != candidate)
+    is_unknown = is_unseen & ~is_drawable
+    gaps = saved[is_unknown] - filled[is_unknown, None]
+    worst, best = gaps.min(axis=1).sum(), gaps.max(axis=1).sum()
+    caveat = (
+        f"The outcomes of {is_unknown.sum():,} events cannot be known, as their action "
+        f"hid them and none could be explored. They could move the difference by "
+        f"{format_total(worst)} to +{format_total(best)}, which the interval includes. "
+        f"To measure them, serve with explore."
+    )
+    return Comparison(
+        float(difference),
+        (float(difference - margin + worst), float(difference + margin + best)),
+        float(filled[is_unseen].sum()),
+        len(rows),
+        int(is_unseen.sum()),
+        int(is_explored.sum()),
+        caveat if is_unknown.any() else None,
+    )

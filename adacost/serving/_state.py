@@ -1,0 +1,223 @@
+"""A worker's memory: History and the limits' use, as of one position in the log."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from adacost._input.table import as_table
+from adacost._input.times import Times, check_in_proportion
+from adacost._model.record import read_record
+from adacost._pacing.counters import Counters, MemoryCounters
+from adacost._pacing.pace import Pacing
+from adacost._saving.records import saved_as
+from adacost._utils import warn
+from adacost._utils.typing import Data
+from adacost.history import History
+from adacost.serving._choosing import choose
+from adacost.serving._columns import Record, spell_times
+from adacost.serving._log import INPUTS, Row, fetch
+from adacost.serving._schema import events, reports, sources
+from adacost.serving._settings import Settings
+from adacost.serving._versions import Version
+
+_ENTRIES_PER_READ = 5000
+_LABELS_PER_READ = 500
+
+
+def _between(table: sa.Table, *columns: Any) -> Any:
+    is_new = table.c.position.between(sa.bindparam("first"), sa.bindparam("last"))
+    return sa.select(*columns).where(is_new).order_by(table.c.position)
+
+
+_NEW_EVENTS = _between(events, *INPUTS, events.c.action)
+_NEW_SOURCES = _between(sources, sources)
+_NEW_REPORTS = _between(reports, reports, events.c.data).join(
+    events, events.c.event_id == reports.c.event_id
+)
+_IS_PENDING = events.c.default_label_time > sa.bindparam("since")
+_PENDING_TIMES = (
+    sa.select(events.c.default_label_time)
+    .where(_IS_PENDING)
+    .order_by(events.c.default_label_time)
+    .limit(_LABELS_PER_READ)
+)
+_PENDING = sa.select(*INPUTS).where(
+    _IS_PENDING,
+    events.c.default_label_time <= sa.bindparam("until"),
+    # The sum keeps the planner on the index of times.
+    events.c.position + 0 <= sa.bindparam("last"),
+    ~sa.exists().where(
+        reports.c.event_id == events.c.event_id,
+        reports.c.position <= sa.bindparam("last"),
+    ),
+)
+
+
+@saved_as("service snapshot")
+class Snapshot(NamedTuple):
+    """All that a worker remembers of the log, up to a position."""
+
+    version: int
+    position: int
+    history: History | None
+    counters: dict[str, Counters]
+    # History has the default labels up to this time. Later ones wait in the database,
+    # so that a snapshot grows with the ids, and not with the events.
+    labels_until: float
+
+
+class State:
+    """One version, with the log applied to its History and its limits."""
+
+    def __init__(
+        self, settings: Settings, version: Version, snapshot: Snapshot, epoch: int
+    ) -> None:
+        self.settings, self.version, self.epoch = settings, version, epoch
+        self.number, self.position, self.history, counters, self._labels_until = (
+            snapshot
+        )
+        self.record = read_record(version.model)
+        self._counters = MemoryCounters(counters)
+        self.pacing = Pacing(self.record.rule, self._counters, audits=True)
+
+    def snapshot(self) -> Snapshot:
+        """Return what another worker needs to go on from here."""
+        kept = self.history, self._counters.contents(), self._labels_until
+        return Snapshot(self.number, self.position, *kept)
+
+    def follow(self, connection: sa.Connection, position: int) -> bool:
+        """Apply what others have written up to a position; False if some is gone."""
+        while self.position < position:
+            last = min(self.position + _ENTRIES_PER_READ, position)
+            n_missing, found = last - self.position, []
+            for query in (_NEW_EVENTS, _NEW_REPORTS, _NEW_SOURCES):
+                span = {"first": self.position + 1, "last": last}
+                found.append(fetch(connection, query, **span) if n_missing else [])
+                n_missing -= len(found[-1])
+            if n_missing:
+                return False
+            # History orders its input by time, so each kind can be applied at once.
+            with warn.held_back():  # The worker that wrote them has warned.
+                self.add_source_rows(found[2])
+                self.add_reports(found[1])
+                self._add_decided(connection, found[0])
+        return True
+
+    def decide(self, connection: sa.Connection, rows: list[Row]) -> None:
+        """Fill in the decisions of new events, none older than another's label delay.
+
+        If the model refuses an event, nothing is applied.
+        """
+        times = Times(np.array([row["time"] for row in rows]), self.settings.clock)
+        check_in_proportion(times, *self.version.span, self.settings.label_delay)
+        records, store = [row["data"] for row in rows], None
+        if self.history:
+            self.add_due_labels(connection, rows[-1]["time"])
+            records, store = self.history._prepare_update(records)
+        table = self.record.received(self.version.readable(records))
+        ids = [row["event_id"] for row in rows]
+        choices = choose(self.record, self.pacing, table, ids, self.settings)
+        for row, record, choice in zip(rows, records, choices, strict=True):
+            self.position += 1
+            label = self.settings.unreported.get(choice["action"])
+            due = None if label is None else row["time"] + self.settings.label_delay
+            row.update(choice, version=self.number)
+            row["default_label"], row["default_label_time"] = label, due
+            row["features"] = {name: record[name] for name in self.version.features}
+        if store:
+            store()
+        self._add_default_labels(rows)
+
+    def add_due_labels(self, connection: sa.Connection, time: float) -> None:
+        """Give History the default labels up to a time, and some more to save reads."""
+        since = self._labels_until
+        if not self.history or time <= since:
+            return
+        if ahead := connection.scalars(_PENDING_TIMES, {"since": since}).all():
+            span = {
+                "since": since,
+                "until": max(time, ahead[-1]),
+                "last": self.position,
+            }
+            rows = fetch(connection, _PENDING, **span)
+            self._labels_until = max(ahead[-1], *map(_default_time, rows), since)
+            self._add_default_labels(rows)
+
+    def add_reports(self, rows: list[Row]) -> None:
+        """Apply reports, each with its event's ``data``."""
+        if self.history and rows:
+            replacing = [row for row in rows if row["replaced_label"] is not None]
+            # A default label that still waits in the database is added here instead.
+            waiting = [
+                row
+                for row in replacing
+                if row["is_first"] and row["replaced_label_time"] > self._labels_until
+            ]
+            self.history.add_labels(*self._labels(rows, "label"))
+            if waiting:
+                self.history.add_labels(*self._labels(waiting, "replaced_label"))
+            if replacing:
+                since = self._labels(replacing, "label")[2]
+                old = self._labels(replacing, "replaced_label")
+                self.history._withdraw_labels(*old, since)
+        self.position += len(rows)
+
+    def add_source_rows(self, rows: list[Row]) -> None:
+        """Apply rows of the sources."""
+        source = itemgetter("source")
+        for name, own in groupby(sorted(rows, key=source), source):
+            if self.history:
+                self.history.add_events(name, [row["data"] for row in own])
+        self.position += len(rows)
+
+    def count_uses(self, rows: Sequence[Row], X: Data) -> None:
+        """Charge decided events, whose rows with features are X, to the limits."""
+        actions = self.record.actions.tolist()
+        taken = [actions.index(self.settings.actions[row["action"]]) for row in rows]
+        times = self.settings.read_times(as_table([row["data"] for row in rows]))
+        self.pacing.replay(np.array(taken), self.record.received(X), times)
+
+    def warm_up(self, record: Record) -> None:
+        """Score an event and store nothing, so that the kernels are compiled."""
+        with warn.held_back():
+            records = self.history.transform([record]) if self.history else [record]
+            if self.version.reads_records and self.record.score:
+                self.record.score(as_table(records))
+
+    def _add_decided(self, connection: sa.Connection, rows: list[Row]) -> None:
+        if not rows:
+            return
+        self.position += len(rows)
+        records = [row["data"] for row in rows]
+        if self.history:
+            self._add_default_labels(rows)
+            self.add_due_labels(connection, max(row["time"] for row in rows))
+            records = self.history.update(records)
+        if self.pacing.limits:
+            self.count_uses(rows, self.version.readable(records))
+
+    def _add_default_labels(self, rows: list[Row]) -> None:
+        due = [
+            row
+            for row in rows
+            if row["default_label"] is not None
+            and _default_time(row) <= self._labels_until
+        ]
+        if self.history and due:
+            self.history.add_labels(*self._labels(due, "default_label"))
+
+    def _labels(self, rows: list[Row], key: str) -> tuple[list[Any], ...]:
+        """Return the events, their labels and their times, as History takes them."""
+        times = np.array([row[f"{key}_time"] for row in rows])
+        return (
+            [row["data"] for row in rows],
+            [self.settings.classes[row[key]] for row in rows],
+            spell_times(times, self.settings.clock),
+        )
+
+
+_default_time = itemgetter("default_label_time")

@@ -1,0 +1,198 @@
+"""A version of the model: training it on the log, and storing it."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import skops.io
+import sqlalchemy as sa
+from sklearn.base import clone
+
+from adacost._input.periods import read_duration
+from adacost._input.table import as_table
+from adacost._model.record import read_own_record
+from adacost._model.wrapped import reads_tables, walk
+from adacost._saving.records import saved_as, trusted_types
+from adacost._utils.typing import Array, Data, Estimator
+from adacost.history import History
+from adacost.history._history import holds_history, split_history
+from adacost.serving._columns import Kind, Record, read_kinds, to_frame
+from adacost.serving._log import Log, Row, as_times
+from adacost.serving._schema import versions
+from adacost.serving._settings import Settings, dump, load, stated_time
+
+
+@saved_as("model version")
+class Version(NamedTuple):
+    """A fitted model, and how to compute its features."""
+
+    model: Estimator  # without its History
+    columns: dict[str, Kind]  # those of the log that it reads
+    features: dict[str, Kind]  # those that History adds
+    reads_records: bool
+    stated_history: History | None  # unfitted, as the user gave it
+    history: History | None  # unfitted, and pinned to the names of ``features``
+    lineage: str  # versions that share it compute the same features
+    span: tuple[float, float]  # the first and the last time of its log
+
+    def readable(self, records: list[Record]) -> Data:
+        """Return rows with their features in the fastest form that the model takes."""
+        if self.reads_records:
+            return records
+        return to_frame(records, self.columns | self.features)
+
+
+class Candidate(NamedTuple):
+    """An unfitted model, made ready for a service's log."""
+
+    history: History | None
+    model: Estimator
+    columns: list[str]
+
+
+def read_candidate(given: Estimator, settings: Settings) -> Candidate:
+    """Clone a model, and split off its History."""
+    history, model = split_history(clone(given))
+    if holds_history(model):
+        raise ValueError(
+            "A service runs a History only as a pipeline's first step; this model has "
+            "one further in. Write make_pipeline(history, model)."
+        )
+    if history is not None:
+        if history.store is not None or history.time != settings.time:
+            raise ValueError(
+                f"A service keeps its History's state itself, by the time column "
+                f"{settings.time!r}; got time={history.time!r} and "
+                f"store={history.store!r}. Set that time, and store=None."
+            )
+        delay = history.label_delay or 0
+        if read_duration("label_delay", delay, settings.clock) > settings.label_delay:
+            raise ValueError(
+                f"The History's label_delay={delay!r} is longer than the service's. "
+                f"State it only once."
+            )
+        # The database already drops an event or a label that is sent again.
+        history.set_params(event_id=None, label_delay=settings.delay)
+    # An event's id is no feature, but a model that names it expects the column.
+    has_id = _mentions(list(model.get_params().values()), settings.event_id)
+    columns = [name for name in settings.columns if has_id or name != settings.event_id]
+    return Candidate(history, model, columns)
+
+
+def _mentions(value: Any, name: str) -> bool:
+    if isinstance(value, list | tuple):
+        return any(_mentions(item, name) for item in value)
+    return isinstance(value, str) and value == name
+
+
+def read_new_model(
+    given: Estimator, settings: Settings, trusted: Sequence[str]
+) -> Candidate:
+    """Refuse a model that could not be served, before it is fitted."""
+    if (time := stated_time(given)) != settings.time:
+        raise ValueError(
+            f"The log's time column is {settings.time!r}; the model has time={time!r}."
+        )
+    load(dump(list(candidate := read_candidate(given, settings))), trusted)
+    return candidate
+
+
+def train(
+    candidate: Candidate,
+    log: Log,
+    settings: Settings,
+    window: Any,
+    trusted: Sequence[str],
+    active: Version | None = None,
+) -> tuple[History | None, Row]:
+    """Fit a version; return its History at the log's end, and its row to store."""
+    rows = _training_rows(log, settings, window)
+    stated, model, columns = candidate
+    X, history, lineage = log.X[columns], None, ""
+    if stated is not None:
+        history, lineage = clone(stated), os.urandom(8).hex()
+        if active and _parameters(active.stated_history) == _parameters(stated):
+            history, lineage = clone(active.history), active.lineage
+        X = replay(history, log, columns, settings)
+    model.fit(X.iloc[rows], np.array(log.y[rows].tolist()))
+
+    record = read_own_record(model, "A service")
+    for name in ("classes", "actions"):
+        own, logged = getattr(record, name).tolist(), getattr(settings, name).values()
+        if set(own) != set(logged):
+            raise ValueError(
+                f"Every version needs the log's {name}, {list(logged)}; this one has "
+                f"{own}. For other {name}, create another service."
+            )
+    kinds = {name: settings.columns[name] for name in columns}
+    features = read_kinds(as_table(X.drop(columns=columns))) if history else {}
+    reads_records = _is_wholly_ours(model) and all(
+        kind.name != "duration" for kind in kinds.values()
+    )
+    pinned = history and history.pinned()
+    span = log.times.item(0), log.now
+    version = Version(
+        model, kinds, features, reads_records, stated, pinned, lineage, span
+    )
+    row = {"n_rows": len(rows), "trained_until": log.times[rows].max().item()}
+    load(saved := dump(version), trusted)  # A fitted model may hold further types.
+    return history, row | {"model": saved}
+
+
+def _training_rows(log: Log, settings: Settings, window: Any) -> Array:
+    # Reports of one class arrive first, so a young row is left out, labelled or not.
+    is_usable = log.is_known & (log.times + settings.label_delay <= log.now)
+    if window is not None:
+        is_usable &= log.times >= log.now - read_duration(
+            "window", window, settings.clock
+        )
+    if not is_usable.any():
+        raise ValueError(
+            f"Training needs labelled events that are older than label_delay; the log "
+            f"has none{' in its window' * (window is not None)}. Give a longer log, or "
+            f"a window that is longer than label_delay."
+        )
+    return np.flatnonzero(is_usable)
+
+
+def _parameters(history: History | None) -> str:
+    return repr(history and history.get_params() | {"n_jobs": None})
+
+
+def _is_wholly_ours(model: Estimator) -> bool:
+    """Tell whether a model holds no transformer, estimator or function of others."""
+    types = skops.io.get_untrusted_types(data=dump(clone(model)))
+    return set(types) <= set(trusted_types()) and all(
+        reads_tables(layer.model) for layer in walk(model)
+    )
+
+
+def replay(history: History, log: Log, columns: list[str], settings: Settings) -> Data:
+    """Fit a History, and give each row the features that were known at its time.
+
+    Default labels that are not due yet stay in the database until they are.
+    """
+    rows, labels, since, until = log.replaced
+    return history._fit_log(
+        log.X[columns],
+        log.y_of(log.is_known | log.is_reported),
+        as_times(log.label_times, settings),
+        log.sources or None,
+        replaced=(rows, labels, since, until),
+    )
+
+
+def read_version(
+    connection: sa.Connection, number: Any, trusted: Sequence[str]
+) -> Version:
+    """Load a stored version."""
+    known = connection.scalars(sa.select(versions.c.version)).all()
+    if isinstance(number, bool) or number not in known:
+        raise ValueError(
+            f"version must be one that create or retrain has stored, from 1 to "
+            f"{max(known)}; got {number!r:.60}."
+        )
+    query = sa.select(versions.c.model).where(versions.c.version == int(number))
+    version: Version = load(connection.scalars(query).one(), trusted)
+    return version

@@ -1,0 +1,108 @@
+"""Comparing with what was served, on logs whose hidden outcomes are known here."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.dummy import DummyClassifier
+
+from adacost import ActionCosts, AdaCostClassifier, BinaryCosts
+from adacost._decision.rule import Rule
+from adacost._evaluation.decisions import Decisions
+from adacost._input.times import Clock, Times
+from adacost.metrics import cost_loss
+from adacost.model_selection import backtest
+from adacost.serving._compare import estimate
+
+pytestmark = pytest.mark.filterwarnings("ignore::adacost.exceptions.FitWarning")
+COSTS = BinaryCosts(fp=5, fn="amount", tp=5)
+MODEL = AdaCostClassifier(
+    cost_matrix=COSTS, n_estimators=15, cv=2, time="at", random_state=0
+)
+
+
+def serve(service, log, shown):
+    decisions = service.decide(log.live)
+    frauds = log.live[
+        [d.action in shown and log.target[d.event_id] == 1 for d in decisions]
+    ]
+    service.add_labels(
+        frauds["payment"], [1] * len(frauds), frauds["at"] + pd.Timedelta("3D")
+    )
+    is_old = log.live["at"] + pd.Timedelta("3D") <= log.live["at"].max()
+    return log.live[is_old], np.array([d.action for d in decisions])[is_old]
+
+
+def money(log, events, actions):
+    return cost_loss(log.target[events.index], actions, COSTS, X=events)
+
+
+def test_with_nothing_hidden_the_difference_is_the_backtests(create, log):
+    service = create(MODEL, unreported={0: 0, 1: 0})
+    events, served = serve(service, log, [0, 1])
+    candidate = AdaCostClassifier(**MODEL.get_params() | {"max_depth": 1})
+    result = service.compare(candidate, "4D")
+    options = {"time": "at", "period": "4D", "label_delay": "3D", "progress": False}
+    X, start = log.data.drop(columns="payment"), events["at"].iloc[0]
+    tested = backtest(candidate, X, log.target, start=start, **options).predictions
+    expected = money(log, events, served) - money(log, events, tested[: len(events)])
+    assert result.difference == pytest.approx(expected)
+    assert expected != 0
+    assert (result.n_events, result.n_unseen, result.caveat) == (len(events), 0, None)
+
+
+def test_never_alerting_does_not_win_and_the_result_says_what_is_unknown(create, log):
+    service = create(MODEL, unreported={0: 0})
+    events, served = serve(service, log, [0])
+    result = service.compare(DummyClassifier(strategy="constant", constant=0))
+    truth = money(log, events, served) - money(log, events, 0 * served)
+    assert max(result.difference, truth) < 0
+    assert result.interval[0] < truth < result.interval[1]
+    assert result.n_unseen == served.sum()
+    assert result.unseen == pytest.approx(result.difference)
+    assert "cannot be known" in str(result)
+
+
+def test_exploring_shows_the_stated_share_within_the_limits(create, log, make_policy):
+    costs = {"approve": {1: "amount"}, "review": 2, "decline": {0: 1}}
+    policy = make_policy(desk=3).set_params(cost_matrix=ActionCosts(costs))
+    service = create(policy, explore=0.25)
+    decisions = service.decide(log.live)
+    frame = service.to_frame(start="2025-01-21")
+    at_risk = frame[(frame["action"] == "decline") | (frame["instead_of"] == "decline")]
+    assert (at_risk["chance"] == 0.25).all()
+    assert (frame.drop(at_risk.index)["chance"] == 1).all()
+    explored = [each for each in decisions if each.instead_of]
+    assert abs(len(explored) - len(at_risk) / 4) < 3 * np.sqrt(len(at_risk) * 3 / 16)
+    assert {each.action for each in explored} == {"approve", "review"}
+    assert (frame["action"] == "review").groupby(frame["at"].dt.date).sum().max() <= 3
+    for each in explored:
+        review = np.inf if (s := each.surcharges["review"]) is None else 2 + s
+        assert (each.action == "review") == (review < each.expected_costs["approve"])
+    assert "drawn for exploring" in service.explain(explored[0].event_id).why
+    result = service.compare(make_policy(desk=None))
+    assert result.n_explored > 0
+    assert result.caveat is None
+
+
+@pytest.mark.parametrize(("explore", "bias"), [(0.2, 1), (0.05, 0.6), (0.02, 1.5)])
+def test_the_interval_covers_the_truth_though_the_probabilities_are_off(explore, bias):
+    random, n, covered, errors = np.random.default_rng(0), 4000, [], []
+    rule, times = Rule(np.arange(2), np.arange(2)), Times(np.arange(n), Clock(False))
+    for _ in range(60):
+        risk, amount = random.beta(0.3, 2, n), random.lognormal(3.5, 0.8, n)
+        y, believed = random.random(n) < risk, (risk * bias).clip(0, 0.99)
+        costs = np.zeros((n, 2, 2))
+        costs[:, 1, 0], costs[:, :, 1] = amount, 5
+        planned = (believed * amount > 5).astype(np.intp)
+        taken = planned * (random.random(n) > explore)
+        candidate = (risk * amount > 20).astype(np.intp)
+        proba = np.column_stack([1 - believed, believed])
+        served = Decisions(rule, taken, costs, proba, proba, times)
+        served = served.with_labels(np.where(taken, -1, y))
+        result = estimate(served, planned, np.where(planned, explore, 1), candidate)
+        paid = costs[np.arange(n), y * 1]
+        truth = (paid[np.arange(n), taken] - paid[np.arange(n), candidate]).sum()
+        covered.append(result.interval[0] <= truth <= result.interval[1])
+        errors.append(result.difference - truth)
+    assert np.mean(covered) >= 0.9
+    assert abs(np.mean(errors)) < 3 * np.std(errors) / np.sqrt(len(errors))

@@ -1,0 +1,198 @@
+"""Retraining, activating, explaining and purging."""
+
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+
+from adacost import AdaCostClassifier
+from adacost.explain import reasons
+from adacost.history import History
+from adacost.serving import Service, _worker
+
+pytestmark = pytest.mark.filterwarnings("ignore::adacost.exceptions.FitWarning")
+
+
+def features(decisions):
+    return pd.DataFrame([each.features for each in decisions])
+
+
+def serve(service, log, events):
+    decisions = service.decide(events)
+    shown = [d.event_id for d in decisions if d.action != "decline"]
+    frauds = [event_id for event_id in shown if log.target[event_id]]
+    service.add_labels(frauds, [1] * len(frauds))
+    return decisions
+
+
+def test_retraining_takes_the_old_events_whose_outcome_was_seen(
+    create, log, make_model
+):
+    service = create()
+    serve(service, log, log.live[:-1])
+    frame = service.to_frame()
+    assert (service.retrain(window="12D"), service.version) == (2, 1)
+
+    model, age = make_model(), frame["at"].max() - frame["at"]
+    table = model[0].fit_transform(
+        log.data[:-1].drop(columns="payment"), frame["label"], frame["label_time"]
+    )
+    rows = frame["label"].notna() & age.between(pd.Timedelta("3D"), pd.Timedelta("12D"))
+    assert (frame["hidden"] & (age > pd.Timedelta("3D"))).any()
+    with sa.create_engine(service.url, poolclass=sa.NullPool).connect() as connection:
+        query = sa.text("SELECT n_rows FROM adacost_versions WHERE version = 2")
+        assert connection.scalar(query) == rows.sum()
+    assert len(table) == len(frame)
+
+
+def test_workers_take_up_a_version_with_the_history_and_the_days_use(create, log):
+    service, twin, decisions = create(), create(), []
+    version = service.retrain(window="10D")
+    with Service(service.url) as worker:
+        for turn, start in enumerate(range(0, 600, 100)):
+            service.activate(version if turn % 2 else 1)
+            decisions += (own := worker.decide(log.live[start:][:100]))
+            assert {each.version for each in own} == {version if turn % 2 else 1}
+    counts = features(decisions).filter(like="count")
+    assert_allclose(counts, features(twin.decide(log.live[:600]))[counts.columns])
+    assert_left_follows_the_reviews(decisions)
+
+
+def assert_left_follows_the_reviews(decisions, desk=4):
+    reviews = pd.Series([each.action == "review" for each in decisions])
+    before = reviews.groupby(features(decisions)["at"].str[:10]).cumsum() - reviews
+    paced = [
+        (d.left["desk"], n) for d, n in zip(decisions, before, strict=True) if d.left
+    ]
+    assert all(left == max(desk - n, 0) for left, n in paced)
+    assert any(n for _, n in paced)
+
+
+def test_a_version_with_another_history_or_limit_starts_from_the_log(
+    create, log, make_model
+):
+    service = create()
+    decisions = service.decide(log.live[:150])
+    service.activate(service.retrain(make_model(half_lives=["2D"], desk=None)))
+    decisions += (others := service.decide(log.live[150:300]))
+    decisions += (back := service.activate(1).decide(log.live[300:450]))
+    X = log.data.drop(columns="payment")
+    for own, half_life in [(others, "2D"), (back, "8D")]:
+        expected = History("at", ["card"], half_lives=[half_life]).fit_transform(X)
+        name, rows = f"card_count_{half_life}", [each.event_id for each in own]
+        assert_allclose(features(own)[name], expected[name][rows])
+    assert_left_follows_the_reviews(decisions)
+
+
+def test_retraining_keeps_the_names_of_automatic_features(create, log, make_model):
+    model = make_model(half_lives="auto")
+    service = create(model, log.past[::4], log.target[: len(log.past) : 4])
+    first = service.decide(log.live[:-1])[0]
+    longer = clone(model[0]).fit_transform(service.to_frame()[list(log.data)])
+    assert not set(longer) <= set(first.features)
+    service.activate(service.retrain(model.set_params(decisionpolicy__cv=3)))
+    assert list(service.decide(log.live[-1:])[0].features) == list(first.features)
+
+
+def test_workers_go_on_during_retraining(create, log, monkeypatch):
+    service, is_fitting, may_end = create(), threading.Event(), threading.Event()
+    fit = AdaCostClassifier.fit
+
+    def slow_fit(*arguments, **options):
+        is_fitting.set()
+        assert may_end.wait(60)
+        return fit(*arguments, **options)
+
+    monkeypatch.setattr(AdaCostClassifier, "fit", slow_fit)
+    (
+        job := threading.Thread(target=lambda: service.activate(service.retrain()))
+    ).start()
+    assert is_fitting.wait(60)
+    assert service.decide(log.live[:1])[0].version == 1
+    may_end.set()
+    job.join()
+    assert service.decide(log.live[1:2])[0].version == 2
+
+
+def test_versions_that_do_not_fit_the_log_are_refused(create, make_policy):
+    service = create()
+    with pytest.raises(ValueError, match="from 1 to 1; got 2"):
+        service.activate(2)
+    with pytest.raises(ValueError, match="needs the log's actions"):
+        service.retrain(AdaCostClassifier(n_estimators=2, time="at"))
+    history = History("at", ["card"], label_delay="9D")
+    with pytest.raises(ValueError, match="longer than the service's"):
+        service.retrain(make_pipeline(history, make_policy()))
+
+
+def test_an_explanation_is_that_of_the_version_that_decided(create, log, make_model):
+    service = create()
+    decisions = service.decide(log.live[:400])
+    service.activate(service.retrain(make_model(half_lives=["2D"], desk=40)))
+    for each in decisions:
+        totals = {
+            action: cost + (np.inf if (s := each.surcharges[action]) is None else s)
+            for action, cost in each.expected_costs.items()
+        }
+        assert each.action == min(totals, key=totals.get)
+        assert each.surcharges["review"] == (
+            each.prices["desk"] if each.left["desk"] else None
+        )
+
+    priced_out = next(
+        d
+        for d in decisions
+        if d.action == "decline" and d.expected_costs["decline"] > 4
+    )
+    told = service.explain(priced_out.event_id, wording={"amount": "{value} euros"})
+    assert vars(told).items() >= vars(priced_out).items()
+    assert told.why.startswith("'decline' was the cheapest action with room")
+    assert f"The limit 'desk' had {priced_out.left['desk']:g} left" in told.why
+    assert told.why in str(told)
+
+    model, n = make_model(), len(log.past)
+    X = log.past.drop(columns="payment")
+    table = model[0].set_params(label_delay="3D").fit_transform(X, log.target[:n])
+    is_old = X["at"] + pd.Timedelta("3D") <= X["at"].max()
+    model[1].fit(table[is_old], log.target[:n][is_old])
+    expected = reasons(model[1], [priced_out.features])[0]
+    assert [(r.column, r.share) for r in told.reasons[0]] == [
+        (r.column, pytest.approx(r.share)) for r in expected
+    ]
+    for event_id, message in [
+        ("nobody", "not in the log"),
+        (0, "part of the past log"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            service.explain(event_id)
+
+
+def test_a_purge_and_snapshots_change_no_later_decision(create, log, monkeypatch):
+    service, twin = create(), create()
+    with Service(service.url) as idle:
+        serve(twin, log, log.live[:500])
+        monkeypatch.setattr(_worker, "_ENTRIES_PER_SNAPSHOT", 64)
+        monkeypatch.setattr(_worker, "_BYTES_PER_ENTRY", 10**9)
+        serve(service, log, log.live[:500])
+        before = log.live["at"].iloc[490]
+        assert service.purge(before) == (log.data["at"] < before).sum()
+        assert len(service.to_frame()) == 10
+        with Service(service.url) as new:
+            for turn, worker in enumerate([idle, new, service, new]):
+                events = log.live[500 + 100 * turn :][:100]
+                own, expected = serve(worker, log, events), serve(twin, log, events)
+                assert [d.action for d in own] == [d.action for d in expected]
+                pd.testing.assert_frame_equal(
+                    features(own), features(expected), rtol=1e-12
+                )
+    with pytest.raises(ValueError, match="were purged"):
+        service.decide(log.live[:1])
+    with pytest.raises(ValueError, match="were purged"):
+        service.add_labels(log.live["payment"][:1], [1])
+    with pytest.raises(ValueError, match="keeps the newest event"):
+        service.purge("2030-01-01")
