@@ -1,6 +1,5 @@
-"""A limit in money or in slots, and what some rows would use of it."""
+"""Limits in money or slots, counts and shares, and what rows would use of them."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from decimal import Context, Decimal
@@ -13,7 +12,7 @@ from adacost._decision.actions import find_action
 from adacost._decision.cells import Cell, read_cell, reads_x
 from adacost._input.periods import Calendar, read_calendar
 from adacost._input.table import as_table
-from adacost._input.times import Clock, Times, read_time_column
+from adacost._input.times import Clock, read_time_column
 from adacost._saving.records import SavedAsBuiltins
 from adacost._utils.typing import Array, Data, Floats, Indices, Label
 from adacost._utils.validation import check_number
@@ -36,10 +35,13 @@ def add_use(total: float, use: float) -> float:
     return float(_DECIMALS.add(Decimal(str(total)), Decimal(str(use))))
 
 
-def sum_by_group(groups: Indices, uses: Floats) -> Floats:
-    """Do as ``np.bincount(groups, uses)``, but round each sum only once."""
-    parts = np.split(uses[groups.argsort(kind="stable")], np.bincount(groups).cumsum())
-    return np.array([math.fsum(part[part != 0]) for part in parts[:-1]])
+def sum_by_group(groups: Indices, uses: Floats, n_groups: int = 0) -> Floats:
+    """Do as ``np.bincount``, without its rounding error in each addition."""
+    # Rounded to the precision of twice their total, the uses add up exactly.
+    shift = 2 * np.bincount(groups, uses)[groups]
+    rounded = uses + shift - shift
+    sums = np.bincount(groups, rounded, n_groups)
+    return sums + np.bincount(groups, uses - rounded, n_groups)
 
 
 @dataclass(frozen=True)
@@ -141,20 +143,6 @@ def read_uses(name: str, limit: Limit, actions: Array, X: Data, n_rows: int) -> 
     return uses
 
 
-def read_times_for(
-    limits: dict[str, Limit], X: Data, time: Any, clock: Clock | None = None
-) -> Times | None:
-    """Return the rows' times if a limit has periods; a given clock sets their zone."""
-    if not (names := [name for name, each in limits.items() if each.per is not None]):
-        return None
-    if time is None:
-        raise ValueError(
-            f"The limit {names[0]!r} is per={limits[names[0]].per!r}, so each row "
-            f"needs a time; got time=None. Name the time column as time=..."
-        )
-    return read_time_column(X, time, clock)
-
-
 class LimitUse(NamedTuple):
     """What some decided rows have taken from one limit."""
 
@@ -218,24 +206,90 @@ class Usage(NamedTuple):
 
 
 def read_usages(
-    limits: dict[str, Limit], actions: Array, X: Data, n_rows: int, times: Times | None
+    limits: dict[str, Limit],
+    actions: Array,
+    X: Data,
+    n_rows: int,
+    time: Any,
+    clock: Clock | None = None,
 ) -> dict[str, Usage]:
-    """Read each limit's uses, periods and ids."""
-    usages = {}
+    """Read each limit's uses, periods and ids. A given clock sets the times' zone."""
+    usages, times = {}, None
+    if timed := [name for name, limit in limits.items() if limit.per is not None]:
+        if time is None:
+            raise ValueError(
+                f"The limit {timed[0]!r} is per={limits[timed[0]].per!r}, so each row "
+                f"needs a time; got time=None. Name the time column as time=..."
+            )
+        times, clock = read_time_column(X, time, clock)
     for name, limit in limits.items():
-        uses, periods = (
-            read_uses(name, limit, actions, X, n_rows),
-            np.zeros(n_rows, np.int64),
-        )
-        calendar = units = None
-        if times is not None and limit.per is not None:
-            calendar = read_calendar(f"per of {name!r}", limit.per, times.clock)
-            periods = calendar.numbers(times.values)
+        uses = read_uses(name, limit, actions, X, n_rows)
+        periods, units, calendar = np.zeros(n_rows, np.int64), None, None
+        if times is not None and clock is not None and limit.per is not None:
+            calendar = read_calendar(f"per of {name!r}", limit.per, clock)
+            periods = calendar.numbers(times)
         if limit.once_per is not None:
             ids = as_table(X).ids(limit.once_per, "once_per").places
             ids = np.where(ids < 0, n_rows + np.arange(n_rows), ids)
             places = np.unique(periods, return_inverse=True)[1]
             units = np.unique(places * (2 * n_rows) + ids, return_inverse=True)[1]
-        when = None if times is None else times.values
-        usages[name] = Usage(limit, uses, periods, units, when, calendar)
+        usages[name] = Usage(limit, uses, periods, units, times, calendar)
     return usages
+
+
+class Constraints(NamedTuple):
+    """All that limits the actions on some rows, whichever way it was stated."""
+
+    most_rows: Floats  # by action, from ``counts`` or ``capacity``; inf for no limit
+    usages: dict[str, Usage]
+
+    def cheapest_free(self, costs: Floats) -> Indices:
+        """Return each row's cheapest action that no constraint limits."""
+        is_limited = self.most_rows < np.inf
+        for usage in self.usages.values():
+            is_limited = is_limited | (usage.uses > 0)
+        if len(stuck := np.flatnonzero(is_limited.all(axis=-1))):
+            raise ValueError(
+                f"Every row needs an action that it can always take, but in row "
+                f"{stuck[0]} each one has a count or a capacity, or draws on one of "
+                f"the limits {list(self.usages)}. Add an action that uses none, such "
+                f"as doing nothing."
+            )
+        return np.where(is_limited, np.inf, costs).argmin(axis=1)
+
+
+def read_capacity(capacity: Any, actions: Array, total: float) -> Floats:
+    """Check each action's largest share; return its most rows, of so many in total."""
+    shares = _read_by_action("capacity", capacity, actions, 1, is_share=True)
+    return np.where(shares < 1, shares * total, np.inf)
+
+
+def read_counts(
+    counts: Any, capacity: dict[Label, float], actions: Array, n_rows: int
+) -> Floats:
+    """Return each action's most rows in a batch. Without counts, the capacity holds."""
+    if counts is None:
+        counts = {a: int(with_tolerance(s * n_rows)) for a, s in capacity.items()}
+    return _read_by_action("counts", counts, actions, n_rows, is_share=False)
+
+
+def _read_by_action(
+    name: str, given: Any, actions: Array, total: int, *, is_share: bool
+) -> Floats:
+    if not isinstance(given, Mapping):
+        example = {actions.tolist()[-1]: 0.02 if is_share else 200}
+        raise ValueError(
+            f"{name} must be a dict of limits by action, as in {example}; got "
+            f"{given!r:.80}."
+        )
+    limits, most = np.full(len(actions), np.inf), 1 if is_share else np.inf
+    for action, limit in given.items():
+        check_number(f"{name}[{action!r}]", limit, 0, most, integer=not is_share)
+        limits[find_action(action, actions, name)] = limit
+    if with_tolerance(limits.sum()) < total:
+        raise ValueError(
+            f"Every row needs an action, but {name} limits them all, to a total of "
+            f"{limits.sum():g} out of {total:,}. Raise a limit, or leave one action "
+            f"without."
+        )
+    return limits

@@ -1,22 +1,22 @@
-"""Prices at which rows decided one by one keep their limits on average."""
+"""Prices at which rows that are decided one by one keep their limits on average."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from adacost._decision.allocation import cheapest_free, count_usages
-from adacost._decision.limits import Limit, Usage
-from adacost._decision.programme import Mixture, Programme, solve
+from adacost._decision.limits import Constraints, Limit, Usage
+from adacost._decision.programme import Programme, chosen, make_programme, solve
+from adacost._decision.transport import MARGIN, find_surcharges
 from adacost._input.periods import Calendar
 from adacost._saving.records import saved_as
 from adacost._utils import warn
-from adacost._utils.typing import Array, Floats
+from adacost._utils.typing import Array, Floats, Indices
 
-# Prices exceed the exact ones by this share, so that rows which would tie stay out.
-_MARGIN = 1e-9
 # The charge for a unit of a limit of 0. Infinity times a use of 0 would be NaN.
 _PROHIBITIVE = 1e200
-_POINTS_OF_DEMAND, _POINTS_OF_RHYTHM = 120, 1000
+_DEMAND_POINTS, _ARRIVAL_QUANTILES = 120, 1000
 
 
 @saved_as("priced limit")
@@ -38,63 +38,92 @@ class PricedLimit(NamedTuple):
         return self.price if self.limit.amount else _PROHIBITIVE
 
 
-class Market(NamedTuple):
-    """Weighted rows that bid for limits, with each limit's periods pooled."""
-
-    programme: Programme
-    n_periods: list[float]  # by limit
-
-    def with_amount(self, place: int, amount: float) -> "Market":
-        """Give one limit another amount for each period."""
-        room = self.programme.room.copy()
-        room[place] = amount * self.n_periods[place]
-        return self._replace(programme=self.programme._replace(room=room))
-
-    def solve(self) -> Mixture:
-        """Return the best mix of plans, and its prices."""
-        return solve(self.programme, np.zeros(len(self.programme.costs), np.int64))
-
-    def demand(self, prices: Floats) -> Floats:
-        """Return how much of each limit the rows take at given prices."""
-        return self.programme.used(self.programme.plan(prices))
-
-
-def open_market(
-    costs: Floats,
-    weights: Floats,
-    usages: dict[str, Usage],
-    shares: Floats,
-    actions: Array,
-) -> Market:
-    """Set up the limits, and after them the largest shares that ``capacity`` gives."""
-    n_periods = [_count_periods(usage, weights) for usage in usages.values()]
-    usages = usages | count_usages(shares * weights.sum(), actions, len(costs))
-    n_periods += [1.0] * (len(usages) - len(n_periods))
-    free = cheapest_free(costs, [each.uses for each in usages.values()], list(usages))
-    gains = costs[np.arange(len(costs)), free][:, None] - costs
-    uses = np.stack([_first_uses(each, gains) for each in usages.values()], axis=2)
-    programme = Programme(
-        np.ascontiguousarray(-gains * weights[:, None]),
-        np.ascontiguousarray(uses * weights[:, None, None]),
-        np.tile(np.arange(len(usages)), (len(costs), 1)),
-        np.array([each.limit.amount for each in usages.values()]) * n_periods,
-        free,
-        np.arange(len(costs)),
-    )
-    return Market(programme, n_periods)
+def price_constraints(
+    costs: Floats, weights: Floats, constraints: Constraints
+) -> tuple[dict[str, PricedLimit], Floats]:
+    """Return the priced limits, and the surcharge on each action for its capacity."""
+    most_rows, usages = constraints
+    if not usages:
+        return {}, find_surcharges(costs, weights, most_rows)
+    programme, _ = _pool_periods(costs, weights, constraints)
+    prices, step = _solve_for_prices(programme)[2] * (1 + MARGIN), MARGIN
+    # Rows that tie cannot be split, so raise each price until its limit holds.
+    gain = _typical(-programme.costs) / _typical_uses(programme)
+    while (is_over := (used := _demand(programme, prices)) > programme.room).any():
+        prices = prices + is_over * step * np.where(prices > 0, prices, gain)
+        step *= 2
+    priced, surcharges = {}, np.zeros(len(most_rows))
+    for place, (name, usage) in enumerate(usages.items()):
+        assert usage.calendar is not None
+        if prices[place] > 0 and used[place] < programme.room[place] / 2:
+            warn.of_fit(
+                f"At its price, predict uses under half of the limit {name!r}, as many "
+                f"rows tie, or single ones take much of it. Decide with allocate or a "
+                f"Pacer, or use a model with finer scores."
+            )
+        n_periods = _count_periods(usage, weights)
+        grid, demand = _demand_curve(programme, prices, place)
+        priced[name] = PricedLimit(
+            usage.limit,
+            prices.item(place),
+            usage.calendar,
+            usage.largest_shares(weights, n_periods),
+            float(weights.sum() / n_periods),
+            _arrival_quantiles(usage, weights),
+            grid,
+            demand / weights.sum(),
+        )
+    surcharges[most_rows < np.inf] = prices[len(usages) :]
+    return priced, surcharges
 
 
-def _first_uses(usage: Usage, gains: Floats) -> Floats:
-    """Charge only each id's keenest row: if any of its rows pays a price, that does."""
-    if usage.units is None:
-        return usage.uses
-    order = np.argsort(-_bids(gains, usage.uses), kind="stable")
-    keenest = order[np.unique(usage.units[order], return_index=True)[1]]
-    return usage.uses * np.bincount(keenest, minlength=len(gains))[:, None]
+def _pool_periods(
+    costs: Floats, weights: Floats, constraints: Constraints
+) -> tuple[Programme, Indices]:
+    """Return a programme with one constraint per limit, and the rows that take part."""
+    gains = chosen(costs, constraints.cheapest_free(costs))[:, None] - costs
+    pooled = {}
+    for name, (limit, uses, periods, units, *_) in constraints.usages.items():
+        if units is not None:
+            # If any row of an id pays the price, the one with most gain per use does.
+            order = np.argsort(-_gains_per_use(gains, uses), kind="stable")
+            payers = order[np.unique(units[order], return_index=True)[1]]
+            uses = uses * np.bincount(payers, minlength=len(uses))[:, None]
+        amount = limit.amount * _count_periods(constraints.usages[name], weights)
+        pooled[name] = Usage(replace(limit, amount=amount), uses, 0 * periods)
+    programme = make_programme(costs, constraints._replace(usages=pooled))
+    has_choice = np.isfinite(programme.costs).sum(axis=1) > 1
+    programme = programme.take(rows := np.flatnonzero(has_choice & (weights > 0)))
+    programme.costs[:] *= weights[rows, None]
+    programme.uses[:] *= weights[rows, None]
+    return programme, rows
 
 
-def _bids(gains: Floats, uses: Floats) -> Floats:
-    """Return the most that each row would pay for a unit."""
+def _solve_for_prices(programme: Programme) -> tuple[Indices, Floats, Floats]:
+    """Solve with a little more room, so that a price is what one more unit gains.
+
+    Where whole rows fill a limit exactly, the last row's gain is a dual value too, and
+    at that price the last row would stay out.
+    """
+    room = programme.room + 1e-6 * _typical_uses(programme)
+    return solve(programme._replace(room=room))
+
+
+def _typical(values: Floats) -> float:
+    return float(np.median(values[values > 0])) if (values > 0).any() else 1.0
+
+
+def _typical_uses(programme: Programme) -> Floats:
+    _, uses, constraints, room, *_ = programme
+    return np.array([_typical(uses[constraints == each]) for each in range(len(room))])
+
+
+def _demand(programme: Programme, prices: Floats) -> Floats:
+    return programme.used(programme.priced(prices).argmin(axis=1))
+
+
+def _gains_per_use(gains: Floats, uses: Floats) -> Floats:
+    """Return the highest price at which each row would use a limit."""
     return np.divide(gains, uses, out=np.zeros(gains.shape), where=uses > 0).max(axis=1)
 
 
@@ -117,78 +146,27 @@ def _count_periods(usage: Usage, weights: Floats) -> float:
     return float(np.ptp(instants) * len(instants) / (len(instants) - 1) / length)
 
 
-def find_prices(market: Market) -> Floats:
-    """Return the dual prices, raised where rows that tie would overrun a limit."""
-    programme, prices, step = market.programme, market.solve().prices, _MARGIN
-    limits = range(len(prices))
-    highest = np.array(
-        [_bids(-programme.costs, programme.uses[..., k]).max() for k in limits]
-    )
-    prices = np.minimum(prices, highest) * (1 + _MARGIN)
-    while (is_over := market.demand(prices) > programme.room * (1 + _MARGIN)).any():
-        prices = prices + is_over * step * np.where(prices > 0, prices, highest)
-        step *= 2
-    return prices
-
-
-def price_limits(
-    costs: Floats,
-    weights: Floats,
-    usages: dict[str, Usage],
-    shares: Floats,
-    actions: Array,
-) -> tuple[dict[str, PricedLimit], Floats]:
-    """Price a policy's limits and its capacity together; the latter as surcharges."""
-    market = open_market(costs, weights, usages, shares, actions)
-    prices, priced = find_prices(market), {}
-    is_idle = (prices > 0) & (market.demand(prices) < market.programme.room / 2)
-    for place, (name, usage) in enumerate(usages.items()):
-        assert usage.calendar is not None
-        if is_idle[place]:
-            warn.of_fit(
-                f"At its price, predict uses under half of the limit {name!r}, as many "
-                f"rows tie, or single ones take much of it. Decide with allocate or a "
-                f"Pacer, or use a model with finer scores."
-            )
-        n_periods = market.n_periods[place]
-        grid, demand = _demand_curve(market, prices, place)
-        priced[name] = PricedLimit(
-            usage.limit,
-            prices.item(place),
-            usage.calendar,
-            usage.largest_shares(weights, n_periods),
-            float(weights.sum() / n_periods),
-            _rhythm(usage, weights),
-            grid,
-            demand / weights.sum(),
-        )
-    surcharges = np.zeros(len(shares))
-    surcharges[shares < np.inf] = prices[len(usages) :]
-    return priced, surcharges
-
-
-def _demand_curve(market: Market, prices: Floats, place: int) -> tuple[Floats, Floats]:
-    """Vary one price, with the others as they are."""
-    programme, is_own = market.programme, np.arange(len(prices)) == place
-    others = programme.costs + programme.uses @ np.where(is_own, 0, prices)
-    uses = programme.uses[..., place]
-    without = np.where(uses > 0, np.inf, others).min(axis=1, keepdims=True)
-    bids = _bids(without - others, uses)
-    bidders = market._replace(programme=programme.take(np.flatnonzero(bids > 0)))
-    # Below its bid, a row may still move on to an action that uses more.
-    steps = np.r_[bids[bids > 0], bids[bids > 0] / 4]
-    ranks = np.geomspace(1, len(steps) or 1, _POINTS_OF_DEMAND).astype(np.int64)
-    grid = np.unique(np.r_[0, -np.sort(-np.r_[steps, 0])[ranks - 1]])[::-1] * (
-        1 + _MARGIN
-    )
-    demand = [bidders.demand(np.where(is_own, price, prices))[place] for price in grid]
+def _demand_curve(
+    programme: Programme, prices: Floats, place: int
+) -> tuple[Floats, Floats]:
+    """Return falling prices of one limit and its use at each, with the others fixed."""
+    costs = programme.priced(np.where(np.arange(len(prices)) == place, 0, prices))
+    uses = programme.uses[place]
+    without = np.where(uses > 0, np.inf, costs).min(axis=1, keepdims=True)
+    highest = _gains_per_use(without - costs, uses)
+    costs, uses, highest = (each[highest > 0] for each in (costs, uses, highest))
+    # Below its highest price, a row may still move on to an action that uses more.
+    steps = -np.sort(-np.r_[highest, highest / 4, 0])
+    ranks = np.geomspace(1, len(steps) - 1 or 1, _DEMAND_POINTS).astype(np.int64)
+    grid = np.unique(np.r_[0, steps[ranks - 1]])[::-1] * (1 + MARGIN)
+    demand = [chosen(uses, (costs + p * uses).argmin(axis=1)).sum() for p in grid]
     return grid, np.maximum.accumulate(demand)
 
 
-def _rhythm(usage: Usage, weights: Floats) -> Floats:
+def _arrival_quantiles(usage: Usage, weights: Floats) -> Floats:
     assert usage.calendar is not None
     assert usage.times is not None
-    shares = (np.arange(_POINTS_OF_RHYTHM) + 0.5) / _POINTS_OF_RHYTHM
+    shares = (np.arange(_ARRIVAL_QUANTILES) + 0.5) / _ARRIVAL_QUANTILES
     if not (is_whole := _whole_periods(usage)).any():
         return shares
     periods, times = usage.periods[is_whole], usage.times[is_whole]
@@ -199,34 +177,70 @@ def _rhythm(usage: Usage, weights: Floats) -> Floats:
     return phases[order][reached.searchsorted(shares * reached[-1])]
 
 
-def budget_curve(
-    market: Market, paid: Floats, place: int, own: float, highest: float | None
+def capacity_curve(
+    costs: Floats,
+    paid: Floats,
+    weights: Floats,
+    shares: Floats,
+    action: int,
+    highest: float | None,
 ) -> dict[str, Floats]:
-    """Tabulate the money saved per period as one limit's amount grows from 0.
+    """Tabulate the money saved per row as one action's share grows from 0.
 
     ``paid[row, action]`` is the weighted cost under the row's true label.
     """
-    programme, n_periods = market.programme, market.n_periods[place]
-    rows = np.arange(len(paid))
-    gains = np.array([programme.costs, paid])
-    gains = gains[:, rows, programme.free, None] - gains
+    costs, own = costs - costs.min(axis=1, keepdims=True), shares[action]
+
+    def point(share: float) -> Floats:
+        limits = np.where(np.arange(len(shares)) == action, share, shares)
+        surcharges = find_surcharges(costs, weights, limits * weights.sum())
+        taken = (costs + surcharges).argmin(axis=1)
+        totals = weights @ chosen(costs, taken), chosen(paid, taken).sum()
+        used = weights[taken == action].sum()
+        return np.r_[surcharges[action], np.r_[totals, used] / weights.sum()]
+
+    if highest is None:
+        highest = min(1.1 * max(point(np.inf)[3], own if own < np.inf else 0), 1)
+    return _tabulate(point, own, highest or 1, 41)
+
+
+def budget_curve(
+    costs: Floats,
+    paid: Floats,
+    weights: Floats,
+    constraints: Constraints,
+    name: str,
+    highest: float | None,
+) -> dict[str, Floats]:
+    """Tabulate the money saved per period as one limit's amount grows from 0."""
+    programme, rows = _pool_periods(costs, weights, constraints)
+    place, usage = list(constraints.usages).index(name), constraints.usages[name]
+    n_periods, own = _count_periods(usage, weights), usage.limit.amount
+    both = np.array([programme.costs, paid[rows]])
 
     def point(amount: float) -> Floats:
-        plans, weights, prices = market.with_amount(place, amount).solve()
-        totals = np.array([gains[:, rows, plan].sum(axis=1) for plan in plans])
-        return np.r_[weights[0] @ totals / n_periods, min(prices[place], dearest)]
+        programme.room[place] = amount * n_periods
+        plans, shares, prices = _solve_for_prices(programme)
+        totals = sum(chosen(both, p) @ s for p, s in zip(plans, shares, strict=True))
+        return np.r_[prices[place], totals / n_periods]
 
-    dearest = _bids(gains[0], programme.uses[..., place]).max()
     if highest is None:
-        unlimited = market.demand(np.zeros(len(programme.room)))[place] / n_periods
-        highest = 1.1 * max(min(unlimited, 4 * own or np.inf), own) or 1
+        unlimited = _demand(programme, 0 * programme.room)[place] / n_periods
+        highest = 1.1 * max(min(unlimited, 4 * own or np.inf), own)
+    return _tabulate(point, own, highest or 1, 21)
+
+
+def _tabulate(
+    point: Callable[[float], Floats], own: float, highest: float, n_points: int
+) -> dict[str, Floats]:
+    """Call ``point`` for the price, and the expected and realised cost, at amounts."""
     # Closer together near 0, where the curve bends most.
-    amounts = highest * np.linspace(0, 1, 21) ** 2
+    amounts = highest * np.linspace(0, 1, n_points) ** 2
     amounts = np.union1d(amounts, [own] if own <= highest else [])
-    expected, realised, prices = np.array([point(amount) for amount in amounts]).T
+    prices, expected, realised, *_ = np.array([point(each) for each in amounts]).T
     return {
         "capacity": amounts,
-        "expected": expected - expected[0],
-        "realised": realised - realised[0],
+        "expected": expected[0] - expected,
+        "realised": realised[0] - realised,
         "shadow_price": prices,
     }

@@ -1,12 +1,12 @@
-"""The linear programme of choosing an action for each row, within a few limits.
+"""The linear programme of choosing an action for each row, within any constraints.
 
-It is solved by column generation (Dantzig and Wolfe 1960). At given prices every row
-takes its cheapest action, which gives a *plan*. A small programme mixes the plans found
-so far, and its dual values are the next prices. Each step is one pass over the rows.
+It is solved by column generation (Dantzig and Wolfe 1960). At given prices, each row
+offers its two cheapest other actions. Rows with like offers are bundled, the more
+finely the nearer they are to changing. A small *master* programme decides how much of
+each bundle changes, and its dual values are the next prices.
 
-A *constraint* is one limit in one period. A *unit* is one row, or under ``once_per``
-the adjacent rows that share one charge. A *group* is some whole units, for which the
-mix is the same.
+A *constraint* is one limit in one period, or one action's count. A *unit* is one row,
+or under ``once_per`` the rows that share one charge. A *plan* is each row's action.
 """
 
 from typing import NamedTuple
@@ -15,262 +15,256 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
+from adacost._decision.limits import Constraints, sum_by_group, with_tolerance
 from adacost._utils.jit import bare_kernel
-from adacost._utils.typing import Floats, Indices
+from adacost._utils.typing import Array, Floats, Indices
 
-# In units of the largest gain on one row.
-_TOLERANCE = 1e-7
+_ROUNDING = 1e-11  # relative to a unit's own cost and charges
 _LEAST_WEIGHT = 1e-9
-_PARTS_PER_SPLIT = 32
+_LARGEST_COST = 1e6  # in the master, relative to the largest saving on offer
+_TARGET_BUNDLES, _PARTS_PER_SPLIT, _MOST_STEPS = 300, 32, 200
 
 
 class Programme(NamedTuple):
-    """Rows, each with a ``free`` action that takes nothing from any limit."""
+    """Rows, each with a ``free`` action that takes nothing from any constraint."""
 
-    costs: Floats  # [row, action]
-    uses: Floats  # [row, action, limit]
-    constraints: Indices  # [row, limit]
+    costs: Floats  # [row, action], less that of the free action; inf if ruled out
+    uses: Floats  # [limit, row, action]; all the counts together are one limit
+    constraints: Indices  # that those uses are taken from
     room: Floats  # by constraint
-    free: Indices  # by row; the cheapest such action
-    units: Indices  # by row, ascending
-    once: int = -1  # the limit that charges a unit only its largest use, if any
+    free: Indices  # by row
+    units: Indices  # by row; ``take`` puts them in the order that the solver needs
+    once: int  # the limit that charges a unit only its largest use, or -1
 
     def take(self, rows: Indices) -> "Programme":
-        """Keep some whole units."""
-        names = "costs", "uses", "constraints", "free", "units"
-        return self._replace(**{n: getattr(self, n).take(rows, axis=0) for n in names})
+        """Keep some rows, given unit by unit."""
+        uses, constraints = self.uses.take(rows, 1), self.constraints.take(rows, 1)
+        costs, free = self.costs.take(rows, 0), self.free[rows]
+        units = _is_first(self.units[rows]).cumsum() - 1
+        return Programme(costs, uses, constraints, self.room, free, units, self.once)
 
-    def plan(self, prices: Floats) -> Indices:
-        """Return each row's cheapest action at the constraints' prices."""
-        plan = np.empty(len(self.costs), np.int16)
-        _choose(
-            self.costs, self.uses, self.constraints, self.units, self.once, prices, plan
-        )
-        return plan
+    def priced(self, prices: Floats) -> Floats:
+        """Return the costs plus the charges, at the constraints' prices."""
+        return self.costs + (self.uses * prices.take(self.constraints)).sum(axis=0)
+
+    def charged(self, plans: Indices) -> tuple[Floats, Indices]:
+        """Return the uses ``[limit, ..., row]`` of plans, and their constraints."""
+        uses = chosen(self.uses, plans)
+        if self.once >= 0:
+            is_first = _is_first(self.units)
+            largest = np.maximum.reduceat(uses[self.once], is_first.nonzero()[0], -1)
+            uses[self.once] = largest[..., self.units] * is_first
+        return uses, chosen(self.constraints, plans)
 
     def used(self, plan: Indices) -> Floats:
         """Return what a plan takes from each constraint."""
-        groups, used = np.zeros(len(plan), np.int64), np.zeros(len(self.room))
-        self.add_up(plan, groups, self.constraints, np.zeros(1), used)
-        return used
+        uses, constraints = self.charged(plan)
+        return sum_by_group(constraints[uses > 0], uses[uses > 0], len(self.room))
 
-    def add_up(
-        self,
-        plan: Indices,
-        groups: Indices,
-        cells: Indices,
-        gains: Floats,
-        used: Floats,
-    ) -> None:
-        """Add a plan's gains over the free actions by group, and its uses by cell."""
-        rows = self.costs, self.uses, self.units, self.once, self.free
-        _add_up(*rows, plan.astype(np.int16, copy=False), groups, cells, gains, used)
+    def offers(self, plan: Indices, prices: Floats) -> Indices:
+        """Return each unit's two cheapest changes of plan, or else the plan itself."""
+        rows, costs, offers = np.arange(len(plan)), self.priced(prices), [plan]
+        for _ in range(min(2, costs.shape[1] - 1)):
+            costs[rows, offers[-1]], costs[rows, plan] = np.inf, np.finfo(float).max
+            offers.append(costs.argmin(axis=1))
+        if self.once < 0:
+            return np.array(offers[1:])
+        # A unit may also pay for its best largest use, for none, or for any.
+        uses, own = self.uses[self.once], self.constraints[self.once, :, 0]
+        costs = self.priced(np.where(np.bincount(own, None, len(prices)), 0, prices))
+        _best_caps(costs, uses, self.units, prices[own], caps := np.empty(len(plan)))
+        for cap in (caps[:, None], 0, np.inf):
+            offers.append(np.where(uses > cap, np.inf, costs).argmin(axis=1))
+        plans = np.array(offers)
+        paid = self.charged(plans)[0][self.once] * prices[own]
+        totals = _sum_by(self.units, chosen(costs, plans) + paid)
+        for place in range(1, len(plans)):
+            n_changed = _sum_by(self.units, plans[:place] != plans[place])
+            totals[place, n_changed.min(axis=0) == 0] = np.inf
+        return np.take_along_axis(plans[1:], totals[1:].argsort(0)[:2, self.units], 0)
 
 
-class Mixture(NamedTuple):
-    """The best mix of some plans."""
-
-    plans: list[Indices]
-    weights: Floats  # [group, plan]
-    prices: Floats  # by constraint
-
-
-class _Master:
-    """The small programme that mixes plans, group by group."""
-
-    def __init__(self, programme: Programme, groups: Indices) -> None:
-        self._programme, self._groups = programme, groups
-        self._n_groups, n_constraints = int(groups.max()) + 1, len(programme.room)
-        # A cell is a group and a constraint that it touches.
-        pairs = groups[:, None] * n_constraints + programme.constraints
-        distinct = np.unique(pairs)
-        self._cells = distinct.searchsorted(pairs)
-        self._cell_groups, self._cell_constraints = np.divmod(distinct, n_constraints)
-        self._gain_unit = float(np.abs(programme.costs).max()) or 1.0
-        self._use_units = np.ones(n_constraints)
-        for limit, own in enumerate(programme.constraints.T):
-            self._use_units[own] = programme.uses[..., limit].max() or 1.0
-        self.plans: list[Indices] = []
-        self._gains: list[Floats] = []
-        self._used: list[Floats] = []
-        self._is_offered: list[Indices] = []
-        self._prices, self._values = (
-            np.zeros(n_constraints),
-            np.full(self._n_groups, -np.inf),
-        )
-
-    def offer(self, plan: Indices) -> bool:
-        """Take a plan for any groups that it would improve, and tell if it does."""
-        gains, used = np.zeros(self._n_groups), np.zeros(len(self._cell_groups))
-        self._programme.add_up(plan, self._groups, self._cells, gains, used)
-        gains /= self._gain_unit
-        used /= self._use_units[self._cell_constraints]
-        is_better = self._net(gains, used) > self._values + _TOLERANCE
-        if is_better.any():
-            self.plans.append(plan)
-            self._gains.append(gains)
-            self._used.append(used)
-            self._is_offered.append(is_better)
-        return bool(is_better.any())
-
-    def _net(self, gains: Floats, used: Floats) -> Floats:
-        charges = used * self._prices[self._cell_constraints]
-        return gains - np.bincount(self._cell_groups, charges, self._n_groups)
-
-    def solve(self) -> Mixture:
-        """Find the best mix. The rest of a group's weight takes its free actions."""
-        is_offered = np.array(self._is_offered)
-        plans, groups = is_offered.nonzero()
-        variables = np.cumsum(is_offered).reshape(is_offered.shape) - 1
-        is_used = is_offered[:, self._cell_groups]
-        n_constraints = len(self._prices)
-        entries = np.r_[np.array(self._used)[is_used], np.ones(len(groups))]
-        lines = np.r_[
-            self._cell_constraints[is_used.nonzero()[1]], n_constraints + groups
-        ]
-        places = np.r_[variables[:, self._cell_groups][is_used], np.arange(len(groups))]
-        shape = n_constraints + self._n_groups, len(groups)
-        result = linprog(
-            -np.array(self._gains)[is_offered],
-            sparse.csr_matrix((entries, (lines, places)), shape),
-            np.r_[self._programme.room / self._use_units, np.ones(self._n_groups)],
-        )
-        if not result.success:
+def make_programme(costs: Floats, given: Constraints) -> Programme:
+    """Bring the limits and the counts into one form."""
+    units, once = np.arange(len(costs)), -1
+    usages, limits, room = {}, [], np.empty(0)
+    for place, (name, usage) in enumerate(given.usages.items()):
+        periods, uses = np.unique(usage.periods, return_inverse=True)[1], usage.uses
+        spent = np.zeros(periods.max() + 1)
+        if usage.units is not None:
+            units, once = usage.units, place
+        elif (least := uses.min(axis=1)).any():  # That much is spent in any case.
+            uses, spent = uses - least[:, None], sum_by_group(periods, least)
+        if (left := with_tolerance(usage.limit.amount) - spent).min() < 0:
             raise ValueError(
-                f"The limits could not be solved: {result.message} Check the costs and "
-                f"the uses for extreme values."
+                f"Every row needs an action, but the thriftiest ones already take "
+                f"{spent.max():g} of the limit {name!r}, which is "
+                f"{usage.limit.amount:g}. Raise it, or add an action that uses none."
             )
-        self._prices = np.maximum(-result.ineqlin.marginals[:n_constraints], 0)
-        nets = map(self._net, self._gains, self._used)
-        self._values = np.max([np.zeros(self._n_groups), *nets], axis=0)
-        weights = np.zeros((self._n_groups, len(self.plans)))
-        weights[groups, plans] = result.x
-        return Mixture(
-            self.plans, weights, self._prices * self._gain_unit / self._use_units
-        )
+        usages[name] = usage._replace(uses=uses)
+        limits.append((uses, len(room) + periods[:, None]))
+        room = np.r_[room, left]
+    if (is_counted := given.most_rows < np.inf).any():
+        limits.append((is_counted, len(room) + (is_counted.cumsum() - 1).clip(0)))
+        room = np.r_[room, with_tolerance(given.most_rows[is_counted])]
+    shape = len(limits), *costs.shape
+    uses, constraints = np.empty(shape), np.empty(shape, np.intp)
+    for place, limit in enumerate(limits):
+        uses[place], constraints[place] = limit
+    free = given._replace(usages=usages).cheapest_free(costs)
+    costs = np.subtract(costs, costs[np.arange(len(costs)), free, None], order="C")
+    costs[costs > 0] = np.inf
+    return Programme(costs, uses, constraints, room, free, units, once)
 
 
-def solve(programme: Programme, groups: Indices) -> Mixture:
-    """Solve the programme. A group for each period takes the fewest passes."""
-    master, prices = _Master(programme, groups), np.zeros(len(programme.room))
-    master.offer(programme.plan(prices))
-    mixture = master.solve()
-    while master.offer(programme.plan(mixture.prices)):
-        mixture = master.solve()
-    return mixture
+def chosen(by_action: Array, plans: Indices) -> Array:
+    """Return ``by_action[..., row, plans[..., row]]`` for each row."""
+    *others, n_rows, n_actions = by_action.shape
+    flat = by_action.reshape(*others, n_rows * n_actions)
+    return flat.take(np.arange(n_rows) * n_actions + plans, axis=-1)
 
 
-def round_down(programme: Programme, groups: Indices, mixture: Mixture) -> Indices:
-    """Return one plan that gives up at most one unit per constraint.
+def _is_first(runs: Array) -> Array:
+    return np.diff(runs, prepend=runs[:1] - 1) != 0
 
-    At most that many groups mix plans. They are split and mixed anew, until each is one
-    unit, which then takes its free actions.
+
+def _sum_by(groups: Indices, lines: Array) -> Floats:
+    return np.array([np.bincount(groups, line) for line in lines], float)
+
+
+def solve(programme: Programme) -> tuple[Indices, Floats, Floats]:
+    """Return plans, their best weights ``[plan, unit]``, and the constraints' prices.
+
+    The first plan has all the weight, but for at most one unit per constraint.
     """
-    chosen, rows, own = programme.free.copy(), np.arange(len(groups)), programme
-    while True:
-        options = _options(own, groups, mixture)
-        differs = (options != options[0]).any(axis=0)
-        is_open = np.isin(own.units, own.units[differs])
-        chosen[rows[~is_open]] = options[0, ~is_open]
-        open_rows = np.flatnonzero(is_open)
-        rows, own, groups = rows[open_rows], own.take(open_rows), groups[open_rows]
-        parts = _split(groups, own.units)
-        if len(np.unique(parts)) == len(np.unique(groups)):
-            return chosen
-        room = np.maximum(programme.room - programme.used(chosen), 0)
-        master, groups = _Master(own._replace(room=room), parts), parts
-        for option in options:
-            master.offer(option[open_rows])
-        mixture = master.solve()
+    units, firsts = programme.units, np.flatnonzero(_is_first(programme.units))
+    plans, weights = programme.free[None], np.ones((1, len(firsts)))
+    prices, bundles = np.zeros(len(programme.room)), np.zeros_like(firsts)
+    is_stalled = np.False_
+    for _ in range(_MOST_STEPS):
+        offers = programme.offers(plans[0], prices)
+        plans = np.vstack([plans, offers])
+        weights = np.pad(weights, [(0, len(offers)), (0, 0)])
+        uses, constraints = charged = programme.charged(plans)
+        costs = _sum_by(units, chosen(programme.costs, plans))
+        paid = _sum_by(units, (uses * prices.take(constraints)).sum(axis=0))
+        changes, noise = costs + paid - (costs[0] + paid[0]), _ROUNDING * (paid - costs)
+        changes[np.abs(changes) <= noise + noise[0]] = 0
+        is_split = weights[0] < 1
+        is_optimal = not (changes < 0).any() and not changes[weights > 0].any()
+        if is_optimal and np.bincount(bundles[is_split]).max(initial=0) <= 1:
+            break
+        # A split bundle is only ever divided, so that the next master can repeat its
+        # weights. After a step without gain every bundle is, which prevents a cycle.
+        kinds = np.where(is_split | is_stalled, bundles + 1, 0)
+        for key in (*constraints[:, 0], plans[0], offers[0]):
+            kinds = kinds * (np.ptp(key) + 1) + key[firsts]
+        bundles = _bundle(kinds, changes[-len(offers)], is_split)
+        new, prices = _master(programme, charged, weights, prices, changes, bundles)
+        is_stalled = (
+            (weights - new) * costs - np.abs(weights - new) * noise
+        ).sum() <= 0
+        order = np.argsort(-new, axis=0, kind="stable")
+        order = order if is_stalled else order[: (new > 0).sum(axis=0).max()]
+        weights = np.take_along_axis(new, order, axis=0)
+        order = np.where(is_stalled | (weights > 0), order, order[0])
+        plans = np.take_along_axis(plans, order[:, units], axis=0)
+    return plans, weights, prices
 
 
-def _options(programme: Programme, groups: Indices, mixture: Mixture) -> Indices:
-    """Return each row's action under each plan that its group mixes."""
-    weights = np.c_[mixture.weights, 1 - mixture.weights.sum(axis=1)]
-    is_mixed = weights > _LEAST_WEIGHT
-    ranks = np.argsort(-weights, axis=1)[:, : is_mixed.sum(axis=1).max()]
-    ranks = np.where(np.take_along_axis(is_mixed, ranks, axis=1), ranks, ranks[:, :1])
-    plans = np.array([*mixture.plans, programme.free], np.int16)
-    return plans[ranks[groups].T, np.arange(len(groups))]
+def _bundle(kinds: Indices, changes: Floats, is_split: Array) -> Indices:
+    """Cut each kind of unit into runs, which grow longer with the change in cost."""
+    kinds, order = 2 * kinds + (changes < 0), np.abs(changes).argsort()
+    order = order[kinds[order].argsort(kind="stable")]
+    starts = np.flatnonzero(_is_first(kinds[order]))
+    sizes = np.diff(starts, append=len(order))
+    ranks = np.arange(len(order)) - starts.repeat(sizes)
+    growth = min(np.log1p(sizes).sum() / _TARGET_BUNDLES, 2)
+    even = ranks * _PARTS_PER_SPLIT // sizes.repeat(sizes)
+    runs = np.where(is_split[order], even, np.ceil(np.log1p(ranks) / growth))
+    bundles = np.empty_like(order)
+    bundles[order] = ((ranks == 0) | _is_first(runs)).cumsum() - 1
+    return bundles
 
 
-def _split(groups: Indices, units: Indices) -> Indices:
-    """Cut each group into runs of whole units, and number those from 0."""
-    _, firsts, places = np.unique(units, return_index=True, return_inverse=True)
-    owners = groups[firsts]
-    order, sizes = owners.argsort(kind="stable"), np.bincount(owners)
-    ranks = order.argsort() - (sizes.cumsum() - sizes)[owners]
-    parts = owners * _PARTS_PER_SPLIT + ranks * _PARTS_PER_SPLIT // sizes[owners]
-    return np.unique(parts, return_inverse=True)[1][places]
+def _master(
+    programme: Programme,
+    charged: tuple[Floats, Indices],
+    weights: Floats,
+    prices: Floats,
+    changes: Floats,
+    bundles: Indices,
+) -> tuple[Floats, Floats]:
+    """Return new weights and prices. A column moves a bundle to another plan.
+
+    Costs include the charges at the last prices, and unused room costs its price. So
+    HiGHS's tolerances are relative to what is still to be gained, and a row with a huge
+    gain hides no other (iterative refinement: Gleixner, Steffy and Wolter 2016).
+    """
+    (uses, constraints), owners = charged, bundles[programme.units]
+    n_bundles, n_constraints = bundles.max() + 1, len(prices)
+    n_columns = (len(weights) - 1) * n_bundles
+    # A move takes the new use and returns the old: within a constraint, the difference.
+    kept = uses[:, :1] * (constraints[:, 1:] == constraints[:, :1])
+    extra = np.array([uses[:, 1:] - kept, kept - uses[:, :1]])
+    is_entry = extra != 0
+    where = np.array(np.broadcast_arrays(constraints[:, 1:], constraints[:, :1]))
+    columns = np.arange(0, n_columns, n_bundles)[:, None] + owners
+    cells = where[is_entry], np.broadcast_to(columns, extra.shape)[is_entry]
+    matrix = sparse.csc_matrix((extra[is_entry], cells), (n_constraints, n_columns))
+    used = sum_by_group(constraints[:, 0].ravel(), uses[:, 0].ravel(), n_constraints)
+    mix = _sum_by(bundles, weights[1:]) / np.bincount(bundles)
+    room = np.maximum(programme.room - used, matrix @ mix.ravel())
+
+    # Scale each constraint to a typical use, and each column to a largest entry of 1.
+    logs = np.bincount(cells[0], np.log(np.abs(extra[is_entry])), n_constraints)
+    use_units = np.exp(logs / np.bincount(cells[0], None, n_constraints).clip(1))
+    matrix.data /= use_units[matrix.indices]
+    sizes = abs(matrix).max(axis=0).toarray().ravel().clip(1)
+    matrix.data /= sizes.repeat(np.diff(matrix.indptr))
+    costs = np.r_[_sum_by(bundles, changes[1:]).ravel() / sizes, prices * use_units]
+    cost_unit = -costs.min() if costs.min() < 0 else costs.max() or 1
+    cells = np.arange(n_columns) % n_bundles, np.arange(n_columns)
+    result = linprog(
+        np.minimum(costs / cost_unit, _LARGEST_COST),
+        sparse.coo_matrix((1 / sizes, cells), (n_bundles, len(costs))),
+        np.ones(n_bundles),
+        sparse.hstack([matrix, sparse.eye(n_constraints, format="csc")]),
+        room / use_units,
+        np.c_[np.zeros(len(costs)), np.r_[sizes, np.full(n_constraints, np.inf)]],
+        options={"presolve": False},
+    )
+    if not result.success:
+        raise ValueError(
+            f"The limits could not be solved: {result.message} Check the costs and "
+            f"the uses for extreme values."
+        )
+    moved, unused = np.split(result.x, [n_columns])
+    mix = (moved / sizes).reshape(mix.shape)
+    mix = np.vstack([1 - mix.sum(axis=0), mix])
+    mix[mix < _LEAST_WEIGHT] = 0
+    prices = (prices - cost_unit * result.eqlin.marginals / use_units).clip(0)
+    return (mix / mix.sum(axis=0))[:, bundles], np.where(unused > 1e-7, 0, prices)
 
 
 @bare_kernel
-def _choose(
-    costs: Floats,
-    uses: Floats,
-    constraints: Indices,
-    units: Indices,
-    once: int,
-    prices: Floats,
-    plan: Indices,
+def _best_caps(
+    costs: Floats, uses: Floats, units: Indices, prices: Floats, caps: Floats
 ) -> None:
-    start = 0
-    while start < len(costs):
-        end = start + 1
+    """Find the largest use that each unit should pay for, by trying ever lower ones."""
+    end = 0
+    while end < len(costs):
+        start, cap, least = end, np.inf, np.inf
         while end < len(costs) and units[end] == units[start]:
             end += 1
-        # Try ever lower caps on the unit's charge, and then the best of them again.
-        cap, best_cap, best_total = np.inf, np.inf, np.inf
-        is_last = once < 0
-        while True:
+        while cap > 0:
             total, largest = 0.0, 0.0
             for row in range(start, end):
-                least, choice = np.inf, 0
+                cost, use = np.inf, 0.0
                 for action in range(costs.shape[1]):
-                    cost = costs[row, action]
-                    for limit in range(uses.shape[2]):
-                        if limit != once:
-                            cost += (
-                                prices[constraints[row, limit]]
-                                * uses[row, action, limit]
-                            )
-                        elif uses[row, action, limit] >= cap:
-                            cost = np.inf
-                    if cost < least:
-                        least, choice = cost, action
-                plan[row], total = choice, total + least
-                if once >= 0:
-                    largest = max(largest, uses[row, choice, once])
-            if is_last:
-                break
-            total += prices[constraints[start, once]] * largest
-            if total <= best_total:
-                best_total, best_cap = total, cap
-            is_last = largest == 0
-            cap = best_cap if is_last else largest
-        start = end
-
-
-@bare_kernel
-def _add_up(
-    costs: Floats,
-    uses: Floats,
-    units: Indices,
-    once: int,
-    free: Indices,
-    plan: Indices,
-    groups: Indices,
-    cells: Indices,
-    gains: Floats,
-    used: Floats,
-) -> None:
-    charged = 0.0
-    for row in range(len(costs)):
-        gains[groups[row]] += costs[row, free[row]] - costs[row, plan[row]]
-        if row and units[row] != units[row - 1]:
-            charged = 0.0
-        for limit in range(uses.shape[2]):
-            use = uses[row, plan[row], limit]
-            if limit == once:
-                use, charged = max(use - charged, 0.0), max(use, charged)
-            used[cells[row, limit]] += use
+                    if uses[row, action] < cap and costs[row, action] < cost:
+                        cost, use = costs[row, action], uses[row, action]
+                total, largest = total + cost, max(largest, use)
+            cap = largest
+            if total + prices[start] * cap <= least:
+                least, caps[start:end] = total + prices[start] * cap, cap

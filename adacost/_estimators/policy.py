@@ -6,13 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import PredefinedSplit
 
-from adacost._decision.allocation import allocate_within, cheapest_free, count_usages
-from adacost._decision.capacity import (
-    allocate,
-    counts_of_shares,
-    read_counts,
-    read_shares,
-)
+from adacost._decision.allocation import allocate
 from adacost._decision.costs import (
     check_mistakes_cost_more,
     mean_costs,
@@ -20,7 +14,14 @@ from adacost._decision.costs import (
     resolve_costs,
     stated_actions,
 )
-from adacost._decision.limits import Limit, check_limits, read_times_for, read_usages
+from adacost._decision.limits import (
+    Constraints,
+    Limit,
+    check_limits,
+    read_capacity,
+    read_counts,
+    read_usages,
+)
 from adacost._decision.rule import Rule, expected_costs, expected_regrets, prior_factors
 from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.base import BaseCostEstimator, LeastCostMixin
@@ -182,27 +183,25 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             find_response_method(fitter.estimator, "predict_proba")
             rule = self._read_rule(fitter.estimator, fitter.data)
             capacity = {} if self.capacity is None else self.capacity
-            shares = read_shares(capacity, rule.actions)
-            limits, surcharges = self._read_limits(rule, fitter), np.zeros(len(shares))
+            shares = read_capacity(capacity, rule.actions, 1)
+            rule = rule._replace(capacity=dict(capacity))
+            limits = self._read_limits(rule, shares, fitter)
             if capacity or limits or not _calibrates_itself(fitter.estimator):
                 model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
-                rule, surcharges = price_rule(
-                    rule, shares, limits, model, fitter, held_out
-                )
+                rule = price_rule(rule, limits, model, fitter, held_out)
             else:
                 model = fitter.fit_in_place()
             self._keep_fitted(model, fitter)
             if rule.cost_spec is None:
                 warn_if_costs_ignored(self)
-            # At a finite price, a large enough new row would take a closed action.
-            charged = np.where(shares == 0, np.inf, surcharges)
-            self._rule_ = rule._replace(
-                capacity=dict(capacity), surcharges=charged if capacity else None
-            )
-            self.actions_ = rule.actions
             self.limit_prices_ = {n: p.price for n, p in rule.limits.items()}
-            prices = dict(zip(rule.actions.tolist(), surcharges.tolist(), strict=True))
-            self.shadow_prices_ = {action: prices[action] for action in capacity}
+            self.shadow_prices_ = {}
+            if rule.surcharges is not None:
+                prices = dict(zip(rule.actions.tolist(), rule.surcharges, strict=True))
+                self.shadow_prices_ = {a: float(prices[a]) for a in capacity}
+                # At a finite price, a large enough new row would take a closed action.
+                rule.surcharges[shares == 0] = np.inf
+            self._rule_, self.actions_ = rule, rule.actions
         return self
 
     def _resolved(self) -> Self:
@@ -245,7 +244,9 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             classes, actions, spec, means, pos_label_of(spec), prior_factors=factors
         )
 
-    def _read_limits(self, rule: Rule, fitter: CrossFitter) -> dict[str, Limit]:
+    def _read_limits(
+        self, rule: Rule, shares: Floats, fitter: CrossFitter
+    ) -> dict[str, Limit]:
         """Refuse what is wrong with the limits before anything is fitted."""
         if not (limits := check_limits(self.limits)):
             return limits
@@ -260,11 +261,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
                 "out. Weight the rows by sample_weight instead."
             )
         X, n_rows = fitter.data.X, len(fitter.data.y)
-        usages = read_usages(
-            limits, rule.actions, X, n_rows, read_times_for(limits, X, fitter.time)
-        )
-        uses = [usage.uses for usage in usages.values()]
-        cheapest_free(uses[0], uses, list(limits))
+        usages = read_usages(limits, rule.actions, X, n_rows, fitter.time)
+        Constraints(shares, usages).cheapest_free(np.zeros((n_rows, len(shares))))
         return limits
 
     def _rule(self) -> Rule:
@@ -344,16 +342,10 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
                 "neither, and the policy has no limits of its own."
             )
         limits = rule.stated_limits if limits is None else check_limits(limits)
+        most_rows = read_counts(counts, rule.capacity, rule.actions, len(X))
         costs = expected_regrets(self._proba(X), rule.costs(X))
-        if counts is None:
-            counts = counts_of_shares(rule.capacity, len(costs))
-        most = read_counts(counts, rule.actions, len(costs))
-        if not limits:
-            return rule.actions[allocate(costs, most)]
-        times = read_times_for(limits, X, self._time_, self._clock_)
-        usages = read_usages(limits, rule.actions, X, len(costs), times)
-        usages |= count_usages(most, rule.actions, len(costs))
-        return rule.actions[allocate_within(costs, usages)]
+        usages = read_usages(limits, rule.actions, X, len(X), self._time_, self._clock_)
+        return rule.actions[allocate(costs, Constraints(most_rows, usages))]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return minus the mean cost of the actions that :meth:`predict` takes.

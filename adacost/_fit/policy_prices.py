@@ -3,9 +3,14 @@
 import numpy as np
 from scipy.special import expit
 
-from adacost._decision.capacity import find_surcharges
-from adacost._decision.limits import Limit, Usage, read_times_for, read_usages
-from adacost._decision.pricing import price_limits
+from adacost._decision.limits import (
+    Constraints,
+    Limit,
+    Usage,
+    read_capacity,
+    read_usages,
+)
+from adacost._decision.pricing import price_constraints
 from adacost._decision.rule import Rule, expected_regrets
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._input.rows import HeldOut, held_out_weights
@@ -21,35 +26,35 @@ _FACTOR, _STANDARD_ERRORS, _SHARE = 2, 4, 0.1
 
 def price_rule(
     rule: Rule,
-    shares: Floats,
     limits: dict[str, Limit],
     model: Estimator,
     fitter: CrossFitter,
     held_out: HeldOut,
-) -> tuple[Rule, Floats]:
-    """Check the held-out probabilities; return the priced rule, and the surcharges."""
+) -> Rule:
+    """Check the held-out probabilities, and return the rule with its prices."""
     data, (rows, proba) = fitter.data, held_out
     y, weights = data.y[rows], held_out_weights(as_row_counts(data.weights), rows)
     warn_if_miscalibrated(type(model).__name__, proba, y, weights, data.classes)
-    if np.isinf(shares).all() and not limits:
-        return rule, np.zeros(len(shares))
+    if not (rule.capacity or limits):
+        return rule
     if rule.prior_factors is not None:
         weights = weights * rule.prior_factors[y]
     X = data.X.take(rows)
     costs = expected_regrets(rule.probabilities(proba), rule.costs(X))
-    if not limits:
-        return rule, find_surcharges(costs, weights, shares)
-    times = read_times_for(limits, X, fitter.time)
-    usages = read_usages(limits, rule.actions, X, len(rows), times)
-    weights = _weights_of_whole_periods(usages, data.order, data.weights, rows)
-    priced, surcharges = price_limits(costs, weights, usages, shares, rule.actions)
-    return rule._replace(limits=priced), surcharges
+    if usages := read_usages(limits, rule.actions, X, len(rows), fitter.time):
+        weights = _weights_of_whole_periods(usages, data.order, data.weights, rows)
+    most_rows = read_capacity(rule.capacity, rule.actions, weights.sum())
+    constraints = Constraints(most_rows, usages)
+    priced, surcharges = price_constraints(costs, weights, constraints)
+    return rule._replace(
+        limits=priced, surcharges=surcharges if rule.capacity else None
+    )
 
 
 def _weights_of_whole_periods(
     usages: dict[str, Usage], times: Floats, weights: Floats, rows: Indices
 ) -> Floats:
-    """Let held-out rows stand for all of their period's, within the time they span.
+    """Weight each period's held-out rows up to all its rows, in the time they span.
 
     A limit counts rows, and a splitter may hold out only some of a period's.
     """

@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.costs import pos_label_of
-from adacost._decision.limits import Usage, read_times_for, read_usages
+from adacost._decision.limits import Usage, read_usages
 from adacost._decision.rule import Rule
 from adacost._decision.sweep import ScoredRows
 from adacost._input.table import Table
@@ -78,9 +78,8 @@ class DecisionRecord(NamedTuple):
 
     def usages(self, received: Table) -> dict[str, Usage]:
         """Return what these rows would take from a policy's own limits."""
-        limits = self.rule.stated_limits
-        times = read_times_for(limits, received, self.time, self.clock)
-        return read_usages(limits, self.actions, received, len(received), times)
+        limits, X = self.rule.stated_limits, received
+        return read_usages(limits, self.actions, X, len(X), self.time, self.clock)
 
     def received(self, X: Data) -> Table:
         """Return X as it arrives at the model."""

@@ -5,15 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from adacost._decision.allocation import allocate_within, count_usages
-from adacost._decision.capacity import (
-    counts_of_shares,
-    find_surcharges,
-    read_counts,
-    read_shares,
-)
-from adacost._decision.limits import Usage
+from adacost._decision.allocation import allocate
+from adacost._decision.limits import Constraints, Usage, read_capacity, read_counts
 from adacost._decision.rule import Rule, above_cheapest, expected_regrets
+from adacost._decision.transport import find_surcharges
 from adacost._evaluation.decisions import Account, Decisions, decide
 from adacost._input.labels import check_labels, find_places
 from adacost._input.rows import warn_if_misaligned
@@ -141,13 +136,12 @@ def _largest_costs(decisions: Decisions) -> list[tuple[list[int], int]]:
 
 
 def _reallocate(rule: Rule, costs: Floats, usages: dict[str, Usage]) -> Indices:
-    if not usages:
-        shares = read_shares(rule.capacity, rule.actions)
-        surcharges = find_surcharges(costs, np.ones(len(costs)), shares)
-        return (above_cheapest(costs) + surcharges).argmin(axis=1)
-    counts = counts_of_shares(rule.capacity, len(costs))
-    most = read_counts(counts, rule.actions, len(costs))
-    return allocate_within(costs, usages | count_usages(most, rule.actions, len(costs)))
+    if usages:
+        most_rows = read_counts(None, rule.capacity, rule.actions, len(costs))
+        return allocate(costs, Constraints(most_rows, usages))
+    most_rows = read_capacity(rule.capacity, rule.actions, len(costs))
+    surcharges = find_surcharges(costs, np.ones(len(costs)), most_rows)
+    return (above_cheapest(costs) + surcharges).argmin(axis=1)
 
 
 def blank_sensitivity(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adacost._decision.limits import Limit, check_limits, read_times_for, read_usages
+from adacost._decision.limits import Limit, check_limits, read_usages
 from adacost._evaluation.cost_report import CostReport, savings_fault
 from adacost._evaluation.decisions import Decisions
 from adacost._input.table import as_table
@@ -114,7 +114,7 @@ def _with_limits(
             f"Limits are read from X, which must have one row per label; got "
             f"{count_rows(X)} rows for {n_rows} labels."
         )
-    usages = read_usages(limits, actions, X, n_rows, read_times_for(limits, X, time))
+    usages = read_usages(limits, actions, X, n_rows, time)
     shares = [
         each.largest_shares(decisions.weights, len(np.unique(each.periods)))
         for each in usages.values()

@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 
 from adacost._decision.actions import find_action
-from adacost._decision.capacity import capacity_curve, read_shares
-from adacost._decision.limits import Limit, check_limits, read_times_for, read_usages
-from adacost._decision.pricing import budget_curve, open_market
+from adacost._decision.limits import (
+    Constraints,
+    Limit,
+    check_limits,
+    read_capacity,
+    read_usages,
+)
+from adacost._decision.pricing import budget_curve, capacity_curve
 from adacost._decision.rule import expected_regrets
 from adacost._estimators.policy import DecisionPolicy
 from adacost._evaluation.decisions import Decisions, decide
@@ -170,13 +175,8 @@ class CapacityCurveDisplay(CurveDisplay):
                 f"This curve needs a DecisionPolicy; got {type(policy).__name__}. "
                 f"Fit DecisionPolicy(FrozenEstimator(model), cost_matrix=costs)."
             )
-        if (
-            budget is None
-            and action is None
-            and len(record.rule.limits) == 1
-            and not capacity
-        ):
-            (budget,) = record.rule.limits
+        if action is None and budget is None and len(rule.limits) == 1 and not capacity:
+            (budget,) = rule.limits
         if action is None and budget is None and len(capacity) == 1:
             (action,) = capacity
         if (action is None) == (budget is None):
@@ -199,7 +199,6 @@ class CapacityCurveDisplay(CurveDisplay):
         weights = check_weights(sample_weight, len(X))
         rows = decide(record, X).with_labels(true, weights)
         costs = expected_regrets(np.asarray(rows.proba), rows.costs)
-        shares = read_shares(capacity, rule.actions)
         if budget is not None:
             title, limit, curve = _budget_curve(
                 record, budget, X, costs, rows, max_capacity
@@ -210,6 +209,7 @@ class CapacityCurveDisplay(CurveDisplay):
             return display.plot(ax, **kwargs)
         for own, usage in record.usages(X).items():
             costs = costs + record.rule.limits[own].charge * usage.uses
+        shares = read_capacity(capacity, rule.actions, 1)
         curve = capacity_curve(
             costs, rows.options, rows.weights, shares, place, max_capacity
         )
@@ -234,16 +234,11 @@ def _budget_curve(
             f"budget must be a Limit, or the name of one of the policy's, "
             f"{list(limits)}; got {budget!r:.60}."
         )
-    times = read_times_for(limits, X, record.time, record.clock)
-    usages = read_usages(limits, record.actions, X, len(costs), times)
-    shares = read_shares(record.rule.capacity, record.actions)
-    market = open_market(costs, rows.weights, usages, shares, record.actions)
-    place, limit = list(limits).index(title), limits[title]
-    return (
-        title,
-        limit,
-        budget_curve(market, rows.options, place, limit.amount, highest),
-    )
+    usages = read_usages(limits, record.actions, X, len(X), record.time, record.clock)
+    most_rows = read_capacity(record.rule.capacity, record.actions, rows.weights.sum())
+    constraints = Constraints(most_rows, usages)
+    curve = budget_curve(costs, rows.options, rows.weights, constraints, title, highest)
+    return title, limits[title], curve
 
 
 def _percent(share: float, position: int | None = None) -> str:

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import linprog
 
-from adacost._decision.capacity import allocate, find_surcharges
+from adacost._decision.transport import assign_within_counts, find_surcharges
 
 INF = np.inf
 
@@ -29,7 +29,7 @@ def linear_programme(costs, weights, shares):
 
 def follow(costs, weights, shares):
     """Return the surcharges, and the total cost of rows that each choose by them."""
-    surcharges = find_surcharges(costs, weights, shares)
+    surcharges = find_surcharges(costs, weights, shares * weights.sum())
     chosen = (costs - costs.min(axis=1, keepdims=True) + surcharges).argmin(axis=1)
     used = np.bincount(chosen, weights, len(shares)) / weights.sum()
     assert (used <= shares + 1e-11).all()
@@ -88,7 +88,7 @@ def test_every_action_may_be_limited_unless_ties_leave_rows_without():
     _, cost = follow(costs, np.ones(100), shares)
     assert_allclose(cost, linear_programme(costs, np.ones(100), shares)[0])
     with pytest.raises(ValueError, match="leave one action without"):
-        find_surcharges(np.ones((100, 2)), np.ones(100), shares)
+        find_surcharges(np.ones((100, 2)), np.ones(100), 100 * shares)
 
 
 def test_allocate_equals_brute_force():
@@ -101,7 +101,7 @@ def test_allocate_equals_brute_force():
             counts = rng.choice([0, 1, 2, 3, INF], n_actions)
             if counts.sum() < 6:
                 continue
-            chosen = allocate(costs, counts)
+            chosen = assign_within_counts(costs, counts)
             allowed = every[(used <= counts).all(axis=1)]
             assert (np.bincount(chosen, minlength=n_actions) <= counts).all()
             assert_allclose(
@@ -111,4 +111,4 @@ def test_allocate_equals_brute_force():
 
 def test_allocate_gives_the_last_slots_to_the_first_tied_rows():
     costs = np.tile([1.0, 0], (4, 1))
-    assert_array_equal(allocate(costs, np.r_[INF, 2]), [1, 1, 0, 0])
+    assert_array_equal(assign_within_counts(costs, np.r_[INF, 2]), [1, 1, 0, 0])
