@@ -9,17 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from adacost._input.labels import find_label
 from adacost._input.table import as_table
+from adacost._model.linear import is_linear
 from adacost._model.record import read_records
 from adacost._utils import warn
-from adacost._utils.typing import Array, Data, Estimator, Features, Floats, Label
+from adacost._utils.typing import Array, Data, Estimator, Floats, Label
 from adacost._utils.validation import describe_labels
-from adacost.explain._kernels import mean_training_votes, shapley_values
+from adacost.explain._cores import linear_parts, refuse, tree_parts
 from adacost.explain._pipelines import trace_columns
-from adacost.explain._wrappers import (
-    explainable_booster,
-    find_risky_label,
-    through_wrappers,
-)
+from adacost.explain._wrappers import check_wrappers, find_risky_label, through_wrappers
 from adacost.history._history import split_history
 
 # A part of the log-odds that belongs to no column is worth a warning from this size.
@@ -82,15 +79,19 @@ def contributions(model: Estimator, X: Data, background: Data = None) -> Contrib
     Parameters
     ----------
     model : estimator
-        A fitted :class:`~adacost.AdaCostClassifier` with the built-in trees, alone or
-        inside this package's estimators, a search, a ``FrozenEstimator``, or a pipeline
-        whose steps treat each column on its own.
+        A fitted :class:`~adacost.AdaCostClassifier` with the built-in trees, or a
+        logistic regression. It may be inside this package's estimators, a search, a
+        ``FrozenEstimator``, or a pipeline whose steps treat each column on its own:
+        scikit-learn's scalers, encoders, splines, selectors and ``SimpleImputer``, a
+        NumPy ufunc in a ``FunctionTransformer``, a ``ColumnTransformer`` of these or of
+        single columns, and skrub's ``TableVectorizer`` and ``SquashingScaler``.
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         The rows to explain.
     background : array-like, sparse matrix or data frame, default=None
         Rows to compare with, which gives interventional Shapley values. The time grows
         with their number; a hundred usually do. None compares with the training rows,
-        through the weights stored in the trees.
+        through the weights stored in the trees, or the means that a wrapper keeps for
+        a linear model (of at most 20,000 rows).
 
     Returns
     -------
@@ -121,45 +122,34 @@ def contributions(model: Estimator, X: Data, background: Data = None) -> Contrib
         X = history.transform(X)
         background = None if background is None else history.transform(background)
     records = list(read_records(model))
-    booster, forest = explainable_booster(records)
-    core, steps = records[-1].model, records[-1].steps
-    first = [*steps, core][0]
+    *wrappers, core = records
+    if not (core.booster or is_linear(core.model)):
+        refuse(f"a {type(core.model).__name__}")
+    check_wrappers(records)
+    first = [*core.steps, core.model][0]
     n_columns = getattr(first, "n_features_in_", 0)
-
-    def encode(rows: Data) -> tuple[Features, int]:
-        table = records[-1].received(rows).checked(core)
-        return booster.encoder.encode(table), len(table)
-
-    if background is None and forest.covers is None:
-        raise ValueError(
-            "This model was saved in format 1, whose trees do not record the training "
-            "rows' weights. Pass about a hundred typical rows as background, or fit it "
-            "again."
-        )
-    owners = trace_columns(list(steps), np.arange(n_columns))[booster.encoder.sources]
-    features, n_rows = encode(X)
-    if background is None:
-        others, base = None, mean_training_votes(forest)
-    else:
+    owners = trace_columns(list(core.steps), np.arange(n_columns))
+    rows, others = core.received(X).checked(core.model), None
+    if background is not None:
         try:
-            others, n_others = encode(background)
+            others = core.received(background).checked(core.model)
         except ValueError as error:
             raise ValueError(f"background must be a table like X. {error}") from error
-        base = forest.sum_votes(others, n_others, core.n_jobs).mean(axis=1)
-
-    values = shapley_values(forest, owners, n_columns, features, others, core.n_jobs)
-    votes = forest.sum_votes(features, n_rows, core.n_jobs)
-    slope, base, remainders = through_wrappers(records, votes, base)
+    if core.booster:
+        parts = tree_parts(core, owners, n_columns, rows, others)
+    else:
+        means = wrappers[-1].input_means if wrappers else None
+        parts = linear_parts(core, owners, n_columns, rows, others, means)
+    slope, base, remainders = through_wrappers(records, parts.margins, parts.base)
     _warn_of_remainders(remainders)
-    values *= slope
     unnamed = [f"x{position}" for position in range(n_columns)]
     return Contributions(
-        values=_by_class(values),
+        values=_by_class(parts.values * slope),
         base_values=_by_class((base + remainders).T),
         data=_raw_values(first, X),
         feature_names=list(getattr(first, "feature_names_in_", unnamed)),
-        classes=core.classes_,
-        risky_label=find_risky_label(records, forest),
+        classes=core.classes,
+        risky_label=find_risky_label(records, parts.usual),
     )
 
 
@@ -236,5 +226,5 @@ def _warn_of_remainders(remainders: Floats) -> None:
             f"In {n_rows:,} row(s) the estimator's probability is so near 0 that "
             f"MinimumCostClassifier's floor under it moves the log-odds, by up to "
             f"{sizes.max():.3g}. That part belongs to no column, and is counted in "
-            f"base_values. To avoid it, calibrate the AdaCostClassifier itself."
+            f"base_values. To avoid it, leave the calibration to the estimator."
         )

@@ -25,6 +25,7 @@ _COLUMNWISE = (
     preprocessing.PowerTransformer,
     preprocessing.QuantileTransformer,
     preprocessing.RobustScaler,
+    preprocessing.SplineTransformer,
     preprocessing.StandardScaler,
     preprocessing.TargetEncoder,
 )
@@ -40,7 +41,11 @@ def trace_columns(steps: list[Estimator], columns: Indices) -> Indices:
 def _trace(step: Estimator, columns: Indices) -> Indices:
     if step is None or step == "passthrough" or _is_elementwise(step):
         return columns
-    if type(step) in _COLUMNWISE:
+    skrub_name = type(step).__module__.startswith("skrub.") and type(step).__name__
+    if skrub_name == "TableVectorizer":
+        sources = dict(zip(step.feature_names_in_, columns, strict=True))
+        return np.array([sources[step.output_to_input_[n]] for n in step.all_outputs_])
+    if type(step) in _COLUMNWISE or skrub_name == "SquashingScaler":
         return columns.repeat(len(step.get_feature_names_out()) // len(columns))
     if isinstance(step, SelectorMixin):
         return columns[step.get_support()]
@@ -55,11 +60,12 @@ def _trace(step: Estimator, columns: Indices) -> Indices:
         flagged = step.indicator_.features_ if step.add_indicator else []
         return np.r_[kept, columns[flagged]]
     if type(step) is ColumnTransformer:
-        parts = [
-            _trace(part, columns[_positions(step, selection)])
-            for name, part, selection in step.transformers_
-            if step.output_indices_[name].stop > step.output_indices_[name].start
-        ]
+        parts = []
+        for name, part, selection in step.transformers_:
+            outputs = step.output_indices_[name]
+            if width := outputs.stop - outputs.start:
+                own = columns[_positions(step, selection)]
+                parts.append(own.repeat(width) if len(own) == 1 else _trace(part, own))
         return np.concatenate(parts)
     raise ValueError(
         f"Contributions can be credited to the columns of X only through steps that "

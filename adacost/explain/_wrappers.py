@@ -1,59 +1,41 @@
-"""What the estimators around a forest do to its margins, and which class is risky."""
+"""What the estimators around a model do to its margins, and which class is risky."""
 
 from itertools import pairwise
-from typing import NoReturn
 
 import numpy as np
 
 from adacost._decision.costs import BinaryCosts
 from adacost._input.labels import find_positive
-from adacost._model.booster import Booster
-from adacost._model.forest import Forest
 from adacost._model.margins import calibrate, to_margins, to_probabilities
 from adacost._model.record import DecisionRecord
 from adacost._utils.typing import Floats, Label
-from adacost.explain._kernels import mean_training_votes
+from adacost.explain._cores import refuse
 
 # A class that is likelier than this at the base value is never taken for the risk.
 _USUAL_SHARE = 2 / 3
 
 
-def explainable_booster(records: list[DecisionRecord]) -> tuple[Booster, Forest]:
-    """Refuse nested models whose log-odds are no affine function of built-in trees."""
-    core, booster = records[-1].model, records[-1].booster
-    if booster is None:
-        _refuse(f"a {type(core).__name__}")
-    if not isinstance(booster.learners, Forest):
-        _refuse(f"one with estimator={core.estimator!r:.60}")
+def check_wrappers(records: list[DecisionRecord]) -> None:
+    """Refuse wrappers whose log-odds are no affine function of those inside."""
     for outer, inner in pairwise(records):
         name = type(outer.model).__name__
         if not np.array_equal(outer.classes, inner.classes):
-            _refuse(f"a {name} with a class that its estimator never saw")
+            refuse(f"a {name} with a class that its estimator never saw")
         if outer.score_calibration and outer.model.response_method_ != "predict_proba":
-            _refuse(f"a {name} that recalibrates decision values, not probabilities")
-    return booster, booster.learners
-
-
-def _refuse(found: str) -> NoReturn:
-    raise ValueError(
-        f"Exact contributions need log-odds that are a sum over the built-in trees of "
-        f"an AdaCostClassifier; got {found}. Explain it with the shap package: "
-        f"shap.Explainer(model.predict_proba, background)."
-    )
+            refuse(f"a {name} that recalibrates decision values, not probabilities")
 
 
 def through_wrappers(
-    records: list[DecisionRecord], votes: Floats, base: Floats
+    records: list[DecisionRecord], margins: Floats, base: Floats
 ) -> tuple[float, Floats, Floats]:
-    """Follow the rows' summed votes, and their base, out to the final margins.
+    """Follow the innermost model's margins, and their base, out to the final ones.
 
     Return the slope of that affine map, the base's margins, and how far each row's
     margins are from the map's. Only ``MinimumCostClassifier`` departs from it, by the
     small offset that it adds to a probability before the logarithm.
     """
-    core, slope = records[-1].model, 1 / explainable_booster(records)[0].n_folds
-    affine = actual = calibrate(slope * np.c_[base, votes], core.calibration_)
-    slope *= 1 if core.calibration_ is None else core.calibration_[0]
+    slope, affine = 1.0, np.c_[base, margins]
+    actual = affine
     for record in records[-2::-1]:
         if recalibration := record.score_calibration:
             affine = calibrate(affine, recalibration.calibration)
@@ -65,7 +47,7 @@ def through_wrappers(
     return slope, affine[:, :1], (actual - affine)[:, 1:]
 
 
-def find_risky_label(records: list[DecisionRecord], forest: Forest) -> Label:
+def find_risky_label(records: list[DecisionRecord], usual: Floats | None) -> Label:
     """Return the class that reasons are about, or None if nothing singles one out."""
     labels = records[0].classes.tolist()
     for record in records:
@@ -74,15 +56,14 @@ def find_risky_label(records: list[DecisionRecord], forest: Forest) -> Label:
             return labels[find_positive(record.rule.pos_label, record.classes)]
     # Rarity comes before the costs, so that no price makes the usual class the risk.
     is_candidate = np.ones(len(labels), bool)
-    if forest.covers is not None:
-        base = mean_training_votes(forest)
-        shares = to_probabilities(through_wrappers(records, base[:, None], base)[1])[0]
+    if usual is not None:
+        shares = to_probabilities(through_wrappers(records, usual, usual)[1])[0]
         is_candidate = shares <= _USUAL_SHARE
     if is_candidate.sum() == 1:
         return labels[is_candidate.argmax()]
     if labels == [0, 1]:
         return labels[1]
-    for record in records:
+    for record in (record for record in records if not record.is_foreign):
         stakes = np.ptp(np.asarray(record.rule.mean_costs), axis=1) * is_candidate
         if np.isclose(stakes, stakes.max(), rtol=1e-9, atol=0).sum() == 1:
             return labels[stakes.argmax()]

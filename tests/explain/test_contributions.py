@@ -17,13 +17,19 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    Normalizer,
+    OneHotEncoder,
+    SplineTransformer,
+    StandardScaler,
+)
 from sklearn.tree import DecisionTreeClassifier
 
 from adacost import (
@@ -112,7 +118,7 @@ def shapley(worth, n_players):
     return np.array(values), worths[(0,) * n_players]
 
 
-def assert_interventional(model, rows, background):
+def assert_interventional(model, rows, background, atol=1e-9):
     parts = contributions(model, rows, background)
     for row in range(len(rows)):
 
@@ -122,8 +128,8 @@ def assert_interventional(model, rows, background):
             return log_odds(model.predict_proba(mixed)).mean(axis=0)
 
         values, base = shapley(worth, rows.shape[1])
-        assert_allclose(parts.values[row], values, **EXACT)
-        assert_allclose(parts.base_values[row], base, **EXACT)
+        assert_allclose(parts.values[row], values, atol=atol, rtol=0)
+        assert_allclose(parts.base_values[row], base, atol=atol, rtol=0)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -227,6 +233,56 @@ def test_the_floor_under_a_recalibrated_probability_is_reported():
     assert_allclose(parts.base_values + parts.values.sum(1), expected, **EXACT)
 
 
+def logistic(sparse_threshold=0):
+    columns = make_column_transformer(
+        (OneHotEncoder(), ["home"]),
+        (CountVectorizer(), "shop"),
+        (make_pipeline(SimpleImputer(), SplineTransformer(3)), ["debt", "late"]),
+        sparse_threshold=sparse_threshold,
+    )
+    return make_pipeline(columns, LogisticRegression())
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (MinimumCostClassifier(logistic(), cost_matrix=MATRIX, cv=2), Y),
+        (MinimumCostClassifier(logistic(1), cv=2), GRADES),
+        (ThresholdTunedClassifier(logistic(), probability=True, cv=2), Y),
+        (DecisionPolicy(logistic(), class_prior={"bad": 0.1, "good": 0.9}, cv=2), Y),
+    ],
+)
+def test_a_logistic_regression_is_explained_in_the_users_columns(model, y):
+    model.fit(table := X.drop(columns="day"), y)
+    assert_interventional(model, table[:1], table[20:23])
+    own, given = contributions(model, table[:9]), contributions(model, table[:9], table)
+    assert_allclose(own.values, given.values, **EXACT)
+    assert_allclose(own.base_values, given.base_values, **EXACT)
+    assert own.risky_label == ("bad" if y is Y else None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_inside", [True, False])
+def test_a_logistic_regression_behind_skrub(is_inside):
+    steps = pytest.importorskip("skrub").tabular_pipeline(LogisticRegression())
+    model = MinimumCostClassifier(steps if is_inside else steps[-1], cv=2)
+    if not is_inside:
+        model = make_pipeline(*(step for _, step in steps.steps[:-1]), model)
+    assert_interventional(model.fit(X, Y), X[1:2], X[20:23], 1e-4)  # In float32.
+    worst = X[1:2].assign(late=9)
+    assert reasons(model, worst)[0][0][:2] == ("late", 9)
+
+
+def test_a_bare_logistic_regression_needs_a_background():
+    model = LogisticRegression().fit(NUMBERS, Y)
+    with pytest.raises(ValueError, match="Pass typical rows as background"):
+        contributions(model, NUMBERS)
+    expected = (NUMBERS - NUMBERS[:50].mean()) * model.coef_[0]
+    assert_allclose(
+        contributions(model, NUMBERS, NUMBERS[:50]).values, expected, **EXACT
+    )
+
+
 def test_a_pipeline_is_explained_in_the_users_columns():
     table = X.drop(columns="day")
     columns = make_column_transformer(
@@ -246,8 +302,8 @@ def test_a_pipeline_is_explained_in_the_users_columns():
 @pytest.mark.parametrize(
     "model",
     [
-        LogisticRegression(),
-        MinimumCostClassifier(LogisticRegression(), cv=2),
+        DecisionTreeClassifier(),
+        MinimumCostClassifier(SGDClassifier("modified_huber", random_state=0), cv=2),
         AdaCostClassifier(DecisionTreeClassifier(max_depth=1), n_estimators=3, cv=2),
         make_pipeline(PCA(), booster()),
         make_pipeline(Normalizer(), booster()),
