@@ -25,7 +25,7 @@ from adacost._features.encoder import ColumnSelector
 from adacost._features.fitting import TrainingFeatures
 from adacost._features.rates import N_INNER_FOLDS, RateCounter, draw_inner_folds
 from adacost._features.roles import ColumnRoles
-from adacost._fit.calibration import Calibrator
+from adacost._fit.calibration import Calibrator, sharpen_for_mean
 from adacost._fit.early_stopping import (
     Stopped,
     boost_all_rounds,
@@ -222,6 +222,10 @@ def _fit_calibrated(
     if settings.keeps_held_out:
         proba = to_probabilities(calibrate(blend.held_out_margins, calibration))
         fitted = fitted._replace(held_out=HeldOut(held_out, proba))
+    # Only for the default recipe of tables that are not large, where it was measured.
+    if recipe.has_linear_model and len(stopped.ensembles) > 1 and rule.n_classes == 2:
+        margins, n_rounds = blend.held_out_margins, stopped.n_rounds
+        calibration = sharpen_for_mean(calibration, margins, weights, n_rounds)
     if isinstance(training, TreeTraining) and blend.linear:
         calibration[1:] += calibration[0] * blend.linear.intercepts
         booster = fitted.booster.with_tables(blend.linear.tables, training.bins)

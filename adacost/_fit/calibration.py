@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from adacost._fit.training_data import TrainingData
 from adacost._input.rows import HeldOut, held_out_weights
@@ -21,6 +22,8 @@ _RIDGE = 1e-6
 _BLOCK_ROWS = 12_000
 # Scores of pure noise lower the summed log loss by this much only rarely.
 _CHANCE_GAIN = 3.0
+# Chosen on the tuning benchmark; see examples/benchmarks/bench_calibration.py.
+_MOST_SHARPENING, _ROUNDS_FOR_MOST_SHARPENING = 0.06, 200
 
 _FLOAT = np.finfo(np.float64)
 
@@ -194,6 +197,22 @@ def _sum_binary_terms(
         by_both += curvature * margin
         by_intercept_twice += curvature
     return total, by_slope, by_intercept, by_slope_twice, by_both, by_intercept_twice
+
+
+def sharpen_for_mean(
+    calibration: Floats, margins: Floats, weights: Floats, n_rounds: int
+) -> Floats:
+    """Adapt two classes' calibration from single folds' margins to their mean.
+
+    The mean is less noisy than each fold, so the folds' slope is too flat for it, and
+    the model would overstate its own cost. No row is held out from all folds to measure
+    that, but they disagree more with each round. The pivot keeps the expected class
+    counts, to first order.
+    """
+    factor = 1 + _MOST_SHARPENING * min(n_rounds / _ROUNDS_FOR_MOST_SHARPENING, 1)
+    (log_odds,) = calibrate(margins, calibration)
+    pivot = np.average(log_odds, weights=weights * expit(log_odds) * expit(-log_odds))
+    return factor * calibration + [0, (1 - factor) * pivot]
 
 
 def trust_probabilities(n_classes: int) -> ScoreCalibration:

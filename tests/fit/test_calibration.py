@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 
-from adacost._fit.calibration import Calibrator
+from adacost._fit.calibration import Calibrator, sharpen_for_mean
 from adacost._model.margins import calibrate, to_margins, to_probabilities
 
 
@@ -45,3 +45,13 @@ def test_constant_or_backward_scores_leave_the_prior(slope):
     margins = 3.0 + slope * y[None]
     calibration = Calibrator(y, np.ones(1000), 2).fit(margins).calibration
     assert_allclose(to_probabilities(calibrate(margins, calibration))[:, 1], 0.1, 1e-3)
+
+
+@pytest.mark.parametrize(("n_rounds", "factor"), [(0, 1), (100, 1.03), (900, 1.06)])
+def test_sharpening_for_the_mean_keeps_the_expected_counts(n_rounds, factor):
+    margins, weights = np.random.default_rng(0).normal(size=(1, 5000)), np.ones(5000)
+    flat = np.array([2.0, -4.0])
+    sharp = sharpen_for_mean(flat, margins, weights, n_rounds)
+    assert sharp[0] == pytest.approx(2 * factor)
+    counts = [expit(slope * margins + shift).sum() for slope, shift in (flat, sharp)]
+    assert counts[1] == pytest.approx(counts[0], rel=0.003)
