@@ -4,10 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._input.labels import check_labels, encode_classes
-from adacost._input.rows import warn_if_misaligned
+from adacost._input.labels import (
+    check_labels,
+    encode_classes,
+    find_known,
+    mature_rows,
+    start_of_one_class,
+)
+from adacost._input.rows import take_rows, warn_if_misaligned
 from adacost._input.table import Table
 from adacost._input.times import Clock, read_time_column
+from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost._utils.validation import check_groups, check_weights, count_rows
 
@@ -52,18 +59,50 @@ def read_training_data(
 ) -> TrainingData:
     """Check the labels, weights, groups and times of the rows of X.
 
+    With a time, rows whose label is missing or too young get the weight 0.
     ``row_inputs`` are the other arguments of ``fit``, checked for their order only.
     """
-    labels = check_labels(y)
-    if count_rows(X) != len(labels) or not len(labels):
+    times, clock = (None, None) if time is None else read_time_column(X, time)
+    is_known = None if times is None or y is None else find_known(y, len(X))[0]
+    rows = None if is_known is None or is_known.all() else np.flatnonzero(is_known)
+    labels = check_labels(y if rows is None else take_rows(y, rows))
+    if rows is None and (count_rows(X) != len(labels) or not len(labels)):
         raise ValueError(
             f"X and y must have the same number of rows, of at least 1; got "
             f"{count_rows(X)} and {len(labels)}."
         )
     inputs = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
     warn_if_misaligned(**inputs | row_inputs)
-    weights = check_weights(sample_weight, len(labels), reports_totals=False)
-    classes, codes = encode_classes(labels, weights)
-    times, clock = (None, None) if time is None else read_time_column(X, time)
-    groups = check_groups(groups, len(labels))
-    return TrainingData(X, classes, codes, weights, groups, times, clock)
+    weights = check_weights(sample_weight, len(X), reports_totals=False)
+    is_used = np.ones(len(X), bool)
+    if times is not None and is_known is not None:
+        is_used = mature_rows(times, is_known, labels)
+        labels = labels[is_used[is_known]]
+    # Rows that are left out keep their place, for splits and costs given by position.
+    codes, weights = np.zeros(len(X), np.int32), weights * is_used
+    classes, codes[is_used] = encode_classes(labels, weights[is_used])
+    groups = check_groups(groups, len(X))
+    data = TrainingData(X, classes, codes, weights, groups, times, clock)
+    return data if clock is None else _without_one_class_end(data, clock)
+
+
+def _without_one_class_end(data: TrainingData, clock: Clock) -> TrainingData:
+    """Refuse a log that ends in one class alone; cut that end off if it is short."""
+    times, y = data.order[data.weights > 0], data.y[data.weights > 0]
+    if np.isinf(start := start_of_one_class(times, y)):
+        return data
+    newest = np.bincount(y[times >= start])
+    problem = (
+        f"From {clock.show(start)} on, {newest.max():,} of the {newest.sum():,} rows "
+        f"are of class {data.classes.item(newest.argmax())!r}, and rows are far fewer "
+        f"than before. A model would learn that new rows are of that class. If the "
+        f"rows without a label were dropped, keep them, with None or NaN as their "
+        f"label, or leave out all rows that are too young to have one. If stratified "
+        f"folds cut the log, use PeriodSplit."
+    )
+    # The default folds of a search leave up to this many at the end of a sound log.
+    n_class = np.count_nonzero(y == newest.argmax())
+    if newest.max() > max(n_class / 10, 2 * np.sqrt(n_class)):
+        raise ValueError(problem)
+    warn.of_input(f"{problem} This fit leaves those rows out.")
+    return data._replace(weights=data.weights * (data.order < start))

@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtrc
 from sklearn.utils import column_or_1d
 
 from adacost._input.columns import as_column, find_distinct
@@ -15,6 +16,12 @@ from adacost._utils.validation import as_array, describe_labels
 MAX_CLASSES = 1000
 # Two text labels are near even if the rarer has this share of the rows.
 _EVEN = 0.4
+# A log that ends in fewer rows of one class is not suspected of lacking the others.
+_SHORTEST_RUN = 10
+_IF_MISSING = (
+    "To fit on labels that arrive late, keep the rows that lack one and give the "
+    "estimator time=...; otherwise drop those rows."
+)
 
 
 def check_labels(y: Data, name: str = "y") -> Array:
@@ -52,8 +59,7 @@ def _unbox_labels(labels: Array, name: str) -> Array:
     kinds = sorted({type(label).__name__ for label in distinct})
     raise ValueError(
         f"Unknown label type: {name} must be all text or all numbers, with no missing "
-        f"value; it mixes {kinds}. Drop the rows that have no label, and convert the "
-        f"rest to one type."
+        f"value; it mixes {kinds}. Convert them to one type. {_IF_MISSING}"
     )
 
 
@@ -82,8 +88,7 @@ def _check_whole_numbers(labels: Array, name: str) -> None:
     if not np.isfinite(labels).all():
         row = np.flatnonzero(~np.isfinite(labels))[0]
         raise ValueError(
-            f"Input {name} contains NaN or infinity, first in row {row}. Drop the rows "
-            f"whose label is missing."
+            f"Input {name} contains NaN or infinity, first in row {row}. {_IF_MISSING}"
         )
     fractions = labels[labels != np.floor(labels)]
     if len(fractions):
@@ -95,6 +100,8 @@ def _check_whole_numbers(labels: Array, name: str) -> None:
 
 def encode_classes(y: Array, weights: Floats) -> tuple[Array, Indices]:
     """Return the sorted classes of a training target, and each row's place in them."""
+    if not len(y):
+        raise ValueError("Fitting needs labels of two classes; all of y is missing.")
     classes = np.unique(y)
     if len(classes) > MAX_CLASSES:
         raise ValueError(
@@ -214,6 +221,60 @@ def find_known(y: Data, n_rows: int) -> tuple[Array, Array]:
     else:
         is_known = values == values
     return is_known, values
+
+
+def mature_rows(times: Floats, is_known: Array, labels: Array) -> Array:
+    """Mark the labelled rows that precede the newest stretch of missing labels.
+
+    The labels that arrive first are mostly of one class, so in that stretch the known
+    ones must be left out too. ``labels`` are those of the rows that have one.
+    """
+    if is_known.all() or not is_known.any():
+        return is_known
+    known = times[is_known]
+    is_oldest = (times >= known.min()) & (times <= np.quantile(known, 0.25))
+    # Where even old rows mostly lack a label, the stretch must lack clearly more.
+    usual = 1 - is_known[is_oldest].mean()
+    start = _start_of_run(times, ~is_known, 0.5 if usual < 0.4 else (1 + usual) / 2)
+    # If the class that is known first is common, under half of the labels are missing.
+    one_class = start_of_one_class(known[known < start], labels[known < start])
+    if (times[~is_known] >= one_class).any():
+        start = one_class
+    return is_known & (times < start)
+
+
+def start_of_one_class(times: Floats, labels: Array) -> float:
+    """Return the time from which a log lacks the rows of all classes but one, or inf.
+
+    A burst of one class adds rows. Dropping the other classes leaves far fewer, for
+    longer than the log's nights and weekends.
+    """
+    if len(times) < 3 * _SHORTEST_RUN:
+        return np.inf
+    newest = labels[np.argpartition(times, -_SHORTEST_RUN)[-_SHORTEST_RUN:]]
+    found, counts = np.unique(newest, return_counts=True)
+    is_class = labels == found[counts.argmax()]
+    if is_class.mean() > 0.75:
+        return np.inf
+    start = _start_of_run(times, is_class, (1 + is_class.mean()) / 2)
+    run, is_earlier = is_class[times >= start], times < start
+    if min(len(run), np.count_nonzero(is_earlier & ~is_class)) < _SHORTEST_RUN:
+        return np.inf
+    if len(np.unique(times[~is_earlier])) < 3 and len(run) < 10 * _SHORTEST_RUN:
+        return np.inf  # The log may end in the first few rows of a day.
+    share, earlier = is_class[is_earlier].mean(), np.sort(times[is_earlier])
+    recent, length = earlier[len(earlier) // 2 :], times.max() - earlier[-1]
+    is_sparse = len(run) * np.ptp(recent) < (1 + share) / 2 * len(recent) * length
+    pauses = np.sort(np.diff(np.sort(times[is_earlier & ~is_class])))
+    is_chance = bdtrc(run.sum() - 1, len(run), share) > 1e-9
+    return start if is_sparse and length > 2 * pauses[-3] and not is_chance else np.inf
+
+
+def _start_of_run(times: Floats, is_marked: Array, share: float) -> float:
+    """Return the time from which marked rows most exceed a share; inf if never."""
+    instants, places = np.unique(-times, return_inverse=True)
+    excess = np.bincount(places, is_marked - share).cumsum()
+    return float(-instants[excess.argmax()]) if excess.max() > 0 else np.inf
 
 
 def find_places(
