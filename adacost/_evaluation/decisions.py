@@ -11,7 +11,7 @@ from scipy.special import logit
 from adacost._decision.actions import find_action
 from adacost._decision.costs import costs_by_prediction
 from adacost._decision.limits import LimitUse
-from adacost._decision.rule import Rule
+from adacost._decision.rule import Rule, expected_costs
 from adacost._decision.sweep import ScoredRows
 from adacost._evaluation.cost_report import CostReport
 from adacost._evaluation.ledger import Baseline, Ledger
@@ -120,17 +120,48 @@ class Decisions:
         )
         return Ledger(classes, actions, counts, paid, always, extra)
 
+    def waiting_options(self, period: Indices | None = None) -> Floats:
+        """Estimate each action's weighted cost on the rows that wait for a label.
+
+        One class's labels often arrive first. So a period's waiting rows are of the
+        classes that it still lacks, against the counts that the model expects.
+        """
+        proba, period = (
+            self.proba,
+            np.zeros_like(self.true) if period is None else period,
+        )
+        if proba is None:  # Take the commonest decision for the commonest class.
+            usual = (
+                self.rule.classes == self.rule.actions[np.bincount(self.taken).argmax()]
+            )
+            proba = np.tile(usual + 1e-9, (len(self), 1)) / (usual + 1e-9).sum()
+        waiting = self.weights - self.known_weights
+        chances = np.array(proba)
+        for code, own in enumerate(proba.T):
+            expected = np.bincount(period, own * self.weights)
+            lacking = expected - np.bincount(period, self.weights * (self.true == code))
+            lacking *= lacking > 2 * np.sqrt(expected)  # Less may be chance.
+            scale = lacking / np.maximum(np.bincount(period, own * waiting), EPSILON)
+            chances[:, code] *= (scale + EPSILON)[period]
+        chances *= (waiting / chances.sum(axis=1))[:, None]
+        return expected_costs(chances, self.costs)
+
     def account(self, baseline: Data, period: Indices | None = None) -> "Account":
         """Price the decisions against a baseline.
 
         That is one action, one for each row, or None for the cheapest action that the
-        rule's constraints allow on every row.
+        rule's constraints allow on every row, counting those that wait for a label.
         """
         ledger, taken = self.ledger(period), None
         if not (baseline is None or np.isscalar(baseline)):
             taken = read_actions(baseline, self.rule, len(self), "baseline")
             baseline = self.ledger(period, taken)
-        against = ledger.baseline(
+        all_rows = ledger
+        if baseline is None and (self.true < 0).any():
+            waiting = self.waiting_options(period).sum(axis=0)
+            extra = ledger.always_extra.sum(axis=0) + waiting - waiting[0]
+            all_rows = replace(ledger, always_extra=extra[None])
+        against = all_rows.baseline(
             baseline, self.rule.feasible_shares, keeps_limits=True
         )
         if taken is None:

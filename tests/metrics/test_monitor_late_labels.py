@@ -8,7 +8,13 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from adacost import BinaryCosts, MinimumCostClassifier, ThresholdTunedClassifier
+from adacost import (
+    AdaCostClassifier,
+    BinaryCosts,
+    MinimumCostClassifier,
+    ThresholdTunedClassifier,
+)
+from adacost.history import History
 from adacost.metrics import monitor
 
 COSTS = BinaryCosts(fp=5, fn="amount", tp=5)
@@ -83,3 +89,40 @@ def test_a_weighted_sample_stands_for_all_rows(honest_only, scale):
 
     assert not any(alarms(seed, 0) for seed in range(4))
     assert alarms(9, 1.2)
+
+
+@pytest.mark.parametrize("calibration", ["sigmoid", None])
+def test_chargebacks_alone_give_the_baseline_and_the_savings_of_all_labels(calibration):
+    model = AdaCostClassifier(
+        cost_matrix=COSTS, time="at", calibration=calibration, n_estimators=20
+    )
+    model = MODEL if calibration else model.fit(*draw(0, 3000))
+    X, y = draw(3)
+    final, early = (
+        monitor(model, X, each, period="100D") for each in (y, y.where(y == 1))
+    )
+    assert early.baseline == final.baseline == "always predicting 0"
+    assert early.total["money_saved"] == pytest.approx(final.total["money_saved"])
+
+
+def test_without_any_label_the_savings_are_those_that_the_model_expects():
+    X, _ = draw(3)
+    costs = MODEL.predict_cost(X)
+    expected = costs[:, 0].sum() - costs.min(axis=1).sum()
+    report = monitor(MODEL, X, [None] * len(X))
+    assert report.total["money_saved"] == pytest.approx(expected)
+
+
+def test_a_history_that_fills_is_no_alarm_and_one_that_loses_its_ids_is():
+    X, y = draw(4, 4000)
+    X["card"] = np.random.default_rng(0).integers(1000, size=len(X))
+    is_old = X["at"] < "2025-03-24"
+    booster = AdaCostClassifier(time="at", n_estimators=5, exclude_features=["card"])
+    model = make_pipeline(
+        History("at", ["card"], ["amount"], label_delay="1D"), booster
+    )
+    model.fit(X[is_old], y[is_old])
+    assert not monitor(model, X[~is_old]).alarms
+    assert not monitor(booster, model[0].transform(X[~is_old])).alarms
+    alarms = monitor(model, X[~is_old].assign(card=X.index[~is_old] + 1000)).alarms
+    assert "card_hours_since_event" in {alarm.subject for alarm in alarms}

@@ -80,7 +80,7 @@ def _effective_size(weights: Floats) -> int:
 
 
 def check_cost(
-    period: Period, decisions: Decisions, paid: Floats | None, baseline_cost: float
+    period: Period, decisions: Decisions, paid: Floats | None, saved: float
 ) -> None:
     """Compare the cost, ``paid`` by class and action, with the model's range for it."""
     rows, figures, weights = period.rows, period.figures, period.weights
@@ -94,7 +94,7 @@ def check_cost(
     if paid is None:
         return
     realised = float(paid.sum())
-    figures |= {"realised_cost": realised, "money_saved": baseline_cost - realised}
+    figures |= {"realised_cost": realised, "money_saved": saved}
     # Labels arrive by class, so the rows that wait are given their best outcome.
     at_least = realised + (weights * (decisions.true[rows] < 0)) @ outcomes.min(axis=1)
     if at_least <= figures.get("cost_high", np.inf):
@@ -200,8 +200,11 @@ def check_use(period: Period, name: str, use: LimitUse, n_limits: int) -> None:
         period.alarm("limit", name, used, allowed, message)
 
 
-def check_gaps(period: Period, columns: list[WatchedColumn]) -> None:
-    """Compare each column's missing and unseen shares with those in training."""
+def check_gaps(period: Period, columns: list[WatchedColumn], filling: set[Any]) -> None:
+    """Compare each column's missing and unseen shares with those in training.
+
+    The ``filling`` columns are a History's, whose gaps close as it sees more events.
+    """
     n_rows = period.size
     for column in columns:
         risk = period.risk / (4 * len(columns))
@@ -209,6 +212,8 @@ def check_gaps(period: Period, columns: list[WatchedColumn]) -> None:
             ("missing", "unseen"), column.gaps, column.usual, strict=True
         ):
             period.figures[f"{kind}_{column.name}"] = share = period.share(gaps)[0]
+            if share < usual and column.name in filling:
+                continue
             if any(
                 is_too_many(events, n_rows, _allowed_gaps(rate, period.factor), risk)
                 for events, rate in _both_sides(round(share * n_rows), n_rows, usual)

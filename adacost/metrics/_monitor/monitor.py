@@ -1,5 +1,6 @@
 """Reading the monitor's arguments, and running its checks period by period."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from adacost._utils.formatting import format_total
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
 from adacost._utils.validation import check_number, check_weights
 from adacost.exceptions import DriftWarning, TimeWarning
+from adacost.history import History
 from adacost.metrics._groups import (
     read_periods,
     read_segments,
@@ -35,10 +37,11 @@ _RISK = 0.05
 _N_KINDS = 5
 _MOST_PERIODS = 1000
 
+_SINCE = re.compile(r"(.+_)(hours|time)_since_event")
 _ALL = np.array(["all"])
 _WAITING = (
-    "Waiting for labels: {} rows. The realised cost and the money saved are those of "
-    "the others. An alarm holds whatever the labels turn out to be."
+    "Waiting for labels: {} rows. The realised cost is that of the others, and the "
+    "money saved is an estimate. An alarm holds whatever the labels turn out to be."
 )
 _NO_PROBABILITIES = (
     "Not checked: costs and class counts, as this model's probabilities are not "
@@ -177,23 +180,30 @@ def watch(
     periods = _open_periods(decisions, *segments, 1 + float(tolerance))
     money: list[Any] = [(None, 0.0)] * len(periods)
     if account:
-        whole = account.report()
-        by_period = zip(account.ledger.paid, account.baseline.costs, strict=True)
-        money = [*by_period, (whole.costs, whole.baseline_cost)]
+        whole, paid = account.report(), account.ledger.paid
+        saved = account.baseline.costs - paid.sum(axis=(1, 2))
+        if (true < 0).any():
+            options, rows = decisions.waiting_options(segments[1]), np.arange(len(true))
+            gains = (
+                options[rows, account.baseline_taken] - options[rows, decisions.taken]
+            )
+            saved += np.bincount(segments[1], gains)
+        money = [*zip(paid, saved.tolist(), strict=True), (whole.costs, saved.sum())]
+    filling = _history_columns(record, [column.name for column in columns or []])
     is_weighted = (decisions.weights != 1).any()
-    for each, paid in zip(periods, money, strict=False):
+    for each, own in zip(periods, money, strict=False):
         n_rows = each.weights.sum() if is_weighted else len(each.rows)
         each.figures |= {"rows": n_rows, "alarms": 0}
         if account:
             each.figures["waiting"] = each.weights[true[each.rows] < 0].sum()
-        checks.check_cost(each, decisions, *paid)
+        checks.check_cost(each, decisions, *own)
         if account and decisions.proba is not None:
             checks.check_classes(each, decisions, account.pos_label)
         checks.check_actions(each, decisions, usual)
         checks.check_limits(each, limits, n_limits)
         for name, use in decisions.limits.items():
             checks.check_use(each, name, use, n_limits)
-        checks.check_gaps(each, columns or [])
+        checks.check_gaps(each, columns or [], filling)
         each.figures["alarms"] = len(each.alarms)
 
     needs = {
@@ -217,6 +227,17 @@ def watch(
         notes=notes,
         baseline=whole.baseline_name if account else None,
     )
+
+
+def _history_columns(record: DecisionRecord, names: list[Any]) -> set[Any]:
+    """Find the features of a History: by position after one, or else by name."""
+    last = record.steps[-1] if record.steps else None
+    first = last.n_features_in_ if isinstance(last, History) else np.inf
+    ids = [found[1] for name in names if (found := _SINCE.fullmatch(str(name)))]
+    starts = ("overall_positive_rate_", *ids)
+    return {
+        n for n in names if (n.startswith(starts) if isinstance(n, str) else n >= first)
+    }
 
 
 def read_monitored_periods(
