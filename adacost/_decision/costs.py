@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from itertools import permutations
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -44,11 +45,11 @@ class BinaryCosts:
 
     Each cell is a number, the name of a column of X, a formula made with
     :func:`column`, or a function of X that returns one number per row. A negative cost
-    is a gain. Where the cells are amounts of money, state both ``fp`` and ``fn``: one
-    that is left at its default of 1 draws a warning.
+    is a gain. Beside amounts of money, both ``fp`` and ``fn`` must be stated; the
+    default of 1 is for a plain ratio, such as ``BinaryCosts(fn=5)``.
 
-    Columns are read from the X that the estimator itself receives, so after a scaler
-    they would be scaled. To read them from the raw table, wrap the whole pipeline in
+    Columns are read from the X that the estimator itself receives, and ``fit`` refuses
+    one that looks scaled. To read them from the raw table, wrap the whole pipeline in
     :class:`MinimumCostClassifier`.
 
     Parameters
@@ -62,7 +63,8 @@ class BinaryCosts:
     tn : float, str, Formula or callable, default=0
         Cost of rightly leaving a negative alone.
     pos_label : int, float, bool or str, default=None
-        The positive class. None means the greater label; text labels require it.
+        The positive class. None means the greater number. Text labels require it, as
+        costs must mean the same on any rows, whichever label is the rarer there.
 
     Examples
     --------
@@ -90,20 +92,19 @@ class BinaryCosts:
         unstated = [name for name, cell in cells.items() if cell is _ONE]
         for name in unstated:
             object.__setattr__(self, name, 1)
-        if unstated and _states_amounts(cells):
-            warn.of_costs(
-                f"BinaryCosts leaves {' and '.join(unstated)} at the default of 1, "
-                f"while its other cells look like amounts of money. Write "
-                f"{unstated[0]}=0 if that mistake costs nothing more, or "
-                f"{unstated[0]}=1 to confirm."
+        if unstated and _are_amounts([self.fp, self.fn], [self.tp, self.tn]):
+            raise ValueError(
+                f"Beside amounts of money, both mistakes must be stated; BinaryCosts "
+                f"lacks {' and '.join(unstated)}. Give fp, the cost of a false alarm, "
+                f"and fn, that of a miss. Write {unstated[0]}=0 if it costs nothing."
             )
 
 
-def _states_amounts(cells: dict[str, Any]) -> bool:
+def _are_amounts(mistakes: list[Any], right_answers: list[Any]) -> bool:
     """Tell money from a plain ratio between the mistakes, such as ``fn=5``."""
-    if any(reads_x(cell) or cell < 0 for cell in cells.values()):
+    if any(reads_x(cell) or cell < 0 for cell in mistakes + right_answers):
         return True
-    return bool(max(cells["tp"], cells["tn"]) > 1)
+    return bool(max(right_answers) > 1)
 
 
 def _cells(costs: BinaryCosts) -> dict[str, Any]:
@@ -229,7 +230,17 @@ def resolve_costs(
     if callable(cost_matrix):
         source = "The result of the cost_matrix function"
         return as_numbers(call_on(cost_matrix, X), per_row, source, classes)
-    return labelled_matrix(cost_matrix, classes, 1 - np.eye(n_classes), "cost_matrix")
+    matrix = labelled_matrix(cost_matrix, classes, 1 - np.eye(n_classes), "cost_matrix")
+    if isinstance(cost_matrix, Mapping) and _are_amounts(
+        [matrix.min()], [matrix.diagonal().max()]
+    ):
+        for pair in permutations(classes.tolist(), 2):
+            if pair not in cost_matrix:
+                raise ValueError(
+                    f"Beside amounts of money, every mistake must be stated; "
+                    f"cost_matrix lacks {pair!r}. Give it its cost, or 0."
+                )
+    return matrix
 
 
 def _warn_of_slips(costs: CostSpec, classes: Array) -> None:
@@ -310,7 +321,7 @@ def _balanced_costs(name: str, class_weights: Floats | None) -> Floats:
     if name != "balanced" or class_weights is None:
         raise ValueError(
             f"The only text that cost_matrix takes is 'balanced'; got {name!r}. To "
-            f"read costs from a column, use BinaryCosts(fn={name!r})."
+            f"read costs from a column, use BinaryCosts(fp=..., fn={name!r})."
         )
     # A class without rows has no share; pricing it like the rarest keeps costs finite.
     rarest = class_weights[class_weights > 0].min()
@@ -396,16 +407,6 @@ def mistake_costs(costs: Floats, y: Indices, weights: Floats) -> Floats:
         options -= np.take_along_axis(options, y[:, None], axis=1)
         summed = np.maximum(options, 0, out=options).sum(axis=1)
     return np.minimum(summed / summed[weights > 0].max(), 1)
-
-
-def check_mistakes_cost_more(mean_matrix: Floats) -> None:
-    """Refuse costs under which no mistake is worse than the right answer."""
-    if not regrets(mean_matrix).any():
-        raise ValueError(
-            f"Some mistake must cost more than the right answer; the (mean) cost "
-            f"matrix is {mean_matrix.tolist()}, indexed [true, predicted]. If these "
-            f"are gains, negate them."
-        )
 
 
 def pos_label_of(cost_matrix: CostSpec) -> Label:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state, get_tags
 
 from adacost._boosting.estimator_learner import check_learner
@@ -26,7 +25,6 @@ from adacost._fit.booster import BoostingSettings, fit_booster
 from adacost._fit.training_data import read_training_data
 from adacost._input.fingerprint import remember_rows
 from adacost._input.labels import require_two_classes
-from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import as_table
 from adacost._model.booster import Classifiers, check_loaded_booster
 from adacost._model.margins import calibrate, to_probabilities
@@ -34,6 +32,7 @@ from adacost._saving.migration import State
 from adacost._utils import validation as checks
 from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Self
+from adacost.metrics._cost_scorer import relative_score
 
 
 class AdaCostClassifier(LeastCostMixin, BaseCostEstimator):
@@ -252,7 +251,7 @@ default=None
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The training rows.
         y : array-like of shape (n_samples,)
-            Their labels.
+            Their labels. With ``time``, None or NaN is one not known yet.
         sample_weight : array-like of shape (n_samples,), optional
             How many rows each one stands for. Do not put costs here.
         sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
@@ -443,9 +442,10 @@ default=None
         self, X: Data, y: Data, sample_weight: Data = None, sample_cost: Data = None
     ) -> Iterator[float]:
         """Yield :meth:`score` after each round, for the same arguments."""
-        warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
-        for predicted in self.staged_predict(X, sample_cost):
-            yield float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        for predicted in self.staged_predict(X := as_table(X), sample_cost):
+            yield relative_score(
+                self._rule(), X, y, predicted, sample_weight, sample_cost
+            )
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)

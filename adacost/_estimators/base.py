@@ -2,23 +2,20 @@
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from adacost._decision.costs import (
-    check_mistakes_cost_more,
-    mean_costs,
     pos_label_of,
-    resolve_costs,
 )
 from adacost._decision.rule import Rule, expected_costs, shift_log_odds
+from adacost._fit.training_costs import read_training_costs
 from adacost._fit.training_data import TrainingData
-from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table, as_table
 from adacost._model.margins import to_probabilities, to_scores, vote_scores
 from adacost._model.record import DecisionRecord, Scored
 from adacost._saving.estimator import SavedEstimator
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
+from adacost.metrics._cost_scorer import relative_score
 
 
 class BaseCostEstimator(SavedEstimator):
@@ -55,17 +52,10 @@ class LeastCostMixin(ClassifierMixin):
 
     def _fit_costs(self, X: Data, data: TrainingData, sample_cost: Data) -> Floats:
         """Resolve the training costs, and keep what predicting needs of them."""
-        costs = resolve_costs(
-            self.cost_matrix,
-            data.classes,
-            n_rows=len(data.y),
-            X=X,
-            sample_cost=sample_cost,
-            class_weights=data.class_weights,
+        costs, self.cost_matrix_ = read_training_costs(
+            self.cost_matrix, X, data, sample_cost=sample_cost
         )
         self.classes_ = data.classes
-        self.cost_matrix_ = mean_costs(costs, data.y, data.weights)
-        check_mistakes_cost_more(self.cost_matrix_)
         self._cost_spec_ = self.cost_matrix
         self._used_sample_cost_ = sample_cost is not None
         return costs
@@ -177,10 +167,10 @@ class LeastCostMixin(ClassifierMixin):
     def score(
         self, X: Data, y: Data, sample_weight: Data = None, sample_cost: Data = None
     ) -> float:
-        """Return the accuracy, as scikit-learn's classifiers do.
+        """Return ``(worst cost - cost) / (worst cost - best cost)`` for these rows.
 
-        Accuracy ignores costs: select models with
-        :func:`~adacost.metrics.make_cost_scorer`.
+        The worst and the best cost are those of the dearest and the cheapest answer on
+        every row, under the model's costs. If every mistake costs 1, this is accuracy.
 
         Parameters
         ----------
@@ -196,8 +186,7 @@ class LeastCostMixin(ClassifierMixin):
         Returns
         -------
         float
-            The share of right answers.
+            From 0 to 1; higher is better.
         """
-        warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
-        predicted = self.predict(X, sample_cost)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        predicted = self.predict(X := as_table(X), sample_cost)
+        return relative_score(self._rule(), X, y, predicted, sample_weight, sample_cost)

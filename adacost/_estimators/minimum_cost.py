@@ -121,7 +121,7 @@ default=None
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The rows, in any form that the estimator takes.
         y : array-like of shape (n_samples,)
-            Their labels.
+            Their labels. With ``time``, None or NaN is one not known yet.
         sample_weight : array-like of shape (n_samples,), default=None
             How many rows each one stands for, in the calibration and in the
             estimator's fit.

@@ -7,11 +7,9 @@ import numpy as np
 from sklearn.model_selection import PredefinedSplit
 
 from adacost._decision.allocation import allocate
+from adacost._decision.cells import reads_x
 from adacost._decision.costs import (
-    check_mistakes_cost_more,
-    mean_costs,
     pos_label_of,
-    resolve_costs,
     stated_actions,
 )
 from adacost._decision.limits import (
@@ -33,6 +31,7 @@ from adacost._estimators.wrapping import (
 )
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.policy_prices import price_rule
+from adacost._fit.training_costs import read_training_costs, refuse_scaled_columns
 from adacost._fit.training_data import TrainingData
 from adacost._input.table import as_table
 from adacost._model.record import DecisionRecord, Scored
@@ -164,7 +163,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The rows, in any form that the estimator takes.
         y : array-like of shape (n_samples,)
-            Their true labels.
+            Their true labels. With ``time``, None or NaN is one not known yet.
         sample_weight : array-like of shape (n_samples,), default=None
             How many rows each one stands for, in the estimator's fit and in the shares.
         groups : array-like of shape (n_samples,), default=None
@@ -220,7 +219,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         return resolved
 
     def _read_rule(self, estimator: Estimator, data: TrainingData) -> Rule:
-        X, classes, y, weights, *_ = data
+        X, classes, *_ = data
         class_weights, factors = data.class_weights, None
         if self.class_prior is not None:
             factors = prior_factors(self.class_prior, classes, class_weights)
@@ -228,17 +227,10 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         spec = self.cost_matrix
         if spec is None:
             spec = inherited_costs(estimator)
-        costs = resolve_costs(
-            spec,
-            classes,
-            n_rows=len(y),
-            X=X,
-            class_weights=class_weights,
-            allow_actions=True,
+        _, means = read_training_costs(
+            spec, X, data, class_weights=class_weights, allow_actions=True
         )
-        means = mean_costs(costs, y, weights)
         if (actions := stated_actions(spec)) is None:
-            check_mistakes_cost_more(means)
             actions = classes
         return Rule(
             classes, actions, spec, means, pos_label_of(spec), prior_factors=factors
@@ -261,6 +253,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
                 "out. Weight the rows by sample_weight instead."
             )
         X, n_rows = fitter.data.X, len(fitter.data.y)
+        for limit in limits.values():
+            refuse_scaled_columns(filter(reads_x, limit.uses.values()), X)
         usages = read_usages(limits, rule.actions, X, n_rows, fitter.time)
         Constraints(shares, usages).cheapest_free(np.zeros((n_rows, len(shares))))
         return limits

@@ -9,8 +9,7 @@ from typing import NoReturn
 import numpy as np
 import sklearn.metrics
 
-from adacost._decision.costs import check_mistakes_cost_more, class_means, pos_label_of
-from adacost._decision.sweep import decision_costs
+from adacost._decision.costs import costs_by_prediction, pos_label_of, with_pos_label
 from adacost._fit.threshold.search import COST_OBJECTIVES, OBJECTIVES
 from adacost._fit.threshold.tuning import Goal
 from adacost._fit.threshold.user_objective import (
@@ -20,6 +19,7 @@ from adacost._fit.threshold.user_objective import (
     describe,
     refuse_ranking,
 )
+from adacost._fit.training_costs import read_training_costs
 from adacost._fit.training_data import TrainingData
 from adacost._input.labels import agreed_pos_label, default_positive, find_positive
 from adacost._utils import warn
@@ -163,7 +163,7 @@ def read_goal(
     has_limits: bool,
 ) -> Goal:
     """Combine the tuner's settings with its scorer's, and refuse any disagreement."""
-    X, classes, y, weights, *_ = data
+    X, classes, y, *_ = data
     scorer_costs = scoring.cost_matrix if isinstance(scoring, CostScorer) else None
     stated = [costs for costs in (cost_matrix, scorer_costs) if costs is not None]
     has_costs = bool(stated) or sample_cost is not None
@@ -189,16 +189,18 @@ def read_goal(
     if not has_costs and scoring not in COST_OBJECTIVES:
         return Goal(scoring, positive, None, has_costs, is_guess)
 
+    if pos_label is None and not isinstance(classes[0], str):
+        pos_label = classes.item(positive)  # So that the costs do not warn of it again.
     costs, *others = (
-        decision_costs(spec, classes, y, weights, positive, pos_label, X, sample_cost)
+        read_training_costs(
+            with_pos_label(spec, pos_label), X, data, sample_cost=sample_cost
+        )[0]
         for spec in stated or [None]
     )
-    if others and not np.array_equal(costs, others[0]):
+    if others and not np.array_equal(*np.broadcast_arrays(costs, others[0])):
         raise ValueError(
             f"cost_matrix and the scorer must not state different costs; got "
             f"{cost_matrix!r:.80} and {scorer_costs!r:.80}. Leave one as None."
         )
-    check_mistakes_cost_more(
-        class_means(costs[:, [1 - positive, positive]], y, weights)
-    )
+    costs = costs_by_prediction(costs, y)[:, [1 - positive, positive]]
     return Goal(scoring, positive, costs, has_costs, is_guess)

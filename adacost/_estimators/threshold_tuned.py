@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from adacost._decision.costs import class_means, with_pos_label
 from adacost._decision.rule import Rule
-from adacost._decision.sweep import check_thresholds
+from adacost._decision.sweep import ScoredRows, check_thresholds, sweep
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.scoring import read_goal
 from adacost._estimators.wrapping import (
     WrapperMixin,
+    borrows_costs,
+    inherited_costs,
     make_fitter,
     route,
     warn_if_costs_ignored,
@@ -25,11 +26,11 @@ from adacost._estimators.wrapping import (
 )
 from adacost._fit.threshold.bootstrap import threshold_interval
 from adacost._fit.threshold.limits import LIMIT_NAMES, check_limits
-from adacost._fit.threshold.search import COST_OBJECTIVES, Constraints
+from adacost._fit.threshold.search import COST_OBJECTIVES, OBJECTIVES, Constraints
 from adacost._fit.threshold.tuning import pack, tune_threshold, unpack
-from adacost._fit.threshold.user_objective import Scoring
+from adacost._fit.threshold.user_objective import Scoring, UserObjective, is_exact
 from adacost._fit.training_data import TrainingData
-from adacost._input.labels import check_labels, require_two_classes
+from adacost._input.labels import check_labels, find_places, require_two_classes
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table
 from adacost._model.record import CutOff, DecisionRecord, Scored
@@ -101,7 +102,7 @@ class ThresholdTunedClassifier(WrapperMixin, ClassifierMixin, BaseCostEstimator)
     cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or "balanced", \
 default=None
         The costs, indexed ``[true, predicted]``; see :ref:`costs`. Those of
-        ``estimator`` are not used.
+        ``estimator`` are used only under ``scoring=make_cost_scorer()``.
     pos_label : int, float, bool or str, default=None
         The positive class. None means the one that the costs or the scorer name, or
         else the greater number or the rarer text. Set it where text labels are near
@@ -182,6 +183,7 @@ default=None
     """
 
     __metadata_request__fit = {"sample_cost": True, "groups": True}  # noqa: RUF012
+    __metadata_request__score = {"sample_cost": True}  # noqa: RUF012
 
     def __init__(
         self,
@@ -237,7 +239,7 @@ default=None
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The rows, in any form that the estimator takes.
         y : array-like of shape (n_samples,)
-            Their labels, of two classes.
+            Their labels, of two classes. With ``time``, None or NaN is not known yet.
         sample_weight : array-like of shape (n_samples,), default=None
             How many rows each one stands for, in the tuning and in the estimator's
             fit. For ``threshold_interval_`` and ``confidence`` a row is still one
@@ -257,9 +259,10 @@ default=None
             fitter = make_fitter(self, X, y, self.response_method, **params)
             data, remedy = fitter.data, "For more, use MinimumCostClassifier."
             require_two_classes(data.classes, type(self).__name__, remedy)
+            self._used_sample_cost_ = sample_cost is not None
             goal = read_goal(
                 self.scoring,
-                self.cost_matrix,
+                self._costs(),
                 self.pos_label,
                 data,
                 sample_cost,
@@ -275,11 +278,16 @@ default=None
             self.best_threshold_ = float(self.curve_["threshold"][best])
             self.best_score_ = float(self.curve_["objective"][best])
             self.pos_label_ = data.classes.tolist()[goal.positive]
-            self._used_sample_cost_ = sample_cost is not None
             is_auto, is_money = self.scoring == "auto", goal.scoring in COST_OBJECTIVES
             if (is_auto or is_money) and not goal.has_stated_costs:
                 warn_if_costs_ignored(self, tunes_f1=is_auto)
         return self
+
+    def _costs(self) -> CostSpec:
+        """Return ``cost_matrix``; ``make_cost_scorer()`` stands for the estimator's."""
+        if borrows_costs(self) and not self._used_sample_cost_:
+            return inherited_costs(wrapped_estimator(self))
+        return self.cost_matrix
 
     def _read_constraints(self) -> Constraints:
         check_choice(
@@ -326,10 +334,11 @@ default=None
         classes, label, means = self.classes_, self.pos_label_, 1 - np.eye(2)
         if rows.costs is not None:
             means = class_means(rows.costs, rows.is_positive, rows.weights)
+        costs = self._costs() if borrows_costs(self) else stated_costs(self)
         rule = Rule(
             classes,
             classes,
-            with_pos_label(stated_costs(self), label),
+            with_pos_label(costs, label),
             means if classes[1] == label else means[::-1, ::-1],
             label,
             self._used_sample_cost_,
@@ -400,8 +409,10 @@ default=None
         self._check_is_fitted()
         return class_scores(self.estimator_, X, "predict_proba", self.classes_)
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the accuracy, as scikit-learn's classifiers do, whatever ``scoring``.
+    def score(
+        self, X: Data, y: Data, sample_weight: Data = None, sample_cost: Data = None
+    ) -> float:
+        """Return the objective that the cut-off was tuned for, on these rows.
 
         Parameters
         ----------
@@ -411,16 +422,33 @@ default=None
             Their true labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights.
+        sample_cost : array-like of shape (n_samples, 2, 2), default=None
+            Each row's costs. Required if the cut-off was tuned for such costs.
 
         Returns
         -------
         float
-            The share of right answers.
+            The same measure as ``best_score_``; higher is better.
         """
-        predicted = self.predict(X)
+        self._check_is_fitted()
+        scoring, labels = self._tuning_.scoring, self._tuning_.labels
+        if scoring in COST_OBJECTIVES:
+            scorer = CostScorer(metric=scoring)
+            return scorer(
+                self, X, y, sample_weight=sample_weight, sample_cost=sample_cost
+            )
+        is_flagged = self.predict(X) == self.pos_label_
         warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
-        weights = check_weights(sample_weight, len(predicted), reports_totals=False)
-        return float(accuracy_score(check_labels(y), predicted, sample_weight=weights))
+        check_consistent_length(is_flagged, y := check_labels(y))
+        is_positive = find_places(y, labels, "y") == 1
+        weights = check_weights(sample_weight, len(y), reports_totals=False)
+        if not is_exact(scoring):
+            given = {} if sample_weight is None else {"sample_weight": weights}
+            return UserObjective(scoring, labels, is_positive, X, given)(is_flagged)
+        rows = ScoredRows(is_flagged.astype(np.float64), is_positive, weights)
+        with np.errstate(invalid="ignore"):  # 0 / 0 counts as 0, as in scikit-learn.
+            curve = sweep(rows, np.array([0.5]))
+            return float(np.nan_to_num(OBJECTIVES[scoring](curve)[0]))
 
     def _routes_to_scorer(self) -> bool:
         is_ours = isinstance(self.scoring, CostScorer)

@@ -34,6 +34,7 @@ from adacost._model.wrapped import (
     find_response_method,
     is_classifier_instance,
     is_routing,
+    is_search,
     stated_costs,
     walk,
 )
@@ -41,6 +42,7 @@ from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
 from adacost._utils.validation import as_row_counts, check_groups, check_n_jobs
 from adacost.history import History
+from adacost.metrics import CostScorer
 
 # Down to this mean, the wrapped estimator gets the weights as they were given. Under
 # it, a penalty that is counted in weight would swamp the data.
@@ -183,6 +185,12 @@ def _fit_params(
     return {}
 
 
+def borrows_costs(model: Estimator) -> bool:
+    """Tell a policy or a cost-scoring tuner that leaves the costs to its estimator."""
+    has_scorer = isinstance(getattr(model, "scoring", None), CostScorer)
+    return (has_scorer or hasattr(model, "allocate")) and stated_costs(model) is None
+
+
 def inherited_costs(estimator: Estimator) -> CostSpec:
     """Return the costs that a model, fitted or not, decides by, or None."""
     for model, steps in answering_layers(estimator):
@@ -191,8 +199,8 @@ def inherited_costs(estimator: Estimator) -> CostSpec:
             reason = "were given as sample_cost"
         elif depends_on_x(costs) and not all(isinstance(s, History) for s in steps):
             reason = "are read from X after the pipeline has transformed it"
-        elif costs is None and hasattr(model, "allocate"):
-            continue  # A policy without costs takes those of its estimator.
+        elif borrows_costs(model):
+            continue
         else:
             label = getattr(model, "pos_label_", getattr(model, "pos_label", None))
             return with_pos_label(costs, label)
@@ -253,11 +261,15 @@ def with_time(estimator: Estimator, time: Any, data: TrainingData) -> Estimator:
     """Return a clone in which the first of this package's models has the time."""
     if time is None:
         return estimator
-    estimator = clone(estimator)
+    estimator, searches = clone(estimator), []
     for model, steps in walk(estimator):
         if isinstance(model, FrozenEstimator):
             break
+        if is_search(model) and isinstance(model.cv, Integral | None):
+            searches.append(model)
         if isinstance(model, BaseCostEstimator):
+            for search in searches:  # Stratified folds would end in one class.
+                search.set_params(cv=KFold(search.cv or 5))
             if model.time is None and (not steps or _passes_through(steps, time, data)):
                 model.set_params(time=time)
             elif model.time is None and _takes_folds(model):

@@ -1,13 +1,16 @@
 """A scorer that prices the decisions a model would really make."""
 
-from adacost._decision.costs import stated_actions
+from adacost._decision.costs import depends_on_x, stated_actions
+from adacost._decision.rule import Rule
 from adacost._input.labels import check_labels
 from adacost._input.rows import warn_if_misaligned
+from adacost._input.table import Table
 from adacost._model.record import DecisionRecord, read_record
-from adacost._utils.typing import CostSpec, Data, Estimator
+from adacost._model.wrapped import stated_costs, transform, walk
+from adacost._utils.typing import Array, CostSpec, Data, Estimator
 from adacost._utils.validation import check_choice, check_weights, describe_labels
 from adacost.metrics._cost import checked_savings, cost_report
-from adacost.metrics._decisions import labels_with_model
+from adacost.metrics._decisions import labels_with_model, read_decisions
 from adacost.metrics._scorer import Scorer
 
 
@@ -37,7 +40,7 @@ class CostScorer(Scorer):
             raise ValueError(
                 f"The only text that cost_matrix takes is 'balanced'; got "
                 f"{cost_matrix!r}. Name a metric as metric=..., and a column of costs "
-                f"as BinaryCosts(fn=...)."
+                f"as BinaryCosts(fp=..., fn=...)."
             )
         super().__init__("sample_weight", "sample_cost")
         self.cost_matrix = cost_matrix
@@ -57,23 +60,21 @@ class CostScorer(Scorer):
     ) -> float:
         """Score a fitted model's predictions for X; higher is better."""
         record = read_record(estimator)
-        if record.rule.lacks_costs(self.cost_matrix, sample_cost):
-            raise ValueError(
-                "The model was fitted with sample_cost, but its scorer got no costs. "
-                "Pass sample_cost to the scorer; in a search or in cross-validation, "
-                "switch routing on: sklearn.set_config(enable_metadata_routing=True)."
-            )
-        _check_prices_actions(record, self.cost_matrix)
+        _check_has_costs(record.rule, self.cost_matrix, sample_cost)
+        costs, priced = self.cost_matrix, X
+        if costs is None and sample_cost is None:
+            costs, priced = _own_costs(estimator, record, X)
+        _check_prices_actions(record, costs)
         warn_if_misaligned(X=X, y_true=y_true, sample_weight=sample_weight)
         y_true = check_labels(y_true, "y_true")
         weights = check_weights(sample_weight, len(y_true), reports_totals=False)
         if (labels := getattr(estimator, "classes_", None)) is not None:
-            labels = labels_with_model(y_true, labels, self.cost_matrix)
+            labels = labels_with_model(y_true, labels, costs)
         report = cost_report(
             y_true,
             record.predict(estimator, X, sample_cost),
-            self.cost_matrix,
-            X=X,
+            costs,
+            X=priced,
             sample_cost=sample_cost,
             labels=labels,
             sample_weight=weights,
@@ -101,8 +102,8 @@ def make_cost_scorer(
     cost_matrix : array-like, dict, DataFrame, BinaryCosts, ActionCosts, callable or \
 "balanced", default=None
         The costs; see :ref:`costs`. None means ``sample_cost`` where there is one, and
-        otherwise that every mistake costs 1. The model's own costs are never used, so
-        that all candidates of a search are priced alike.
+        otherwise the model's own costs; if it has none, every mistake costs 1. State
+        them here if the candidates of a search differ in their costs.
     metric : {"savings", "neg_cost"}, default="savings"
         :func:`savings_score`, or the negative of :func:`cost_loss`. Use the latter
         where the costs include gains, of which savings cannot be a share.
@@ -122,6 +123,47 @@ def make_cost_scorer(
     -1.25
     """
     return CostScorer(cost_matrix, metric=metric)
+
+
+def relative_score(
+    rule: Rule, X: Table, y: Data, y_pred: Array, sample_weight: Data, sample_cost: Data
+) -> float:
+    """Return ``(worst cost - cost) / (worst cost - best cost)``."""
+    _check_has_costs(rule, None, sample_cost)
+    warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
+    y = check_labels(y)
+    decisions, _ = read_decisions(
+        y,
+        {"y_pred": y_pred},
+        rule.cost_spec,
+        X=X,
+        sample_cost=sample_cost,
+        labels=labels_with_model(y, rule.classes, rule.cost_spec),
+        sample_weight=check_weights(sample_weight, len(y), reports_totals=False),
+    )
+    worst, best = decisions.options.max(axis=1), decisions.options.min(axis=1)
+    at_stake = (worst - best).sum()
+    return float((worst - decisions.paid()).sum() / at_stake) if at_stake else 1.0
+
+
+def _own_costs(
+    estimator: Estimator, record: DecisionRecord, X: Data
+) -> tuple[CostSpec, Data]:
+    """Return the costs of the model or of one inside it, and the X that they read."""
+    inner = [(stated_costs(model), steps) for model, steps in walk(estimator)]
+    for costs, steps in [(record.rule.cost_spec, record.steps), *inner]:
+        if costs is not None:
+            return costs, transform(steps, X) if depends_on_x(costs) else X
+    return None, X
+
+
+def _check_has_costs(rule: Rule, cost_matrix: CostSpec, sample_cost: Data) -> None:
+    if rule.lacks_costs(cost_matrix, sample_cost):
+        raise ValueError(
+            "The model was fitted with sample_cost, but its scorer got no costs. "
+            "Pass sample_cost to the scorer; in a search or in cross-validation, "
+            "switch routing on: sklearn.set_config(enable_metadata_routing=True)."
+        )
 
 
 def _check_prices_actions(record: DecisionRecord, cost_matrix: CostSpec) -> None:

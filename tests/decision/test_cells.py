@@ -20,13 +20,17 @@ MASKED = np.ma.array([[0.0, 1], [5, 0]], mask=[[0, 0], [1, 0]])
         ({"fp": 10, "tp": 10}, "fn"),
     ],
 )
-def test_a_default_cell_among_amounts_warns_once_until_it_is_stated(cells, unstated):
-    with pytest.warns(UserWarning, match=f"leaves {unstated} at the default") as caught:
-        costs = BinaryCosts(**cells)
-    assert caught[0].filename == __file__
-    stated = BinaryCosts(**cells, **{unstated: 1})
-    assert replace(costs) == stated
-    assert pickle.dumps(costs) == pickle.dumps(stated)
+def test_beside_amounts_both_mistakes_must_be_stated(cells, unstated):
+    with pytest.raises(ValueError, match=f"BinaryCosts lacks {unstated}"):
+        BinaryCosts(**cells)
+    assert getattr(BinaryCosts(**cells, **{unstated: 1}), unstated) == 1
+
+
+def test_a_ratio_needs_one_mistake_and_a_dict_of_amounts_needs_all():
+    assert pickle.dumps(replace(BinaryCosts(fn=5))) == pickle.dumps(BinaryCosts(1, 5))
+    with pytest.raises(ValueError, match=r"cost_matrix lacks \(0, 1\)"):
+        cost_loss([0, 1], [1, 0], {(0, 0): -200, (1, 0): 1000})
+    assert cost_loss([0, 1], [1, 0], {(0, 0): -200, (1, 0): 1000, (0, 1): 0}) == 500
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from adacost import BinaryCosts
 from adacost._decision.costs import (
-    check_mistakes_cost_more,
     costs_by_prediction,
     depends_on_x,
     mean_costs,
@@ -41,7 +40,7 @@ def frame(values, index, columns):
         (np.array([[-1, 1], [5, 2]]), TEXT, [[-1, 1], [5, 2]]),
         ({}, BINARY, [[0, 1], [1, 0]]),
         ({("fraud", "ok"): 5}, TEXT, [[0, 5], [1, 0]]),
-        ({("c", "a"): 7, ("b", "b"): -2}, THREE, [[0, 1, 1], [1, -2, 1], [7, 1, 0]]),
+        ({("c", "a"): 7, ("b", "b"): 0.5}, THREE, [[0, 1, 1], [1, 0.5, 1], [7, 1, 0]]),
         ({(1, -1): 1.25}, np.array([-1, 1]), [[0, 1], [1.25, 0]]),
         ({(True, False): 5}, np.array([False, True]), [[0, 1], [5, 0]]),
         ({(np.int8(1), 0): 5}, np.array([0.0, 1.0]), [[0, 1], [5, 0]]),
@@ -135,7 +134,7 @@ def test_sample_cost():
         (frame(np.ones((3, 3)), "abc", "abb"), THREE, "header.*each of the classes"),
         (pd.DataFrame([[0, 1], [5, 0]]), TEXT, "index of cost_matrix.*label 0"),
         (pl.DataFrame({"fraud": [0, 1], "ok": [5, 0]}), TEXT, "pandas frame, or"),
-        ("Amount", BINARY, r"'balanced'.*BinaryCosts\(fn='Amount'\)"),
+        ("Amount", BINARY, r"'balanced'.*BinaryCosts\(fp=..., fn='Amount'\)"),
         (BinaryCosts(), THREE, "Only binary classification.*K by K"),
         (BinaryCosts(), TEXT, "needs pos_label"),
         (BinaryCosts(pos_label=2), BINARY, "pos_label names the label 2"),
@@ -236,9 +235,3 @@ def test_mistake_costs_are_scaled_regrets_and_leave_their_input_alone():
     scaled = mistake_costs(costs, np.array([0, 1, 1]), np.ones(3))
     assert_allclose(scaled, [10 / 290, 0, 1])
     assert_array_equal(costs, PER_ROW)
-
-
-def test_a_matrix_of_gains_is_refused():
-    check_mistakes_cost_more(np.array([[0, 0], [1, 0]]))
-    with pytest.raises(ValueError, match="If these are gains, negate them"):
-        check_mistakes_cost_more(np.array([[1, 0], [0, 5]]))

@@ -280,7 +280,11 @@ def test_costs_set_the_first_weights_within_bounds():
 
 def test_scores_take_weights_and_costs():
     model = quick().fit(X, Y, sample_cost=SAMPLE_COST)
-    expected = np.average(model.predict(X, SAMPLE_COST) == Y, weights=AMOUNT)
+    options = SAMPLE_COST[np.arange(len(Y)), Y]
+    paid = options[np.arange(len(Y)), model.predict(X, SAMPLE_COST)]
+    expected = (
+        AMOUNT @ (options.max(axis=1) - paid) / (AMOUNT @ np.ptp(options, axis=1))
+    )
     assert model.score(X, Y, AMOUNT, SAMPLE_COST) == pytest.approx(expected)
     *_, last = model.staged_score(X, Y, AMOUNT, SAMPLE_COST)
     assert last == pytest.approx(expected)

@@ -139,7 +139,11 @@ def test_inputs_are_left_alone():
         (0, {"sample_cost": [[[2, 1], [5, 3]]] * 2}, 2),
         ("ok", {}, 0),
         ("ok", {"cost_matrix": "balanced"}, 0),
-        ("ok", {"cost_matrix": {("fraud", "ok"): 5, ("ok", "ok"): 2}}, 2),
+        (
+            "ok",
+            {"cost_matrix": {("fraud", "ok"): 5, ("ok", "ok"): 2, ("ok", "fraud"): 3}},
+            2,
+        ),
         ("ok", {"cost_matrix": BinaryCosts(1, 1, tn=2, tp=3, pos_label="fraud")}, 2),
         ("fraud", {"cost_matrix": BinaryCosts(1, 1, tn=2, tp=3, pos_label="fraud")}, 3),
         ("b", {"cost_matrix": pd.DataFrame(np.diag([3, 2]), [*"ba"], [*"ba"])}, 3),

@@ -157,4 +157,4 @@ def test_actions_without_their_costs_are_named_as_the_cause():
         cost_report(Y, TAKEN, COSTS.costs, X=X)
     policy = DecisionPolicy(DummyClassifier(), cost_matrix=COSTS, cv=2).fit(X, Y)
     with pytest.raises(ValueError, match="Give make_cost_scorer the ActionCosts"):
-        make_cost_scorer()(policy, X, Y)
+        make_cost_scorer("balanced")(policy, X, Y)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_classification
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
 
 from adacost import AdaCostClassifier, MinimumCostClassifier, ThresholdTunedClassifier
 from adacost._input.labels import check_labels
@@ -73,7 +74,7 @@ def test_every_container_keeps_large_integers(convert):
 @pytest.mark.parametrize("convert", [pa.array, partial(pl.Series, dtype=pl.Int128)])
 def test_a_null_is_refused_in_our_words(convert):
     values = convert([1, None, 0])
-    with pytest.raises(ValueError, match="Drop the rows"):
+    with pytest.raises(ValueError, match="drop those rows"):
         check_labels(values)
     with pytest.raises(ValueError, match="sample_weight must be finite"):
         check_weights(values, 3)
@@ -172,4 +173,6 @@ def test_rows_out_of_step_warn_wherever_they_meet():
     ):
         with pytest.raises(UserWarning, match="same index in a different order"):
             call()
-    assert tuner.score(table, labels) == np.mean(tuner.predict(table) == y)
+    assert tuner.score(table, labels) == pytest.approx(
+        f1_score(y, tuner.predict(table))
+    )

@@ -14,7 +14,7 @@ import adacost.dask
 from adacost import AdaCostClassifier, BinaryCosts, ThresholdTunedClassifier
 from adacost._utils import warn
 from adacost.exceptions import CostWarning, DriftWarning, FitWarning
-from adacost.metrics import monitor
+from adacost.metrics import cost_loss, monitor
 
 X, Y = make_classification(2000, 5, weights=[0.9], random_state=0)
 MODEL = AdaCostClassifier(n_estimators=5, cv=2, random_state=0)
@@ -22,7 +22,7 @@ MODEL = AdaCostClassifier(n_estimators=5, cv=2, random_state=0)
 
 def test_a_warning_has_a_category_and_names_the_caller():
     with pytest.warns(CostWarning) as caught:
-        BinaryCosts(fn="amount")
+        cost_loss([1, 1, 1, 0], [1, 1, 1, 1], BinaryCosts(fn=5))
     with pytest.warns(DriftWarning) as more:
         MODEL.fit(X, Y).predict(X * np.nan)
     assert {each.filename for each in [*caught, *more]} == {__file__}

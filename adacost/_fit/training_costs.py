@@ -1,0 +1,122 @@
+"""The costs of the rows given to ``fit``, refused where they cannot be money."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy.stats import iqr
+
+from adacost._decision.cells import WRAP_THE_PIPELINE, call_on, read_cell
+from adacost._decision.costs import (
+    costs_by_prediction,
+    depends_on_x,
+    mean_costs,
+    regrets,
+    resolve_costs,
+    row_cells,
+    stated_actions,
+)
+from adacost._decision.formulas import Formula, column, columns_of
+from adacost._decision.rule import above_cheapest
+from adacost._fit.training_data import TrainingData
+from adacost._input.table import Table
+from adacost._utils.typing import CostSpec, Data, Floats
+
+_FEWEST_ROWS = 20
+# They undo logarithms, log1p among them, and roots.
+_INVERSES = np.exp, np.exp2, lambda x: 10**x, np.square, lambda x: x**3
+
+
+def read_training_costs(
+    spec: CostSpec, X: Table, data: TrainingData, **options: Data
+) -> tuple[Floats, Floats]:
+    """Return the costs and their mean matrix; ``options`` go to ``resolve_costs``."""
+    options = {"class_weights": data.class_weights} | options
+    refuse_scaled_columns(row_cells(spec), X)
+    costs = resolve_costs(spec, data.classes, n_rows=len(data.y), X=X, **options)
+    means = mean_costs(costs, data.y, data.weights)
+    if stated_actions(spec) is None and not regrets(means).any():
+        raise ValueError(
+            f"Some mistake must cost more than the right answer; the (mean) cost "
+            f"matrix is {means.tolist()}, indexed [true, predicted]. If these are "
+            f"gains, negate them."
+        )
+    if depends_on_x(spec):
+        _refuse_nothing_to_save(costs_by_prediction(costs, data.y), data)
+    return costs, means
+
+
+def refuse_scaled_columns(cells: Iterable[Any], X: Table) -> None:
+    """Refuse cells that read a column which has been through a scaler."""
+    for cell in cells:
+        for key in _columns_read(cell, X):
+            if sign := _sign_of_scaling(read_cell("A cost", column(key), X)):
+                raise ValueError(
+                    f"Amounts must be in their own unit, but the column {key!r} looks "
+                    f"scaled: {sign}. {WRAP_THE_PIPELINE} If these are the real "
+                    f"amounts, round them to four decimals."
+                )
+
+
+def _columns_read(cell: Any, X: Table) -> list[Any]:
+    if not callable(cell):
+        return columns_of(cell) if isinstance(cell, Formula) else [cell]
+    # A function may take a logarithm on purpose, so only a column that it returns
+    # unchanged counts.
+    result = np.asarray(call_on(cell, X))
+    if result.ndim != 1 or result.dtype.kind != "f" or not _sign_of_scaling(result):
+        return []
+    columns = [] if X.is_sparse else X.columns()
+    return [each.name for each in columns if np.array_equal(each.values, result)]
+
+
+def _sign_of_scaling(values: Floats) -> str:
+    """Describe what a scaler or a logarithm has left in a column, if anything.
+
+    Small amounts are no sign. Real ones are mostly rounded, and scaled ones are not.
+    """
+    sample = values[:: len(values) // 1000 + 1].astype(np.float64)
+    if len(sample) < _FEWEST_ROWS or np.allclose(sample, sample.round(4), 2e-7, 0):
+        return ""
+    is_single = np.allclose(sample, sample.clip(-1e38, 1e38).astype(np.float32), 0, 0)
+    error, spread = 3e-7 if is_single else 1e-12, values.std(dtype=np.float64)
+    # Many rows at 1 are a share, such as that of a loan which is lost.
+    n_ones = np.count_nonzero(np.abs(values) > 1 - error)
+    if np.abs(values).max() < 1 + error and 0 < n_ones <= 3 + len(values) / 1000:
+        return "its largest value is exactly 1"
+    if abs(values.mean()) < 0.1 and 0.7 < spread < 1.3:
+        return "its mean is about 0, and its standard deviation about 1"
+    if min(abs(size - 1) for size in (spread, iqr(values))) < 30 * error:
+        return "its standard deviation or its interquartile range is exactly 1"
+    for inverse in _INVERSES:
+        with np.errstate(over="ignore"):
+            cents = 100 * inverse(sample)
+        cents = cents[(cents > 0) & (cents < (1e5 if is_single else 1e11))]
+        whole = cents.round()[np.abs(cents - cents.round()) < 0.05]
+        if len(np.unique(whole)) >= _FEWEST_ROWS and len(whole) > 0.9 * len(cents):
+            return "it is the logarithm or the root of round amounts"
+    return ""
+
+
+def _refuse_nothing_to_save(options: Floats, data: TrainingData) -> None:
+    """Refuse amounts that are dwarfed by the fixed costs, as scaled ones are."""
+    weights, totals = data.weights, data.class_weights
+    rare = np.where(totals > 0, totals, np.inf).argmin()
+    of_rare = options[(data.y == rare) & (weights > 0)]
+    if len(of_rare) < _FEWEST_ROWS / 2 or not np.ptp(of_rare, axis=0).any():
+        return
+    extra = above_cheapest(options)
+    constant = (weights @ extra).argmin()
+    saved, baseline = weights @ extra[:, constant], weights @ options[:, constant]
+    usual_mistake = np.median(np.sort(extra[weights > 0], axis=1)[:, 1])
+    # Only a row that is over 95% likely to be of the rare class would be worth acting
+    # on. If that still saves a good share of the cost, the bar is 99%.
+    least = 0.05 if saved < 0.05 * abs(baseline) else 0.01
+    if saved / totals[rare] < least * usual_mistake:
+        raise ValueError(
+            f"With these costs even perfect predictions would save next to nothing: "
+            f"{saved / totals[rare]:.3g} for each row of class "
+            f"{data.classes.item(rare)!r}, where a usual mistake costs "
+            f"{usual_mistake:.3g}. Check that all costs are in one unit. "
+            f"{WRAP_THE_PIPELINE}"
+        )

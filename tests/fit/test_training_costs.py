@@ -1,0 +1,114 @@
+"""Costs that are no longer money are refused, and real amounts of any size are not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import preprocessing as pre
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+
+from adacost import (
+    ActionCosts,
+    AdaCostClassifier,
+    BinaryCosts,
+    DecisionPolicy,
+    Limit,
+    MinimumCostClassifier,
+    ThresholdTunedClassifier,
+    column,
+)
+
+RANDOM = np.random.default_rng(0)
+N = 600
+X = pd.DataFrame(
+    {"risk": RANDOM.gamma(2, size=N), "amount": RANDOM.lognormal(4, 1.2, N).round(2)}
+)
+Y = (X["risk"] + RANDOM.logistic(size=N) > 4).astype(int)
+
+
+def decider(costs):
+    return MinimumCostClassifier(GaussianNB(), cost_matrix=costs, calibration=None)
+
+
+def after(scaler, model):
+    return make_pipeline(scaler, model).set_output(transform="pandas")
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    "scaler",
+    [
+        pre.MinMaxScaler(),
+        pre.MinMaxScaler((-1, 1)),
+        pre.MaxAbsScaler(),
+        pre.StandardScaler(),
+        pre.StandardScaler(with_mean=False),
+        pre.RobustScaler(),
+        pre.PowerTransformer(),
+        pre.QuantileTransformer(n_quantiles=100),
+        pre.QuantileTransformer(n_quantiles=100, output_distribution="normal"),
+        *map(pre.FunctionTransformer, (np.log1p, np.log, np.log10, np.log2, np.sqrt)),
+    ],
+)
+def test_each_scaler_is_found_whatever_the_other_costs(scaler, dtype):
+    model = after(scaler, decider(BinaryCosts(fp=0.5, fn="amount")))
+    with pytest.raises(ValueError, match=r"'amount' looks scaled.*wrap the whole pipe"):
+        model.fit(X.astype(dtype), Y)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        AdaCostClassifier(cost_matrix=BinaryCosts(2, 15 + 0.75 * column("amount"))),
+        ThresholdTunedClassifier(cost_matrix=BinaryCosts(fp="amount", fn=300)),
+        decider(BinaryCosts(2, lambda X: X["amount"])),
+        DecisionPolicy(cost_matrix=ActionCosts({"pass": {1: "amount"}, "review": 2})),
+        DecisionPolicy(time="day", limits={"cash": Limit(9, {1: "amount"}, per=1)}),
+    ],
+)
+def test_every_estimator_and_every_kind_of_cell(model):
+    with pytest.raises(ValueError, match="'amount' looks scaled"):
+        after(pre.FunctionTransformer(np.log1p), model).fit(
+            X.assign(day=np.arange(N)), Y
+        )
+
+
+@pytest.mark.parametrize("scaler", [pre.Normalizer(), pre.MinMaxScaler((0, 5))])
+def test_amounts_that_leave_nothing_to_save(scaler):
+    model = after(scaler, decider(BinaryCosts(fp=5, fn="amount", tp=5)))
+    with pytest.raises(ValueError, match=r"perfect predictions.*wrap the whole pipe"):
+        model.fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("amounts", "fee"),
+    [
+        (np.linspace(0, 1, N).round(2), 0.05),
+        (RANDOM.random(N), 0.05),
+        (RANDOM.random(N).astype(np.float32), 0.05),
+        (RANDOM.normal(0.5, 0.5, N).clip(0, 1), 0.05),  # the share that is lost
+        (X["amount"] / 1e6, 5e-6),
+        (X["amount"] * 1e9, 5e9),
+        (RANDOM.uniform(1, 8, N), 2),
+        (RANDOM.integers(1, 200, N) / 3, 2),
+        (np.r_[1e12, X["amount"][1:]], 5),
+    ],
+)
+def test_real_amounts_of_any_size_are_taken(amounts, fee):
+    model = decider(BinaryCosts(fp=fee, fn="amount", tp=fee))
+    assert model.fit(table := X.assign(amount=amounts), Y).predict(table).any()
+
+
+def test_a_function_may_take_a_logarithm_and_a_common_constant_plays_no_part():
+    decider(BinaryCosts(1, lambda X: np.log1p(X["amount"]))).fit(X, Y)
+    plain, shifted = (
+        decider(BinaryCosts(c + 5, c + column("amount"), c + 5, c)).fit(X, Y).predict(X)
+        for c in (0, 1e6)
+    )
+    assert (plain == shifted).all()
+
+
+def test_some_mistake_must_cost_more_than_the_right_answer():
+    assert not decider([[0, 1], [0, 0]]).fit(X, Y).predict(X).any()
+    with pytest.raises(ValueError, match="If these are gains, negate them"):
+        decider([[1, 0], [0, 5]]).fit(X, Y)
