@@ -31,6 +31,8 @@ class PricedLimit(NamedTuple):
     arrival_quantiles: Floats  # of the share of its period that has passed at a row
     prices: Floats  # falling to 0
     demand: Floats  # the mean use per row at each of those prices
+    # The earliest and the median time of the training rows; unknown before format 4.
+    time_range: tuple[float, float] = (np.inf, -np.inf)
 
     @property
     def charge(self) -> float:

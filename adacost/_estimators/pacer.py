@@ -2,13 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from adacost._evaluation.decisions import decide
-from adacost._input.times import read_moment
+from adacost._input.columns import as_column
+from adacost._input.times import Times, follow_summer_time, read_moment, read_times
 from adacost._model.record import DecisionRecord, read_record
-from adacost._pacing.counters import Counters, MemoryCounters, ServerCounters
-from adacost._pacing.pace import PacedLimit, Pacing
+from adacost._pacing.counters import MemoryCounters, ServerCounters
+from adacost._pacing.pace import Pacing
+from adacost._redis import Seen
 from adacost._saving.migration import FORMAT_VERSION, upgrade
 from adacost._saving.records import from_builtins, to_builtins
 from adacost._utils.typing import Array, Data, Estimator
@@ -58,7 +61,9 @@ class Pacer:
                 f"store must be a RedisStore or None; got a {type(store).__name__}. "
                 f"Pass RedisStore(client_or_url, prefix)."
             )
-        self._counters = MemoryCounters({}) if store is None else ServerCounters(store)
+        self._counters = (
+            MemoryCounters({}) if store is None else ServerCounters(store, Seen())
+        )
         self.policy, self._store = policy, store
 
     @property
@@ -82,11 +87,7 @@ class Pacer:
                 "pacer.decide(history.update(rows))."
             )
         # One assignment, so that other threads see the old policy or the new one.
-        self._current = (
-            policy,
-            record,
-            Pacing(record.rule, self._counters),
-        )
+        self._current = policy, record, Pacing(record.rule, self._counters)
 
     @property
     def store(self) -> RedisStore | None:
@@ -97,7 +98,7 @@ class Pacer:
         """Take an action on each row in turn, and charge it to the limits.
 
         A call that raises an error has charged nothing, unless the server's reply was
-        lost. A call that is sent twice is charged twice.
+        lost for good. Rows that you send twice are charged twice.
 
         Parameters
         ----------
@@ -129,27 +130,12 @@ class Pacer:
             For each limit: ``used`` and ``left`` in that period, the ``rows`` decided
             in it, and the ``price`` that an event at that time would pay for a unit.
         """
-        limits = self._read_policy()[1].limits
-        moment = read_moment("time", time, limits[0].calendar.clock)
-
-        def look(limit: PacedLimit, counters: Counters) -> dict[str, float]:
-            (period,), (phase,) = limit.locate([moment])
-            limit.check_open(counters, period)
-            used = counters.used.get(period, 0.0)
-            return {
-                "used": used,
-                "left": max(limit.amount - used, 0.0),
-                "rows": counters.n_rows.get(period, 0),
-                "price": limit.price(counters, period, phase),
-            }
-
-        return self._counters.transact(
-            [limit.key for limit in limits],
-            [[] for _ in limits],
-            lambda stored, _: {
-                p.name: look(p, b) for p, b in zip(limits, stored, strict=True)
-            },
-        )
+        pacing, column = self._read_policy()[1], as_column("time", [time])
+        clock = pacing.limits[0].calendar.clock
+        moment = np.array([read_moment("time", time, clock)])
+        given = read_times(column)
+        times = Times(moment, follow_summer_time(column, given, clock))
+        return pacing.status(times, is_exact=given.clock.describe() == clock.describe())
 
     def _read_policy(self) -> tuple[DecisionRecord, Pacing]:
         policy, record, _ = self._current
@@ -165,7 +151,7 @@ class Pacer:
         kept = (
             stored.contents()
             if isinstance(stored, MemoryCounters)
-            else stored.has_written
+            else stored.seen.newest_write
         )
         state = {"policy": self.policy, "store": self.store, "books": to_builtins(kept)}
         return state | {"_format": FORMAT_VERSION}
@@ -173,9 +159,9 @@ class Pacer:
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = upgrade(type(self), state, state["_format"])
         self._store, kept = state["store"], from_builtins(state["books"])
-        self._counters = (
-            MemoryCounters(kept)
-            if self._store is None
-            else ServerCounters(self._store, kept)
-        )
+        if self._store is None:
+            self._counters = MemoryCounters(kept)
+        else:  # Release 0.3 saved a bool here.
+            seen = Seen() if isinstance(kept, bool) else Seen(kept)
+            self._counters = ServerCounters(self._store, seen)
         self.policy = state["policy"]

@@ -46,6 +46,9 @@ def price_rule(
     most_rows = read_capacity(rule.capacity, rule.actions, weights.sum())
     constraints = Constraints(most_rows, usages)
     priced, surcharges = price_constraints(costs, weights, constraints)
+    for name, each in priced.items():
+        time_range = float(data.order.min()), float(np.median(data.order))
+        priced[name] = each._replace(time_range=time_range)
     return rule._replace(
         limits=priced, surcharges=surcharges if rule.capacity else None
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from adacost._input.columns import Column, find_distinct, refuse_new_type
 from adacost._input.zones import SECONDS_PER_DAY, zone_name
-from adacost._utils.typing import Floats, Indices
+from adacost._utils.typing import Array, Floats, Indices
 
 # The time column gives a calendar part if the training rows span this many days. Over
 # fewer, the part would only tell one stretch of the past from another.
@@ -75,6 +75,13 @@ def read_dates(column: Column) -> tuple[Floats, list[str]]:
     return seconds, sorted(+counts, key=lambda zone: (-counts[zone], zone))
 
 
+def rows_by_zone(column: Column) -> dict[str, Array]:
+    """Mark the rows of each zone, in a column that has several."""
+    _, places, zones = column.parsed(_parse_dates)
+    names, codes = np.unique(zones, return_inverse=True)
+    return {name: codes[places] == k for k, name in enumerate(names.tolist()) if name}
+
+
 class _ParsedDates(NamedTuple):
     seconds: Floats
     places: Indices  # among the zones, if there are any
@@ -91,8 +98,10 @@ def _parse_dates(column: Column) -> _ParsedDates:
         ticks = column.values.astype("datetime64[us]")
         seconds = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / 1e6)
         return _ParsedDates(seconds, _NO_PLACES, [])
-    if len(column.values) == 1 and (moment := _parse(column.values[0])):
-        zones = [zone_name(moment)] if moment.tzinfo else []  # One live event.
+    if len(column.values) == 1 and (
+        moment := _parse(column.values[0])
+    ):  # A live event.
+        zones = [zone_name(moment, column.values[0])] if moment.tzinfo else []
         return _ParsedDates(np.array([_seconds(moment)]), _FIRST, zones)
     with suppress(TypeError, ValueError):  # The general path names what is wrong.
         return _parse_timestamps(column.values.tolist())
@@ -106,7 +115,8 @@ def _parse_dates(column: Column) -> _ParsedDates:
     seconds = np.array([_seconds(m) if m else np.nan for m in moments])[places]
     if column.zone or True not in zoned:
         return _ParsedDates(seconds, _NO_PLACES, [])
-    return _ParsedDates(seconds, places, [zone_name(m) if m else "" for m in moments])
+    zones = [zone_name(m, v) if m else "" for m, v in zip(moments, values, strict=True)]
+    return _ParsedDates(seconds, places, zones)
 
 
 def _parse_timestamps(texts: list[str]) -> _ParsedDates:
@@ -124,7 +134,7 @@ def _parse_timestamps(texts: list[str]) -> _ParsedDates:
     epochs = [_spelled_in_full(f"1970-01-01T00:00{offset}") for offset in codes]
     moments = list(map(datetime.datetime.fromisoformat, epochs))
     ticks += np.array([round(_seconds(m) * 1e6) for m in moments])[places]
-    return _ParsedDates(ticks / 1e6, places, list(map(zone_name, moments)))
+    return _ParsedDates(ticks / 1e6, places, list(map(zone_name, moments, codes)))
 
 
 def read_durations(column: Column) -> Floats:

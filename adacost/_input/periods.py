@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._input.columns import (
-    as_column,
-)
+from adacost._input.columns import as_column
 from adacost._input.times import Clock, Times, read_like
 from adacost._input.zones import SECONDS_PER_DAY
 from adacost._saving.records import saved_as
@@ -27,7 +25,8 @@ _SECONDS = {
     "W": 7 * SECONDS_PER_DAY,
 }
 _MONTHS = {"MS": 1, "QS": 3, "YS": 12}
-_FIRST_MONDAY = 4  # in days since 1970
+_FIRST_MONDAY = 4 * SECONDS_PER_DAY
+_YEAR_2000 = 946_684_800
 
 
 def read_duration(name: str, given: Any, clock: Clock) -> float:
@@ -68,8 +67,8 @@ def show_duration(length: float, clock: Clock) -> str:
 class Calendar(NamedTuple):
     """Periods of one length, numbered from the one that starts at ``origin``.
 
-    Months and whole days follow the clock, so a day may have 25 hours. Shorter periods
-    are elapsed time.
+    They follow the local clock, as pandas' ``floor`` does, so a day may have 25 hours.
+    An hour and its divisors are elapsed time, so that a repeated hour counts twice.
     """
 
     clock: Clock
@@ -77,27 +76,41 @@ class Calendar(NamedTuple):
     is_monthly: bool
     origin: float
 
+    @property
+    def mean_length(self) -> float:
+        """The mean length of a period, in seconds or the column's own numbers."""
+        return self.length * (365.2425 / 12 * SECONDS_PER_DAY if self.is_monthly else 1)
+
+    @property
+    def is_elapsed(self) -> bool:
+        """Whether the zone's changes of offset leave the periods' starts in place."""
+        if (zone := self.clock.zone) is None or 3600 % self.mean_length:
+            return False
+        recent = zone.offsets[zone.changes.searchsorted(_YEAR_2000) :]
+        return not (np.diff(recent) % self.length).any()
+
     def starts(self, numbers: Indices) -> Floats:
         """Return the times at which periods begin."""
-        clock, steps = self.clock, numbers * self.length
-        if not (
-            self.is_monthly or (clock.is_date and self.length % SECONDS_PER_DAY == 0)
-        ):
+        steps = numbers * self.length
+        if self.is_elapsed:
             return self.origin + steps
-        origin = clock.local(np.array(self.origin))
+        origin = self.clock.local(np.array(self.origin))
         if not self.is_monthly:
-            return clock.utc(origin + steps)
+            return self.clock.utc(origin + steps)
         month = _months(origin)
         day, time = divmod(origin - _first_second(month), SECONDS_PER_DAY)
         first, following = (_first_second(month + steps + k) for k in (0, 1))
         # From the 31st, a shorter month's period begins on its last day.
         days = np.minimum(first + day * SECONDS_PER_DAY, following - SECONDS_PER_DAY)
-        return clock.utc(days + time)
+        return self.clock.utc(days + time)
 
     def numbers(self, times: Floats) -> Indices:
         """Return the period that each time lies in."""
-        mean = self.length * (365.2425 / 12 * SECONDS_PER_DAY if self.is_monthly else 1)
-        near = np.floor((times - self.origin) / mean).astype(np.int64)
+        if self.clock.zone and not self.is_elapsed:
+            origin = float(self.clock.local(np.array(self.origin)))
+            local = self._replace(clock=Clock(True), origin=origin)
+            return local.numbers(self.clock.local(times))
+        near = np.floor((times - self.origin) / self.mean_length).astype(np.int64)
         return near - (times < self.starts(near)) + (times >= self.starts(near + 1))
 
     def edges(self, first: int, last: int, name: str = "period") -> Floats:
@@ -111,9 +124,19 @@ class Calendar(NamedTuple):
 
 
 def read_calendar(
-    name: str, given: Any, clock: Clock, origin: float | None = None
+    name: str,
+    given: Any,
+    clock: Clock,
+    origin: float | None = None,
+    *,
+    as_in_0_3: bool = False,
 ) -> Calendar:
-    """Read a period's length. By default, weeks begin on a Monday at midnight."""
+    """Read a period's length. Periods count from local midnight on 1 January 1970.
+
+    Whole weeks begin on a Monday. From a given ``origin``, all but whole days and
+    months are elapsed time, as in pandas' ``resample``. Release 0.3 cut so from the
+    first Monday of 1970, which what it has stored still needs.
+    """
     parts = (
         _LENGTH.fullmatch(given) if isinstance(given, str) and clock.is_date else None
     )
@@ -124,9 +147,17 @@ def read_calendar(
         length = read_duration(name, given, clock)
     if not length:
         raise ValueError(f"{name} must be longer than 0; got {given!r}.")
+    calendar = Calendar(clock, length, is_monthly, origin or 0.0)
+    if origin is None and not as_in_0_3:
+        if clock.zone and calendar.is_elapsed:  # Singapore's offset was 7:30 in 1970.
+            return calendar._replace(origin=-clock.zone.offsets.item(-1))
+        first = _FIRST_MONDAY * (clock.is_date and length % _SECONDS["W"] == 0)
+        return calendar._replace(origin=float(clock.utc(np.array(first))))
     if origin is None:
-        day = _FIRST_MONDAY if clock.is_date and not is_monthly else 0
-        origin = float(clock.utc(np.array(float(day * SECONDS_PER_DAY))))
+        is_fixed = clock.is_date and not is_monthly
+        origin = float(clock.utc(np.array(_FIRST_MONDAY * is_fixed)))
+    if not is_monthly and length % SECONDS_PER_DAY:
+        clock = Clock(clock.is_date)
     return Calendar(clock, length, is_monthly, origin)
 
 

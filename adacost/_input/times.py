@@ -12,7 +12,7 @@ from adacost._input.columns import (
     as_column,
     read_numbers,
 )
-from adacost._input.dates import read_dates
+from adacost._input.dates import read_dates, rows_by_zone
 from adacost._input.table import as_table
 from adacost._input.zones import SECONDS_PER_DAY, Zone, read_zone
 from adacost._saving.records import saved_as
@@ -22,6 +22,8 @@ from adacost._utils.typing import Data, Floats
 _LARGEST_RATIO = 500
 # A log that starts above this counts from 1970, and not from its own beginning.
 _LEAST_EPOCH_TIME = 1e8
+# Summer time moves an offset by an hour at most, and never twice in a week.
+_LARGEST_SHIFT, _SHORTEST_SEASON = 3600, 7 * SECONDS_PER_DAY
 
 
 @saved_as("clock")
@@ -87,7 +89,35 @@ def read_time_column(X: Data, key: Any, fitted: Clock | None = None) -> Times:
             f"The time column held {fitted.describe()} in fit; now it holds "
             f"{times.clock.describe()}. Convert it to the kind that it had."
         )
-    return Times(times.values, fitted or times.clock)
+    return Times(times.values, follow_summer_time(column, times, fitted))
+
+
+def follow_summer_time(column: Column, times: Times, fitted: Clock | None) -> Clock:
+    """Return the clock to read rows on: the ``fitted`` one, or else their commonest.
+
+    If that has only an offset, a row within an hour of it keeps its own, so that days
+    stay as they are written when summer time begins. Rows in UTC are converted.
+    """
+    clock, own = fitted or times.clock, times.clock.zone
+    if not (own and clock.zone and clock.zone.is_bare_offset and len(times.values)):
+        return clock
+    usual, at = read_zone(clock.zone.name), times.values
+    offset, is_mixed = usual.offsets.item(), len(read_dates(column)[1]) > 1
+    if own.is_bare_offset and not is_mixed:
+        is_near = abs(own.offsets.item() - offset) <= _LARGEST_SHIFT
+        return Clock(True, own if is_near else usual)
+    offsets = np.full(len(at), offset)
+    for name, rows in (rows_by_zone(column) if is_mixed else {own.name: ...}).items():
+        if name != "UTC":
+            offsets[rows] = (read_zone(name).local(at[rows]) - at[rows]).round()
+    offsets[abs(offsets - offset) > _LARGEST_SHIFT] = offset
+    at, offsets = np.sort(at), offsets[at.argsort(kind="stable")]
+    lasts = np.flatnonzero(np.diff(offsets))  # The last row of each season.
+    if not fitted and (np.diff(at[lasts]) < _SHORTEST_SEASON).any():
+        # These are the offsets of several places, so keep to the commonest.
+        return Clock(True, usual._replace(name=f"fixed {usual.name}"))
+    changes = np.nextafter(at[lasts], np.inf)
+    return Clock(True, Zone(usual.name, changes, offsets[np.r_[0, lasts + 1]]))
 
 
 def check_in_proportion(times: Times, first: float, last: float, unit: float) -> None:

@@ -16,7 +16,7 @@ SECONDS_PER_DAY = 86_400
 # In days since 1970: the years 1900 and 2200. Outside them the offset stays as it is.
 _FIRST_DAY, _LAST_DAY = -25_567, 84_006
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
-_FIXED = re.compile(r"(?:UTC)?(?:([+-])(\d\d):?(\d\d))?")
+_FIXED = re.compile(r"(?:fixed )?(?:UTC)?(?:([+-])(\d\d):?(\d\d))?")
 
 
 @saved_as("zone")
@@ -33,10 +33,15 @@ class Zone(NamedTuple):
 
     def utc(self, local: Floats) -> Floats:
         """Return the first time at which the clocks show or have passed a reading."""
-        ends = self.changes + self.offsets[:-1]
+        ends = np.maximum.accumulate(self.changes + self.offsets[:-1])
         stretch = ends.searchsorted(local, "right")
         starts = np.r_[-np.inf, self.changes]
         return np.maximum(local - self.offsets[stretch], starts[stretch])
+
+    @property
+    def is_bare_offset(self) -> bool:
+        """Whether only an offset is known, so that summer time may move it."""
+        return self.name.removeprefix("UTC").startswith(("+", "-"))
 
     @property
     def tzinfo(self) -> datetime.tzinfo:
@@ -44,10 +49,14 @@ class Zone(NamedTuple):
         return _tzinfo(self.name)
 
 
-def zone_name(moment: datetime.datetime) -> str:
-    """Return the name of a date's zone, or else its offset, such as "+02:00"."""
+def zone_name(moment: datetime.datetime, given: object) -> str:
+    """Return the name of a date's zone, or else its offset, such as "+0200".
+
+    Where the date was ``given`` as text, "Z" is UTC, but "+00:00" may be London's.
+    """
     named = getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
-    return str(named or moment.strftime("%z"))
+    is_utc = given.endswith("Z") if isinstance(given, str) else moment.tzname() == "UTC"
+    return str(named or ("UTC" if is_utc else moment.strftime("%z")))
 
 
 @lru_cache

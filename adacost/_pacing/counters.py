@@ -3,16 +3,18 @@
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from threading import Lock
 from typing import Any, TypeVar
 
-from adacost._redis import RedisStore, as_text, key_of, run_script
+from adacost._decision.limits import add_use
+from adacost._redis import RedisStore, Seen, as_text, key_of, run_script
 from adacost._saving.records import saved_as
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 _Result = TypeVar("_Result")
 
 
@@ -28,14 +30,36 @@ class Counters:
     joined: dict[int, float] = field(default_factory=dict)
     # The ids that have paid, each after its period's number and a colon.
     paid: dict[str, int] = field(default_factory=dict)
+    # When each period starts and ends, on the clock of the first row that used it.
+    spans: dict[int, list[float]] = field(default_factory=dict)
 
     def pending(self) -> "Counters":
         """Return a copy for one call to update, whose ``paid`` holds only new ids."""
-        return Counters(
-            self.first_open, dict(self.used), dict(self.n_rows), dict(self.joined)
-        )
+        used, n_rows, joined = dict(self.used), dict(self.n_rows), dict(self.joined)
+        return Counters(self.first_open, used, n_rows, joined, {}, dict(self.spans))
+
+    def used_at(self, period: int, time: float) -> float:
+        """Return the use that counts against a row.
+
+        That is its own period's, and that of any other which is still running by the
+        clock that it began on. So a change of zone or offset starts no new count.
+        """
+        used = self.used.get(period, 0.0)
+        for other, (start, end) in self.spans.items():
+            if start <= time < end and other != period:
+                used = add_use(used, self.used[other])
+        return used
+
+    def drop_closed(self) -> None:
+        """Forget the periods before the first open one."""
+        for by_period in (self.used, self.n_rows, self.joined, self.spans):
+            for period in [each for each in by_period if each < self.first_open]:
+                del by_period[period]
+        self.paid = {k: v for k, v in self.paid.items() if v >= self.first_open}
 
 
+# For each limit, the ids whose payment a call looks up, or None for all of them.
+Ids = Sequence[list[str] | None]
 # It gets the stored counters, and their pending copies to update. It is called again
 # if another worker wrote in between.
 Write = Callable[[list[Counters], list[Counters]], _Result]
@@ -52,9 +76,7 @@ class MemoryCounters:
         with self._lock:
             return deepcopy(self._stored)
 
-    def transact(
-        self, keys: list[str], ids: list[list[str]], write: Write[_Result]
-    ) -> _Result:
+    def transact(self, keys: list[str], ids: Ids, write: Write[_Result]) -> _Result:
         """Keep what ``write`` puts in the pending copies, unless it raises."""
         with self._lock:
             stored = [self._stored.get(key) or Counters() for key in keys]
@@ -63,166 +85,140 @@ class MemoryCounters:
             for key, old, new in zip(keys, stored, pending, strict=True):
                 old.paid.update(new.paid)
                 new.paid = old.paid
-                is_moved = new.first_open > old.first_open
-                self._stored[key] = _without_closed(new) if is_moved else new
+                if new.first_open > old.first_open:
+                    new.drop_closed()
+                if new.n_rows:
+                    self._stored[key] = new
             return result
-
-
-def _without_closed(old: Counters) -> Counters:
-    first = old.first_open
-    return Counters(
-        first,
-        {period: used for period, used in old.used.items() if period >= first},
-        {period: count for period, count in old.n_rows.items() if period >= first},
-        {period: phase for period, phase in old.joined.items() if period >= first},
-        {name: period for name, period in old.paid.items() if period >= first},
-    )
 
 
 # A call that others have overtaken so often locks the counters, or it might never end.
 _TRIES_BEFORE_LEASE = 2
 _LEAST_LEASE_SECONDS, _PAUSE_SECONDS = 0.1, 0.001
 
-# KEYS: the format, for each limit a hash of its figures and a sorted set of ids, and
-# the lease.
+# KEYS: the format, for each limit a hash of its counters and a sorted set of the ids
+# that have paid, and the lease.
 _READ = """
 if ARGV[3] ~= '0' then redis.call('SET', KEYS[#KEYS], ARGV[2], 'NX', 'PX', ARGV[3]) end
 local stored = {}
 for i, ids in ipairs(cjson.decode(ARGV[1])) do
     local paid = {}
+    if ids == cjson.null then
+        ids, paid = {}, redis.call('ZRANGE', KEYS[2 * i + 1], 0, -1)
+    end
     for _, id in ipairs(ids) do
         if redis.call('ZSCORE', KEYS[2 * i + 1], id) then paid[#paid + 1] = id end
     end
     stored[i] = {redis.call('HGETALL', KEYS[2 * i]), paid}
 end
-return {redis.call('GET', KEYS[1]) or '', stored}
+return {redis.call('GET', KEYS[1]) or '1', stored}
 """
-# Counts of rows just add up. Spending succeeds only if nobody has spent since the read.
+# Counts of rows just add up. Spending succeeds only if the field `turn` is as it was
+# read: it goes up whenever someone spends, or closes a period.
 _WRITE = """
-local pending, holder = cjson.decode(ARGV[1]), redis.call('GET', KEYS[#KEYS])
-if holder == ARGV[3] then redis.call('DEL', KEYS[#KEYS]) end
-for i, new in ipairs(pending) do
-    local first = tonumber(redis.call('HGET', KEYS[2 * i], 'first') or '-inf')
-    for _, spent in ipairs(new.spent) do
-        if holder and holder ~= ARGV[3] then return 0 end
-        local used = redis.call('HGET', KEYS[2 * i], 'used:' .. spent[1]) or '0.0'
-        if used ~= spent[2] or tonumber(spent[1]) < first then return 0 end
+local changes, holder = cjson.decode(ARGV[1]), redis.call('GET', KEYS[#KEYS])
+for i, new in ipairs(changes) do
+    local is_overtaken = (redis.call('HGET', KEYS[2 * i], 'turn') or '') ~= new.turn
+    if #new.spent > 0 and (is_overtaken or holder and holder ~= ARGV[3]) then
+        return 0
     end
 end
 redis.call('SET', KEYS[1], ARGV[2])
-for i, new in ipairs(pending) do
-    local old, paid = KEYS[2 * i], KEYS[2 * i + 1]
-    for _, spent in ipairs(new.spent) do
-        redis.call('HSET', old, 'used:' .. spent[1], spent[3])
-    end
+if holder == ARGV[3] then redis.call('DEL', KEYS[#KEYS]) end
+for i, new in ipairs(changes) do
+    local hash, paid = KEYS[2 * i], KEYS[2 * i + 1]
+    for _, spent in ipairs(new.spent) do redis.call('HSET', hash, unpack(spent)) end
     for _, seen in ipairs(new.seen) do
-        redis.call('HINCRBY', old, 'rows:' .. seen[1], seen[2])
-        local joined = redis.call('HGET', old, 'from:' .. seen[1])
+        redis.call('HINCRBY', hash, 'rows:' .. seen[1], seen[2])
+        local joined = redis.call('HGET', hash, 'from:' .. seen[1])
         if not joined or tonumber(seen[3]) < tonumber(joined) then
-            redis.call('HSET', old, 'from:' .. seen[1], seen[3])
+            redis.call('HSET', hash, 'from:' .. seen[1], seen[3])
         end
     end
     for _, id in ipairs(new.paid) do redis.call('ZADD', paid, id[1], id[2]) end
     local first = tonumber(new.first)
-    if first > tonumber(redis.call('HGET', old, 'first') or '-inf') then
-        redis.call('HSET', old, 'first', new.first)
+    local closes = first > tonumber(redis.call('HGET', hash, 'first') or '-inf')
+    if closes or #new.spent > 0 then redis.call('HINCRBY', hash, 'turn', 1) end
+    if closes then
+        redis.call('HSET', hash, 'first', new.first)
         redis.call('ZREMRANGEBYSCORE', paid, '-inf', '(' .. new.first)
-        for _, name in ipairs(redis.call('HKEYS', old)) do
+        for _, name in ipairs(redis.call('HKEYS', hash)) do
             if (tonumber(name:sub(6)) or first) < first then
-                redis.call('HDEL', old, name)
+                redis.call('HDEL', hash, name)
             end
         end
     end
 end
-return 1
+return 1, true
 """
 
 
 class ServerCounters:
     """Does what ``MemoryCounters`` does, for many processes."""
 
-    def __init__(self, store: RedisStore, has_written: bool = False) -> None:
-        self._store, self.has_written = store, has_written
+    def __init__(self, store: RedisStore, seen: Seen) -> None:
+        self._store, self.seen = store, seen
+        self._run = partial(run_script, store, "pacer", seen)
 
-    def transact(
-        self, keys: list[str], ids: list[list[str]], write: Write[_Result]
-    ) -> _Result:
-        """Keep what ``write`` updates; ``ids`` are those that it may look up."""
-        names = [key_of(self._store, "pacer", "settings")]
-        names += [
-            key_of(self._store, "pacer", kind, key)
-            for key in keys
-            for kind in ("book", "paid")
-        ]
-        names.append(key_of(self._store, "pacer", "lease"))
-        caller, lease, n_tries = os.urandom(8).hex(), 0, 0
+    def transact(self, keys: list[str], ids: Ids, write: Write[_Result]) -> _Result:
+        """Keep what ``write`` puts in the pending copies, unless it raises."""
+        name = partial(key_of, self._store, "pacer")
+        names = [name(kind, key) for key in keys for kind in ("book", "paid")]
+        names = [name("settings"), *names, name("lease")]
+        holder, lease, n_tries = os.urandom(8).hex(), 0, 0
         while True:
-            expects_data, start = self.has_written, time.monotonic()
-            version, read = run_script(
-                self._store, _READ, names, [json.dumps(ids), caller, lease]
-            )
-            self._check(as_text(version), expects_data)
-            stored = [_parse(*each) for each in read]
+            start = time.monotonic()
+            version, read = self._run(_READ, names, [json.dumps(ids), holder, lease])
+            if int(version) > STORE_FORMAT:
+                raise ValueError(
+                    f"{self._store!r} holds a pacer in format {int(version)}, and this "
+                    f"release reads formats up to {STORE_FORMAT}. Upgrade adacost."
+                )
+            stored, turns = zip(*(_parse(*each) for each in read), strict=True)
             pending = [old.pending() for old in stored]
-            result = write(stored, pending)
-            changes = [_changes(*pair) for pair in zip(stored, pending, strict=True)]
-            if not any(each["seen"] for each in changes):
-                return result
-            if run_script(
-                self._store, _WRITE, names, [json.dumps(changes), STORE_FORMAT, caller]
+            result = write(list(stored), pending)
+            changes = list(map(_changes, stored, pending, turns))
+            if not any(each["seen"] for each in changes) or self._run(
+                _WRITE, names, [json.dumps(changes), STORE_FORMAT, holder]
             ):
-                self.has_written = True
                 return result
             if (n_tries := n_tries + 1) >= _TRIES_BEFORE_LEASE:
                 seconds = _LEAST_LEASE_SECONDS + 3 * (time.monotonic() - start)
                 lease = int(1000 * seconds)
                 time.sleep(_PAUSE_SECONDS)
 
-    def _check(self, version: str, expects_data: bool) -> None:
-        if not version and expects_data:
-            raise ValueError(
-                f"{self._store!r} has lost what this Pacer had used, so a limit could "
-                f"be exceeded. To start the period afresh, make a new Pacer."
-            )
-        if version and version != str(STORE_FORMAT):
-            raise ValueError(
-                f"{self._store!r} holds a pacer in format {version}, and this release "
-                f"of adacost reads format {STORE_FORMAT}. Upgrade adacost to use it."
-            )
+
+def _parse(fields: list[Any], paid: list[Any]) -> tuple[Counters, str]:
+    """Return a limit's counters, and the hash's field ``turn``."""
+    values = dict(zip(map(as_text, fields[::2]), fields[1::2], strict=True))
+    old = Counters(float(values.pop("first", "-inf")))
+    old.paid, turn = dict.fromkeys(map(as_text, paid), 0), values.pop("turn", "")
+    kinds: dict[str, dict[int, Any]]
+    kinds = {
+        "used": old.used,
+        "from": old.joined,
+        "rows": old.n_rows,
+        "span": old.spans,
+    }
+    for name, value in values.items():
+        kinds[name[:4]][int(name[5:])] = json.loads(as_text(value))
+    return old, as_text(turn)
 
 
-def _parse(fields: list[Any], paid: list[Any]) -> Counters:
-    old = Counters(paid=dict.fromkeys(map(as_text, paid), 0))
-    for name, value in zip(map(as_text, fields[::2]), fields[1::2], strict=True):
-        kind, _, period = name.partition(":")
-        if kind == "first":
-            old.first_open = float(value)
-        elif kind == "used":
-            old.used[int(period)] = float(value)
-        elif kind == "from":
-            old.joined[int(period)] = float(value)
-        else:
-            old.n_rows[int(period)] = int(value)
-    return old
-
-
-def _changes(old: Counters, new: Counters) -> dict[str, Any]:
+def _changes(old: Counters, new: Counters, turn: str) -> dict[str, Any]:
     """Spell numbers as text, which Lua passes on without rounding."""
     return {
+        "turn": turn,
         "first": repr(new.first_open),
         "spent": [
-            [str(period), repr(old.used.get(period, 0.0)), repr(used)]
+            [f"used:{period}", repr(used), f"span:{period}", repr(new.spans[period])]
             for period, used in new.used.items()
             if used != old.used.get(period, 0.0)
         ],
         "seen": [
-            [
-                str(period),
-                str(count - old.n_rows.get(period, 0)),
-                repr(new.joined[period]),
-            ]
+            [str(period), str(n_new), repr(new.joined[period])]
             for period, count in new.n_rows.items()
-            if count != old.n_rows.get(period, 0)
+            if (n_new := count - old.n_rows.get(period, 0))
         ],
         "paid": [[str(period), name] for name, period in new.paid.items()],
     }

@@ -4,42 +4,56 @@ Each id is a sorted set of its items, scored by time, with its state at minus in
 A call adds its items and reads its ids in one script, so none is ever lost. Features
 are computed here, by the same pass as in memory. Once an id has gathered enough items,
 a second script swaps them for a new state, unless another worker has done so first.
+That script also drops the ids that the log's time has passed. No key has a TTL.
 """
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from adacost._input.zones import SECONDS_PER_DAY
-from adacost._redis import RedisStore, as_text, connected, key_of, run_script
-from adacost._utils.typing import Floats
+from adacost._redis import RedisStore, Seen, as_text, delete_part, key_of, run_script
+from adacost._utils.threads import Threads
+from adacost._utils.typing import Array, Floats, Indices
 from adacost.history._events import entity_numbers
-from adacost.history._kernels import TIME
+from adacost.history._kernels import EVENTS, TIME
 from adacost.history._memory import Compute, Contents
-from adacost.history._pass import Call, Outcome, Stored, join_ids
+from adacost.history._pass import Call, Outcome, Stored, join_ids, run_pass
 from adacost.history._settings import Settings
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 _LOADING = "loading"
-_IDS_PER_UPLOAD = 2000
+# A script holds up all other workers, so it takes at most this many items or ids.
+_PART_SIZE = 2000
 # A member is its numbers in hexadecimal, then this many random bytes to make it unique.
 _TAG_BYTES = 8
 _FEWEST_ITEMS_TO_SWAP = 4
 
-# KEYS: the settings, ids by expiry, tokens by time, the log's time, and then the ids.
+_FIXED_KEYS = "settings", "ids", "tokens", "now", "latest"
+
+# KEYS: the settings, ids by expiry, tokens by time, the time of the whole log's state,
+# that of the latest call with events, and then the ids.
 _ADD = """
-local stored = redis.call('GET', KEYS[1])
-if stored ~= ARGV[1] then return {0, stored} end
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return {} end
 local call, members, fresh = cjson.decode(ARGV[2]), {}, {}
-for i = 5, #KEYS do
-    local due = redis.call('ZRANGEBYSCORE', KEYS[i], '-inf', call.limit)
-    members[i - 4] = table.concat(due, ' ')
+-- Labels can be folded into a state only if the events after them are read too.
+local latest = not call.has_events and redis.call('GET', KEYS[5]) or call.limit
+if tonumber(latest) < tonumber(call.limit) then latest = call.limit end
+for i = 6, #KEYS do
+    local due = redis.call('ZRANGEBYSCORE', KEYS[i], '-inf', latest)
+    members[i - 5] = table.concat(due, ' ')
 end
+-- A full server refuses only a script's first write, and never a removal. So this lets
+-- a long call finish, once its first part is stored.
+if call.continues then redis.call('ZREM', KEYS[2], '') end
 -- Tokens last from the call's newest row on, so that a long call can be sent again.
-local now, stamps = redis.call('GET', KEYS[4]) or call.limit, {}
+local reached = redis.call('GET', KEYS[4])
+local now, stamps = reached or call.limit, {}
 if tonumber(now) < tonumber(call.limit) then now = call.limit end
 for i, item in ipairs(call.items) do
     local member, time, slots, token, since = unpack(item)
@@ -48,7 +62,7 @@ for i, item in ipairs(call.items) do
     fresh[i] = is_repeat and 0 or 1
     if fresh[i] == 1 and call.writes then
         for _, slot in ipairs(slots) do
-            redis.call('ZADD', KEYS[5 + slot], time, member)
+            redis.call('ZADD', KEYS[6 + slot], time, member)
         end
         if token ~= '' then stamps[#stamps + 1] = {token, since} end
     end
@@ -58,61 +72,93 @@ for _, stamp in ipairs(stamps) do
     if tonumber(now) > tonumber(since) then since = now end
     redis.call('ZADD', KEYS[3], 'GT', since, token)
 end
-for i, id in ipairs(call.writes and call.ids or {}) do
-    local expiry, seconds = unpack(id)
-    redis.call('ZADD', KEYS[2], 'GT', expiry, KEYS[4 + i])
-    if seconds ~= '' and redis.call('TTL', KEYS[4 + i]) < tonumber(seconds) then
-        redis.call('EXPIRE', KEYS[4 + i], seconds)
-    end
+if not call.writes then return {members, fresh, {}} end
+for i, expiry in ipairs(call.expiries) do
+    redis.call('ZADD', KEYS[2], 'GT', expiry, KEYS[5 + i])
 end
-return {1, members, fresh}
+if call.has_events then redis.call('SET', KEYS[5], call.limit) end
+local expired = redis.call(
+    'ZRANGEBYSCORE', KEYS[2], '-inf', '(' .. (reached or '-inf'), 'LIMIT', 0, 99 + #KEYS
+)
+return {members, fresh, expired}, true
 """
+# The ids are those to swap, and then those that had expired.
 _SWAP = """
-if redis.call('GET', KEYS[1]) ~= ARGV[1] then return end
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
 local call = cjson.decode(ARGV[2])
 for i, id in ipairs(call.ids) do
-    local key, n_states, old, new = KEYS[4 + i], unpack(id)
+    local key, n_states, old, new = KEYS[5 + i], unpack(id)
     local is_as_read = redis.call('ZCOUNT', key, '-inf', '-inf') == n_states
     for _, member in ipairs(old) do
         is_as_read = is_as_read and redis.call('ZSCORE', key, member)
     end
     if is_as_read then
-        for _, pair in ipairs(new) do redis.call('ZADD', key, unpack(pair)) end
         for _, member in ipairs(old) do redis.call('ZREM', key, member) end
+        for _, pair in ipairs(new) do redis.call('ZADD', key, unpack(pair)) end
     end
 end
-if call.now ~= '-inf' then
-    redis.call('SET', KEYS[4], call.now)
+local reached = tonumber(redis.call('GET', KEYS[4]) or '-inf')
+for i = 6 + #call.ids, #KEYS do
+    if tonumber(redis.call('ZSCORE', KEYS[2], KEYS[i]) or reached) < reached then
+        redis.call('UNLINK', KEYS[i])
+        redis.call('ZREM', KEYS[2], KEYS[i])
+    end
+end
+if tonumber(call.now) > reached then
     redis.call('ZREMRANGEBYSCORE', KEYS[3], '-inf', '(' .. call.oldest_token)
-    local expired = redis.call(
-        'ZRANGEBYSCORE', KEYS[2], '-inf', '(' .. call.now, 'LIMIT', 0, call.most_expired
-    )
-    for _, key in ipairs(expired) do
-        redis.call('UNLINK', key)
-        redis.call('ZREM', KEYS[2], key)
-    end
+    redis.call('SET', KEYS[4], call.now)
 end
+return 1
 """
+# ARGV: what the settings must be ('' for none), and what they become.
+_SET_SETTINGS = """
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[2])
+return 1, true
+"""
+# ARGV: a score and a member for each of the KEYS.
+_UPLOAD = """
+for i, key in ipairs(KEYS) do redis.call('ZADD', key, ARGV[2 * i - 1], ARGV[2 * i]) end
+return 1, true
+"""
+# A loaded history replaces all that workers have seen before: see `_redis._GUARDS`.
+_END_UPLOAD = """
+redis.call('MSET', KEYS[1], ARGV[1], KEYS[5], ARGV[2])
+redis.call('HSET', calls, 'floor', write_time)
+return 1, true
+"""
+_SCAN_IDS = "return redis.call('ZSCAN', KEYS[2], ARGV[1], 'COUNT', 1000)"
+_PERSIST = "for _, key in ipairs(KEYS) do redis.call('PERSIST', key) end return 1"
 
 
 def read_settings(store: RedisStore) -> Settings | None:
-    """Return the settings that a store was written under, or None if it is empty."""
-    with connected(store) as client:
-        stored = client.get(key_of(store, "history", "settings"))
-    if stored is None:
+    """Return the settings that a store was written under, or None if it is empty.
+
+    A store of format 1 is upgraded. Its ids had a TTL, which is taken off.
+    """
+    keys = [key_of(store, "history", name) for name in _FIXED_KEYS]
+    run = partial(run_script, store, "history", Seen())
+    stored = as_text(run("return redis.call('GET', KEYS[1]) or ''", keys, []))
+    if not stored:
         return None
-    if as_text(stored) == _LOADING:
+    if stored == _LOADING:
         raise ValueError(
             f"{store!r} is being loaded, or its loading was cut short. Wait for it, or "
             f"call store.clear() and load it again."
         )
     version, fields = json.loads(stored)
-    if version != STORE_FORMAT:
+    if version > STORE_FORMAT:
         raise ValueError(
             f"{store!r} holds state in format {version}, and this release of adacost "
-            f"reads format {STORE_FORMAT}. Upgrade adacost to use it."
+            f"reads formats up to {STORE_FORMAT}. Upgrade adacost to use it."
         )
-    return Settings(**fields)
+    settings, cursor = Settings(**fields), None
+    if version == 1:
+        while cursor is None or int(cursor):
+            cursor, names_and_scores = run(_SCAN_IDS, keys, [cursor or 0])
+            run(_PERSIST, names_and_scores[::2], [])
+        run(_SET_SETTINGS, keys, [stored, _signature(settings)])
+    return settings
 
 
 def refuse_other_settings(store: RedisStore, stored: Settings, own: Settings) -> None:
@@ -131,113 +177,186 @@ class ServerStore:
 
     def __init__(self, store: RedisStore, settings: Settings) -> None:
         self.store, self._settings = store, settings
-        self._signature = f"[{STORE_FORMAT}, {settings.as_json}]"
-        self._keys = [
-            key_of(store, "history", n) for n in ("settings", "ids", "tokens", "now")
-        ]
+        self._signature = _signature(settings)
+        self._keys = [key_of(store, "history", name) for name in _FIXED_KEYS]
+        self._run = partial(run_script, store, "history", store._seen_by_history)
 
     def start(self) -> None:
         """Begin an empty history, unless another worker has."""
-        with connected(self.store) as client:
-            client.set(self._keys[0], self._signature, nx=True)
+        self._run(_SET_SETTINGS, self._keys, ["", self._signature])
 
     def load(self, contents: Contents) -> None:
         """Fill an empty store. Workers refuse it until all is there."""
         ids, settings = contents.ids, self._settings
-        with connected(self.store) as client:
-            if not client.set(self._keys[0], _LOADING, nx=True):
-                if stored := read_settings(self.store):
-                    refuse_other_settings(self.store, stored, settings)
-                raise ValueError(
-                    f"{self.store!r} already holds a history, which may be live. Use "
-                    f"another prefix, or call store.clear() first. Folds and searches "
-                    f"need store=None."
-                )
-            now = max(contents.now, ids.items[:, TIME].min(initial=np.inf))
-            expiries, pipe = ids.expiries(settings).tolist(), client.pipeline(False)
-            for place, key in enumerate(self._names(ids.keys)):
-                pipe.zadd(
-                    key, {member: time for time, member in _members_of(ids, place)}
-                )
-                pipe.zadd(self._keys[1], {key: expiries[place]})
-                if seconds := self._lifetime(expiries[place], now):
-                    pipe.expire(key, seconds)
-                if place % _IDS_PER_UPLOAD == 0:
-                    pipe.execute()
-            for token, time in zip(
-                contents.tokens, contents.token_times.tolist(), strict=True
-            ):
-                pipe.zadd(self._keys[2], {_ascii(token): time})
-            pipe.set(self._keys[0], self._signature).execute()
+        run = partial(run_script, self.store, "history", seen := Seen())
+        if not run(_SET_SETTINGS, self._keys, ["", _LOADING]):
+            if stored := read_settings(self.store):
+                refuse_other_settings(self.store, stored, settings)
+            raise ValueError(
+                f"{self.store!r} already holds a history, which may be live. Use "
+                f"another prefix, or call store.clear() first. Folds and searches "
+                f"need store=None."
+            )
+        entries = self._entries(contents)
+        latest = ids.items[ids.items[:, EVENTS] > 0, TIME].max(initial=contents.now)
+        try:
+            while part := list(islice(entries, _PART_SIZE)):
+                values = [value for entry in part for value in entry[1:]]
+                run(_UPLOAD, [entry[0] for entry in part], values)
+            run(_END_UPLOAD, self._keys, [self._signature, float(latest)])
+        except BaseException:
+            with suppress(ConnectionError):
+                delete_part(self.store, "history")
+            raise
+        self.store._seen_by_history = seen
+
+    def _entries(self, contents: Contents) -> Iterator[tuple[bytes, float, Any]]:
+        """Yield the key, the score and the member of all that a history holds."""
+        ids = contents.ids
+        expiries = ids.expiries(self._settings).tolist()
+        for place, key in enumerate(self._names(ids.keys)):
+            yield self._keys[1], expiries[place], key
+            yield from ((key, *pair) for pair in _members_of(ids, place))
+        times = contents.token_times.tolist()
+        for token, time in zip(contents.tokens, times, strict=True):
+            yield self._keys[2], time, _ascii(token)
 
     def apply(self, call: Call, compute: Compute, writes: bool) -> Outcome:
         """Add the call's items if it ``writes``, and compute from its ids' state."""
         is_new = call.first_copies({}, self._settings.retry_window)
-        members = _as_members(call.items)
-        tokens = call.tokens or [None] * len(members)
-        since = call.token_times if call.tokens else call.items[:, TIME]
-        slots = [[slot for slot in own if slot >= 0] for own in call.slots.tolist()]
-        sent = np.flatnonzero(is_new).tolist()
+        if max(len(call.items), len(call.keys)) <= _PART_SIZE:
+            return self._apply(call, is_new, compute, writes)
+        read, sent = [], np.flatnonzero(is_new)
+        for start in range(0, max(len(sent), len(call.keys)), _PART_SIZE):
+            keys, own = (each[start : start + _PART_SIZE] for each in (call.keys, sent))
+            members, is_new[own], _ = self._add(call._replace(keys=keys), own)
+            read += members
+        outcome = compute(self._parse(call.keys, read), is_new)
+        if writes:
+            self._store_in_parts(call, np.flatnonzero(is_new))
+        return outcome
+
+    def _store_in_parts(self, call: Call, new: Indices) -> None:
+        """Store a long call's new items in order of time, as if in short calls."""
+        new = new[call.items[new, TIME].argsort(kind="stable")]
+        if call.tokens:  # A token that counts twice in the call must not stop itself.
+            last = {call.tokens[item]: item for item in new.tolist()}
+            tokens = [
+                t if last.get(t) == i else None for i, t in enumerate(call.tokens)
+            ]
+            call = call._replace(tokens=tokens)
+        for start in range(0, len(new), _PART_SIZE):
+            part = _take(call, new[start : start + _PART_SIZE])
+
+            def fold(stored: Stored, is_new: Array, part: Call = part) -> Outcome:
+                return run_pass(self._settings, stored, part, is_new, None, Threads())
+
+            try:
+                self._apply(part, np.ones(len(part.items), bool), fold, True, start > 0)
+            except ConnectionError as error:
+                if not start:
+                    raise
+                raise ConnectionError(
+                    f"A long call is stored in parts, and this one broke off after its "
+                    f"{start:,} earliest rows. Send the rest, or with event_id all of "
+                    f"it. {error.__cause__}"
+                ) from error
+
+    def _apply(
+        self,
+        call: Call,
+        is_new: Array,
+        compute: Compute,
+        writes: bool,
+        continues: bool = False,
+    ) -> Outcome:
+        sent = np.flatnonzero(is_new)
+        members = _as_members(call.items[sent]) if writes else None
+        read, is_new[sent], expired = self._add(call, sent, members, continues)
+        outcome = compute(self._parse(call.keys, read), is_new)
+        if members is not None:
+            for item, member in zip(sent.tolist(), members, strict=True):
+                for slot in call.slots[item].tolist() if is_new[item] else []:
+                    if slot >= 0:
+                        read[slot].append(member)
+            # The items are stored, so the call must not fail. A later one will swap.
+            with suppress(ConnectionError, ValueError):
+                self._swap(call.keys, read, outcome.after, expired)
+        return outcome
+
+    def _add(
+        self,
+        call: Call,
+        sent: Indices,
+        members: list[str] | None = None,
+        continues: bool = False,
+    ) -> tuple[list[list[str]], list[int], list[bytes]]:
+        """Return the ids' members, which ``sent`` items are new, and some expired ids.
+
+        Given the items as ``members``, it stores the new ones.
+        """
+        items, writes = call.items[sent], members is not None
+        since = call.token_times[sent] if call.tokens else items[:, TIME]
+        fields = (
+            members or [""] * len(sent),
+            map(repr, items[:, TIME].tolist()),
+            [[slot for slot in own if slot >= 0] for own in call.slots[sent].tolist()],
+            [
+                _ascii(call.tokens[i] or "") if call.tokens else ""
+                for i in sent.tolist()
+            ],
+            map(repr, since.tolist()),
+        )
         request = {
             "limit": repr(call.until),
             "window": repr(self._settings.retry_window),
             "writes": writes,
-            "items": [
-                [
-                    members[i],
-                    repr(call.items.item(i, TIME)),
-                    slots[i],
-                    _ascii(tokens[i] or ""),
-                    repr(since.item(i)),
-                ]
-                for i in sent
-            ],
-            "ids": self._expiries(call),
+            "continues": continues,
+            "has_events": bool(np.count_nonzero(call.items[:, EVENTS])),
+            "items": list(zip(*fields, strict=True)),
+            "expiries": self._expiries(call) if writes else [],
         }
-        names = self._names(call.keys)
-        is_ours, read, *fresh = self._run(_ADD, names, request)
-        if not is_ours:
-            self._refuse()
-        is_new[sent] = fresh[0]
-        read = [as_text(each).split() for each in read]
-        outcome = compute(self._parse(call.keys, read), is_new)
-        if writes:
-            for item in np.flatnonzero(is_new).tolist():
-                for slot in slots[item]:
-                    read[slot].append(members[item])
-            self._swap(names, read, outcome.after)
-        return outcome
+        keys = self._keys + self._names(call.keys)
+        values = self._signature, json.dumps(request)
+        if not (reply := self._run(_ADD, keys, values)):
+            if stored := read_settings(self.store):  # This upgrades an older format.
+                refuse_other_settings(self.store, stored, self._settings)
+            reply = self._run(_ADD, keys, values)
+        if not reply:
+            raise ValueError(
+                f"{self.store!r} holds no history: it was never loaded, or was "
+                f"cleared. Fit a History in memory, and call its move_to(store)."
+            )
+        return [as_text(each).split() for each in reply[0]], reply[1], reply[2]
 
-    def _expiries(self, call: Call) -> list[list[str]]:
+    def _expiries(self, call: Call) -> list[str]:
         newest = np.full(len(call.keys) + 1, -np.inf)
         np.maximum.at(newest, call.slots, call.items[:, :1])
         expiries = newest[:-1] + self._settings.horizons[entity_numbers(call.keys)]
-        now = call.items[:, TIME].min(initial=call.until)
-        return [[repr(e), self._lifetime(e, now)] for e in expiries.tolist()]
+        return list(map(repr, expiries.tolist()))
 
-    def _lifetime(self, expiry: float, now: float) -> str:
-        """Return the seconds for which the server keeps an id, if times are dates.
-
-        Ids are dropped as the log moves on; this also clears a log that has stopped.
-        """
-        seconds = min(max(expiry - now, 0) + SECONDS_PER_DAY, 2**40)
-        return str(int(seconds)) if self._settings.is_date else ""
-
-    def _swap(self, names: list[bytes], read: list[list[str]], after: Stored) -> None:
-        keys, ids = [], []
+    def _swap(
+        self,
+        keys: list[str],
+        read: list[list[str]],
+        after: Stored,
+        expired: list[bytes],
+    ) -> None:
+        swapped, ids = [], []
         for place, old in enumerate(read):
             n_kept = len(after.items_of(place))
             if len(old) - n_kept > max(_FEWEST_ITEMS_TO_SWAP, n_kept // 2):
                 new = [
                     [repr(time), member] for time, member in _members_of(after, place)
                 ]
-                keys.append(names[place])
+                swapped.append(keys[place])
                 ids.append([int(self._is_state(old[0])), old, new])
-        if ids:
+        if ids or expired:
             now = after.states.item(0, TIME)
-            request = {"ids": ids, "now": repr(now), "most_expired": 1000 + len(names)}
+            request = {"ids": ids, "now": repr(now)}
             request["oldest_token"] = repr(now - self._settings.retry_window)
-            self._run(_SWAP, keys, request)
+            names = self._keys + self._names(swapped) + expired
+            self._run(_SWAP, names, [self._signature, json.dumps(request)])
 
     def _parse(self, keys: list[str], read: list[list[str]]) -> Stored:
         states, items = [], []
@@ -257,17 +376,21 @@ class ServerStore:
     def _names(self, keys: list[str]) -> list[bytes]:
         return [key_of(self.store, "history", "id", _ascii(key)) for key in keys]
 
-    def _run(self, script: str, names: list[bytes], request: dict[str, Any]) -> Any:
-        values = self._signature, json.dumps(request)
-        return run_script(self.store, script, [*self._keys, *names], values)
 
-    def _refuse(self) -> None:
-        if stored := read_settings(self.store):
-            refuse_other_settings(self.store, stored, self._settings)
-        raise ValueError(
-            f"{self.store!r} holds no history: it was never loaded, or the server has "
-            f"lost its data. Fit a History in memory, and call its move_to(store)."
-        )
+def _signature(settings: Settings) -> str:
+    return f"[{STORE_FORMAT}, {settings.as_json}]"
+
+
+def _take(call: Call, items: Indices) -> Call:
+    """Return some of a call's items, with only their own ids."""
+    used = np.setdiff1d(slots := call.slots[items], -1)
+    slots = np.where(slots < 0, -1, used.searchsorted(slots)).astype(slots.dtype)
+    keys = [call.keys[slot] for slot in used.tolist()]
+    call = call._replace(keys=keys, items=call.items[items], slots=slots)
+    if not call.tokens:
+        return call
+    tokens = [call.tokens[item] for item in items.tolist()]
+    return call._replace(tokens=tokens, token_times=call.token_times[items])
 
 
 def _members_of(ids: Stored, place: int) -> list[tuple[float, str]]:

@@ -55,7 +55,7 @@ def read_schedule(
     )
 
     if split.start is None:
-        calendar = read_calendar("period", split.period, clock)
+        calendar = read_calendar("period", split.period, clock, as_in_0_3=split._is_old)
         middle = np.quantile(at, [0.5], method="lower")
         first = int(calendar.numbers(middle)[0]) + 1
     else:
@@ -89,7 +89,7 @@ class PeriodSplit(BaseCrossValidator):
         of the column's zone.
     start : date, str or number, default=None
         When the first period begins. None is the first start of a period after half of
-        the rows, where weeks begin on Monday.
+        the rows, where weeks begin on Monday and other lengths are as ``dt.floor``'s.
     window : str, timedelta or number, default=None
         How far before a period its training rows may lie. None is any time.
     label_delay : str, timedelta or number, default=None
@@ -111,6 +111,8 @@ class PeriodSplit(BaseCrossValidator):
     [0 1 2 3 4] [6 7]
     """
 
+    _is_old = True  # A splitter that release 0.3 saved keeps its periods.
+
     def __init__(
         self,
         time: str | int,
@@ -125,6 +127,7 @@ class PeriodSplit(BaseCrossValidator):
         self.start = start
         self.window = window
         self.label_delay = label_delay
+        self._is_old = False
 
     def split(
         self, X: Data, y: Data = None, groups: Data = None

@@ -180,3 +180,20 @@ def test_no_password_is_saved(as_client, own_server, monkeypatch):
         counts(pickle.loads(saved))
     monkeypatch.setenv("ADACOST_REDIS_PASSWORD", "open-sesame")
     assert counts(pickle.loads(saved)) == [1, 1]
+
+
+@pytest.mark.parametrize("event_id", [None, "id"])
+def test_a_long_call_is_sent_in_parts(
+    event_id, redis_store, make_log, make_history, monkeypatch
+):
+    monkeypatch.setattr("adacost.history._server._PART_SIZE", 7)
+    X, y, known = make_log(3, n=200)
+    X["id"] = np.arange(200)
+    found = []
+    for store in (None, redis_store):
+        history = make_history(store=store, event_id=event_id, retry_window=1e4)
+        first = history.update(X[:150].sample(frac=1, random_state=0))
+        for _ in range(2):
+            history.add_labels(X[:150], y[:150], known[:150])
+        found.append(pd.concat([first, history.transform(X[150:])]))
+    pd.testing.assert_frame_equal(*found)

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from adacost import Limit, Pacer, column
 from adacost._evaluation.decisions import decide
 from adacost._model.record import read_record
-from adacost._pacing.counters import MemoryCounters
+from adacost._pacing.counters import Counters, MemoryCounters
 from adacost._pacing.pace import Pacing
 from adacost._saving.records import from_builtins, to_builtins
 from adacost.exceptions import InputWarning
@@ -198,7 +198,7 @@ def test_closed_periods_are_forgotten(server, redis_store, two_limits, make_days
     assert len(pickle.dumps(in_memory)) < empty + 1500
     assert (
         sum(len(client.dump(key)) for key in client.keys(f"{redis_store.prefix}*"))
-        < 1500
+        < 2000
     )
 
 
@@ -240,3 +240,101 @@ def test_a_pipeline_with_a_history_is_refused(make_policy, make_days):
     model = make_pipeline(history, make_policy()).fit(*make_days(0, 4, 200))
     with pytest.raises(ValueError, match=r"history.update\(rows\)"):
         Pacer(model)
+
+
+def five_per(per):
+    return {"desk": Limit(5, {"review": 1}, per=per)}
+
+
+def as_text(at):
+    return at.map(pd.Timestamp.isoformat)
+
+
+def count_by(groups, pacer, at, one_by_one=False):
+    """Return the reviews in each group, of rows that all want one."""
+    rows = [keen([0], each)[0] for each in at]
+    calls = [[row] for row in rows] if one_by_one else [rows]
+    taken = np.concatenate([pacer.decide(call) for call in calls])
+    return pd.Series(taken == "review").groupby(np.asarray(groups)).sum()
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Europe/London"])
+@pytest.mark.parametrize("midnight", ["2025-04-01", "2025-11-01"])
+def test_text_with_offsets_keeps_its_own_days(
+    midnight, zone, store, make_policy, make_days
+):
+    X, y = make_days(0, 5, 100)
+    X["at"] = as_text(X["at"].dt.tz_localize(zone))  # It is winter.
+    policy = make_policy(limits=five_per("1D")).fit(X, y)
+    # Five days before the change of offset, and then only the hours around midnight.
+    at = pd.date_range(midnight, periods=24, freq="5min", tz=zone) - pd.Timedelta("1h")
+    at = (at - pd.Timedelta("5D")).append(at + pd.Timedelta("2D"))
+    found = count_by(at.date, Pacer(policy, store), as_text(at), one_by_one=True)
+    assert found.max() == 5
+    assert found.equals(count_by(at.date, Pacer(policy), as_text(at)))
+
+
+@pytest.mark.parametrize("per", ["1h", "2h", "1D", "1W"])
+def test_another_zone_starts_no_new_count(per, store, make_policy, make_days):
+    X, y = make_days(0, 5, 60)
+    zones = ["UTC", "Pacific/Auckland", "Asia/Kolkata", "America/Los_Angeles"]
+    logs = [X.assign(at=X["at"].dt.tz_localize(zone)) for zone in zones]
+    logs += [X.assign(at=as_text(X["at"]) + offset) for offset in ("+01:00", "+02:00")]
+    policies = [make_policy(limits=five_per(per)).fit(log, y) for log in logs]
+    pacer, at = Pacer(policies[0], store), ["2025-03-23T23:59:00Z"] * 9
+    found = []
+    for pacer.policy in policies:
+        found.append(count_by([0] * 9, pacer, at).item())
+        assert pacer.status(at[0])["desk"]["left"] == 0
+    assert found == [5, 0, 0, 0, 0, 0]
+
+
+def test_an_hour_in_singapore_begins_on_the_hour(make_policy, make_days):
+    X, y = make_days(0, 3, 300)
+    X["at"] = X["at"].dt.tz_localize("Asia/Singapore")
+    pacer = Pacer(make_policy(limits=five_per("1h")).fit(X, y))
+    at = pd.date_range(NOON, periods=180, freq="1min", tz="Asia/Singapore")
+    assert count_by(at.hour, pacer, at).tolist() == [5, 5, 5]
+
+
+@pytest.mark.parametrize(("amount", "use", "n"), [(1, 0.05, 20), (0.3, 0.1, 3)])
+def test_a_budget_is_spent_to_the_cent(amount, use, n, store, make_policy, make_days):
+    limits = {"fees": Limit(amount, {"review": use}, per="1D")}
+    pacer = Pacer(make_policy(limits=limits).fit(*make_days(0, 5, 300)), store)
+    assert count_by([0] * 30, pacer, ["2025-03-21 23:59"] * 30, True).item() == n
+
+
+def test_times_in_another_unit_are_refused(store, make_policy, make_days):
+    X, y = make_days(0, 5, 200)
+    X["at"] = (X["at"] - pd.Timestamp(0)).dt.total_seconds()
+    pacer = Pacer(make_policy(limits=five_per(86_400)).fit(X, y), store)
+    now = X["at"].max()
+    for _ in range(2):  # A new pacer, and one that has run.
+        for wrong in (now * 1000, now / 1000):
+            with pytest.raises(ValueError, match="out of all proportion"):
+                pacer.decide(keen(range(5), now) + keen(range(5), wrong))
+        pacer.decide(keen(range(5), now))
+    assert pacer.status(now)["desk"]["rows"] == 10
+    assert "review" in pacer.decide(keen(range(5), now + 3650 * 86_400))
+
+
+@pytest.mark.parametrize(("per", "length"), [("1h", 3600), ("3D", 259_200)])
+def test_the_counters_of_release_0_3_go_on(per, length, store, make_policy, make_days):
+    X, y = make_days(0, 7, 100)
+    X["at"] = X["at"].dt.tz_localize("Asia/Singapore")
+    limits = {"desk": Limit(5, {"review": 1}, per=per, once_per="card")}
+    pacer, at = Pacer(make_policy(limits=limits).fit(X, y), store), f"{NOON}+08:00"
+    origin = 4 * 86_400 - 7.5 * 3600
+    period = int((pd.Timestamp(at).timestamp() - origin) // length)
+    key = f'["desk", {length}.0, false, {origin}]'
+    if store is None:
+        old = Counters(period - 2, {period: 5.0}, {period: 9}, {period: 0.1})
+        old.paid[f"{period}:7"] = period
+        pacer._counters._stored[key] = old
+    else:
+        fields = {f"used:{period}": 5.0, f"rows:{period}": 9, f"from:{period}": 0.1}
+        store._client.hset(f"{store.prefix}:pacer:book:{key}", mapping=fields)
+        store._client.zadd(f"{store.prefix}:pacer:paid:{key}", {f"{period}:7": period})
+        store._client.set(f"{store.prefix}:pacer:settings", 1)
+    assert (pacer.decide(keen([6, 7], at)) == "review").tolist() == [False, True]
+    assert pacer.status(at)["desk"]["rows"] == 11
