@@ -29,6 +29,9 @@ RANKING_OPTIONS = {
 }
 NAMES = ["savings", "neg_cost", *RANKING_OPTIONS]
 each_scorer = pytest.mark.parametrize("name", NAMES)
+here_and_in_new_processes = pytest.mark.parametrize(
+    "n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)]
+)
 
 
 def make(name):
@@ -57,23 +60,25 @@ def by_hand(name, weights=None, C=1):
 
 
 @each_scorer
-def test_alone_in_a_parallel_search(name):
+@here_and_in_new_processes
+def test_alone_in_a_search(name, n_jobs):
     search = GridSearchCV(
-        LogisticRegression(), GRID, scoring=make(name), cv=SPLITS, n_jobs=2
+        LogisticRegression(), GRID, scoring=make(name), cv=SPLITS, n_jobs=n_jobs
     )
     found = clone(search).fit(X, y).cv_results_["mean_test_score"]
     assert_allclose(found, [by_hand(name, C=C).mean() for C in GRID["C"]])
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_together_in_a_parallel_search(weighted):
+@here_and_in_new_processes
+def test_together_in_a_search(weighted, n_jobs):
     scoring = {name: make(name) for name in NAMES}
     with config_context(enable_metadata_routing=True):
         model = LogisticRegression().set_fit_request(sample_weight=False)
     weights = WEIGHTS if weighted else None
     with config_context(enable_metadata_routing=weighted):
         search = GridSearchCV(
-            model, GRID, scoring=scoring, refit=False, cv=SPLITS, n_jobs=2
+            model, GRID, scoring=scoring, refit=False, cv=SPLITS, n_jobs=n_jobs
         ).fit(X, y, **({"sample_weight": weights} if weighted else {}))
     for name in NAMES:
         expected = [by_hand(name, weights, C).mean() for C in GRID["C"]]
