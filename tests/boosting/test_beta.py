@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_classification
+from sklearn.metrics import confusion_matrix
 
 from adacost import AdaCostClassifier
 from adacost._boosting.updates import auto_beta
@@ -18,16 +19,16 @@ def test_auto_beta_is_one_for_the_cheapest_mistake_and_capped_for_dear_ones():
 
 
 @pytest.mark.parametrize("algorithm", ["SAMME.R", "SAMME"])
-@pytest.mark.parametrize("mistake", [(1, 0), (0, 1)])
-def test_a_beta_above_one_makes_its_mistake_rarer(mistake, algorithm):
-    counts = []
-    for value in (1, 1.25, 2):
-        model = AdaCostClassifier(
-            beta={mistake: value}, algorithm=algorithm, random_state=0
-        ).fit(X[:2000], Y[:2000])
-        predicted = model.predict(X[2000:])
-        counts.append(((Y[2000:] == mistake[0]) & (predicted == mistake[1])).sum())
-    assert counts[0] > counts[1] > counts[2]
+def test_a_beta_above_one_makes_its_mistake_rarer(algorithm):
+    def counts(beta):
+        model = AdaCostClassifier(beta=beta, algorithm=algorithm, random_state=0)
+        predicted = model.fit(X[:2000], Y[:2000]).predict(X[2000:])
+        return confusion_matrix(Y[2000:], predicted)
+
+    plain = counts(np.ones((2, 2)))
+    for mistake in [(1, 0), (0, 1)]:
+        mild, strong = (counts({mistake: value})[mistake] for value in (1.25, 2))
+        assert plain[mistake] > mild > strong, mistake
 
 
 def test_every_form_of_one_beta_gives_one_model():

@@ -143,17 +143,18 @@ def test_samme_r_with_the_blogs_beta_is_the_plain_rule(n_classes, rate):
     assert_allclose(model.predict_proba(new), expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("mistake", [(0, 1), (0, 4), (1, 2), (2, 0), (2, 3), (3, 1)])
-def test_beta_makes_a_mistake_rarer_among_five_classes(mistake):
+def test_beta_makes_a_mistake_rarer_among_five_classes():
     X, y = make_classification(
         3000, 12, n_informative=8, n_classes=5, class_sep=0.7, random_state=0
     )
 
-    def count(beta):
-        model = AdaCostClassifier(beta={mistake: beta}, random_state=0).fit(X, y)
-        return confusion_matrix(y, model.predict(X))[mistake]
+    def counts(beta):
+        model = AdaCostClassifier(beta=beta, random_state=0).fit(X, y)
+        return confusion_matrix(y, model.predict(X))
 
-    assert count(1.5) < count(1)
+    plain = counts(np.ones((5, 5)))
+    for mistake in [(0, 1), (0, 4), (1, 2), (2, 0), (2, 3), (3, 1)]:
+        assert counts({mistake: 1.5})[mistake] < plain[mistake], mistake
 
 
 @pytest.mark.parametrize("algorithm", ["SAMME.R", "SAMME", "AdaC1", "AsymBoost"])

@@ -83,7 +83,7 @@ def test_one_rule_under_gains_shows_its_money():
 
 def test_scikit_learn_s_tuner_is_not_looked_through():
     tuner = TunedThresholdClassifierCV(
-        MinimumCostClassifier(LogisticRegression()), cv=2
+        MinimumCostClassifier(LogisticRegression(), cv=2), cv=2, thresholds=3
     ).fit(X, Y)
     with pytest.raises(ValueError, match="got a TunedThresholdClassifierCV"):
         monitor(tuner, X, Y)

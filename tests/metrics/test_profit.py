@@ -44,7 +44,7 @@ def test_equal_to_trying_every_cut_off(seed, labels):
         BinaryCosts(1, lambda X: 3 * X, 1, pos_label=labels[1].item()),
         rng.normal(size=(2, 2)),
     ]
-    cuts = [labels[(scores > cut) * 1] for cut in [np.inf, -np.inf, *scores]]
+    cuts = [labels[(scores > cut) * 1] for cut in [np.inf, -np.inf, *set(scores)]]
     costs = np.array([[cost_loss(y, c, s, **options) for c in cuts] for s in scenarios])
     chances = [0.2, 0.3, 0.5]
     assert_allclose(

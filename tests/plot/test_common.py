@@ -64,7 +64,8 @@ def test_a_subclass_builds_itself(kind, model, data):
 @pytest.mark.parametrize("name", ["$5 to $10", r"$\oops{$", "_first", r"a\$b", "<&>"])
 def test_names_stay_text(kind, name, parse_math, rendered_text):
     with matplotlib.rc_context({"text.parse_math": parse_math}):
-        display = kind.from_predictions([0, 1, 0], [0, 1, 1], name=name)
+        ax = Figure().subplots()  # With a layout engine it would be drawn twice.
+        display = kind.from_predictions([0, 1, 0], [0, 1, 1], name=name, ax=ax)
         assert any(text.startswith(name) for text in rendered_text(display.figure_))
 
 

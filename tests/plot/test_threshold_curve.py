@@ -112,11 +112,11 @@ def test_a_fitted_tuner_draws_without_refitting(data, monkeypatch):
         ({"scoring": "recall", "min_precision": 0.7}, ["Recall", "Precision"]),
         ({"cost_matrix": "balanced", "max_alert_rate": 0.1}, ["Savings", "Alert rate"]),
         ({"scoring": "g_mean", "max_fpr": 0.1}, ["g_mean", "False-positive rate"]),
-        ({"scoring": jaccard_score, "thresholds": GRID}, ["jaccard_score"]),
+        ({"scoring": jaccard_score, "thresholds": [0.2, 0.5]}, ["jaccard_score"]),
     ],
 )
 def test_a_tuner_shows_its_objective_and_its_limits(data, options, labels):
-    tuner = ThresholdTunedClassifier(**options).fit(*data)
+    tuner = ThresholdTunedClassifier(LogisticRegression(), **options).fit(*data)
     display = ThresholdCurveDisplay.from_estimator(tuner)
     assert [line.get_label() for line in display.lines_.values()] == labels
 

@@ -127,7 +127,8 @@ def test_an_interval_that_would_be_wrong_is_nan():
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(30_000) // 7])
-def test_a_saved_tuner_takes_under_ten_bytes_a_row_and_loses_nothing(groups):
+def test_a_tuner_is_saved_whole_in_under_ten_bytes_a_row(groups, monkeypatch):
+    monkeypatch.setattr(bootstrap, "_N_RESAMPLES", 6)
     random = np.random.default_rng(0)
     X = random.normal(size=(30_000, 1))
     y = X[:, 0] + random.normal(size=len(X)) > 2
@@ -138,4 +139,6 @@ def test_a_saved_tuner_takes_under_ten_bytes_a_row_and_loses_nothing(groups):
     assert len(saved) < 10 * len(X)
     loaded = pickle.loads(saved)
     np.testing.assert_equal(loaded.curve_, tuner.curve_)
-    assert loaded.threshold_interval_ == tuner.threshold_interval_
+    low, high = loaded.threshold_interval_
+    assert low < high
+    assert (low, high) == tuner.threshold_interval_

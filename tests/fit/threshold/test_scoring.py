@@ -236,9 +236,7 @@ def test_a_constant_scorer_warns():
 def test_a_scorer_s_pos_label_is_read_in_any_numeric_type(dtype, pos_label):
     X, y = draw()
     scoring = make_scorer(f1_score, pos_label=pos_label)
-    tuner = ThresholdTunedClassifier(LogisticRegression(), scoring=scoring).fit(
-        X, (1 - y).astype(dtype)
-    )
+    tuner = tune(X, (1 - y).astype(dtype), scoring=scoring, thresholds=[0.1, 0.5])
     assert tuner.pos_label_ == 0
 
 
