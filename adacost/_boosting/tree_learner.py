@@ -1,6 +1,6 @@
 """The built-in histogram tree as the boosting loop's learner."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -34,24 +34,6 @@ _BLOCK_ROWS = 50_000
 _FEWEST_ROWS_TO_PACK = 20_000
 
 
-class TreePlan(NamedTuple):
-    """What the trees of all folds have in common."""
-
-    binned: Binned
-    rows: TrainingRows
-    max_depth: int
-    random_depth: int | None  # of every second tree, which then has random cuts
-    directions: Indices  # by feature: 1 or -1 if class 1's share may only rise or fall
-    n_features: int  # drawn for each tree
-    smoothing: float
-    uniform_share: float  # of a leaf's probability, spread equally over the classes
-    subsample: float
-    hashes: Array  # of the rows; empty without subsampling
-    class_order: Indices  # rarest first: it breaks ties, whatever the labels are
-    is_real: bool
-    is_per_row: bool  # whether rows of one class in one leaf can get different factors
-
-
 class TreeTraining:
     """Bins the features once, makes a learner per split, and joins their trees."""
 
@@ -67,18 +49,20 @@ class TreeTraining:
         n_source_rows: int = 0,
     ) -> None:
         self.table, self.encoder = table, table.encoder
+        self.rows, self.rule = rows, rule
+        # Whether rows of one class in one leaf can get different weight factors.
+        self.is_per_row = is_per_row
         time_bins = dict.fromkeys(table.time_features.tolist(), N_TIME_BINS)
         columns = table.features, table.n_categories
-        self.bins, binned = bin_training_rows(
+        self.bins, self.binned = bin_training_rows(
             *columns, rows.weights, options.max_bins, threads, time_bins
         )
-        n_features = len(binned.n_bins)
-        hashes: Array = np.empty(0, np.uint32)
-        n_distinct = len(rows.weights)
+        n_features, n_distinct = len(self.binned.n_bins), len(rows.weights)
+        self.n_per_tree = options.count_features(n_features, self.encoder.n_columns)
         if is_calibrated or options.subsample not in ("auto", 1):
-            hashes = weighting.hash_rows(binned)
+            self.hashes = weighting.hash_rows(self.binned)
             # Copies of a row count once, as a weighted row does.
-            in_order = np.sort(hashes[rows.weights > 0])
+            in_order = np.sort(self.hashes[rows.weights > 0])
             n_distinct = 1 + int(np.count_nonzero(in_order[1:] != in_order[:-1]))
         # A weighted sample gets its source's recipe. With the one for small data, a
         # sample of card payments raised twice as many false alarms.
@@ -88,95 +72,76 @@ class TreeTraining:
         )
         if n_features > MAX_LINEAR_FEATURES:
             self.recipe = recipe._replace(has_linear_model=False)
-        # Classes are ordered rarest first, and then costliest first. Single precision
-        # keeps rounding from breaking a tie.
+        self.subsample = float(min(recipe.subsample, recipe.most_rows / n_distinct))
+        # Ties go to the rarest class, and then the costliest, whatever the labels are.
+        # Single precision keeps rounding from deciding that order.
         totals = [
             np.bincount(rows.classes, weights, minlength=rule.n_classes).astype("f4")
             for weights in (-rows.start_weights, rows.weights)
         ]
-        self._plan = TreePlan(
-            binned,
-            rows,
-            max_depth=recipe.max_depth,
-            random_depth=recipe.random_depth,
-            directions=table.directions,
-            n_features=options.count_features(n_features, self.encoder.n_columns),
-            smoothing=float(recipe.smoothing),
-            uniform_share=rule.uniform_share,
-            subsample=float(min(recipe.subsample, recipe.most_rows / n_distinct)),
-            hashes=hashes,
-            class_order=np.lexsort(totals),
-            is_real=rule.is_real,
-            is_per_row=is_per_row,
-        )
-
-    @property
-    def binned(self) -> Binned:
-        """The bins of all rows, with class rates cross-fitted among all rows."""
-        return self._plan.binned
+        self.class_order = np.lexsort(totals)
 
     def learner(self, split: Split, random: np.random.RandomState) -> "TreeLearner":
         """Return a learner whose class rates come from the split's training rows."""
-        plan = self._plan
+        binned = self.binned
         if len(split.test):
-            rates = self.table.rates_from(split.train)
-            plan = plan._replace(binned=rebin(plan.binned, self.bins, rates))
-        kind = StumpLearner if StumpLearner.suits(plan) else TreeLearner
-        return kind(plan, split, random.randint(2**31 - 1))
+            binned = rebin(binned, self.bins, self.table.rates_from(split.train))
+        kind = StumpLearner if StumpLearner.suits(self) else TreeLearner
+        return kind(self, binned, split, random.randint(2**31 - 1))
 
     def pack(self, trees: list[Tree], votes: Any) -> Forest:
         """Return the trees as one model; they already carry their votes."""
-        return pack_trees(trees, self.bins, self._plan.class_order)
+        return pack_trees(trees, self.bins, self.class_order)
 
 
 class TreeLearner:
     """Grows trees on the training rows of one split."""
 
-    def __init__(self, plan: TreePlan, split: Split, seed: int) -> None:
-        rows = plan.rows
+    def __init__(
+        self, shared: TreeTraining, binned: Binned, split: Split, seed: int
+    ) -> None:
+        rows = shared.rows
         train = split.train[rows.start_weights[split.train] > 0]
-        self.is_done_when_perfect = not plan.is_real
-        self._plan, self._held_out, self.binned = plan, split.test, plan.binned
+        self.is_done_when_perfect = not shared.rule.is_real
+        self._shared, self._held_out, self.binned = shared, split.test, binned
         self._random = np.random.default_rng(seed)
         self._total = rows.weights[split.train].sum()
         weights = rows.start_weights[train]
         weights *= self._total / weights.sum()
         self._sample = Sample(train, rows.classes[train], weights)
         self._leaves = np.empty(len(rows.classes), np.int32)
-        self._n_classes = len(plan.class_order)
-        self._all_features = np.arange(len(plan.binned.n_bins))
-        self._space = make_workspace(plan.binned, self._n_classes)
+        self._n_classes = len(shared.class_order)
+        self._all_features = np.arange(len(binned.n_bins))
+        self._space = make_workspace(binned, self._n_classes)
         self._n_trees = 0
-        self._can_split = (
-            np.bincount(plan.binned.indices, minlength=len(self._all_features)) > 0
-        )
+        self._has_entries = np.bincount(binned.indices, None, len(binned.n_bins)) > 0
         self._class_cost = np.zeros(self._n_classes)
         self._class_cost[self._sample.classes] = rows.cost[train]
-        if plan.subsample < 1:
-            self._hashes = plan.hashes[train]
+        if shared.subsample < 1:
+            self._hashes = shared.hashes[train]
             # A row whose boosting weight reaches this is drawn for every tree.
-            self._thresholds = rows.weights[train] / plan.subsample
+            self._thresholds = rows.weights[train] / shared.subsample
 
     def fit(self, threads: Threads) -> Outcomes:
         """Grow a tree, and estimate its leaves from all the training rows."""
-        plan = self._plan
+        shared, is_real = self._shared, self._shared.rule.is_real
         nodes, gains = self._grow(self._draw_rows(), self._draw_features(), threads)
-        is_drawn = plan.subsample < 1 or plan.n_features < len(self._all_features)
+        is_drawn = shared.subsample < 1 or shared.n_per_tree < len(self._all_features)
         if len(nodes) == 1 and is_drawn:  # The draw had no split: try all the data.
             nodes, gains = self._grow(self._all_rows(), self._all_features, threads)
-        find_training_leaves(plan.binned, nodes, self._leaves)
+        find_training_leaves(self.binned, nodes, self._leaves)
         cells = self._sum_cells(nodes)
         proba = self._probabilities(nodes, cells)
         self._n_trees += 1
         confidence = centred_logs(proba)
-        predicted = likeliest_classes(proba, plan.class_order)
-        scores = confidence if plan.is_real else np.eye(self._n_classes)[predicted]
+        predicted = likeliest_classes(proba, shared.class_order)
+        scores = confidence if is_real else np.eye(self._n_classes)[predicted]
         covers = self._sum_covers(nodes)
         self._tree = Tree(nodes, gains / self._total, proba, to_margins(scores), covers)
 
-        if plan.is_per_row:
+        if shared.is_per_row:
             train, true, weights = self._sample
-            leaves, cost = self._leaves[train], plan.rows.cost[train]
+            leaves, cost = self._leaves[train], shared.rows.cost[train]
         else:
             leaves, true = np.divmod(np.arange(cells.size), self._n_classes)
             weights, cost = cells.ravel(), self._class_cost[true]
@@ -189,19 +154,19 @@ class TreeLearner:
         return weighting.sum_cells(self._sample, self._leaves, n_nodes, n_classes)
 
     def _sum_covers(self, nodes: Array) -> Floats:
-        return weighting.sum_covers(nodes, self._leaves, self._plan.rows.weights)
+        return weighting.sum_covers(nodes, self._leaves, self._shared.rows.weights)
 
     def _probabilities(self, nodes: Array, cells: Floats) -> Floats:
-        directions = self._plan.directions
+        directions = self._shared.table.directions
         if is_monotonic := directions.any():
             cells = cells.copy()
             weighting.sum_subtrees(nodes, cells)
-        smoothed = cells + self._plan.smoothing / self._n_classes
+        smoothed = cells + self._shared.recipe.smoothing / self._n_classes
         shares = smoothed / smoothed.sum(axis=1, keepdims=True)
         if is_monotonic:
             shares[:, 1] = bound_leaves(nodes, shares[:, 1], directions)
             shares[:, 0] = 1 - shares[:, 1]
-        return mix_with_uniform(shares, self._plan.uniform_share)
+        return mix_with_uniform(shares, self._shared.rule.uniform_share)
 
     def keep(self, vote: float, held_out_margins: Floats) -> Tree:
         """Return the tree, and add its vote on the held-out rows."""
@@ -215,7 +180,7 @@ class TreeLearner:
     def reweight(self, factors: Floats, threads: Threads) -> None:
         """Multiply the weights of each cell."""
         factors = factors * (self._total / self._present_total)
-        if self._plan.is_per_row:
+        if self._shared.is_per_row:
             weights = self._sample.weights
             np.maximum(weights * factors, weighting.LEAST_WEIGHT, out=weights)
         else:
@@ -226,18 +191,18 @@ class TreeLearner:
 
     def _all_rows(self) -> Sample:
         # Growing past the root reorders the rows that it is given.
-        if self._plan.max_depth == 1:
+        if self._shared.recipe.max_depth == 1:
             return self._sample
         return Sample(*map(np.copy, self._sample))
 
     def _draw_rows(self) -> Sample:
-        if self._plan.subsample == 1:
+        if self._shared.subsample == 1:
             return self._all_rows()
         seed = int(self._random.integers(2**32))
         return weighting.draw_sample(self._sample, self._hashes, self._thresholds, seed)
 
     def _draw_features(self) -> Indices:
-        count = self._plan.n_features
+        count = self._shared.n_per_tree
         if count == len(self._all_features):
             return self._all_features
         return np.sort(self._random.permutation(self._all_features)[:count])
@@ -245,27 +210,30 @@ class TreeLearner:
     def _grow(
         self, sample: Sample, features: Indices, threads: Threads
     ) -> tuple[Array, Floats]:
-        plan = self._plan
-        depth, cut_seed = plan.max_depth, 0
-        if plan.random_depth and self._n_trees % 2:
-            depth, cut_seed = plan.random_depth, int(self._random.integers(1, 2**31))
+        shared = self._shared
+        depth, cut_seed = shared.recipe.max_depth, 0
+        if shared.recipe.random_depth and self._n_trees % 2:
+            depth, cut_seed = (
+                shared.recipe.random_depth,
+                int(self._random.integers(1, 2**31)),
+            )
+        binned = self.binned
         # Wide sparse data has many empty columns, which are not worth a histogram.
-        if not len(plan.binned.by_feature) and self._can_split[features].any():
-            features = features[self._can_split[features]]
-        binned = plan.binned
+        if not len(binned.by_feature) and self._has_entries[features].any():
+            features = features[self._has_entries[features]]
         if depth > 1:
             binned, sample = weighting.gather_rows(binned, sample, features)
         root, slots = self._root_histogram(binned, sample, features, threads)
         # With two classes, sorting categories by either's share gives the same cuts.
-        by_share_of = plan.class_order[: 1 if self._n_classes == 2 else None]
+        by_share_of = shared.class_order[: 1 if self._n_classes == 2 else None]
         settings = SplitSettings(
             features,
             slots,
             by_share_of,
-            plan.smoothing,
+            shared.recipe.smoothing,
             _CATEGORY_SMOOTHING,
             _TOLERANCE * self._total,
-            plan.directions,
+            shared.table.directions,
             cut_seed,
         )
         return grow_tree(binned, sample, root, settings, depth, self._space)
@@ -283,18 +251,21 @@ class StumpLearner(TreeLearner):
     a weighted sum of the two leaves', and the larger leaf's is the root less the other.
     """
 
-    def __init__(self, plan: TreePlan, split: Split, seed: int) -> None:
-        super().__init__(plan, split, seed)
+    def __init__(
+        self, shared: TreeTraining, binned: Binned, split: Split, seed: int
+    ) -> None:
+        super().__init__(shared, binned, split, seed)
         self._root: Floats | None = None
         self._cover_histogram: Floats | None = None  # of all rows, as one class
-        self._slots, _ = lay_out(plan.binned, self._all_features)
-        is_long = plan.binned.by_feature.shape[1] >= _FEWEST_ROWS_TO_PACK
-        self._packed = pack_bins(plan.binned) if is_long else None
+        self._slots, _ = lay_out(binned, self._all_features)
+        is_long = binned.by_feature.shape[1] >= _FEWEST_ROWS_TO_PACK
+        self._packed = pack_bins(binned) if is_long else None
 
     @staticmethod
-    def suits(plan: TreePlan) -> bool:
-        """Tell whether the histograms of the plan's trees can be reused."""
-        return plan.max_depth == 1 and plan.subsample == 1 and not plan.is_per_row
+    def suits(shared: TreeTraining) -> bool:
+        """Tell whether each tree's histogram can be derived from the last."""
+        is_stump = shared.recipe.max_depth == 1
+        return is_stump and shared.subsample == 1 and not shared.is_per_row
 
     def _root_histogram(
         self, binned: Binned, sample: Sample, features: Indices, threads: Threads
@@ -303,7 +274,7 @@ class StumpLearner(TreeLearner):
             self._root = self._histogram(sample, self._n_classes, threads)
             self._drift = np.ones(self._n_classes)
         if self._cover_histogram is None:
-            weights = self._plan.rows.weights
+            weights = self._shared.rows.weights
             rows = np.arange(len(weights), dtype=np.int32)
             every_row = Sample(rows, np.zeros(len(rows), sample.classes.dtype), weights)
             self._cover_histogram = self._histogram(every_row, 1, threads)
@@ -318,7 +289,7 @@ class StumpLearner(TreeLearner):
     def _sum_sides(self, histogram: Floats, nodes: Array) -> Floats:
         """Return the sums of a stump's leaves, indexed [node, class]."""
         feature = nodes["feature"][0]
-        n_bins = self._plan.binned.n_bins[feature]
+        n_bins = self.binned.n_bins[feature]
         sums = histogram[:, self._slots[feature] :][:, :n_bins]
         is_left = left_bins(nodes[0])[:n_bins]
         cells = np.zeros((3, len(histogram)))

@@ -51,7 +51,7 @@ def choose_recipe(
     if not is_calibrated:
         return Recipe(max_depth=1, subsample=1, most_rows=math.inf)
     is_binary = n_classes == 2
-    depth, smoothing, rate_factor = (6, 30, 1) if is_binary else (8, 5, 2)
+    depth, smoothing, rate_factor = (6, 30.0, 1) if is_binary else (8, 5.0, 2)
     if not is_real:
         return Recipe(depth)
     top_rate = 0.15 * rate_factor
@@ -116,7 +116,7 @@ class TreeOptions(NamedTuple):
             depth = int(self.max_depth or MAX_DEPTH)
             recipe = recipe._replace(max_depth=depth, random_depth=None)
         if self.smoothing != "auto":
-            recipe = recipe._replace(smoothing=self.smoothing)
+            recipe = recipe._replace(smoothing=float(self.smoothing))
         if self.subsample != "auto":
             recipe = recipe._replace(subsample=self.subsample, most_rows=math.inf)
         return recipe

@@ -140,10 +140,8 @@ class ThresholdCurveDisplay(CurveDisplay):
 
     def _find_steps(self, rows: ScoredRows) -> None:
         scores = np.unique(rows.scores)
-        if np.array_equal(
-            np.searchsorted(scores, self.curve["threshold"], side="right"),
-            np.arange(len(scores) + 1),
-        ):
+        n_below = np.searchsorted(scores, self.curve["threshold"], side="right")
+        if np.array_equal(n_below, np.arange(len(scores) + 1)):
             self._steps = scores
 
     def _mark_levels(self, titles: dict[str, str]) -> None:
@@ -418,16 +416,15 @@ def _tuner_method(
     record: DecisionRecord, pos_label: Label, response_method: str
 ) -> str:
     """Return the tuner's response method, the only one that its cut-off is for."""
-    tuner, stated = record.model, record.rule.pos_label
-    agreed_pos_label(
-        record.classes, {"the tuner's": stated, "the one given": pos_label}
-    )
-    if response_method not in ("auto", tuner.response_method_):
+    stated = {"the tuner's": record.rule.pos_label, "the one given": pos_label}
+    agreed_pos_label(record.classes, stated)
+    method = str(record.model.response_method_)
+    if response_method not in ("auto", method):
         raise ValueError(
-            f"This tuner's cut-off is on its estimator's {tuner.response_method_}; got "
+            f"This tuner's cut-off is on its estimator's {method}; got "
             f"response_method={response_method!r}. Leave it as 'auto'."
         )
-    return str(tuner.response_method_)
+    return method
 
 
 def _objective_name(tuner: Estimator) -> str:
@@ -436,9 +433,8 @@ def _objective_name(tuner: Estimator) -> str:
         return scoring.metric
     if scoring == "auto":
         return "neg_cost" if "cost" in tuner.curve_ else "f1"
-    return (
-        scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "Score")
-    )
+    name = getattr(scoring, "__name__", "Score")
+    return scoring if isinstance(scoring, str) else name
 
 
 def _tuner_metrics(
