@@ -161,7 +161,7 @@ def warn_of_one_answer(algorithm: str, margins: Floats) -> None:
 
 
 def warn_of_nothing_learnt(evidence: str) -> None:
-    """Warn of a model that knows no more than the classes' shares."""
+    """Warn of a model that is no better than the class prior."""
     warn.of_fit(
         f"The model has learnt nothing: {evidence}. Check that the rows of y line up "
         f"with those of X, that the columns vary, and that no row has nearly all of "

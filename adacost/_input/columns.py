@@ -68,7 +68,7 @@ class Column:
 
 
 class Distinct(NamedTuple):
-    """A column as its distinct values, and each row's place among them."""
+    """A column as its distinct values, and each row's index into them."""
 
     values: list[Any]  # builtins; None stands for every kind of missing value
     places: Indices
@@ -83,7 +83,7 @@ class Distinct(NamedTuple):
         first = np.full(len(self.values) + 1, len(rows))
         first[places[::-1]] = np.arange(len(rows))[::-1]
         kept = first[:-1].argsort()[: np.count_nonzero(first[:-1] < len(rows))]
-        renumbered = np.full(len(first), -1)  # The place -1 stays as it is.
+        renumbered = np.full(len(first), -1)  # -1 (missing) stays -1.
         renumbered[kept] = np.arange(len(kept))
         return Distinct([self.values[k] for k in kept.tolist()], renumbered[places])
 
@@ -97,7 +97,7 @@ def find_distinct(column: Column) -> Distinct:
         numbers, inverse = np.unique(column.values, return_inverse=True)
         return Distinct([n if n == n else None for n in numbers.tolist()], inverse)
     if len(column.values) == 1 and type(text := column.values[0]) is str:
-        return Distinct([text or None], np.zeros(1, np.intp))  # One live event.
+        return Distinct([text or None], np.zeros(1, np.intp))  # Fast path: one row.
     cells, places = column.parsed(_factorize_cells)
     # File readers disagree on whether an empty field is text or missing.
     values = [c or None if type(c) is str else as_builtin(column, c) for c in cells]
@@ -117,7 +117,7 @@ def _factorize_cells(column: Column) -> Distinct:
             f"over several columns, or drop it."
         ) from error
     if any(issubclass(kind, datetime.datetime) for kind in set(map(type, values))):
-        # The two 02:30s of a clock change are equal to Python, but for their fold.
+        # When clocks go back, a local time repeats; only its fold tells the two apart.
         keys = [(cell, getattr(cell, "fold", 0)) for cell in keys]
         distinct = list(dict.fromkeys(keys))
         values = [cell for cell, _ in distinct]
@@ -217,7 +217,7 @@ def find_blanks(column: Column) -> Array:
 
 def as_vector(cells: Sequence[Any]) -> Array:
     """Keep cells as objects, unless they are numbers of one type."""
-    if len(cells) == 1 and type(cells[0]) in (float, str):  # A service's usual case.
+    if len(cells) == 1 and type(cells[0]) in (float, str):  # Fast path: one record.
         return np.array(cells, object if type(cells[0]) is str else None)
     is_uniform = set(map(type, cells)) in ({float}, {bool})
     is_small = all(type(cell) is int and abs(cell) < 2**53 for cell in cells)
@@ -238,7 +238,7 @@ def as_column(name: Any, values: Data) -> Column:
         cells = np.fromiter([*[None] * (len(used) - len(levels)), *levels], object)
         return Column(name, cells[places], is_categorical=True)
     is_polars = nw.dependencies.is_polars_series(values)
-    if is_polars and type(values.dtype).__name__ == "Enum":  # narwhals lists them all.
+    if is_polars and type(values.dtype).__name__ == "Enum":  # Slow in narwhals.
         return as_column(name, values.to_list()).declared(True)
     if nw.dependencies.is_into_series(values):
         return _frame_column(name, nw.from_native(values, series_only=True))
@@ -265,7 +265,7 @@ def _frame_column(name: Any, series: Any) -> Column:
 
 
 def read_ids(name: Any, values: Data) -> Distinct:
-    """Return the distinct ids as text, and each row's place among them or -1."""
+    """Return the distinct ids as text, and each row's index into them or -1."""
     rows = None
     if type(values) is np.ndarray and len(values) == 1 and type(values[0]) is str:
         return Distinct([values[0]], np.zeros(1, int)) if values[0] else _NO_ID

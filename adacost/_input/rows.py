@@ -92,8 +92,8 @@ def _is_arrow_array(value: Any) -> bool:
 def warn_if_misaligned(**named_inputs: Any) -> None:
     """Warn if two pandas inputs hold the same index in another order.
 
-    Rows are matched by position, as in scikit-learn, so such inputs are probably out
-    of step. Inputs of any other type, and None, are passed over.
+    Rows are matched by position, as in scikit-learn, so such inputs are probably
+    misaligned. Inputs of any other type, and None, are ignored.
     """
     # A Table stands for the X that the caller gave.
     inputs = {name: getattr(v, "as_given", v) for name, v in named_inputs.items()}

@@ -242,7 +242,7 @@ class _Frame(Table):
         return self
 
     def _check_other_names(self, model: Estimator) -> None:
-        # scikit-learn 1.6 sees no names in a recent Polars frame, and would pass it.
+        # scikit-learn 1.6 finds no names in a recent Polars frame, so would accept it.
         raise ValueError(
             f"The feature names should match those that were passed during fit, in the "
             f"same order: {describe_labels(model.feature_names_in_)}; got "
@@ -383,7 +383,7 @@ def as_table(X: Data) -> Table:
     """Wrap the caller's X. Nothing is read or checked yet."""
     if isinstance(X, Table):
         return X
-    if type(X) is np.ndarray:  # For one row, the checks below would show in the time.
+    if type(X) is np.ndarray:  # Fast path, for the latency of one row.
         return Table(X)
     if is_records(X):
         return _Records(X)

@@ -41,7 +41,7 @@ class Threads:
         """Call ``step`` on each item until it returns False, never twice at once.
 
         A free thread takes the next item, so three items keep two threads busy, and a
-        thread that the system holds up delays no more than its own item.
+        thread that is descheduled delays only its own item.
         """
         queue = deque(items)
         has_failed = False

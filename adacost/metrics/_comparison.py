@@ -286,8 +286,8 @@ def ratio_intervals(
         t = np.where(shift == 0, 0, abs(shift) / np.sqrt(squared_spread.clip(0)))
         quantile = np.quantile(t, confidence, axis=1, method="higher")
         spread = np.linalg.norm(residuals, axis=1)
-        # Resamples hold nothing larger than the sample does, and so understate heavy
-        # tails. Student's t is a floor, with Satterthwaite's degrees of freedom.
+        # The bootstrap understates heavy tails, as it never draws beyond the sample.
+        # So Student's t is a floor, with Satterthwaite's degrees of freedom.
         freedom = 1 / ((residuals / spread[:, None]) ** 4).sum(axis=1)
         quantile = np.maximum(quantile, stdtrit(freedom, (1 + confidence) / 2))
         margin = quantile * spread / divisors.sum(axis=1)

@@ -29,7 +29,7 @@ def read_groups(
     series = nw.from_native(values, series_only=True, pass_through=True)
     dtype = series.dtype if isinstance(series, nw.Series) else None
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
-        # Local time: in UTC, a month that starts in Paris is named after the last one.
+        # Use local time: in UTC, 1 May 00:00 in Paris would be named 30 April.
         values = series.dt.replace_time_zone(None).to_native()
     try:
         groups = np.asarray(check_groups(values, n_rows))

@@ -84,7 +84,7 @@ def segment_figures(
     confidence: float = 0.95,
     random_state: Any = 0,
 ) -> dict[str, Any]:
-    """Return the columns of :func:`compare_segments`, but for the segments' names."""
+    """Return the columns of :func:`compare_segments`, except the segments' names."""
     classes, actions = decisions.rule.classes, decisions.rule.actions
     counts, z = decisions.ledger(segment).counts, ndtri((1 + confidence) / 2)
     sizes = counts.sum(axis=(1, 2))

@@ -1,4 +1,4 @@
-"""What more room for one action, or a larger budget, would save."""
+"""What more capacity for one action, or a larger budget, would save."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""One row's way from the typical score to its own, column by column."""
+"""A waterfall plot of one row's contributions."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any

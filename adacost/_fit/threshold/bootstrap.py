@@ -1,4 +1,4 @@
-"""How stable the best cut-off is: under resampling, and without its largest rows."""
+"""The cut-off's bootstrap interval, and its sensitivity to the heaviest rows."""
 
 import math
 from collections.abc import Iterator
@@ -125,7 +125,7 @@ def _can_resample(tuning: Tuning, threshold: float, score: float) -> bool:
     flags = tuning.rows.scores[shuffled] > threshold
     try:
         again = _objective_on(tuning, shuffled)(flags)
-    except Exception:  # whatever the scorer makes of an X that has no columns
+    except Exception:  # A scorer that reads X can fail in any way without columns.
         return False
     return math.isclose(again, score, rel_tol=1e-6, abs_tol=1e-12)
 

@@ -78,7 +78,7 @@ def find_best_cut(
 
 
 def _best_position(curve: Curve, merit: Floats) -> int:
-    """Among equals in merit, take the fewest mistakes, and then the fewest alerts."""
+    """Break ties in merit by the fewest mistakes, and then the fewest alerts."""
     candidates = np.flatnonzero(curve["allowed"] & ~np.isnan(curve["objective"]))
     if not len(candidates):
         raise UndefinedObjectiveError(
