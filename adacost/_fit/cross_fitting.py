@@ -82,9 +82,16 @@ class CrossFitter(NamedTuple):
     def fit_in_place(self, **params: Any) -> Estimator:
         """Fit one of our own models on X as it is, since its cv may list positions."""
         model, data = clone(self.estimator).set_params(**params), self.data
-        weights = {} if data.weights.all() else {"sample_weight": data.weights}
-        X, y = readable_by(model, data.X), data.classes[data.y]
-        return model.fit(X, y, **weights | self.fit_params)
+        y = data.classes[data.y]
+        if not (
+            data.times is None
+            or data.weights.all()
+            or "sample_weight" in self.fit_params
+        ):
+            y = np.where(
+                data.weights > 0, y.astype(object), np.array(None)
+            )  # Not known yet.
+        return model.fit(readable_by(model, data.X), y, **self.fit_params)
 
     def _fit_default(self, cv: Any, n_jobs: int | None) -> tuple[Estimator, HeldOut]:
         if self.split_params:  # The booster would not route them to the splitter.

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 
 from adacost import (
@@ -37,6 +38,7 @@ def read(y, table=X):
         MinimumCostClassifier(GaussianNB()),
         ThresholdTunedClassifier(cv=2),
         DecisionPolicy(BOOSTER),
+        DecisionPolicy(MinimumCostClassifier(LinearDiscriminantAnalysis())),
         DecisionPolicy(BOOSTER, capacity={1: 0.05}, cv=2),
     ],
 )
