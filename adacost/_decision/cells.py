@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -10,7 +11,7 @@ import numpy as np
 from adacost._decision.formulas import Formula, evaluate
 from adacost._input.columns import find_distinct
 from adacost._input.rows import warn_if_misaligned
-from adacost._input.table import as_table
+from adacost._input.table import Table, as_table
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Floats
 from adacost._utils.validation import describe_labels
@@ -53,17 +54,15 @@ def read_cell(name: str, cell: Cell, X: Data) -> Any:
     """Return a cell's number, or its number for each row."""
     if not reads_x(cell):
         return cell
-    shape = (len(X := as_table(X)),)
-    if isinstance(cell, Formula):
-        values = evaluate(
-            cell,
-            lambda key: as_numbers(
-                read_column(X, key), shape, f"The cost column {key!r}"
-            ),
-        )
-    else:
-        values = read_column(X, cell) if isinstance(cell, str) else call_on(cell, X)
-    return as_numbers(values, shape, _describe_cell(name, cell))
+    X = as_table(X)
+    if isinstance(cell, str):
+        return read_column(X, cell)
+    values = (
+        evaluate(cell, partial(read_column, X))
+        if isinstance(cell, Formula)
+        else call_on(cell, X)
+    )
+    return as_numbers(values, (len(X),), _describe_cell(name, cell))
 
 
 def _describe_cell(name: str, cell: Cell) -> str:
@@ -82,13 +81,15 @@ def warn_of_negative_amounts(name: str, cell: Cell, amounts: Floats) -> None:
     )
 
 
-def read_column(X: Data, name: str | int) -> Array:
-    """Return a column of costs, with NaN where one is missing."""
-    column = as_table(X).column(name, "A cost", _PASS_THE_COLUMN)
-    if column.values.dtype != object:
-        return column.values
-    values, places = find_distinct(column)
-    return np.array([np.nan if v is None else v for v in values], object)[places]
+def read_column(X: Table, key: str | int) -> Floats:
+    """Return a column of costs, which may be stored as text."""
+    values = (column := X.column(key, "A cost", _PASS_THE_COLUMN)).values
+    if values.dtype == object:
+        distinct, places = find_distinct(column)
+        values = np.array([np.nan if v is None else v for v in distinct], object)[
+            places
+        ]
+    return as_numbers(values, (len(X),), f"The cost column {key!r}")
 
 
 def as_numbers(
@@ -118,7 +119,8 @@ def as_numbers(
             f"{source} must have shape {shape}, {layout}; got shape {numbers.shape}."
             + _shape_remedy(numbers.shape, shape)
         )
-    if _has_mask(values):
+    parts = values if isinstance(values, list | tuple) else [values]
+    if any(isinstance(part, np.ma.MaskedArray) for part in parts):
         numbers = np.where(np.ma.getmaskarray(np.ma.array(values)), np.nan, numbers)
     if np.count_nonzero(np.isfinite(numbers)) < numbers.size:
         place = np.argwhere(~np.isfinite(numbers))[0].tolist()
@@ -127,11 +129,6 @@ def as_numbers(
             f"{numbers[tuple(place)]} at position {place}. Fill in a number there."
         )
     return numbers
-
-
-def _has_mask(values: Any) -> bool:
-    parts = values if isinstance(values, list | tuple) else [values]
-    return any(isinstance(part, np.ma.MaskedArray) for part in parts)
 
 
 def _shape_remedy(given: tuple[int, ...], wanted: tuple[int, ...]) -> str:

@@ -388,11 +388,6 @@ def mean_costs(costs: Floats, y: Indices, weights: Floats) -> Floats:
     return np.array(lines)
 
 
-def class_means(options: Floats, y: Indices, weights: Floats) -> Floats:
-    """Return the mean matrix of two classes, from what ``costs_by_prediction`` gave."""
-    return np.array([np.average(options, 0, weights * (y == k)) for k in range(2)])
-
-
 def regrets(matrix: Floats) -> Floats:
     """Return what each mistake costs beyond the right answer, floored at zero."""
     return np.maximum(matrix - np.diag(matrix)[:, None], 0)

@@ -24,6 +24,11 @@ _RANKS = {"+": 0, "-": 0, "*": 1, "/": 1}
 _TIGHTEST = 2
 
 
+def _operators(symbol: str) -> tuple[Callable[..., "Formula"], ...]:
+    """Return the method for an operator, and the reflected one."""
+    return lambda a, b: _combine(symbol, a, b), lambda a, b: _combine(symbol, b, a)
+
+
 @dataclass(frozen=True, repr=False)
 class Formula:
     """A number for each row of X. Start one with :func:`column`.
@@ -40,29 +45,10 @@ class Formula:
 
     __array_ufunc__ = None  # So that NumPy's numbers leave the arithmetic to this.
 
-    def __add__(self, other: Any) -> "Formula":
-        return _combine("+", self, other)
-
-    def __radd__(self, other: Any) -> "Formula":
-        return _combine("+", other, self)
-
-    def __sub__(self, other: Any) -> "Formula":
-        return _combine("-", self, other)
-
-    def __rsub__(self, other: Any) -> "Formula":
-        return _combine("-", other, self)
-
-    def __mul__(self, other: Any) -> "Formula":
-        return _combine("*", self, other)
-
-    def __rmul__(self, other: Any) -> "Formula":
-        return _combine("*", other, self)
-
-    def __truediv__(self, other: Any) -> "Formula":
-        return _combine("/", self, other)
-
-    def __rtruediv__(self, other: Any) -> "Formula":
-        return _combine("/", other, self)
+    __add__, __radd__ = _operators("+")
+    __sub__, __rsub__ = _operators("-")
+    __mul__, __rmul__ = _operators("*")
+    __truediv__, __rtruediv__ = _operators("/")
 
     def __neg__(self) -> "Formula":
         return _combine("*", -1, self)

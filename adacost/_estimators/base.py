@@ -1,5 +1,7 @@
 """The estimators' base class, and the methods of those that predict from margins."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
@@ -15,13 +17,17 @@ from adacost._model.margins import to_probabilities, to_scores, vote_scores
 from adacost._model.record import DecisionRecord, Scored
 from adacost._saving.estimator import SavedEstimator
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
-from adacost.metrics._cost_scorer import relative_score
+from adacost.metrics._cost import relative_score
 
 
 class BaseCostEstimator(SavedEstimator):
     """An estimator that decides, and that has a decision record once it is fitted."""
 
     time: str | int | None
+
+    def _is_calibrated(self) -> bool:
+        """Tell true probabilities from a vote that already has the costs in it."""
+        return True
 
 
 def _check_calibrated(model: Estimator) -> bool:
@@ -41,14 +47,11 @@ class LeastCostMixin(ClassifierMixin):
 
     cost_matrix: CostSpec
     calibration: str | None
+    _is_calibrated: Any
 
     def _margins(self, X: Data) -> Floats:
         """Check the model and X; return margins whose softmax is the probability."""
         raise NotImplementedError
-
-    def _is_calibrated(self) -> bool:
-        """Tell true probabilities from a vote that already has the costs in it."""
-        return True
 
     def _fit_costs(self, X: Data, data: TrainingData, sample_cost: Data) -> Floats:
         """Resolve the training costs, and keep what predicting needs of them."""
@@ -136,10 +139,8 @@ class LeastCostMixin(ClassifierMixin):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to price.
-        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
-            Each row's costs. Required if ``fit`` was given ``sample_cost``.
+        X, sample_cost
+            As for :meth:`predict`.
 
         Returns
         -------
@@ -174,14 +175,12 @@ class LeastCostMixin(ClassifierMixin):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to decide on.
+        X, sample_cost
+            As for :meth:`predict`.
         y : array-like of shape (n_samples,)
             Their true labels.
         sample_weight : array-like of shape (n_samples,), optional
             Their weights.
-        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
-            Passed to :meth:`predict`.
 
         Returns
         -------

@@ -10,7 +10,7 @@ from adacost._estimators.wrapping import (
 )
 from adacost._fit.calibration import fit_score_calibration, trust_probabilities
 from adacost._fit.folds import warn_if_small_validation_set
-from adacost._utils.typing import CostSpec, Data, Estimator, Floats, Self
+from adacost._utils.typing import CostSpec, Data, Estimator, Floats
 from adacost._utils.validation import check_choice
 
 
@@ -104,53 +104,22 @@ default=None
         self.n_jobs = n_jobs
         self.time = time
 
-    def fit(
-        self,
-        X: Data,
-        y: Data,
-        sample_weight: Data = None,
-        *,
-        sample_cost: Data = None,
-        groups: Data = None,
-        **params: Any,
-    ) -> Self:
-        """Fit the estimator, and calibrate it on held-out rows.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows, in any form that the estimator takes.
-        y : array-like of shape (n_samples,)
-            Their labels. With ``time``, None or NaN is one not known yet.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many rows each one stands for, in the calibration and in the
-            estimator's fit.
-        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
-            Each row's costs, in place of ``cost_matrix``. ``predict`` then needs them
-            too.
-        groups : array-like of shape (n_samples,), default=None
-            Each row's group, for ``cv``.
-        **params
-            Passed to the estimator's ``fit``; under metadata routing, as it requests.
-        """
-        with self._fitting():
-            check_choice("calibration", self.calibration, ("sigmoid", None))
-            params.update(sample_weight=sample_weight, sample_cost=sample_cost)
-            method = "predict_proba" if self.calibration is None else "auto"
-            fitter = make_fitter(self, X, y, method, groups=groups, **params)
-            self._fit_costs(fitter.data.X, fitter.data, sample_cost)
-            if self.calibration is None:
-                self._keep_fitted(fitter.fit_all_rows(), fitter)
-                self._calibration_ = trust_probabilities(len(self.classes_))
-            else:
-                if fitter.is_frozen:
-                    warn_if_small_validation_set(fitter.data)
-                model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
-                self._keep_fitted(model, fitter)
-                self._calibration_ = fit_score_calibration(model, fitter.data, held_out)
-            if self.cost_matrix is None and sample_cost is None:
-                warn_if_costs_ignored(self)
-        return self
+    def _fit(self, X: Data, y: Data, costs: Data, /, **params: Any) -> None:
+        check_choice("calibration", self.calibration, ("sigmoid", None))
+        method = "predict_proba" if self.calibration is None else "auto"
+        fitter = make_fitter(self, X, y, method, sample_cost=costs, **params)
+        self._fit_costs(fitter.data.X, fitter.data, costs)
+        if self.calibration is None:
+            self._keep_fitted(fitter.fit_all_rows(), fitter)
+            self._calibration_ = trust_probabilities(len(self.classes_))
+        else:
+            if fitter.is_frozen:
+                warn_if_small_validation_set(fitter.data)
+            model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
+            self._keep_fitted(model, fitter)
+            self._calibration_ = fit_score_calibration(model, fitter.data, held_out)
+        if self.cost_matrix is None and costs is None:
+            warn_if_costs_ignored(self)
 
     def _margins(self, X: Data) -> Floats:
         scores = self._scores(X)

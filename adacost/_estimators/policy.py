@@ -1,6 +1,5 @@
 """Least-cost actions around any classifier, within limits on each action."""
 
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,6 @@ from adacost._decision.limits import (
     read_usages,
 )
 from adacost._decision.rule import Rule, expected_costs, expected_regrets, prior_factors
-from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.base import BaseCostEstimator, LeastCostMixin
 from adacost._estimators.wrapping import (
     WrapperMixin,
@@ -35,7 +33,7 @@ from adacost._fit.training_costs import read_training_costs, refuse_scaled_colum
 from adacost._fit.training_data import TrainingData
 from adacost._input.table import as_table
 from adacost._model.record import DecisionRecord, Scored
-from adacost._model.wrapped import find_response_method, is_routing
+from adacost._model.wrapped import find_response_method
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label, Self
 from adacost.metrics import CostScorer
 
@@ -178,7 +176,9 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
                     "of X, and name them in cost_matrix."
                 )
             params.update(sample_weight=sample_weight, groups=groups)
-            fitter = make_fitter(self._resolved(), X, y, "predict_proba", **params)
+            fitter = make_fitter(self, X, y, "predict_proba", **params)
+            if fitter.is_default:
+                fitter = self._with_own_splitter(fitter)
             find_response_method(fitter.estimator, "predict_proba")
             rule = self._read_rule(fitter.estimator, fitter.data)
             capacity = {} if self.capacity is None else self.capacity
@@ -203,20 +203,14 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             self._rule_, self.actions_ = rule, rule.actions
         return self
 
-    def _resolved(self) -> Self:
-        """Return this policy, with the default estimator in place of None."""
-        if self.estimator is not None:
-            return self
-        resolved = copy(self)
-        resolved.estimator = booster = AdaCostClassifier(random_state=0)
+    def _with_own_splitter(self, fitter: CrossFitter) -> CrossFitter:
+        """Give the default estimator this policy's ``cv``, and fit it on each fold."""
         # Splits by position do not apply to the part of the rows that a fold fits on.
         is_splitter = hasattr(self.cv, "split")
         is_positional = isinstance(self.cv, list | tuple | PredefinedSplit)
         if not (self.capacity or self.limits) if is_positional else is_splitter:
-            booster.set_params(cv=self.cv)
-        if is_routing():
-            booster.set_fit_request(sample_weight=True)
-        return resolved
+            fitter.estimator.set_params(cv=self.cv)
+        return fitter._replace(is_default=False)
 
     def _read_rule(self, estimator: Estimator, data: TrainingData) -> Rule:
         X, classes, *_ = data

@@ -29,7 +29,13 @@ from adacost.metrics._ranking_scorer import RANKING_METRICS
 
 # What scikit-learn's metrics, and ours, call an argument that is not a decision.
 _SCORE_ARGUMENTS = {"y_score", "y_prob", "y_proba", "pred_decision"}
-_SYMMETRIC = ("accuracy", "balanced_accuracy", "matthews_corrcoef", "g_mean")
+_SYMMETRIC: tuple[str, ...] = (
+    "accuracy",
+    "balanced_accuracy",
+    "matthews_corrcoef",
+    "g_mean",
+)
+_SYMMETRIC += COST_OBJECTIVES
 # Up to this many rows with even text labels need no pos_label, as scikit-learn's
 # estimator checks fit such a table.
 _FEW_ROWS = 30
@@ -83,17 +89,10 @@ def _probe(scorer: Scoring, classes: Array, y: Array, predicted: Array) -> float
         return math.nan
 
 
-def _is_symmetric(scoring: Scoring, classes: Array) -> bool:
-    """Tell whether the best rule is the same whichever class is the positive one."""
-    if scoring in (*_SYMMETRIC, *COST_OBJECTIVES):
-        return True
-    if isinstance(scoring, str) and scoring not in OBJECTIVES:
-        scoring = sklearn.metrics.get_scorer(scoring)
-    return _treats_classes_alike(scoring, classes)
-
-
 def _treats_classes_alike(scoring: Scoring, classes: Array) -> bool:
     """Tell whether a scikit-learn scorer plainly ignores which class is which."""
+    if isinstance(scoring, str) and scoring not in OBJECTIVES:
+        scoring = sklearn.metrics.get_scorer(scoring)
     if not isinstance(scoring, _SKLEARN_SCORER):
         return False
     trials = (classes, _TAKEN), (classes[::-1], _TAKEN), (classes, _TRUE)
@@ -104,7 +103,7 @@ def _treats_classes_alike(scoring: Scoring, classes: Array) -> bool:
     return 0 != score != perfect and math.isclose(score, swapped)
 
 
-def scoring_pos_label(scoring: Scoring, classes: Array) -> Label:
+def _scoring_pos_label(scoring: Scoring, classes: Array) -> Label:
     """Return the positive label that a scorer or a partial metric is set to, if any."""
     if isinstance(scoring, partial):
         return scoring.keywords.get("pos_label")
@@ -135,19 +134,7 @@ class _Asked(FixedPredictions):
     predict_proba = decision_function = predict
 
 
-def default_pos_label(scoring: Scoring, classes: Array) -> Label:
-    """Return the class that a user's own metric has as its default ``pos_label``."""
-    if not may_hide_pos_label(scoring, classes):
-        return None
-    parameter = inspect.signature(scoring).parameters.get("pos_label")
-    return (
-        parameter.default
-        if parameter and parameter.default in classes.tolist()
-        else None
-    )
-
-
-def may_hide_pos_label(scoring: Scoring, classes: Array) -> bool:
+def _is_users_code(scoring: Scoring, classes: Array) -> bool:
     """Tell whether ``scoring`` runs a user's code, which may name a label inside."""
     if isinstance(scoring, str) or _treats_classes_alike(scoring, classes):
         return False
@@ -174,14 +161,16 @@ def read_goal(
             "pos_label": pos_label,
             "the costs' pos_label": pos_label_of(cost_matrix),
             "the scorer's costs' pos_label": pos_label_of(scorer_costs),
-            "the scorer's pos_label": scoring_pos_label(scoring, classes),
+            "the scorer's pos_label": _scoring_pos_label(scoring, classes),
         },
     )
-    if pos_label is None:
-        pos_label = default_pos_label(scoring, classes)
-    is_guess = pos_label is None and may_hide_pos_label(scoring, classes)
+    is_guess = pos_label is None and _is_users_code(scoring, classes)
+    own = inspect.signature(scoring).parameters.get("pos_label") if is_guess else None
+    if own and own.default in classes.tolist():
+        pos_label, is_guess = own.default, False
     is_even = default_positive(classes, data.class_weights) is None
-    needs_positive = has_limits or not _is_symmetric(scoring, classes)
+    is_symmetric = scoring in _SYMMETRIC or _treats_classes_alike(scoring, classes)
+    needs_positive = has_limits or not is_symmetric
     if pos_label is None and is_even and not (needs_positive and len(y) > _FEW_ROWS):
         positive = 1
     else:

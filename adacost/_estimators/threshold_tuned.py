@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from adacost._decision.costs import class_means, with_pos_label
+from adacost._decision.costs import with_pos_label
 from adacost._decision.rule import Rule
 from adacost._decision.sweep import ScoredRows, check_thresholds, sweep
 from adacost._estimators.base import BaseCostEstimator
@@ -20,7 +20,6 @@ from adacost._estimators.wrapping import (
     borrows_costs,
     inherited_costs,
     make_fitter,
-    route,
     warn_if_costs_ignored,
     wrapped_estimator,
 )
@@ -29,7 +28,6 @@ from adacost._fit.threshold.limits import LIMIT_NAMES, check_limits
 from adacost._fit.threshold.search import COST_OBJECTIVES, OBJECTIVES, Constraints
 from adacost._fit.threshold.tuning import pack, tune_threshold, unpack
 from adacost._fit.threshold.user_objective import Scoring, UserObjective, is_exact
-from adacost._fit.training_data import TrainingData
 from adacost._input.labels import check_labels, find_places, require_two_classes
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table
@@ -37,11 +35,10 @@ from adacost._model.record import CutOff, DecisionRecord, Scored
 from adacost._model.wrapped import (
     RESPONSE_METHODS,
     class_scores,
-    is_routing,
     stated_costs,
 )
 from adacost._saving.migration import State
-from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label, Self
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
 from adacost._utils.validation import check_choice, check_weights
 from adacost.metrics import CostScorer
 
@@ -119,7 +116,7 @@ default=None
         The probability, such as 0.95, with which all the limits hold for new rows that
         are drawn like the held-out ones. The estimator is then frozen, or is fitted on
         the last split of ``cv`` and not refitted. With None, the limits hold on the
-        held-out rows only.
+        held-out rows only. A row is one observation, whatever its weight.
     thresholds : array-like of shape (n_thresholds,), default=None
         The cut-offs to try. None means all.
     response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
@@ -222,66 +219,28 @@ default=None
         self.random_state = random_state
         self.time = time
 
-    def fit(
-        self,
-        X: Data,
-        y: Data,
-        sample_weight: Data = None,
-        *,
-        sample_cost: Data = None,
-        groups: Data = None,
-        **params: Any,
-    ) -> Self:
-        """Fit the estimator, and tune its cut-off on held-out rows.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows, in any form that the estimator takes.
-        y : array-like of shape (n_samples,)
-            Their labels, of two classes. With ``time``, None or NaN is not known yet.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many rows each one stands for, in the tuning and in the estimator's
-            fit. For ``threshold_interval_`` and ``confidence`` a row is still one
-            observation, whatever its weight.
-        sample_cost : array-like of shape (n_samples, 2, 2), default=None
-            Each row's costs, in place of ``cost_matrix``. ``predict`` needs none.
-        groups : array-like of shape (n_samples,), default=None
-            Each row's group, for ``cv`` and for ``threshold_interval_``.
-        **params
-            Passed to the estimator's ``fit``; under metadata routing, to it, to the
-            scorer and to the splitter as they request.
-        """
-        with self._fitting():
-            constraints = self._read_constraints()
-            params.update(sample_weight=sample_weight, sample_cost=sample_cost)
-            params.update(groups=groups)
-            fitter = make_fitter(self, X, y, self.response_method, **params)
-            data, remedy = fitter.data, "For more, use MinimumCostClassifier."
-            require_two_classes(data.classes, type(self).__name__, remedy)
-            self._used_sample_cost_ = sample_cost is not None
-            goal = read_goal(
-                self.scoring,
-                self._costs(),
-                self.pos_label,
-                data,
-                sample_cost,
-                bool(constraints.limits),
-            )
-            score_params = self._score_params(params, data)
-            state = 0 if self.random_state is None else self.random_state
-            seed = int(check_random_state(state).randint(2**31 - 1))
-            model, self._tuning_, self.curve_, best = tune_threshold(
-                fitter, goal, constraints, score_params, self.cv, self.n_jobs, seed
-            )
-            self._keep_fitted(model, fitter)
-            self.best_threshold_ = float(self.curve_["threshold"][best])
-            self.best_score_ = float(self.curve_["objective"][best])
-            self.pos_label_ = data.classes.tolist()[goal.positive]
-            is_auto, is_money = self.scoring == "auto", goal.scoring in COST_OBJECTIVES
-            if (is_auto or is_money) and not goal.has_stated_costs:
-                warn_if_costs_ignored(self, tunes_f1=is_auto)
-        return self
+    def _fit(self, X: Data, y: Data, costs: Data, /, **params: Any) -> None:
+        constraints = self._read_constraints()
+        fitter = make_fitter(
+            self, X, y, self.response_method, sample_cost=costs, **params
+        )
+        data, remedy = fitter.data, "For more, use MinimumCostClassifier."
+        require_two_classes(data.classes, type(self).__name__, remedy)
+        self._used_sample_cost_ = costs is not None
+        stated = self.scoring, self._costs(), self.pos_label
+        goal = read_goal(*stated, data, costs, has_limits=bool(constraints.limits))
+        state = 0 if self.random_state is None else self.random_state
+        seed = int(check_random_state(state).randint(2**31 - 1))
+        model, self._tuning_, self.curve_, best = tune_threshold(
+            fitter, goal, constraints, fitter.score_params, self.cv, self.n_jobs, seed
+        )
+        self._keep_fitted(model, fitter)
+        self.best_threshold_ = float(self.curve_["threshold"][best])
+        self.best_score_ = float(self.curve_["objective"][best])
+        self.pos_label_ = data.classes.tolist()[goal.positive]
+        is_auto, is_money = self.scoring == "auto", goal.scoring in COST_OBJECTIVES
+        if (is_auto or is_money) and not goal.has_stated_costs:
+            warn_if_costs_ignored(self, tunes_f1=is_auto)
 
     def _costs(self) -> CostSpec:
         """Return ``cost_matrix``; ``make_cost_scorer()`` stands for the estimator's."""
@@ -301,17 +260,6 @@ default=None
         limits = {name: limit for name, limit in stated.items() if limit is not None}
         check_limits(limits, self.confidence)
         return Constraints(check_thresholds(self.thresholds), limits, self.confidence)
-
-    def _score_params(
-        self, metadata: dict[str, Any], data: TrainingData
-    ) -> dict[str, Any]:
-        """Pick from the metadata of ``fit`` what a user's scorer gets."""
-        if is_routing() and self._routes_to_scorer():
-            routed = route(self, metadata, data.weights)
-            return dict(routed["scorer"]["score"]) if routed else {}
-        if metadata["sample_weight"] is None:
-            return {}
-        return {"sample_weight": data.weights}
 
     @property
     def threshold_interval_(self) -> tuple[float, float]:
@@ -333,7 +281,8 @@ default=None
         rows, limits = self._tuning_.rows, self._tuning_.constraints.limits
         classes, label, means = self.classes_, self.pos_label_, 1 - np.eye(2)
         if rows.costs is not None:
-            means = class_means(rows.costs, rows.is_positive, rows.weights)
+            by_class = rows.weights * ~rows.is_positive, rows.weights * rows.is_positive
+            means = np.array([np.average(rows.costs, 0, own) for own in by_class])
         costs = self._costs() if borrows_costs(self) else stated_costs(self)
         rule = Rule(
             classes,
@@ -450,14 +399,11 @@ default=None
             curve = sweep(rows, np.array([0.5]))
             return float(np.nan_to_num(OBJECTIVES[scoring](curve)[0]))
 
-    def _routes_to_scorer(self) -> bool:
-        is_ours = isinstance(self.scoring, CostScorer)
-        return hasattr(self.scoring, "get_metadata_routing") and not is_ours
-
     def get_metadata_routing(self) -> MetadataRouter:
         """Return this estimator's metadata requests, with those of what it calls."""
         router = super().get_metadata_routing()
-        if self._routes_to_scorer():
+        is_ours = isinstance(self.scoring, CostScorer)
+        if hasattr(self.scoring, "get_metadata_routing") and not is_ours:
             mapping = MethodMapping().add(caller="fit", callee="score")
             router.add(scorer=self.scoring, method_mapping=mapping)
         return router

@@ -1,5 +1,6 @@
 """What the estimators that wrap another share: its parameters, routing and tags."""
 
+from contextlib import suppress
 from copy import copy
 from numbers import Integral
 from typing import Any
@@ -23,7 +24,7 @@ from adacost._fit.cross_fitting import CrossFitter, unrouted_fit_params
 from adacost._fit.folds import split_requests
 from adacost._fit.training_data import TrainingData, read_training_data
 from adacost._input.fingerprint import remember_rows
-from adacost._input.labels import find_label
+from adacost._input.labels import find_places
 from adacost._input.table import as_table, check_unique_names
 from adacost._input.times import read_times
 from adacost._model.linear import mean_linear_inputs
@@ -39,7 +40,7 @@ from adacost._model.wrapped import (
     walk,
 )
 from adacost._utils import warn
-from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Self
 from adacost._utils.validation import as_row_counts, check_groups, check_n_jobs
 from adacost.history import History
 from adacost.metrics import CostScorer
@@ -58,6 +59,44 @@ class WrapperMixin(MetaEstimatorMixin):
     cv: Any
     classes_: Array
     _check_is_fitted: Any
+    _fitting: Any
+    _fit: Any
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        sample_cost: Data = None,
+        groups: Data = None,
+        **params: Any,
+    ) -> Self:
+        """Fit the estimator, and learn from held-out rows how to decide by it.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, in any form that the estimator takes.
+        y : array-like of shape (n_samples,)
+            Their labels. With ``time``, None or NaN is one not known yet.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many rows each one stands for, here and in the estimator's fit. That
+            gets a mean of 1 in place of one under 0.1 or over 1e9.
+        sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
+            Each row's costs, in place of ``cost_matrix``. Unless it is a tuner's,
+            ``predict`` then needs them too.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, for ``cv`` and for a tuner's ``threshold_interval_``.
+        **params
+            Passed to the estimator's ``fit``. Under metadata routing, it, the splitter
+            and a tuner's scorer get what they request.
+        """
+        with self._fitting():
+            self._fit(
+                X, y, sample_cost, sample_weight=sample_weight, groups=groups, **params
+            )
+        return self
 
     def _keep_fitted(self, model: Estimator, fitter: CrossFitter) -> None:
         """Set the fitted attributes that describe the wrapped model."""
@@ -77,10 +116,6 @@ class WrapperMixin(MetaEstimatorMixin):
         self._check_is_fitted()
         return class_scores(self.estimator_, X, self.response_method_, self.classes_)
 
-    def _resolved(self) -> "WrapperMixin":
-        """Return the wrapper whose ``estimator`` is the one to fit."""
-        return self
-
     def get_metadata_routing(self) -> MetadataRouter:
         """Return this estimator's metadata requests, with those of what it calls."""
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
@@ -97,7 +132,7 @@ class WrapperMixin(MetaEstimatorMixin):
         tags = super().__sklearn_tags__()
         # A policy is no classifier, as it predicts actions, but its target is labels.
         tags.target_tags.required, tags.classifier_tags = True, ClassifierTags()
-        if is_classifier_instance(estimator := wrapped_estimator(self._resolved())):
+        if is_classifier_instance(estimator := wrapped_estimator(self)):
             wrapped = get_tags(estimator)
             tags.input_tags = copy(wrapped.input_tags)
             tags.no_validation = wrapped.no_validation
@@ -110,43 +145,59 @@ class WrapperMixin(MetaEstimatorMixin):
 
 def wrapped_estimator(wrapper: Estimator) -> Estimator:
     """Return the wrapper's ``estimator``, or the default that None stands for."""
-    if wrapper.estimator is not None:
-        return wrapper.estimator
-    return AdaCostClassifier(random_state=0)
+    given = wrapper.estimator
+    return AdaCostClassifier(random_state=0) if given is None else given
 
 
 def make_fitter(
-    wrapper: Estimator, X: Data, y: Data, response_method: str, /, **metadata: Any
+    wrapper: Estimator, X: Data, y: Data, response_method: str, /, **params: Any
 ) -> CrossFitter:
-    """Check the arguments of a wrapper's ``fit``."""
-    metadata = dict.fromkeys(["sample_weight", "sample_cost", "groups"]) | metadata
-    estimator = wrapped_estimator(wrapper)
+    """Check the arguments of a wrapper's ``fit``, and share out its metadata."""
     check_n_jobs(wrapper.n_jobs)
-    check_classifier(estimator)
+    check_classifier(estimator := wrapped_estimator(wrapper))
     _refuse_history(wrapper, estimator)
     check_unique_names(X := as_table(X))
-    time, others = stated_time(wrapper, X), dict(metadata)
-    own = others.pop("sample_weight"), others.pop("groups")
-    data = read_training_data(X, y, *own, time, **others)
-    estimator = with_time(estimator, time, data)
-    if isinstance(estimator, FrozenEstimator):
+    given = {name: value for name, value in params.items() if value is not None}
+    weights, groups = params.pop("sample_weight", None), params.pop("groups", None)
+    time = stated_time(wrapper, X)
+    data = read_training_data(X, y, weights, groups, time, **params)
+    params.pop("sample_cost", None)
+    score_params = {}
+    if weights is not None:
+        score_params["sample_weight"] = data.weights
+        weights = given["sample_weight"] = as_row_counts(
+            data.weights, _LEAST_MEAN_WEIGHT
+        )
+    routed: dict[str, Any] = {}
+    if is_routing() and given:
+        routed, params = process_routing(wrapper, "fit", **given), {}
+
+    if isinstance(estimator := with_time(estimator, time, data), FrozenEstimator):
+        if params:
+            raise TypeError(
+                f"A FrozenEstimator is never fitted, so it has no use for "
+                f"{sorted(params)}. Leave them out of fit."
+            )
         # A validation set may lack a class that the model knows.
         check_is_fitted(estimator)
         known = np.unique(estimator.classes_)
-        places = [find_label(label, known, "y") for label in data.classes.tolist()]
-        data = data._replace(classes=known, y=np.array(places)[data.y])
-    weights = as_row_counts(data.weights, _LEAST_MEAN_WEIGHT)
-    fit_params = _fit_params(wrapper, metadata, weights)
-    routed = route(wrapper, metadata, weights) if is_routing() else {}
+        data = data._replace(
+            classes=known, y=find_places(data.classes, known, "y")[data.y]
+        )
+    elif "estimator" in routed:
+        params = dict(routed["estimator"]["fit"])
+    else:
+        params = unrouted_fit_params(estimator, weights, groups, params)
     split_params = dict(routed["splitter"]["split"]) if "splitter" in routed else {}
     if "groups" in split_params:
         split_params["groups"] = check_groups(split_params["groups"], len(data.y))
         if data.groups is None:
             data = data._replace(groups=split_params["groups"])
+    if "scorer" in routed:
+        score_params = dict(routed["scorer"]["score"])
+    metadata = params, split_params, score_params
     is_default = wrapper.estimator is None
-    return CrossFitter(
-        estimator, data, fit_params, response_method, split_params, time, is_default
-    )
+    return CrossFitter(estimator, data, *metadata, response_method, time, is_default)
 
 
 def _refuse_history(wrapper: Estimator, estimator: Estimator) -> None:
@@ -160,29 +211,6 @@ def _refuse_history(wrapper: Estimator, estimator: Estimator) -> None:
                 f"would show it later labels. Put it first: make_pipeline(history, "
                 f"{name}(model))."
             )
-
-
-def _fit_params(
-    wrapper: Estimator, metadata: dict[str, Any], weights: Floats
-) -> dict[str, Any]:
-    """Pick from the metadata of ``fit`` what the wrapped estimator's fit gets."""
-    estimator, params = wrapped_estimator(wrapper), dict(metadata)
-    sample_weight = None if params.pop("sample_weight") is None else weights
-    groups = params.pop("groups")
-    del params["sample_cost"]
-    if is_routing():
-        routed = route(wrapper, metadata, weights)
-        if "estimator" in routed:
-            return dict(routed["estimator"]["fit"])
-        params = {}
-    if not isinstance(estimator, FrozenEstimator):
-        return unrouted_fit_params(estimator, sample_weight, groups, params)
-    if params:
-        raise TypeError(
-            f"A FrozenEstimator is never fitted, so it has no use for "
-            f"{sorted(params)}. Leave them out of fit."
-        )
-    return {}
 
 
 def borrows_costs(model: Estimator) -> bool:
@@ -237,14 +265,6 @@ def warn_if_costs_ignored(wrapper: Estimator, tunes_f1: bool = False) -> None:
         return
 
 
-def route(wrapper: Estimator, metadata: dict[str, Any], weights: Floats) -> Any:
-    """Share out the metadata of ``fit`` among the objects that request it."""
-    given = {name: value for name, value in metadata.items() if value is not None}
-    if "sample_weight" in given:
-        given["sample_weight"] = weights
-    return process_routing(wrapper, "fit", **given) if given else {}
-
-
 def stated_time(model: Estimator, X: Data = None) -> Any:
     """Return the time column of a model, or else of the model inside it, or None.
 
@@ -252,8 +272,7 @@ def stated_time(model: Estimator, X: Data = None) -> Any:
     """
     for each, steps in walk(model):
         if isinstance(each, BaseCostEstimator) and each.time is not None:
-            is_named = isinstance(each.time, str) and _has_time(X, each.time)
-            return each.time if is_named or not steps else None
+            return each.time if not steps or _has_time(X, each.time) else None
     return None
 
 
@@ -270,18 +289,14 @@ def with_time(estimator: Estimator, time: Any, data: TrainingData) -> Estimator:
         if isinstance(model, BaseCostEstimator):
             for search in searches:  # Stratified folds would end in one class.
                 search.set_params(cv=KFold(search.cv or 5))
+            has_folds = model._is_calibrated() and isinstance(model.cv, Integral | str)
             if model.time is None and (not steps or _passes_through(steps, time, data)):
                 model.set_params(time=time)
-            elif model.time is None and _takes_folds(model):
+            elif model.time is None and has_folds:
                 # It cannot see the time, but gets its rows in order of time.
                 model.set_params(cv=KFold(5 if model.cv == "auto" else model.cv))
             break
     return estimator
-
-
-def _takes_folds(model: Estimator) -> bool:
-    is_calibrated = getattr(model, "_is_calibrated", lambda: True)()
-    return is_calibrated and isinstance(model.cv, Integral | str)
 
 
 def _passes_through(
@@ -296,12 +311,13 @@ def _passes_through(
                 X = clone(step).fit_transform(X, y)
     except Exception:  # The real fit raises it again, unless it is due to so few rows.
         return False
-    return isinstance(time, str) and _has_time(X, time)
+    return _has_time(X, time)
 
 
 def _has_time(X: Data, time: Any) -> bool:
-    try:
-        read_times(as_table(X).column(time, "time"))
-    except ValueError:
-        return False
-    return True
+    """Tell whether X has a column of times with this name; a position may shift."""
+    with suppress(ValueError):
+        return isinstance(time, str) and bool(
+            read_times(as_table(X).column(time, "time"))
+        )
+    return False

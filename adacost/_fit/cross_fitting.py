@@ -36,10 +36,11 @@ class CrossFitter(NamedTuple):
     estimator: Estimator
     data: TrainingData
     fit_params: dict[str, Any]
-    response_method: str = "auto"
-    split_params: dict[str, Any] | None = None
-    time: Any = None  # the time column's name or position
-    is_default: bool = False  # the booster, whose own folds can give held-out scores
+    split_params: dict[str, Any]
+    score_params: dict[str, Any]
+    response_method: str
+    time: Any  # the time column's name or position
+    is_default: bool  # the booster, whose own folds can give held-out scores
 
     @property
     def is_frozen(self) -> bool:

@@ -39,18 +39,16 @@ def make_splits(
     one; otherwise it is stratified, and shuffled by ``seed``. The splits
     need not be a partition. ``split_params`` is what was routed to the splitter.
     """
-    y, weights, groups = data.y, data.weights, data.groups
-    if cv is None or isinstance(cv, Integral):
-        n_splits = 5 if cv is None else cv
-        check_number("cv", n_splits, 2, integer=True)
+    if is_count := cv is None or isinstance(cv, Integral):
+        check_number("cv", n_splits := 5 if cv is None else cv, 2, integer=True)
         if data.times is None:
-            pairs = _stratified_pairs(int(n_splits), y, weights, groups, seed)
+            pairs = _stratified_pairs(data, int(n_splits), seed)
         else:
-            pairs = block_pairs(data, int(n_splits))
+            pairs = _block_pairs(data, int(n_splits))
     else:
         pairs = _given_pairs(cv, data, dict(split_params or {}))
-    splits = [Split(*(_weighted_rows(part, weights) for part in p)) for p in pairs]
-    if not (cv is None or isinstance(cv, Integral)):
+    splits = [Split(*(_weighted_rows(part, data.weights) for part in p)) for p in pairs]
+    if not is_count:
         _warn_if_seen(splits)
     splits = _usable_splits(splits, data)
     _warn_if_few_held_out(splits, data)
@@ -105,10 +103,8 @@ def _check_groups_alias(cv: Any, groups: Array | None) -> None:
     warn.of_input(f"{problem}, so it splits by groups. {remedy}")
 
 
-def _stratified_pairs(
-    n_splits: int, y: Indices, weights: Floats, groups: Array | None, seed: int
-) -> Iterable[Any]:
-    rows = np.flatnonzero(weights)
+def _stratified_pairs(data: TrainingData, n_splits: int, seed: int) -> Iterable[Any]:
+    y, groups, rows = data.y, data.groups, np.flatnonzero(data.weights)
     counts = np.bincount(y[rows])
     rarest = counts[counts > 0].min()
     if rarest < n_splits:
@@ -231,7 +227,7 @@ def time_blocks(data: TrainingData, n_blocks: int) -> Indices:
     return blocks
 
 
-def block_pairs(data: TrainingData, n_blocks: int) -> list[tuple[Array, Array]]:
+def _block_pairs(data: TrainingData, n_blocks: int) -> list[tuple[Array, Array]]:
     """Return masks that hold out each block, and train on the others."""
     blocks = time_blocks(data, n_blocks)
     is_spread = _is_spread(data, _cut(_instants(data), data.weights, n_blocks))

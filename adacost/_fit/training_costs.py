@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import iqr
 
-from adacost._decision.cells import WRAP_THE_PIPELINE, call_on, read_cell
+from adacost._decision.cells import WRAP_THE_PIPELINE, call_on, read_column
 from adacost._decision.costs import (
     costs_by_prediction,
     depends_on_x,
@@ -16,7 +16,7 @@ from adacost._decision.costs import (
     row_cells,
     stated_actions,
 )
-from adacost._decision.formulas import Formula, column, columns_of
+from adacost._decision.formulas import Formula, columns_of
 from adacost._decision.rule import above_cheapest
 from adacost._fit.training_data import TrainingData
 from adacost._input.table import Table
@@ -50,7 +50,7 @@ def refuse_scaled_columns(cells: Iterable[Any], X: Table) -> None:
     """Refuse cells that read a column which has been through a scaler."""
     for cell in cells:
         for key in _columns_read(cell, X):
-            if sign := _sign_of_scaling(read_cell("A cost", column(key), X)):
+            if sign := _sign_of_scaling(read_column(X, key)):
                 raise ValueError(
                     f"Amounts must be in their own unit, but the column {key!r} looks "
                     f"scaled: {sign}. {WRAP_THE_PIPELINE} If these are the real "

@@ -47,11 +47,6 @@ class Period:
         """Record an alarm, given all its fields but the period."""
         self.alarms.append(Alarm(self.name, *fields))
 
-    @property
-    def size(self) -> int:
-        """How many rows of equal weight these are worth (Kish 1965)."""
-        return _effective_size(self.weights)
-
     def share(self, hits: Array, counted: Array | None = None) -> tuple[float, int]:
         """Return the share of hits among the counted rows, and the size of those."""
         weights = self.weights if counted is None else self.weights * counted[self.rows]
@@ -59,7 +54,7 @@ class Period:
             return np.nan, 0
         return float(weights @ hits[self.rows] / total), _effective_size(weights)
 
-    def greatest(self, decisions: Decisions, outcomes: Floats) -> float:
+    def upper_bound(self, decisions: Decisions, outcomes: Floats) -> float:
         """Return a total of the rows' outcomes that chance is unlikely to exceed."""
         assert decisions.proba is not None
         proba, true = decisions.proba[self.rows], decisions.true[self.rows]
@@ -76,6 +71,7 @@ class Period:
 
 
 def _effective_size(weights: Floats) -> int:
+    """Return how many rows of equal weight these are worth (Kish 1965)."""
     return round(float(weights.sum() ** 2 / (weights @ weights)))
 
 
@@ -89,8 +85,8 @@ def check_cost(
     if decisions.proba is not None:
         expected_by_row = decisions.proba[rows] * outcomes * weights[:, None]
         figures["expected_cost"] = expected_by_row.sum()
-        figures["cost_low"] = -period.greatest(decisions, -outcomes) + 0.0
-        figures["cost_high"] = period.greatest(decisions, outcomes)
+        figures["cost_low"] = -period.upper_bound(decisions, -outcomes) + 0.0
+        figures["cost_high"] = period.upper_bound(decisions, outcomes)
     if paid is None:
         return
     realised = float(paid.sum())
@@ -128,7 +124,7 @@ def check_classes(period: Period, decisions: Decisions, pos_label: Label) -> Non
         period.figures[f"count_{label}"] = counts[code]
         period.figures[f"expected_count_{label}"] = expected[code]
         is_class = np.broadcast_to(np.eye(len(labels))[code], (len(true), len(labels)))
-        if counts[code] > expected[code] and counts[code] > each.greatest(
+        if counts[code] > expected[code] and counts[code] > each.upper_bound(
             decisions, is_class
         ):
             told = labels.index(pos_label) if len(labels) == 2 else code
@@ -145,7 +141,7 @@ def check_actions(period: Period, decisions: Decisions, usual: Floats | None) ->
     """Compare each action's share with its ``usual`` count among known rows."""
     actions = decisions.rule.actions.tolist()
     totals = np.bincount(decisions.taken[period.rows], period.weights, len(actions))
-    shares, n_rows = (totals / totals.sum()).tolist(), period.size
+    shares, n_rows = (totals / totals.sum()).tolist(), _effective_size(period.weights)
     for action, observed in zip(actions, shares, strict=True):
         period.figures[f"share_{action}"] = observed
     if usual is None:
@@ -156,7 +152,7 @@ def check_actions(period: Period, decisions: Decisions, usual: Floats | None) ->
     for place in tested:
         count, share = round(shares[place] * n_rows), float(usual[place] / n_known)
         if any(
-            is_too_many(events, n_rows, lean(rate, period.factor), risk, n_known)
+            is_too_many(events, n_rows, scale_odds(rate, period.factor), risk, n_known)
             for events, rate in _both_sides(count, n_rows, share)
         ):
             message = (
@@ -173,7 +169,7 @@ def check_limits(period: Period, limits: list[RateLimit], n_limits: int) -> None
         at_best, n_rows = period.share(hits, counted)
         count = round(at_best * n_rows) if n_rows else 0
         events, allowed = list(_both_sides(count, n_rows, bound))[name[:3] == "min"]
-        allowed = lean(allowed, period.factor ** (2 if np.isinf(n_known) else 1))
+        allowed = scale_odds(allowed, period.factor ** (2 if np.isinf(n_known) else 1))
         if is_too_many(events, n_rows, allowed, period.risk / n_limits, n_known):
             message = f"{figure} is {format_share(rate)}, against {name}={bound:g}."
             period.alarm("limit", figure, rate, bound, message)
@@ -205,7 +201,7 @@ def check_gaps(period: Period, columns: list[WatchedColumn], filling: set[Any]) 
 
     The ``filling`` columns are a History's, whose gaps close as it sees more events.
     """
-    n_rows = period.size
+    n_rows, twice = _effective_size(period.weights), period.factor**2
     for column in columns:
         risk = period.risk / (4 * len(columns))
         for kind, gaps, usual in zip(
@@ -215,7 +211,9 @@ def check_gaps(period: Period, columns: list[WatchedColumn], filling: set[Any]) 
             if share < usual and column.name in filling:
                 continue
             if any(
-                is_too_many(events, n_rows, _allowed_gaps(rate, period.factor), risk)
+                is_too_many(
+                    events, n_rows, scale_odds(rate, twice) + _GAP_ALLOWANCE, risk
+                )
                 for events, rate in _both_sides(round(share * n_rows), n_rows, usual)
             ):
                 state = "is missing" if kind == "missing" else "has unseen levels"
@@ -224,10 +222,6 @@ def check_gaps(period: Period, columns: list[WatchedColumn], filling: set[Any]) 
                     f"against {usual:.1%} in training."
                 )
                 period.alarm(kind, column.name, share, usual, message)
-
-
-def _allowed_gaps(share: float, factor: float) -> float:
-    return lean(share, factor**2) + _GAP_ALLOWANCE
 
 
 def _both_sides(count: int, n_rows: int, share: float) -> Iterator[tuple[int, float]]:
@@ -254,15 +248,15 @@ def greatest_total(
     """
     weights = np.ones(len(proba)) if weights is None else weights
     means = (proba * outcomes).sum(axis=1, keepdims=True)
-    leaning = np.maximum(proba, _LEAST_PROBABILITY) * factor ** (outcomes > means)
-    leaning /= leaning.sum(axis=1, keepdims=True)
+    tilted = np.maximum(proba, _LEAST_PROBABILITY) * factor ** (outcomes > means)
+    tilted /= tilted.sum(axis=1, keepdims=True)
     worst = outcomes.max(axis=1, keepdims=True)
     if (spread := (worst - outcomes).max()) == 0:
         return float(weights @ worst[:, 0])
     below_worst = (outcomes - worst) / spread
 
     def bound(log_t: float) -> float:
-        moments = np.einsum("ik,ik->i", leaning, np.exp(np.exp(log_t) * below_worst))
+        moments = np.einsum("ik,ik->i", tilted, np.exp(np.exp(log_t) * below_worst))
         noise = variance * (np.exp(log_t) / spread) ** 2 / 2
         return float((weights @ np.log(moments) + noise - np.log(risk)) / np.exp(log_t))
 
@@ -271,7 +265,7 @@ def greatest_total(
     return float(weights @ worst[:, 0] + spread * min(best.fun, 0))
 
 
-def lean(share: float, factor: float) -> float:
+def scale_odds(share: float, factor: float) -> float:
     """Multiply a share's odds by a factor."""
     return factor * share / (1 + (factor - 1) * share)
 

@@ -177,7 +177,7 @@ def watch(
     names, true = segments[0], decisions.true
     limits = read_limits(record, decisions.taken, true if account else None)
     n_limits = len(limits) + len(decisions.limits)
-    periods = _open_periods(decisions, *segments, 1 + float(tolerance))
+    periods = _make_periods(decisions, *segments, 1 + float(tolerance))
     money: list[Any] = [(None, 0.0)] * len(periods)
     if account:
         whole, paid = account.report(), account.ledger.paid
@@ -259,7 +259,7 @@ def read_monitored_periods(
     return read_segments(by, X, len(X), _MOST_PERIODS)
 
 
-def _open_periods(
+def _make_periods(
     decisions: Decisions, names: Array, places: Indices, factor: float
 ) -> list[checks.Period]:
     """List the periods and, if there are several, all rows together."""
@@ -272,9 +272,12 @@ def _open_periods(
     usual = np.full(len(sums), squares.sum() / sums.sum())
     np.divide(squares, sums, out=usual, where=sums > 0)
 
-    titles = [None] if names is _ALL else _as_scalars(names)
+    # As builtins, times in nanoseconds would become integers.
+    titles = list(names) if names.dtype.kind in "mM" else names.tolist()
     risk = _RISK / _N_KINDS / (2 if len(names) > 1 else 1)
-    groups = zip(titles, rows_by_group(places), strict=True)
+    groups = zip(
+        [None] if names is _ALL else titles, rows_by_group(places), strict=True
+    )
     parts = [(name, rows, risk / len(names)) for name, rows in groups]
     parts += [(None, np.arange(len(places)), risk)] * (len(names) > 1)
     return [
@@ -289,8 +292,3 @@ def _without_repeats(alarms: list[Alarm]) -> list[Alarm]:
     return [
         a for a in alarms if a.period is not None or (a.kind, a.subject) not in located
     ]
-
-
-def _as_scalars(names: Array) -> list[object]:
-    # As builtins, times in nanoseconds would become integers.
-    return list(names) if names.dtype.kind in "mM" else names.tolist()
