@@ -111,7 +111,7 @@ default=None
     categorical_features : "from_dtype", list, mask or None, default="from_dtype"
         The columns whose numbers are codes with no order, by name, by position or as a
         boolean mask. ``"from_dtype"`` takes those with a categorical dtype, and None
-        takes none. Text is always categorical.
+        takes none. Text is categorical unless ``text_features`` takes it.
     exclude_features : list, mask or None, default=None
         Columns that the costs may read and the model does not learn from, by name, by
         position or as a boolean mask.
@@ -135,6 +135,11 @@ default=None
     keep_out_of_fold : bool, default=False
         Whether to keep ``out_of_fold_proba_``. A saved model then holds a number for
         each training row and class. It needs calibration.
+    text_features : "auto", list, mask or None, default="auto"
+        The columns to read as free text, by their words. ``"auto"`` takes those whose
+        values have several words and seldom recur, or whose words predict clearly
+        better than their levels, unless ``categorical_features`` names them. The first
+        10,000 characters of a text are read. See :ref:`text`.
 
     Attributes
     ----------
@@ -211,6 +216,7 @@ default=None
         time: str | int | None = None,
         missing_as: dict[str | int, Any] | None = None,
         keep_out_of_fold: bool = False,
+        text_features: Any = "auto",
     ) -> None:
         self.estimator = estimator
         self.cost_matrix = cost_matrix
@@ -235,6 +241,7 @@ default=None
         self.time = time
         self.missing_as = missing_as
         self.keep_out_of_fold = keep_out_of_fold
+        self.text_features = text_features
 
     def fit(
         self,
@@ -322,23 +329,13 @@ default=None
         return TreeOptions(*(getattr(self, name) for name in TreeOptions._fields))
 
     def _roles(self) -> ColumnRoles:
-        roles = read_roles(
-            self.categorical_features,
-            self.exclude_features,
-            self.monotonic_cst,
-            self.time,
-            self.missing_as,
-            getattr(self, "feature_names_in_", None),
-            self.n_features_in_,
-        )
+        roles = read_roles(self)
         is_monotonic = roles.directions.any()
-        if self.estimator is not None and (
-            is_monotonic or roles.has_categories or roles.fills
-        ):
+        if self.estimator is not None and (is_monotonic or roles.needs_columns):
             raise ValueError(
-                "missing_as, categorical_features and monotonic_cst are options of the "
-                "built-in tree; got one beside an estimator. Set it on the estimator, "
-                "or leave estimator=None."
+                "missing_as, text_features, categorical_features and monotonic_cst are "
+                "options of the built-in tree; got one beside an estimator. Set it on "
+                "the estimator, or leave estimator=None."
             )
         if is_monotonic:
             remedy = "Fit one class against the rest."

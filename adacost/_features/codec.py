@@ -42,6 +42,8 @@ class Codec:
         """Mark the missing values, and those unseen in ``fit``, in what was read."""
         return values != values, np.zeros(len(values), bool)
 
+    unseen_name = "levels"  # what a message calls the unseen values
+
     def warn_of_later_rows(self, column: Column, values: Array) -> bool:
         """Warn if the rows are later than all that were validated; tell if it did."""
         return False
@@ -49,6 +51,10 @@ class Codec:
     def check_fill(self, column: Column, value: Any) -> None:
         """Refuse a ``missing_as`` that the codec would not read."""
         refuse_fill(column, value)
+
+    def reason_words(self, value: Any, class_code: int) -> list[str]:
+        """Name the parts of a cell that speak for a class, if it has parts."""
+        return []
 
     # For a codec with class rates: reads the keys that they are counted by.
     rate_keys: Callable[[Column], Distinct] | None = None
@@ -77,10 +83,16 @@ class Training(NamedTuple):
     weights: Floats
     group_ids: Indices  # of each row's group, or of the row itself
     splits: list[Split]
-    counter: RateCounter | None  # None where no rows are held out
+    labels: RateCounter
     has_time: bool
     is_monotonic: bool = False
+    is_text: bool | None = None  # as the user says; None leaves it to the values
     left_out: LevelCounts | None = None
+
+    @property
+    def counter(self) -> RateCounter | None:
+        """The source of class rates; None where no rows are held out."""
+        return self.labels if self.splits else None
 
 
 class Fitted(NamedTuple):

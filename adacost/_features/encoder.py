@@ -163,19 +163,19 @@ def _warn_of_gaps(
     """Warn of a column that a changed or broken feed has probably filled."""
     gaps = codec.find_gaps(values)
     missing, unseen = (np.count_nonzero(g) / len(g) for g in gaps)
-    if _is_far_above(missing, expected[0], len(values)):
+    if _is_far_above(missing, expected[0], len(gaps[0])):
         warn.of_drift(
             f"{column.title} is missing in {missing:.0%} of these rows, against "
             f"{expected[0]:.0%} in fit. The model reads meaning into a missing value, "
             f"so its decisions may shift. Check the source of this column."
         )
-    if _is_far_above(unseen, expected[1], len(values)):
+    if _is_far_above(unseen, expected[1], len(gaps[1])):
         counts = Counter(column.values[gaps[1]].tolist())
         shown = ", ".join(f"{value!r:.40}" for value, _ in counts.most_common(3))
         warn.of_drift(
-            f"{column.title} has levels unseen in fit, such as {shown}, in "
-            f"{unseen:.0%} of these rows; about {expected[1]:.0%} were expected. Check "
-            f"their spelling and case, or fit again on newer rows."
+            f"{column.title} has {codec.unseen_name} unseen in fit, such as {shown}, "
+            f"in {unseen:.0%} of these rows; about {expected[1]:.0%} were expected. "
+            f"Check their spelling and case, or fit again on newer rows."
         )
 
 

@@ -13,6 +13,7 @@ from adacost._features.levels import ENOUGH_TO_ORDER, fit_levels
 from adacost._features.numbers import Unused, are_exact, fit_durations, fit_numbers
 from adacost._features.rates import LevelCounts
 from adacost._features.roles import ColumnRoles
+from adacost._features.text import fit_text
 from adacost._input.columns import (
     Column,
     NewTypeError,
@@ -29,6 +30,11 @@ from adacost._utils.typing import Array, Features, Floats, Indices
 def _fit_codec(column: Column, training: Training) -> Fitted:
     """Choose the codec of a column. Each kind of column has its line here."""
     kind = _kind_of(column)
+    if training.is_text and kind != "O" and not find_blanks(column).all():
+        raise ValueError(
+            f"text_features must name columns of text; {column.title} holds numbers, "
+            f"dates or booleans. Leave it out of text_features."
+        )
     if kind in "fiub":
         return fit_numbers(column, training)
     if kind == "m":
@@ -40,7 +46,7 @@ def _fit_codec(column: Column, training: Training) -> Fitted:
             f"monotonic_cst needs a column with an order; {column.title} is "
             f"categorical. Convert it to numbers, or remove its constraint."
         )
-    return fit_levels(column, training)
+    return fit_text(column, training) or fit_levels(column, training)
 
 
 class TrainingFeatures:
@@ -52,7 +58,7 @@ class TrainingFeatures:
         self.features: Features = []
         if X.is_sparse:  # Its columns are binned all alike.
             roles = roles.without_time()
-        is_plain = X.matrix is not None and not (roles.has_categories or roles.fills)
+        is_plain = X.matrix is not None and not roles.needs_columns
         if X.is_sparse or (is_plain and are_exact(X.matrix)):
             self.encoder = self._fit_numeric_table(X, roles)
         else:
@@ -74,8 +80,7 @@ class TrainingFeatures:
         }
 
     def _fit_numeric_table(self, X: Table, roles: ColumnRoles) -> Encoder:
-        if roles.has_categories or roles.fills:
-            name = "missing_as" if roles.fills else "categorical_features"
+        if name := roles.needs_columns:
             raise ValueError(
                 f"{name} needs dense data; got a sparse matrix. Pass an array or a "
                 f"data frame."
@@ -101,6 +106,7 @@ class TrainingFeatures:
                 column = column.declared(bool(roles.categorical[position] or is_text))
             training = shared._replace(
                 is_monotonic=bool(roles.directions[position]),
+                is_text=roles.is_text(position),
                 left_out=_left_out(X, position, shared),
             )
             codec: Codec = Unused()

@@ -259,7 +259,7 @@ def _warn_of_text(column: Column, distinct: Distinct) -> None:
     is_known = np.array([value is not None for value in distinct.values])
     text, count = distinct.of_type(str), int(is_known.sum())
     is_guessed = not column.is_categorical and count >= ENOUGH_TO_ORDER
-    if is_guessed and (example := _example_if_quantities(text)):
+    if is_guessed and (example := example_if_quantities(text)):
         warn.of_input(
             f"{column.title} holds numbers or dates as text, such as {example!r}, so "
             f"they count as categories with no order. Convert it to numbers or dates, "
@@ -272,7 +272,7 @@ def _warn_of_text(column: Column, distinct: Distinct) -> None:
         _warn_of_near_twins(column, text)
 
 
-def _example_if_quantities(text: list[str]) -> str:
+def example_if_quantities(text: list[str]) -> str:
     """Return an exception, or else any value, if nine in ten are amounts or dates.
 
     Those are digits and signs. They may name months and days, and have two other words

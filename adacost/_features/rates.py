@@ -10,7 +10,7 @@ from adacost._utils.typing import Floats, Indices
 # A level's rates are pulled toward the classes' shares by this many rows.
 _SMOOTHING = 10.0
 # With more classes than this, the commonest get a rate.
-_MAX_RATES = 20
+MAX_RATES = 20
 # A column is kept if its chi-squared lies this many standard deviations above chance.
 _LEAST_Z = 1.0
 N_INNER_FOLDS = 5
@@ -194,7 +194,7 @@ class RateCounter(NamedTuple):
             # Smoothing in proportion to the sources gives predict the folds' value.
             smoothing = _SMOOTHING * (1 if self.is_time_ordered else part / total)
             size = np.log1p(counts / smoothing)
-            rates = [log_lift(k, smoothing) - size for k in self.ranked[:_MAX_RATES]]
+            rates = [log_lift(k, smoothing) - size for k in self.ranked[:MAX_RATES]]
         # Counts are scaled to all rows, to mean the same in every fold and in predict.
         return np.array([*rates, counts * total / part])
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from adacost._utils.typing import Array, Indices
+from adacost._utils.typing import Array, Estimator, Indices
 from adacost._utils.validation import describe_labels
 
 
@@ -20,46 +20,58 @@ class ColumnRoles(NamedTuple):
     directions: Indices  # 1 or -1 where the probability may only rise or only fall
     time: int | None = None  # the position of the time column
     fills: Mapping[int, Any] = MappingProxyType({})  # what a blank counts as
+    text: Array | None = None  # a mask; None leaves it to the values
 
     def without_time(self) -> "ColumnRoles":
         """Return the roles with any time column excluded."""
         is_time = np.arange(len(self.excluded)) == self.time
         return self._replace(excluded=self.excluded | is_time)
 
+    def is_text(self, position: int) -> bool | None:
+        """Tell whether a column is free text; None leaves that to its values."""
+        if self.text is not None:
+            return bool(self.text[position])
+        is_named = self.categorical is not None and self.categorical[position]
+        return False if is_named else None
+
     @property
-    def has_categories(self) -> bool:
-        """Tell whether any column is named as categorical."""
-        return self.categorical is not None and bool(self.categorical.any())
+    def needs_columns(self) -> str | None:
+        """Name a parameter in use that only the built-in tree on dense data serves."""
+        masks = {"categorical_features": self.categorical, "text_features": self.text}
+        used = (name for name, mask in masks.items() if mask is not None and mask.any())
+        return "missing_as" if self.fills else next(used, None)
 
 
-def read_roles(
-    categorical_features: Any,
-    exclude_features: Any,
-    monotonic_cst: Any,
-    time: Any,
-    missing_as: Any,
-    names: Array | None,
-    n_columns: int,
-) -> ColumnRoles:
-    """Check these parameters against the columns of X."""
-    categorical = None
-    if not (
-        isinstance(categorical_features, str) and categorical_features == "from_dtype"
-    ):
-        categorical = _mask(
-            "categorical_features", categorical_features, names, n_columns
+def read_roles(model: Estimator) -> ColumnRoles:
+    """Check a booster's parameters against the columns that its ``fit`` got."""
+    names, n_columns = getattr(model, "feature_names_in_", None), model.n_features_in_
+
+    def mask(parameter: str, automatic: str | None = None) -> Any:
+        chosen = getattr(model, parameter)
+        if isinstance(chosen, str) and chosen == automatic:
+            return None
+        return _mask(parameter, chosen, names, n_columns)
+
+    categorical = mask("categorical_features", "from_dtype")
+    text, excluded = mask("text_features", "auto"), mask("exclude_features")
+    if text is not None and categorical is not None and (text & categorical).any():
+        position = int((text & categorical).argmax())
+        raise ValueError(
+            f"A column is free text or categorical; text_features and "
+            f"categorical_features both name column "
+            f"{position if names is None else names[position]!r}. Keep it in one."
         )
-    excluded = _mask("exclude_features", exclude_features, names, n_columns)
     if excluded.all():
         raise ValueError(
             f"exclude_features must leave a column to learn from; it names all "
             f"{n_columns}. Name only those that the costs alone may read."
         )
-    directions = _directions(monotonic_cst, names, n_columns)
-    time = None if time is None else _position("time", time, names, n_columns)
-    return ColumnRoles(
-        categorical, excluded, directions, time, _fills(missing_as, names, n_columns)
+    directions = _directions(model.monotonic_cst, names, n_columns)
+    time = (
+        None if model.time is None else _position("time", model.time, names, n_columns)
     )
+    fills = _fills(model.missing_as, names, n_columns)
+    return ColumnRoles(categorical, excluded, directions, time, fills, text)
 
 
 def _fills(missing_as: Any, names: Array | None, n_columns: int) -> dict[int, Any]:

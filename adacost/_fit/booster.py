@@ -120,22 +120,17 @@ def _prepare(
             len(roles.excluded), np.flatnonzero(~roles.without_time().excluded)
         )
         return EstimatorTraining(learner, data.X, rows, rule, data.classes, selector)
-    group_ids, counter = data.units, None
-    if splits:
-        seed = settings.random.randint(2**31 - 1)
-        if are_forward(splits, data.order):
-            folds = None
-        elif data.times is None:
-            folds = draw_inner_folds(group_ids, seed)
-        else:
-            folds = time_blocks(data, N_INNER_FOLDS)
-        ranked = np.argsort(-data.class_weights, kind="stable")
-        counter = RateCounter(data.y, data.weights, ranked, folds, times=data.times)
-        if folds is None:  # A group's past may inform its future.
-            group_ids = np.arange(len(group_ids))
-    training = Training(
-        data.weights, group_ids, splits, counter, roles.time is not None
-    )
+    group_ids, folds = data.units, None
+    seed = settings.random.randint(2**31 - 1) if splits else 0
+    if splits and are_forward(splits, data.order):
+        group_ids = np.arange(len(group_ids))  # A group's past may inform its future.
+    elif data.times is None:
+        folds = draw_inner_folds(group_ids, seed)
+    elif splits:
+        folds = time_blocks(data, N_INNER_FOLDS)
+    ranked = np.argsort(-data.class_weights, kind="stable")
+    labels = RateCounter(data.y, data.weights, ranked, folds, times=data.times)
+    training = Training(data.weights, group_ids, splits, labels, roles.time is not None)
     table = TrainingFeatures(data.X, roles, training)
     is_per_row = settings.has_beta_function or (
         rule.algorithm in VARIANTS and has_row_costs

@@ -23,6 +23,7 @@ ADDED_PARAMETERS: dict[str, State] = {
         "missing_as": None,
         "monotonic_cst": None,
         "refit": False,
+        "text_features": None,
     },
     "BaseCostEstimator": {"time": None},
     "DecisionPolicy": {"limits": None},

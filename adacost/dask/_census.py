@@ -184,6 +184,8 @@ def fit_pilot(
     model = AdaCostClassifier(
         n_estimators=15, learning_rate=0.4, max_depth=4, cv=2, random_state=seed
     )
+    # In so few rows, names that recur in the whole table would pass for free text.
+    model.set_params(text_features=None)
     with warn.held_back():  # The final fit repeats those that matter.
         model.set_params(time=time, **options).fit(train.X, census.classes[train.y])
     pilot = replace(pilot, model=model)

@@ -247,7 +247,10 @@ def _pilot_options(model: Estimator) -> dict[str, Any] | None:
             break
         if isinstance(each, AdaCostClassifier):
             names = "categorical_features", "exclude_features"
-            return {name: getattr(each, name) for name in names}
+            options = {name: getattr(each, name) for name in names}
+            if not isinstance(each.text_features, str):
+                options["text_features"] = each.text_features
+            return options
         # Without its weights, a sample of surprising rows would teach the opposite.
         is_fixed = isinstance(each.estimator, FrozenEstimator | None)
         if not (is_fixed or is_routing() or weight_keyword(each.estimator)):

@@ -1,12 +1,15 @@
 """The few columns that raised each row's risk the most."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from adacost._features.codec import Codec
+from adacost._input.labels import find_label
+from adacost._model.record import read_records
 from adacost._utils.formatting import Tabular
 from adacost._utils.typing import Data, Estimator, Label
 from adacost._utils.validation import check_number, describe_labels, import_extra
@@ -16,6 +19,8 @@ from adacost.explain._contributions import (
     plain_value,
     toward_class,
 )
+from adacost.explain._pipelines import trace_columns
+from adacost.history._history import split_history
 
 # A contribution under this is rounding, not a reason.
 _LEAST_CONTRIBUTION = 1e-12
@@ -45,8 +50,12 @@ class Reason(_ReasonFields):
         Its part of all that raised this row's risk, from 0 to 1.
     pos_label : int, float, bool or str
         The class whose risk it raised. It is no part of the tuple.
+    words : list of str
+        For free text, up to three words or phrases of it that raised the risk, the
+        strongest first. It is no part of the tuple.
     text : str or None
-        The reason in the words given for its column. It is no part of the tuple.
+        The reason in the wording given for its column, or else with its ``words``. It
+        is no part of the tuple.
 
     Examples
     --------
@@ -57,11 +66,13 @@ class Reason(_ReasonFields):
     """
 
     pos_label: Label = None
+    words: Sequence[str] = ()
     text: str | None = None
 
     def __repr__(self) -> str:
         label = "" if self.pos_label is None else f", pos_label={self.pos_label!r}"
-        return f"{super().__repr__()[:-1]}{label})"
+        words = f", words={self.words!r}" if self.words else ""
+        return f"{super().__repr__()[:-1]}{label}{words})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -176,7 +187,8 @@ def reasons(
     """List, for each row, the columns that raised its risk the most.
 
     A column that lowered the risk is never a reason, so a row can have fewer than
-    ``n``. See :ref:`explaining`.
+    ``n``. For free text, the reason names the words that raised it.
+    See :ref:`explaining`.
 
     Parameters
     ----------
@@ -248,9 +260,14 @@ def reasons(
         (values < min_share * totals[:, None]) | [name in exclude for name in names]
     ] = 0
 
+    codecs, code = _find_codecs(model), find_label(label, parts.classes, "pos_label")
+
     def reason(row: int, column: int) -> Reason:
         value, added = plain_value(parts.data[row, column]), values.item(row, column)
         found = Reason(names[column], value, added, added / totals.item(row))
+        if column in codecs and (named := codecs[column].reason_words(value, code)):
+            found.words = named
+            found.text = f"{found.column}: " + ", ".join(f'"{w}"' for w in named)
         words = wording.get(found.column)
         if callable(words):
             found.text = str(words(value))
@@ -264,6 +281,16 @@ def reasons(
     ]
     index = X.index.tolist() if hasattr(X, "iloc") else list(range(len(rows)))
     return Reasons(rows, label, index)
+
+
+def _find_codecs(model: Estimator) -> dict[int, Codec]:
+    """Return the booster's codecs, by the position of the column that each reads."""
+    *_, core = read_records(split_history(model)[1])
+    assert core.booster
+    first = [*core.steps, core.model][0]
+    sources = trace_columns(list(core.steps), np.arange(first.n_features_in_))
+    codecs = getattr(core.booster.encoder, "codecs", {})
+    return {int(sources[position]): codec for position, codec in codecs.items()}
 
 
 def _fill(field: re.Match[str], value: Any) -> str:

@@ -1,0 +1,297 @@
+"""Free text: which columns count as it, what is learnt, and what must not leak."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import TimeSeriesSplit
+
+from adacost import AdaCostClassifier, trusted_types
+from adacost._features import text, words
+from adacost._features.codec import Training
+from adacost._features.rates import RateCounter
+from adacost._input.columns import Column
+from adacost.exceptions import DriftWarning, InputWarning
+from adacost.explain import contributions, reasons
+from adacost.export import to_onnx
+from adacost.metrics import monitor
+
+LETTERS = list("abcdefghilmnoprstuvw")
+WORDS = ["".join(w) for w in np.random.default_rng(0).choice(LETTERS, (150, 6))]
+
+
+def make_table(seed, n=800, cue="refund", filler=WORDS, joiner=" ", length=8, effect=4):
+    random = np.random.default_rng(seed)
+    has_cue, amount = random.random(n) < 0.3, random.normal(size=n)
+    notes = random.choice(filler, (n, length)).astype(object)
+    notes[has_cue, random.integers(length, size=has_cue.sum())] = cue
+    X = pd.DataFrame({"note": list(map(joiner.join, notes)), "amount": amount})
+    return X, (random.random(n) < expit(effect * has_cue + amount / 2 - 2)).astype(int)
+
+
+def booster(**options):
+    return AdaCostClassifier(
+        **{"n_estimators": 15, "cv": 3, "random_state": 0} | options
+    )
+
+
+def auc(model, X, y):
+    return roc_auc_score(y, model.predict_proba(X)[:, 1])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return booster().fit(*make_table(0))
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("Défectueux, CASSÉ!", "defectueux casse !"),
+        ("<p>not&nbsp;<b>good</b></p> a<b", "not good a b"),
+        ("SQ *GIFTCARD #48213 size 12", "sq giftcard 0000 size 12"),
+        ("要退款ok", "要 退 款 ok"),
+        ("bad😡\u2764\ufe0f", "bad 😡 \u2764"),
+        ("बहुत खराब", "बहुत खराब"),
+        ("\uff22\uff21\uff24 Straße \ud800", "bad strasse"),
+        ("x" * 9998 + " yes", "x" * 9998 + " y"),
+    ],
+    ids=range(8),
+)
+def test_words(given, expected):
+    assert words.fold(words.space_words(given)).split() == expected.split()
+
+
+def test_the_solver_agrees_with_scikit_learn(monkeypatch):
+    monkeypatch.setattr(text, "_N_PASSES", 100)
+    random = np.random.default_rng(0)
+    X = (random.random((300, 20)) < 0.2) * 0.5
+    y = random.random(300) < expit(X @ random.normal(size=20) * 2)
+    y[:150], y[150:], X = True, False, X[np.argsort(~y)]  # so that the offset is 0
+    rows = text._Rows(np.arange(300), np.zeros(300, bool), y[None], np.ones(300))
+    (found,) = text._Ridge(sparse.csr_matrix(X), rows, 2.0).fit(np.arange(300))
+
+    counts = np.array([(X[y] > 0).sum(axis=0), (X[~y] > 0).sum(axis=0)])
+    spread = np.abs(np.log((counts[0] + 2) / (counts[1] + 2))) + 0.05
+    scales = np.sqrt(
+        np.r_[2 * spread / np.average(spread, weights=counts.sum(0)), 0.01]
+    )
+    twin = LogisticRegression(fit_intercept=False, tol=1e-10)
+    twin.fit(np.c_[X, np.ones(300)] * scales, y)
+    assert_allclose(found, twin.coef_[0] * scales, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        {"length": 2},
+        {"cue": "😡"},
+        {"cue": "退款", "filler": [chr(0x4E00 + k) for k in range(200)], "joiner": ""},
+    ],
+)
+def test_a_word_is_learnt_and_named(style):
+    model, (X, y) = booster().fit(*make_table(0, **style)), make_table(1, **style)
+    assert auc(model, X, y) > 0.82
+    cue = style.get("cue", "refund")
+    for first, *_ in reasons(model, X[X["note"].str.contains(cue)].head(5)):
+        assert cue in first.words[0]
+        assert first.text.startswith(f'note: "{first.words[0]}"')
+
+
+def test_a_descriptor_counts_by_its_word_and_not_by_its_number():
+    random = np.random.default_rng(0)
+    shops = random.choice(["GIFTCARD", "COFFEE", "BOOKS", "FUEL"], 600)
+    X = pd.DataFrame({"d": [f"SQ *{s} #{random.integers(10**5)}" for s in shops]})
+    model = booster().fit(
+        X, random.random(600) < np.where(shops == "GIFTCARD", 0.8, 0.1)
+    )
+    new = [{"d": d} for d in ["SQ *GIFTCARD #1", "sq *giftcard #48213", "SQ *FUEL #1"]]
+    first, second, third = model.predict_proba(new)[:, 1]
+    assert first == second > 0.6 > 0.2 > third
+    assert reasons(model, new)[0][0].words[0].endswith("GIFTCARD")
+
+
+def test_placeholders_and_blanks_do_not_hide_the_text():
+    def table(seed):
+        X, y = make_table(seed, 2000)
+        return X.assign(note=X["note"].where(X.index % 4 == 0, "no comment")), y
+
+    X, y = table(0)
+    X.loc[1::40, "note"], X.loc[2::40, "note"] = None, ""
+    new, truth = table(1)
+    with pytest.warns(DriftWarning, match="'note' is missing"):
+        booster().fit(X[::4], y[::4]).predict(new)
+    assert auc(booster().fit(X, y), new[::4], truth[::4]) > 0.8
+
+
+@pytest.mark.parametrize("options", [{}, {"calibration": None, "cv": "auto"}])
+def test_several_classes(options):
+    def table(seed):
+        X, _ = make_table(seed, 600)
+        y = np.random.default_rng(seed).choice(["bill", "late", "lost"], 600)
+        return X.assign(note=X["note"] + " " + y + "ish"), y
+
+    model, (X, y) = booster(**options).fit(*table(0)), table(1)
+    assert model.score(X, y) > 0.95
+    assert "lateish" in reasons(model, X[y == "late"], pos_label="late")[0][0].words[0]
+
+
+def test_names_of_shops_stay_levels():
+    random = np.random.default_rng(0)
+    shop = np.minimum(random.zipf(1.3, 1500), 899)
+    X = pd.DataFrame({"shop": [f"{WORDS[s % 30]} {WORDS[30 + s // 30]}" for s in shop]})
+    y = random.random(1500) < expit(random.normal(size=900)[shop])
+    found, plain = (booster(text_features=t).fit(X, y) for t in ("auto", None))
+    assert_array_equal(found.predict_proba(X), plain.predict_proba(X))
+
+
+def test_random_words_are_left_out_and_an_identifier_is_named():
+    X, y = make_table(0, effect=0)
+    without = booster().fit(X[["amount"]], y).predict_proba(X[["amount"]])
+    assert booster().fit(X, y).feature_importances_[0] == 0
+    assert log_loss(y, booster().fit(X, y).predict_proba(X)) < 1.01 * log_loss(
+        y, without
+    )
+    for ids in (lambda k: f"order {k}", lambda k: f"{WORDS[k % 7]} {k:05}"):
+        with pytest.warns(InputWarning, match="'note' looks like an identifier"):
+            booster().fit(X.assign(note=list(map(ids, X.index))), y)
+
+
+@pytest.mark.parametrize("parts", ["shuffled", "groups", "blocks", "forward"])
+def test_no_label_reaches_its_own_row_or_a_copy(parts, monkeypatch):
+    monkeypatch.setattr(text._Ridge, "tuned", lambda self, parts: self)
+    X, y = make_table(0, 400)
+    rows = np.arange(400).repeat(2)
+    column, order = Column("note", X["note"].to_numpy(object)[rows]), np.arange(800)
+    groups = order // 4 if parts == "groups" else order
+    folds = {"blocks": order // 160, "forward": None}.get(parts, groups % 5)
+    times = order * 1.0 if parts == "blocks" else None
+
+    def margins(labels):
+        counter = RateCounter(labels, np.ones(800), np.arange(2), folds, times=times)
+        fitted = text.fit_text(
+            column, Training(np.ones(800), groups, [], counter, False)
+        )
+        return np.array(
+            [
+                fitted.cross_fit(t)[0]
+                for t in (
+                    order,
+                    order[: 404 if parts == "groups" else 401],
+                    order[:200],
+                )
+            ]
+        )
+
+    is_flipped = groups == groups[400] if parts == "groups" else rows == 200
+    before, after = margins(y[rows]), margins(y[rows] ^ is_flipped)
+    assert_array_equal(before[:, is_flipped], after[:, is_flipped])
+    assert not np.array_equal(before, after)
+
+
+@pytest.mark.parametrize("case", ["copies", "oversampled", "groups", "time", "forward"])
+def test_probabilities_hold_on_new_rows(case):
+    (X, y), (new, truth) = make_table(0, 600, effect=3), make_table(1, 2000, effect=3)
+    X, new = (each[["note"]].assign(day=each.index * 0) for each in (X, new))
+    counts = {"oversampled": np.where(y, 15, 1), "copies": 4, "groups": 4}.get(case, 1)
+    rows = np.arange(600).repeat(counts)
+    X, options, metadata = X.iloc[rows], {}, {}
+    if case == "oversampled":
+        metadata["sample_weight"] = np.where(y[rows], 1, 15)
+    elif case == "groups":
+        X, metadata["groups"] = (
+            X.assign(note=X["note"] + ["", " a", " b", " c"] * 600),
+            rows,
+        )
+    elif case == "time":
+        X, options["time"] = X.assign(day=rows), "day"
+    elif case == "forward":
+        options["cv"] = TimeSeriesSplit(3)
+    proba = booster(**options).fit(X, y[rows], **metadata).predict_proba(new)[:, 1]
+    best = expit(3 * new["note"].str.contains("refund") - 2)
+    assert log_loss(truth, proba) < 1.15 * log_loss(truth, best)
+
+
+def test_containers_single_rows_and_saved_copies_agree(model):
+    X, y = make_table(0)
+    expected, columns = model.predict_proba(X), X.to_dict("list")
+    records = X.to_dict("records")
+    for table in (
+        pl.DataFrame(columns),
+        pa.table(columns),
+        records,
+        X.astype({"note": "category"}),
+    ):
+        assert_array_equal(booster().fit(table, y).predict_proba(table), expected)
+    assert_allclose(model.predict_proba(records[3:4]), expected[3:4], rtol=1e-12)
+    loaded = skops.io.loads(skops.io.dumps(model), trusted=trusted_types())
+    for copy in (loaded, pickle.loads(pickle.dumps(model))):
+        assert_array_equal(copy.predict_proba(X), expected)
+    odd = [{"note": cell, "amount": 0} for cell in (None, "", " - ", np.nan)]
+    assert np.ptp(model.predict_proba(odd)[:, 1]) == 0
+    assert np.isfinite(model.predict_proba([{"note": 5, "amount": 0}])).all()
+
+
+def test_a_saved_model_has_no_text_no_rare_term_and_a_bounded_size(monkeypatch):
+    X, y = make_table(0)
+    X.loc[:3, "note"] += " zebulon"
+    X.loc[:4, "note"] += " quixote"
+    model = booster().fit(X, y)
+    assert not any(word.encode() in pickle.dumps(model) for word in [*WORDS, "refund"])
+    terms = model._booster_.encoder.codecs[0].terms.tolist()
+    assert words.word_term("quixote") in terms
+    assert words.word_term("zebulon") not in terms
+    monkeypatch.setattr(text, "MAX_TERMS", 20)
+    assert booster().fit(X, y)._booster_.encoder.codecs[0].weights.shape == (1, 21)
+
+
+def test_the_column_has_one_contribution(model):
+    parts = contributions(model, X := make_table(1, 20)[0])
+    assert parts.values.shape == (20, 2)
+    log_odds = parts.base_values + parts.values.sum(axis=1)
+    assert_allclose(expit(log_odds), model.predict_proba(X)[:, 1])
+
+
+def test_the_export_names_the_column_and_the_remedy(model):
+    with pytest.raises(ValueError, match=r"'note' is read as free text.*exclude_feat"):
+        to_onnx(model)
+
+
+@pytest.mark.parametrize(
+    ("note", "kind"),
+    [(None, "missing"), ("N/A", "missing"), ("ce n'est pas bon", "unseen")],
+)
+def test_the_monitor_notices_blank_or_foreign_text(model, note, kind):
+    X = make_table(1, 300)[0]
+    assert not monitor(model, X).alarms
+    alarms = monitor(model, X.assign(note=note)).alarms
+    assert any(a.kind == kind and "'note'" in a.message for a in alarms)
+
+
+def test_the_parameter():
+    X, y = make_table(0, 300, length=2, joiner="_")
+    new, truth = make_table(1, length=2, joiner="_")
+    assert auc(booster(text_features=["note"]).fit(X, y), new, truth) > 0.8
+    for options, message in [
+        (
+            {"text_features": [0, "amount"]},
+            "must name columns of text; Column 'amount'",
+        ),
+        ({"text_features": "note"}, r"write \['note'\]"),
+        (
+            {"text_features": [0], "categorical_features": [0]},
+            "both name column 'note'",
+        ),
+        ({"text_features": [0], "estimator": LogisticRegression()}, "built-in tree"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            booster(**options).fit(X, y)
