@@ -293,7 +293,7 @@ def fit_text(column: Column, training: Training) -> Fitted | None:
     if training.left_out:
         elsewhere = set(training.left_out.values)
         is_single &= [text not in elsewhere for text in texts]
-    n_rows = max(counts @ ~is_filler, 1)
+    n_rows = int(counts @ ~is_filler) or 1
     # Values that seldom recur are useless as levels. Others are text only if that pays.
     is_text = training.is_text or counts @ is_single / n_rows >= (
         0.5 if is_long else 0.8
