@@ -1,5 +1,7 @@
 """Comparing with what was served, on logs whose hidden outcomes are known here."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,25 +86,43 @@ def test_exploring_shows_the_stated_share_within_the_limits(create, log, make_po
     assert result.caveat is None
 
 
-@pytest.mark.parametrize(("explore", "bias"), [(0.2, 1), (0.05, 0.6), (0.02, 1.5)])
-def test_the_interval_covers_the_truth_though_the_probabilities_are_off(explore, bias):
-    random, n, covered, errors = np.random.default_rng(0), 4000, [], []
-    rule, times = Rule(np.arange(2), np.arange(2)), Times(np.arange(n), Clock(False))
-    for _ in range(60):
-        risk, amount = random.beta(0.3, 2, n), random.lognormal(3.5, 0.8, n)
-        y, believed = random.random(n) < risk, (risk * bias).clip(0, 0.99)
-        costs = np.zeros((n, 2, 2))
-        costs[:, 1, 0], costs[:, :, 1] = amount, 5
-        planned = (believed * amount > 5).astype(np.intp)
-        taken = planned * (random.random(n) > explore)
-        candidate = (risk * amount > 20).astype(np.intp)
-        proba = np.column_stack([1 - believed, believed])
+def simulate(random, n, bias):
+    """Return a function from the explored events to an estimate and the truth."""
+    risk, amount = random.beta(0.3, 2, n), random.lognormal(3.5, 0.8, n)
+    y, believed = (random.random(n) < risk) * 1, (risk * bias).clip(0, 0.99)
+    costs = np.zeros((n, 2, 2))
+    costs[:, 1, 0], costs[:, :, 1] = amount, 5
+    planned, candidate = (believed * amount > 5) * 1, (risk * amount > 20) * 1
+    proba, rows = np.column_stack([1 - believed, believed]), np.arange(n)
+    rule, times = Rule(np.arange(2), np.arange(2)), Times(rows, Clock(False))
+
+    def compare(is_explored, explore):
+        taken = planned * ~is_explored
         served = Decisions(rule, taken, costs, proba, proba, times)
         served = served.with_labels(np.where(taken, -1, y))
         result = estimate(served, planned, np.where(planned, explore, 1), candidate)
-        paid = costs[np.arange(n), y * 1]
-        truth = (paid[np.arange(n), taken] - paid[np.arange(n), candidate]).sum()
-        covered.append(result.interval[0] <= truth <= result.interval[1])
+        return result, (costs[rows, y, taken] - costs[rows, y, candidate]).sum()
+
+    return compare, planned
+
+
+def test_over_all_possible_draws_the_estimate_is_the_truth():
+    compare, planned = simulate(np.random.default_rng(1), 16, bias=0.6)
+    hidden, errors, chances = np.flatnonzero(planned), [], []
+    for drawn in product([False, True], repeat=len(hidden)):
+        result, truth = compare(np.isin(range(16), hidden[list(drawn)]), 0.2)
         errors.append(result.difference - truth)
+        chances.append(np.where(drawn, 0.2, 0.8).prod())
+    assert np.ptp(errors) > 1
+    assert np.dot(errors, chances) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("explore", "bias"), [(0.2, 1), (0.05, 0.6), (0.02, 1.5)])
+def test_the_interval_covers_the_truth_though_the_probabilities_are_off(explore, bias):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        compare, _ = simulate(random, 4000, bias)
+        result, truth = compare(random.random(4000) < explore, explore)
+        covered.append(result.interval[0] <= truth <= result.interval[1])
     assert np.mean(covered) >= 0.9
-    assert abs(np.mean(errors)) < 3 * np.std(errors) / np.sqrt(len(errors))
