@@ -121,28 +121,28 @@ class Decisions:
         return Ledger(classes, actions, counts, paid, always, extra)
 
     def waiting_options(self, period: Indices | None = None) -> Floats:
-        """Estimate each action's weighted cost on the rows that wait for a label.
+        """Estimate each action's weighted cost on the rows that have no label.
 
         One class's labels often arrive first. So a period's waiting rows are of the
-        classes that it still lacks, against the counts that the model expects.
+        classes that it still lacks, against the counts that the model expects. Rows
+        whose outcome is hidden keep their probabilities.
         """
-        proba, period = (
-            self.proba,
-            np.zeros_like(self.true) if period is None else period,
-        )
-        if proba is None:  # Take the commonest decision for the commonest class.
-            usual = (
-                self.rule.classes == self.rule.actions[np.bincount(self.taken).argmax()]
-            )
-            proba = np.tile(usual + 1e-9, (len(self), 1)) / (usual + 1e-9).sum()
-        waiting = self.weights - self.known_weights
+        period = np.zeros_like(self.true) if period is None else period
+        if (proba := self.proba) is None:
+            # Take the commonest decision for the commonest class.
+            commonest = self.rule.actions[np.bincount(self.taken).argmax()]
+            usual = (self.rule.classes == commonest) + 1e-9
+            proba = np.tile(usual / usual.sum(), (len(self), 1))
+        is_shown = True if self.hidden is None else ~self.hidden
+        waiting, shown = self.weights - self.known_weights, self.weights * is_shown
         chances = np.array(proba)
         for code, own in enumerate(proba.T):
-            expected = np.bincount(period, own * self.weights)
-            lacking = expected - np.bincount(period, self.weights * (self.true == code))
+            expected = np.bincount(period, own * shown)
+            lacking = expected - np.bincount(period, shown * (self.true == code))
             lacking *= lacking > 2 * np.sqrt(expected)  # Less may be chance.
-            scale = lacking / np.maximum(np.bincount(period, own * waiting), EPSILON)
-            chances[:, code] *= (scale + EPSILON)[period]
+            awaited = np.bincount(period, own * waiting * is_shown)
+            scale = lacking / np.maximum(awaited, EPSILON) + EPSILON
+            chances[:, code] *= np.where(is_shown, scale[period], 1)
         chances *= (waiting / chances.sum(axis=1))[:, None]
         return expected_costs(chances, self.costs)
 

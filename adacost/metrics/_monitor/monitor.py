@@ -43,6 +43,10 @@ _WAITING = (
     "Waiting for labels: {} rows. The realised cost is that of the others, and the "
     "money saved is an estimate. An alarm holds whatever the labels turn out to be."
 )
+_HIDDEN = (
+    "Hidden by their action: the outcomes of {} rows. The realised cost leaves them "
+    "out, and the money saved takes them at their probabilities."
+)
 _NO_PROBABILITIES = (
     "Not checked: costs and class counts, as this model's probabilities are not "
     "calibrated. Fit it with calibration='sigmoid'."
@@ -56,7 +60,7 @@ _NO_GAPS = (
 
 def monitor(
     model: Estimator,
-    X: Data,
+    X: Data = None,
     y: Data = None,
     *,
     by: Data = None,
@@ -67,6 +71,8 @@ def monitor(
     sample_weight: Data = None,
     period: Any = None,
     actions: Data = None,
+    start: Any = None,
+    end: Any = None,
 ) -> MonitorReport:
     """Compare new rows with what a model expects of them, period by period.
 
@@ -80,9 +86,10 @@ def monitor(
 
     Parameters
     ----------
-    model : estimator
+    model : estimator or Service
         A fitted estimator of this package, alone or in a pipeline or search. Its own
-        costs price the decisions; if it has none, every mistake costs 1.
+        costs price the decisions; if it has none, every mistake costs 1. A service
+        brings its own rows, labels and decisions.
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         The new rows: all of them, or a sample with its ``sample_weight``.
     y : array-like of shape (n_rows,), default=None
@@ -111,6 +118,8 @@ def monitor(
     actions : array-like of shape (n_rows,), default=None
         The actions that were taken, such as a :class:`~adacost.Pacer`'s. None means
         those of the model's ``predict``.
+    start, end : date, str or number, default=None
+        For a service, the first time to include and the first to leave out.
 
     Returns
     -------
@@ -135,6 +144,24 @@ def monitor(
     Column 3 is missing in 100.0% of the rows, against 0.0% in training.
     """
     check_number("tolerance", tolerance, 0, 100)
+    is_service = hasattr(model, "_decided")
+    own = [X, y, sample_cost, sample_weight, actions] if is_service else [start, end]
+    if any(each is not None for each in own) or (X is None and not is_service):
+        raise TypeError(
+            "monitor takes a model with its rows as X, or a service with any start and "
+            "end. A service has its own rows, labels, costs and actions."
+        )
+    if is_service:
+        decisions, model, X, _ = model._decided(start, end)
+        record = read_own_record(model, "monitor")
+        received = record.received(X)
+        periods = read_monitored_periods(record, X, received, by, period)
+        account = decisions.account(baseline, periods[1])
+        usual, columns = (
+            usual_actions(record, reference),
+            watch_columns(record, received),
+        )
+        return watch(record, decisions, account, periods, usual, columns, tolerance)
     record = read_own_record(model, "monitor")
     warn_if_misaligned(
         X=X, y=y, by=by, baseline=baseline, sample_weight=sample_weight, actions=actions
@@ -196,6 +223,9 @@ def watch(
         each.figures |= {"rows": n_rows, "alarms": 0}
         if account:
             each.figures["waiting"] = each.weights[true[each.rows] < 0].sum()
+        if decisions.hidden is not None:
+            each.figures["hidden"] = decisions.hidden[each.rows].sum()
+            each.figures["waiting"] -= each.figures["hidden"]
         checks.check_cost(each, decisions, *own)
         if account and decisions.proba is not None:
             checks.check_classes(each, decisions, account.pos_label)
@@ -214,6 +244,8 @@ def watch(
     total = {name: np.asarray(v).item() for name, v in periods[-1].figures.items()}
     alarms = _without_repeats([alarm for period in periods for alarm in period.alarms])
     notes = [note for note, needed in needs.items() if needed is None]
+    if hidden := total.get("hidden"):
+        notes.insert(0, _HIDDEN.format(format_total(hidden)))
     if waiting := total.get("waiting"):
         notes.insert(0, _WAITING.format(format_total(waiting)))
     return MonitorReport(

@@ -16,6 +16,7 @@ _MOST_ALARMS_SHOWN = 20
 _HEADINGS = {
     "rows": "rows",
     "waiting": "waiting",
+    "hidden": "hidden",
     "expected_cost": "expected",
     "cost_high": "at most",
     "realised_cost": "realised",
