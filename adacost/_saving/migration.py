@@ -26,6 +26,7 @@ ADDED_PARAMETERS: dict[str, State] = {
         "text_features": None,
     },
     "BaseCostEstimator": {"time": None},
+    "History": {"layout": None},
     "DecisionPolicy": {"limits": None},
 }
 

@@ -4,6 +4,7 @@ The log is cut into stretches of time, about as large as its partitions. Each st
 takes the state from the one before, so one id may have more rows than a worker holds.
 """
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,17 +13,26 @@ import dask.dataframe as dd
 import numpy as np
 from sklearn.base import clone
 
-from adacost._input.table import as_table
+from adacost._input.table import Table, as_table
 from adacost._input.times import read_time_column
+from adacost._utils.threads import Threads
 from adacost._utils.typing import Data, Floats, Indices
 from adacost.dask._partitions import matching_blocks, merge_all, open_blocks, stack
 from adacost.history import History
+from adacost.history._batch import Stretch, follow
+from adacost.history._events import Events, read_events
+from adacost.history._history import Plan, fit_to, make_plan
+from adacost.history._labels import read_labels
+from adacost.history._layout import make_layouts
 from adacost.history._memory import Contents
+from adacost.history._pass import read_log
 from adacost.history._settings import (
     Survey,
     merge_surveys,
+    read_columns_named,
+    survey_events,
 )
-from adacost.history._stretches import Plan, fit_to, make_plan, survey_part
+from adacost.history._sources import Source, as_sources, read_source
 
 _TIMES_PER_PARTITION = 65
 
@@ -42,10 +52,11 @@ def history(
     label_time: Data = None,
     *,
     keep_state: bool = False,
+    sources: Mapping[str, Data] | None = None,
 ) -> Data:
     """Return what :meth:`~adacost.history.History.fit_transform` does, lazily.
 
-    The log is read once now, to check it and to settle the half-lives and the classes.
+    The log is read once now, to check it and to find the half-lives and the classes.
     Its rows may be in any order, but partitions that each cover a short time need far
     fewer tasks. A worker must hold the history's state and all rows of one instant.
 
@@ -61,6 +72,9 @@ def history(
         When each label became known, partitioned like X.
     keep_state : bool, default=False
         Whether to fit ``history`` too, so that it can serve. That takes another read.
+    sources : dict of tables, default=None
+        As for ``fit_transform``. They must fit in this process's memory, into which a
+        Dask frame among them is collected.
 
     Returns
     -------
@@ -95,7 +109,8 @@ def history(
     if survey is None:
         raise ValueError("X must have at least 1 row; got only empty partitions.")
     row = next(outline.row for outline in outlines if outline)
-    plan = make_plan(unfitted, row, survey)
+    tables = as_sources(dask.compute(sources)[0])
+    plan = make_plan(clone(unfitted), row, survey, tables)
     shared = dask.delayed([plan], traverse=False)[0]
 
     edges = _edges([outline for outline in outlines if outline])
@@ -109,19 +124,43 @@ def history(
             for stretch in range(first, last + 1):
                 pieces.setdefault(stretch, {})[number] = cut[stretch - first]
     found: list[list[Any]] = [[] for _ in parts]
-    state = None
-    for _, own in sorted(pieces.items()):
-        state, features = dask.delayed(_follow, nout=2)(shared, state, *own.values())
+    state: Any = {}
+    cuts = _cut_sources(plan, tables, edges[min(pieces) : max(pieces)])
+    for (_, own), rows in zip(sorted(pieces.items()), cuts, strict=True):
+        given = shared, state, dask.delayed([rows], traverse=False)[0], *own.values()
+        state, features = dask.delayed(_follow, nout=2)(*given)
         for place, number in enumerate(own):
             found[number].append(features[place])
     if keep_state:
-        fit_to(history, row, survey, dask.compute(state)[0])
-    tables = [
+        fit_to(history, row, survey, tables, dask.compute(state)[0])
+    joined = [
         dask.delayed(_join)(shared, part, *own)
         for part, own in zip(parts, found, strict=True)
     ]
     meta = _join(plan, {"X": row[:0]})
-    return dd.from_delayed(tables, meta, X.divisions, verify_meta=False)
+    return dd.from_delayed(joined, meta, X.divisions, verify_meta=False)
+
+
+def _cut_sources(
+    plan: Plan, tables: dict[str, Table], edges: Floats
+) -> list[dict[str, Events]]:
+    """Return each stretch's rows of each source."""
+    cuts: list[dict[str, Events]] = [{} for _ in range(len(edges) + 1)]
+    for fields, (name, table) in zip(
+        plan.settings.sources, tables.items(), strict=True
+    ):
+        events = read_source(Source(**fields), plan.settings, table)
+        for cut, rows in zip(
+            cuts, _by_stretch(events.times.values, edges), strict=True
+        ):
+            cut[name] = events.take(rows)
+    return cuts
+
+
+def _by_stretch(times: Floats, edges: Floats) -> list[Indices]:
+    stretches = edges.searchsorted(times, "right")
+    order = stretches.argsort(kind="stable")
+    return np.split(order, stretches[order].searchsorted(range(1, len(edges) + 1)))
 
 
 def _look(
@@ -130,7 +169,8 @@ def _look(
     X = part["X"]
     if not len(X):
         return None, None
-    survey, times = survey_part(history, X, part.get("y"))
+    events = read_events(as_table(X), **read_columns_named(history))
+    survey, times = survey_events(events, part.get("y")), events.times.values
     shares = np.linspace(0, 1, _TIMES_PER_PARTITION)
     return survey, _Outline(
         len(X), np.quantile(times, shares, method="nearest"), X[:1].copy()
@@ -160,31 +200,32 @@ def _cut(
             "X must give the same rows each time it is read; a partition has changed "
             "since adacost.dask.history was called. Persist X, or call it again."
         )
-    stretches = edges.searchsorted(times, "right")
-    order = stretches.argsort(kind="stable")
-    pieces = np.split(order, stretches[order].searchsorted(range(1, len(edges) + 1)))
     return [
         (rows, {name: block.iloc[rows] for name, block in part.items()})
-        for rows in pieces
+        for rows in _by_stretch(times, edges)
     ]
 
 
 def _follow(
-    plan: Plan, before: Contents | None, *pieces: tuple[Indices, dict[str, Data]]
-) -> tuple[Contents | None, list[tuple[Indices, Floats]]]:
+    plan: Plan,
+    before: dict[str, Contents],
+    sources: dict[str, Events],
+    *pieces: tuple[Indices, dict[str, Data]],
+) -> tuple[dict[str, Contents], list[tuple[Indices, Floats]]]:
     """Return the state after a stretch, and its pieces' positions and features."""
     positions, parts = zip(*pieces, strict=True)
-    ends = np.cumsum([0, *map(len, positions)])
-    features, after = np.empty((len(plan.names), 0)), before
-    if ends[-1]:
-        X = stack([part["X"] for part in parts])
-        y, label_time = (
-            stack([part[name].to_frame(name) for part in parts])[name]
-            if name in parts[0]
-            else None
-            for name in ("y", "label_time")
-        )
-        features, after = plan.follow(before, X, y, label_time)
+    ends, settings = np.cumsum([0, *map(len, positions)]), plan.settings
+    X = as_table(stack([part["X"] for part in parts]))
+    y, label_time = (
+        stack([part[name].to_frame(name) for part in parts])[name]
+        if name in parts[0]
+        else None
+        for name in ("y", "label_time")
+    )
+    events = read_log(settings, X, settings.amounts)
+    labels = read_labels(settings, events, X, y, label_time)
+    stretch = Stretch(X, events, labels, sources)
+    features, after = follow(make_layouts(settings), before, stretch, Threads())
     # Copies, so that a piece that waits does not keep its whole stretch in memory.
     blocks = (features[:, start:end].copy() for start, end in pairwise(ends))
     return after, list(zip(positions, blocks, strict=True))

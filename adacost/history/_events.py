@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._input.columns import NewTypeError, read_numbers
+from adacost._input.columns import Column, NewTypeError, read_numbers
 from adacost._input.table import Table
 from adacost._input.times import Clock, Times, read_time_column
 from adacost._utils.threads import Threads
@@ -12,7 +12,6 @@ from adacost._utils.typing import Floats, Indices
 
 WHOLE_LOG = "0:"
 _ONE_THREAD = Threads()
-# Larger amounts could overflow a sum, and count as missing.
 _LARGEST_AMOUNT = 1e100
 
 
@@ -32,6 +31,18 @@ class Events(NamedTuple):
         slots = np.array([*codes, -1], np.int32)[self.slots]
         return self._replace(keys=list(places), slots=slots)
 
+    def take(self, rows: Indices) -> "Events":
+        """Return some events of a source, with only their own ids."""
+        slots = self.slots[rows]
+        used = np.union1d(slots[slots >= 0], [0])
+        return Events(
+            self.times._replace(values=self.times.values[rows]),
+            [self.keys[slot] for slot in used.tolist()],
+            np.where(slots < 0, -1, used.searchsorted(slots)).astype(np.int32),
+            self.amounts[rows],
+            None,
+        )
+
 
 def read_events(
     X: Table,
@@ -44,8 +55,24 @@ def read_events(
 ) -> Events:
     """Read the named columns of X."""
     times = read_time_column(X, time, fitted)
+    keys, slots = read_slots(X, entities, threads)
+    sizes = np.empty((len(slots), len(amounts)))
+    for place, key in enumerate(amounts):
+        rule = "amounts must name columns of numbers"
+        sizes[:, place] = read_amounts(X.column(key, "amounts"), rule)
+    event_ids = None
+    if event_id is not None:
+        ids, places = X.ids(event_id, "event_id")
+        event_ids = np.array([*ids, None], object)[places].tolist()
+    return Events(times, keys, slots, sizes, event_ids)
+
+
+def read_slots(
+    X: Table, entities: list[list[Any]], threads: Threads = _ONE_THREAD
+) -> tuple[list[str], Indices]:
+    """Return the ``keys`` and the ``slots`` of X's events."""
     keys = [WHOLE_LOG]
-    slots = np.zeros((len(times.values), len(entities) + 1), np.int32)
+    slots = np.zeros((len(X), len(entities) + 1), np.int32)
     named = list({key: None for entity in entities for key in entity})
     columns = dict(
         zip(
@@ -63,14 +90,7 @@ def read_events(
         codes[-1] = -1
         slots[:, number] = codes[places]
         keys += [f"{number}:{text}" for text in ids]
-    sizes = np.empty((len(slots), len(amounts)))
-    for place, key in enumerate(amounts):
-        sizes[:, place] = _read_amounts(X, key)
-    event_ids = None
-    if event_id is not None:
-        ids, places = X.ids(event_id, "event_id")
-        event_ids = np.array([*ids, None], object)[places].tolist()
-    return Events(times, keys, slots, sizes, event_ids)
+    return keys, slots
 
 
 def _pair(
@@ -88,14 +108,14 @@ def _pair(
     return [f"{len(firsts[a])}:{firsts[a]}:{seconds[b]}" for a, b in parts], places
 
 
-def _read_amounts(X: Table, key: Any) -> Floats:
-    column = X.column(key, "amounts")
+def read_amounts(column: Column, rule: str) -> Floats:
+    """Read numbers, with NaN for one that is missing or could overflow a sum."""
     try:
         amounts = read_numbers(column).astype(np.float64, copy=False)
     except NewTypeError as error:
         raise ValueError(
-            f"amounts must name columns of numbers; {column.name!r} has "
-            f"{error.value!r:.60}. Convert it, with None or NaN for a missing amount."
+            f"{rule}; {column.name!r} has {error.value!r:.60}. Convert it, with None "
+            f"or NaN for a missing value."
         ) from None
     return np.where(np.abs(amounts) <= _LARGEST_AMOUNT, amounts, np.nan)
 

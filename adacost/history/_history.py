@@ -1,53 +1,54 @@
 """What each id did before, as a scikit-learn transformer."""
 
 from collections import Counter
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 
+from adacost._input.columns import as_column
 from adacost._input.fingerprint import remember_rows
 from adacost._input.table import Table, as_table, is_records
+from adacost._input.times import read_like
 from adacost._redis import RedisStore
 from adacost._saving.estimator import SavedEstimator
 from adacost._saving.migration import State
 from adacost._utils import warn
-from adacost._utils.threads import Threads, start_threads
 from adacost._utils.typing import Array, Data, Estimator, Label, Self
-from adacost._utils.validation import check_n_jobs, count_rows
+from adacost._utils.validation import count_rows
+from adacost.history._batch import Stretch, follow
 from adacost.history._events import Events, read_events
-from adacost.history._memory import (
-    Contents,
-    MemoryStore,
-    empty_contents,
-    extend,
-)
-from adacost.history._pass import (
-    Call,
-    Outcome,
-    Stored,
-    make_call,
-    read_as_settled,
-    read_labels,
-    run_pass,
-)
+from adacost.history._guards import check_log
+from adacost.history._labels import Labels, read_labels
+from adacost.history._layout import LOG
+from adacost.history._memory import Contents, MemoryStore, empty_contents
+from adacost.history._pass import read_log
 from adacost.history._server import ServerStore, read_settings, refuse_other_settings
 from adacost.history._settings import (
     Settings,
     Survey,
     read_columns_named,
-    settle,
-    settle_like,
+    resolve_like,
+    resolve_settings,
     survey_events,
 )
+from adacost.history._sources import (
+    as_source,
+    as_sources,
+    read_source,
+    with_sources,
+)
+from adacost.history._state import Caller, Stores, threads_for
+
+Sources = Mapping[str, Data] | None
 
 # Guards the start of an unfitted history, and the count of late events.
 _LOCK = Lock()
-_FEWEST_ROWS_FOR_THREADS = 20_000
 _LATE = (
     "Some rows are older than events that this History has already summed up, so their "
     "features include those later events and labels. In a live service, check for "
@@ -77,10 +78,11 @@ class History(TransformerMixin, SavedEstimator):
         that labels are known at once. Labels with neither are refused.
     half_lives : "auto" or list, default="auto"
         How fast the sums forget, as in ``["1h", "1D", "30D"]``. ``"auto"`` takes 2, 16
-        and 128 times the mean gap between an id's events, for each entity.
+        and 128 times the mean gap between an id's events, for each entity, and counts
+        bursts at 1/64 and 1/8 of the shortest. Sources then get a day to a year.
     event_id : str or int, default=None
-        A column that identifies each event. An event or a label that is sent again
-        within ``retry_window`` then counts once.
+        A column that identifies each event. One that is sent again within
+        ``retry_window`` then counts once, and a new label replaces the event's old one.
     store : RedisStore, default=None
         Where the state is kept. None keeps it in this object, which can be saved.
     pos_label : int, float, bool or str, default=None
@@ -91,6 +93,8 @@ class History(TransformerMixin, SavedEstimator):
     n_jobs : int, default=-1
         Threads for a large table, at most one for each entity; -1 is all cores. Results
         do not depend on it.
+    layout : dict, default=None
+        What an earlier fit found in its log and sources. :meth:`pinned` sets it.
 
     Attributes
     ----------
@@ -111,17 +115,18 @@ class History(TransformerMixin, SavedEstimator):
     >>> from adacost.history import History
     >>> X = pd.DataFrame({"day": [1, 2, 2, 3], "card": ["a", "a", "b", "a"]})
     >>> history = History("day", ["card"], half_lives=[1])
-    >>> history.fit_transform(X)
+    >>> history.fit_transform(X).iloc[:, :4]
        day card  card_count_1  card_time_since_event
     0    1    a          0.00                    NaN
     1    2    a          0.50                    1.0
     2    2    b          0.00                    NaN
     3    3    a          0.75                    1.0
-    >>> history.update([{"day": 4, "card": "b"}])
-    [{'day': 4, 'card': 'b', 'card_count_1': 0.25, 'card_time_since_event': 2.0}]
+    >>> history.update([{"day": 4, "card": "b"}])[0]["card_count_1"]
+    0.25
     """
 
-    _memory_: MemoryStore | None
+    _memory_: dict[str, MemoryStore] | None  # by table; None with a server
+    __metadata_request__fit = {"sources": True}  # noqa: RUF012
 
     def __init__(
         self,
@@ -136,6 +141,7 @@ class History(TransformerMixin, SavedEstimator):
         pos_label: Label = None,
         retry_window: Any = None,
         n_jobs: int | None = -1,
+        layout: dict[str, Any] | None = None,
     ) -> None:
         self.time = time
         self.entities = entities
@@ -147,13 +153,18 @@ class History(TransformerMixin, SavedEstimator):
         self.pos_label = pos_label
         self.retry_window = retry_window
         self.n_jobs = n_jobs
+        self.layout = layout
 
-    def fit(self, X: Data, y: Data = None, label_time: Data = None) -> Self:
+    def fit(
+        self, X: Data, y: Data = None, label_time: Data = None, sources: Sources = None
+    ) -> Self:
         """Start from a log, with the arguments of :meth:`fit_transform`."""
-        self.fit_transform(X, y, label_time)
+        self.fit_transform(X, y, label_time, sources)
         return self
 
-    def fit_transform(self, X: Data, y: Data = None, label_time: Data = None) -> Data:
+    def fit_transform(
+        self, X: Data, y: Data = None, label_time: Data = None, sources: Sources = None
+    ) -> Data:
         """Start from a log, and give each of its rows the features known at its time.
 
         Parameters
@@ -165,6 +176,10 @@ class History(TransformerMixin, SavedEstimator):
             without ``label_delay``, there are no features of labels.
         label_time : array-like of shape (n_samples,), default=None
             When each label became known. A missing one stands for ``label_delay``.
+        sources : dict of tables, default=None
+            Other tables by name, in any order, each with the time column and some of
+            the id columns. A row of X sees only their rows from strictly before it.
+            One without the time column is known from the start.
 
         Returns
         -------
@@ -172,17 +187,23 @@ class History(TransformerMixin, SavedEstimator):
             X, with the features as further columns.
         """
         with self._fitting():
-            X = self._check(X, reset=True)
-            with self._threads_for(len(X)) as threads:
+            X, tables = self._check(X, reset=True), as_sources(sources)
+            with threads_for(self.n_jobs, len(X)) as threads:
                 events = read_events(X, **read_columns_named(self), threads=threads)
-                settings = self._settle(survey_events(events, y))
+                settings = self._resolve(survey_events(events, y), tables)
+                check_log(settings, events.times)
                 labels = read_labels(settings, events, X, y, label_time)
-                nothing = empty_contents(settings)
-                features, contents = extend(settings, nothing, events, labels, threads)
-            table = X.with_features(self._names_, features)
+                layouts = self._caller_.layouts
+                read = {
+                    name: read_source(layouts[name].spec, settings, table)
+                    for name, table in tables.items()
+                }
+                stretch = Stretch(X, events, labels, read)
+                features, contents = follow(layouts, {}, stretch, threads)
+            output = X.with_features(self._names_, features)
             self._keep(contents)
             remember_rows(self, X)
-        return table
+        return output
 
     def transform(self, X: Data) -> Data:
         """Give new rows their features, and store nothing.
@@ -199,7 +220,7 @@ class History(TransformerMixin, SavedEstimator):
         """
         if not self.__sklearn_is_fitted__() and self._stored_settings():
             self._start(X)
-        return self._pass(X, writes=False)
+        return self._pass(X, "read")[0]
 
     def update(self, X: Data) -> Data:
         """Return what :meth:`transform` does, and store the rows as events.
@@ -209,10 +230,14 @@ class History(TransformerMixin, SavedEstimator):
         """
         if not self.__sklearn_is_fitted__():
             self._start(X)
-        return self._pass(X, writes=True)
+        return self._pass(X, "write")[0]
 
     def add_labels(self, rows: Data, y: Data, label_time: Data = None) -> Self:
         """Store the labels of earlier events. Each counts from the time it is known.
+
+        With ``event_id``, a label replaces the event's earlier one from its own time
+        on, for 180 days or a longer ``retry_window``. A dated positive or correction
+        yields only to a later date, or to a positive without a ``label_time``.
 
         Parameters
         ----------
@@ -225,24 +250,43 @@ class History(TransformerMixin, SavedEstimator):
         """
         if y is None:
             raise ValueError("add_labels needs a label for each row as y; got None.")
-        if not count_rows(rows):
-            return self
-        # These rows may lack the log's other columns, so they fit it only if they must.
-        settings = None if self.__sklearn_is_fitted__() else self._stored_settings()
-        if settings is None:
-            self._start(rows)
-            settings = self._settings_
-        if not settings.has_labels:
-            raise ValueError(
-                "This History has no features of labels, as it was given neither y nor "
-                "label_delay. Fit it again with one of them."
-            )
-        events = read_as_settled(settings, rows, amounts=[])
-        labels = read_labels(settings, events, rows, y, label_time)
-        call = make_call(events, settings, labels, has_events=False)
-        if len(call.items):
-            self._apply(settings, call, None, writes=True)
+        if count_rows(rows):
+            caller, stores = self._join(rows)
+            caller.add_labels(stores, *_read_labels(caller, rows, y, label_time))
         return self
+
+    def add_events(self, source: str, rows: Data) -> Self:
+        """Store new rows of a source. Each counts for the log's rows after its time.
+
+        Parameters
+        ----------
+        source : str
+            Its name among the ``sources`` of the fit.
+        rows : data frame, array-like or list of dicts
+            The rows, in any order. They count as often as they are sent. In a source
+            without times, an id's values are from now on those of its new row.
+        """
+        caller, stores = self._join(None)
+        if source not in (names := list(caller.layouts)[1:]):
+            raise ValueError(
+                f"source must name one of the sources of the fit, {names}; got "
+                f"{source!r:.60}. To add a source, fit again with it."
+            )
+        if count_rows(rows):
+            spec, table = caller.layouts[source].spec, as_source(source, rows)
+            events = read_source(spec, caller.settings, table, is_added=True)
+            caller.add_events(stores, source, events)
+        return self
+
+    def pinned(self) -> Self:
+        """Return an unfitted copy, without a store, that keeps this one's features.
+
+        Fitted on any other log, it has the same half-lives and reads the same columns
+        and levels of its sources. So it gives the same names, and so does its clone.
+        """
+        self._check_is_fitted()
+        copy: Self = clone(self)
+        return copy.set_params(layout=asdict(self._settings_), store=None)
 
     def move_to(self, store: RedisStore) -> Self:
         """Load the state from memory into an empty store, and use that from now on."""
@@ -252,7 +296,7 @@ class History(TransformerMixin, SavedEstimator):
                 f"This History's state is already in {self.store!r}. To fill another "
                 f"store, fit a History in memory."
             )
-        ServerStore(_checked(store), self._settings_).load(self._memory_.contents())
+        self._load(store, {name: own.contents() for name, own in self._memory_.items()})
         self.store, self._memory_ = store, None
         return self
 
@@ -262,7 +306,30 @@ class History(TransformerMixin, SavedEstimator):
         columns = OneToOneFeatureMixin.get_feature_names_out(
             self, input_features
         ).tolist()
-        return np.array([*columns, *self._settings_.feature_names(columns)], object)
+        return np.array([*columns, *self._caller_.names(columns)], object)
+
+    def _prepare_update(self, X: Data) -> tuple[Data, Callable[[], None]]:
+        """Return what ``update`` does, and a function that then stores the rows.
+
+        The state must be in memory, and get no other write before that function runs.
+        """
+        return self._pass(X, "prepare")
+
+    def _withdraw_labels(
+        self, rows: Data, y: Data, label_time: Data, since: Data
+    ) -> None:
+        """Stop counting, after ``since``, labels as ``add_labels`` got them."""
+        if count_rows(rows):
+            caller, stores = self._join(rows)
+            events, labels = _read_labels(caller, rows, y, label_time)
+            ends = read_like(as_column("since", since), events.times.clock)
+            labels = labels._replace(withdrawn=np.fmax(ends[labels.rows], labels.known))
+            caller.add_labels(stores, events._replace(event_ids=None), labels)
+
+    def _same_features(self, other: "History") -> bool:
+        """Tell whether two fitted histories give the same events the same features."""
+        ours, theirs = (replace(h._settings_, classes=[]) for h in (self, other))
+        return ours == theirs and self._names_ == other._names_
 
     def _check(self, X: Data, reset: bool = False) -> Table:
         if (table := as_table(X).checked(self, reset=reset)).is_sparse:
@@ -272,25 +339,40 @@ class History(TransformerMixin, SavedEstimator):
             )
         return table
 
-    def _settle(self, survey: Survey) -> Settings:
+    def _columns(self) -> list[str]:
+        unnamed = [f"x{position}" for position in range(self.n_features_in_)]
+        return list(getattr(self, "feature_names_in_", unnamed))
+
+    def _resolve(self, survey: Survey, sources: dict[str, Table]) -> Settings:
         gaps = survey.mean_gaps(len(read_columns_named(self)["entities"]))
-        return self._adopt(settle(self, survey.clock, gaps, survey.label_counts))
+        settings = resolve_settings(self, survey.clock, gaps, survey.label_counts)
+        return self._adopt(with_sources(settings, sources, self._columns(), survey))
 
     def _adopt(self, settings: Settings) -> Settings:
-        unnamed = [f"x{position}" for position in range(self.n_features_in_)]
-        columns = list(getattr(self, "feature_names_in_", unnamed))
-        self._names_ = settings.feature_names(columns)
-        _refuse_repeats([*columns, *self._names_])
+        self._caller_ = Caller(settings)
+        self._names_ = self._caller_.names(self._columns())
+        _refuse_repeats([*self._columns(), *self._names_])
         self._settings_, self.half_lives_ = settings, settings.half_lives
         self.n_late_events_ = 0
         return settings
 
-    def _keep(self, contents: Contents) -> None:
+    def _keep(self, contents: dict[str, Contents]) -> None:
         self._memory_ = None
         if self.store is None:
-            self._memory_ = MemoryStore(contents, self._settings_)
+            self._memory_ = self._in_memory(contents)
         else:
-            ServerStore(_checked(self.store), self._settings_).load(contents)
+            self._load(self.store, contents)
+
+    def _in_memory(self, contents: dict[str, Contents]) -> dict[str, MemoryStore]:
+        return {
+            name: MemoryStore(contents.get(name) or empty_contents(layout), layout)
+            for name, layout in self._caller_.layouts.items()
+        }
+
+    def _load(self, store: RedisStore, contents: dict[str, Contents]) -> None:
+        layouts = self._caller_.layouts
+        tables = [(layout, contents[name]) for name, layout in layouts.items()]
+        ServerStore(_checked(store), layouts[LOG]).load(tables)
 
     def _start(self, X: Data) -> None:
         """Take up the history in the store, or begin an empty one."""
@@ -302,78 +384,107 @@ class History(TransformerMixin, SavedEstimator):
             with self._fitting():
                 X = self._check(X, reset=True)
                 clock = read_events(X, **read_columns_named(self)).times.clock
-                settings = self._stored_settings() or settle(self, clock, None, None)
-                self._adopt(settings)
+                stored = self._stored_settings()
+                self._adopt(stored or resolve_settings(self, clock, None, None))
                 if self.store is None:
-                    self._keep(empty_contents(settings))
+                    self._keep({})
                 else:
                     self._memory_ = None
-                    ServerStore(self.store, settings).start()
+                    self._stores(self._caller_)[LOG].start()
 
     def _stored_settings(self) -> Settings | None:
         """Return the settings in the store, after checking the parameters by them."""
         if self.store is None or not (stored := read_settings(_checked(self.store))):
             return None
-        refuse_other_settings(self.store, stored, settle_like(self, stored))
+        refuse_other_settings(self.store, stored, resolve_like(self, stored))
         return stored
 
-    def _apply(
-        self, settings: Settings, call: Call, rows: Events | None, writes: bool
-    ) -> Outcome:
-        def compute(stored: Stored, is_new: Array) -> Outcome:
-            with self._threads_for(len(call.items)) as threads:
-                return run_pass(settings, stored, call, is_new, rows, threads)
+    def _join(self, rows: Data) -> tuple[Caller, Stores]:
+        """Reach the state with rows that may lack the log's other columns.
 
+        They start an unfitted history only if its store has none to take up.
+        """
+        if not self.__sklearn_is_fitted__() and (stored := self._stored_settings()):
+            caller = Caller(stored)
+            return caller, self._stores(caller)
+        if rows is not None:
+            self._start(rows)
+        self._check_is_fitted()
+        return self._caller_, self._stores(self._caller_)
+
+    def _stores(self, caller: Caller) -> Stores:
         if self.store is not None:
-            server = ServerStore(_checked(self.store), settings)
-            return server.apply(call, compute, writes)
+            store = _checked(self.store)
+            return {n: ServerStore(store, each) for n, each in caller.layouts.items()}
         if self._memory_ is None:
             raise ValueError(
                 "This History's state is in a server, but its store is now None. Set "
                 "the store again, or fit again."
             )
-        return self._memory_.apply(call, compute, writes)
+        return self._memory_
 
-    def _threads_for(self, n_rows: int) -> AbstractContextManager[Threads]:
-        check_n_jobs(self.n_jobs)
-        if n_rows < _FEWEST_ROWS_FOR_THREADS:
-            return nullcontext(Threads())
-        return start_threads(self.n_jobs)
-
-    def _pass(self, X: Data, writes: bool) -> Data:
+    def _pass(self, X: Data, mode: str) -> tuple[Data, Callable[[], None]]:
         if isinstance(X, list) and not X:
-            return []
+            return [], lambda: None
         self._check_is_fitted()
         if getattr(X, "shape", ())[:1] == (0,):
             nothing = np.empty((len(self._names_), 0))
-            return as_table(X).with_features(self._names_, nothing)
-        X = self._check(X)
+            return as_table(X).with_features(self._names_, nothing), lambda: None
+        X, caller = self._check(X), self._caller_
         if is_records(X.native):
             keys = {key for record in X.native for key in record}
             _refuse_repeats([*keys, *self._names_])
-        events = read_as_settled(self._settings_, X, self._settings_.amounts)
-        call = make_call(events, self._settings_, None)
-        features, n_late, _ = self._apply(self._settings_, call, events, writes)
-        if n_late and writes:
-            with _LOCK:
-                self.n_late_events_ += n_late
+        stores = self._stores(caller)
+        features, n_late, write = caller.features(stores, X, self.n_jobs, mode)
+
+        def store() -> None:
+            if write:
+                write()
+            if n_late:
+                with _LOCK:
+                    self.n_late_events_ += n_late
+
+        if mode == "write":
+            store()
         if n_late:
             warn.of_drift(_LATE)
-        return X.with_features(self._names_, features)
+        return X.with_features(self._names_, features), store
 
     def _compacted(self, state: State) -> State:
-        memory = state.get("_memory_")
-        return state | {"_memory_": memory.contents()} if memory else state
+        state = {name: value for name, value in state.items() if name != "_caller_"}
+        if memory := state.get("_memory_"):
+            state["_memory_"] = {n: s.contents().to_save() for n, s in memory.items()}
+        return state
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
-        if isinstance(contents := getattr(self, "_memory_", None), Contents):
-            self._memory_ = MemoryStore(contents, self._settings_)
+        if self.__sklearn_is_fitted__():
+            self._caller_ = Caller(self._settings_)
+        saved: Any = getattr(self, "_memory_", None)
+        if saved:
+            saved = {LOG: saved} if isinstance(saved, Contents) else saved  # Format 3.
+            self._memory_ = self._in_memory(
+                {n: c.from_saved() for n, c in saved.items()}
+            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True  # Not allow_nan, as every row needs a time.
         return tags
+
+
+def _read_labels(
+    caller: Caller, rows: Data, y: Data, label_time: Data
+) -> tuple[Events, Labels]:
+    if not caller.settings.has_labels:
+        raise ValueError(
+            "This History has no features of labels, as it was given neither y nor "
+            "label_delay. Fit it again with one of them."
+        )
+    events = read_log(caller.settings, rows, amounts=[])
+    labels = read_labels(caller.settings, events, rows, y, label_time)
+    assert labels is not None
+    return events, labels
 
 
 def _checked(store: Any) -> RedisStore:
@@ -392,6 +503,34 @@ def _refuse_repeats(names: list[str]) -> None:
             f"{Counter(names).most_common(1)[0][0]!r} would stand twice. Pass the raw "
             f"log, without earlier features, and name each entity and amount once."
         )
+
+
+class Plan(NamedTuple):
+    """A history's settings and its features' names, for workers to share."""
+
+    settings: Settings
+    names: list[str]
+
+
+def make_plan(
+    history: History, row: Data, survey: Survey, sources: dict[str, Table]
+) -> Plan:
+    """Resolve a history's settings, given a row of its log and the log's survey."""
+    as_table(row).checked(history, reset=True)
+    return Plan(history._resolve(survey, sources), history._names_)
+
+
+def fit_to(
+    history: History,
+    row: Data,
+    survey: Survey,
+    sources: dict[str, Table],
+    contents: dict[str, Contents],
+) -> None:
+    """Fit a history, given the state after its log's last stretch."""
+    with history._fitting():
+        make_plan(history, row, survey, sources)
+        history._keep(contents)
 
 
 def split_history(model: Estimator) -> tuple[History | None, Estimator]:

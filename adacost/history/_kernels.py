@@ -1,9 +1,7 @@
-"""The one definition of a history's features: a pass over *items* in order of time.
+"""The pass over *items* in order of time, which fills states and writes features.
 
-An item is what an event or a label adds to an id: its time, then counts of events,
-positives and negatives, then each amount's size, then whether each amount is present.
-A *state* is an id's time, the times of its last event, positive and negative, and then
-the sums of its items for each half-life, decayed to that time.
+An item is what an event or a label adds to an id. A *state* is the sum of an id's items
+so far. ``_layout.py`` says which cells each has, and which features are read from them.
 
 Each id has a *slot* in a table of states. Entity 0 is the whole log, with one id. The
 last slot stays empty, and stands for a missing id.
@@ -14,13 +12,25 @@ import numpy as np
 from adacost._utils.jit import bare_kernel, inlined_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
+# An item starts with its time and its counts of each kind. A state starts with its time
+# and the last time of each kind. An item that withdraws a label has minus the label's
+# kind at EVENTS, and at DUE the time from which the label counted.
 TIME, EVENTS, POSITIVES, NEGATIVES, N_FIXED = range(5)
+DUE = 2
+# A state keeps the times of this many labels of each kind, in case some are withdrawn.
+N_LABEL_TIMES = 4
+# Positions in ``Layout.offsets``. A part that the state lacks is at 0.
+FIRST_TIME, LABEL_TIMES, LATEST_VALUES = range(3)
+
+# The formulas of features; ``_evaluate`` defines them.
+VALUE, SINCE, AGE, IS_LEVEL, MEAN, OVER_MEAN, MEAN_OVER_USUAL = range(7)
+RATE, OVERALL_RATE, BACKLOG, LAST_LABEL = range(7, 11)
 # The rate of an id is pulled toward that of the whole log by this many labels,
 _PRIOR_LABELS = 3.0
 # and its recent mean amount toward its usual one by this many events.
 _PRIOR_EVENTS = 0.01
-# So many of the shortest half-lives compare the counts of events and labels.
-N_BALANCES = 2
+# A mean needs this much weight. Sums that have decayed further are about to underflow.
+_LEAST_WEIGHT = 1e-200
 
 
 @bare_kernel
@@ -43,17 +53,21 @@ def find_slots(starts: Indices, entities: Indices, slots: Indices) -> None:
 
 
 @bare_kernel
-def count_late(states: Floats, times: Floats, slots: Indices, is_new: Array) -> int:
-    """Count the new rows that some id's state has already moved past."""
+def find_late(
+    states: Floats, times: Floats, slots: Indices, is_new: Array, is_late: Array
+) -> int:
+    """Mark and count the rows that one of their states has already moved past."""
     n_late, newest = 0, -np.inf
     for slot in range(len(states)):
         newest = max(newest, states[slot, TIME])
     for row in range(len(times)):
-        if times[row] <= newest and is_new[row]:
-            is_late = False
+        if times[row] <= newest:
             for slot in slots[row]:
-                is_late |= states[slot, TIME] >= times[row]
-            n_late += is_late
+                reached = states[slot, TIME]
+                if slot == 0 and not is_new[row]:  # Only labels change the log's rates.
+                    reached = max(states[0, POSITIVES], states[0, NEGATIVES])
+                is_late[row] |= reached >= times[row]
+            n_late += is_late[row]
     return n_late
 
 
@@ -69,7 +83,7 @@ def find_boundaries(
         boundaries[slot] = np.inf
     for place in range(len(order) - 1, -1, -1):
         item = order[place]
-        if items[item, EVENTS]:
+        if items[item, EVENTS] > 0:
             for slot in slots[item]:
                 if slot >= 0 and n_open[slot] and items[item, TIME] < boundaries[slot]:
                     boundaries[slot] = items[item, TIME]
@@ -85,11 +99,12 @@ def gather_open_items(
     order: Indices,
     slots: Indices,
     boundaries: Floats,
+    n_summed: int,
     ends: Indices,
     last: Floats,
     out: Floats,
 ) -> None:
-    """Copy each slot's items from its boundary on, those of one instant added up.
+    """Copy each slot's items from its boundary on, those of one instant merged.
 
     A slot's items go to ``out`` from ``ends[slot]`` on, which moves along. An empty
     ``out`` only counts them. ``last`` is room for each slot's latest time.
@@ -97,17 +112,17 @@ def gather_open_items(
     for slot in range(len(last)):
         last[slot] = np.nan
     for item in order:
-        time = items[item, TIME]
+        time, withdraws = items[item, TIME], items[item, EVENTS] < 0
         for slot in slots[item]:
             if slot < 0 or time < boundaries[slot]:
                 continue
-            if time != last[slot]:
-                last[slot] = time
-                ends[slot] += 1
-            if len(out):
-                out[ends[slot] - 1, TIME] = time
-                for k in range(1, items.shape[1]):
-                    out[ends[slot] - 1, k] += items[item, k]
+            is_apart = withdraws or time != last[slot]
+            last[slot] = np.nan if withdraws else time
+            ends[slot] += is_apart
+            for k in range(items.shape[1] if len(out) else 0):
+                old, new = out[ends[slot] - 1, k], items[item, k]
+                merged = old + new if TIME < k <= n_summed else max(old, new)
+                out[ends[slot] - 1, k] = new if is_apart else merged
 
 
 @bare_kernel
@@ -122,7 +137,10 @@ def replay(
     amounts: Floats,
     priors: Floats,
     half_lives: Floats,
+    widths: Indices,
+    offsets: Indices,
     horizon: float,
+    formulas: Indices,
     unit: float,
     boundaries: Floats,
     states: Floats,
@@ -134,41 +152,37 @@ def replay(
     ``priors`` are the whole log's rates, and empty without labels. A slot's state is
     copied to ``settled`` when time reaches its boundary.
     """
-    n_applied, n_values, n_lives = 0, items.shape[1] - 1, len(half_lives)
+    n_applied, empty = 0, states[-1]
     for place in range(len(row_order) + 1):
         now = times[row_order[place]] if place < len(row_order) else np.inf
         while n_applied < len(order):
-            item = np.uint64(order[n_applied])
-            if items[item, TIME] >= now:
+            number = np.uint64(order[n_applied])
+            item, slot = items[number], slots[number, entity]
+            if item[TIME] >= now:
                 break
-            slot = slots[item, entity]
             if slot >= 0:
-                _settle(states, settled, boundaries, slot, items[item, TIME])
-                _add(states[slot], items[item], half_lives, horizon)
+                _keep_at_boundary(states, settled, boundaries, slot, item[TIME])
+                _advance(states[slot], item[TIME], half_lives, widths, horizon, empty)
+                if item[EVENTS] < 0:
+                    _withdraw(states[slot], item, half_lives, widths, offsets)
+                else:
+                    _add(states[slot], item, half_lives, widths, offsets)
             n_applied += 1
         if place == len(row_order):
             break
         row = np.uint64(row_order[place])
-        slot, out = row_slots[row, entity], features[:, row]
-        state = states[slot]
+        slot, prior = row_slots[row, entity], priors[row] if len(priors) else 0.0
         if slot >= 0:
-            _settle(states, settled, boundaries, slot, now)
-            _advance(state, now, half_lives, horizon, n_values)
-        if entity:
-            n = _write_events(state, now, unit, n_lives, amounts[row], out)
-            if len(priors):
-                _write_labels(state, now, unit, n_lives, n_values, priors[row], out[n:])
-        else:
-            # Positives are often reported first. A rate of 1 would mislead a model.
-            has_rate = state[NEGATIVES] > -np.inf
-            for h in range(len(features)):
-                sums = state[N_FIXED - 1 + h * n_values :]
-                rate = sums[POSITIVES] / (sums[POSITIVES] + sums[NEGATIVES])
-                out[h] = rate if has_rate else np.nan
+            _keep_at_boundary(states, settled, boundaries, slot, now)
+            _advance(states[slot], now, half_lives, widths, horizon, empty)
+        for k in range(len(formulas)):
+            features[k, row] = _evaluate(
+                formulas[k], states[slot], now, unit, amounts[row], prior
+            )
 
 
 @inlined_kernel
-def _settle(
+def _keep_at_boundary(
     states: Floats, settled: Floats, boundaries: Floats, slot: int, time: float
 ) -> None:
     """Keep a slot's state once time reaches its boundary, and only then."""
@@ -180,91 +194,122 @@ def _settle(
 
 @inlined_kernel
 def _advance(
-    state: Floats, time: float, half_lives: Floats, horizon: float, n_values: int
+    state: Floats,
+    time: float,
+    half_lives: Floats,
+    widths: Indices,
+    horizon: float,
+    empty: Floats,
 ) -> None:
     """Decay a state to a later time. An id that was silent past the horizon is new."""
     if time <= state[TIME]:
         return
     if time - max(state[EVENTS], state[POSITIVES], state[NEGATIVES]) > horizon:
-        for k in range(1, len(state)):
-            state[k] = -np.inf if k < N_FIXED else 0.0
+        for k in range(len(state)):
+            state[k] = empty[k]
     else:
+        start = N_FIXED
         for h in range(len(half_lives)):
             factor = np.exp2((state[TIME] - time) / half_lives[h])
-            for k in range(N_FIXED + h * n_values, N_FIXED + (h + 1) * n_values):
-                state[np.uint64(k)] *= factor
+            for k in range(widths[h]):
+                state[np.uint64(start + k)] *= factor
+            start += widths[h]
     state[TIME] = time
 
 
 @inlined_kernel
-def _add(state: Floats, item: Floats, half_lives: Floats, horizon: float) -> None:
-    time, n_values = item[TIME], len(item) - 1
-    _advance(state, time, half_lives, horizon, n_values)
-    for kind in range(EVENTS, N_FIXED):
-        state[kind] = max(state[kind], time if item[kind] else -np.inf)
+def _add(
+    state: Floats, item: Floats, half_lives: Floats, widths: Indices, offsets: Indices
+) -> None:
+    time, start = item[TIME], N_FIXED
     for h in range(len(half_lives)):
         # An item that arrives late has already decayed.
         weight = (
             np.exp2((time - state[TIME]) / half_lives[h]) if time < state[TIME] else 1.0
         )
-        for k in range(n_values):
-            state[np.uint64(N_FIXED + h * n_values + k)] += (
-                weight * item[np.uint64(1 + k)]
-            )
+        for k in range(widths[h]):
+            state[np.uint64(start + k)] += weight * item[np.uint64(1 + k)]
+        start += widths[h]
+    first, latest = offsets[FIRST_TIME], offsets[LATEST_VALUES]
+    if item[EVENTS]:
+        if first and not -np.inf < state[first] <= time:
+            state[first] = time
+        if latest and time >= state[EVENTS]:
+            # Within one instant the greatest value stands, so order does not matter.
+            for k in range(latest - len(state), 0):
+                is_newer = time > state[EVENTS]
+                state[k] = item[k] if is_newer else max(item[k], state[k])
+        state[EVENTS] = max(state[EVENTS], time)
+    for kind in range(POSITIVES, POSITIVES if latest else N_FIXED):
+        if item[kind]:
+            state[kind] = max(state[kind], time)
+            start, end = _label_times(kind, offsets)
+            for _ in range(min(int(item[kind]), end - start)):
+                moved = time
+                for k in range(np.uint64(start), np.uint64(end)):
+                    state[k], moved = max(state[k], moved), min(state[k], moved)
 
 
 @inlined_kernel
-def _write_events(
-    state: Floats, now: float, unit: float, n_lives: int, amounts: Floats, out: Floats
-) -> int:
-    """Write an id's features of events, in the order of their names, and count them."""
-    n_amounts = len(amounts)
-    n_values, n = N_FIXED - 1 + 2 * n_amounts, n_lives + 1
-    for h in range(n_lives):
-        out[h] = state[N_FIXED + h * n_values]
-    out[n_lives] = _since(state[EVENTS], now, unit)
-    for a in range(n_amounts):
-        sizes, counts = (
-            state[2 * N_FIXED - 1 + a :],
-            state[2 * N_FIXED - 1 + a + n_amounts :],
-        )
-        longest = (n_lives - 1) * n_values
-        out[n] = usual = sizes[longest] / counts[longest]
-        for h in range(n_lives):
-            size = sizes[h * n_values] + _PRIOR_EVENTS * usual
-            mean = size / (counts[h * n_values] + _PRIOR_EVENTS)
-            out[n + 1 + h] = amounts[a] / mean if mean > 0 else np.nan
-            if h < n_lives - 1:
-                out[n + 1 + n_lives + h] = mean / usual
-        n += 2 * n_lives
-    return n
+def _withdraw(
+    state: Floats, item: Floats, half_lives: Floats, widths: Indices, offsets: Indices
+) -> None:
+    kind, start = int(-item[EVENTS]), N_FIXED
+    for h in range(len(half_lives)):
+        if kind <= widths[h]:
+            weight = np.exp2((item[DUE] - state[TIME]) / half_lives[h])
+            state[start + kind - 1] = max(state[start + kind - 1] - weight, 0.0)
+        start += widths[h]
+    (start, end), is_found = _label_times(kind, offsets), False
+    for k in range(start, end - 1):  # The oldest stays, as the one before is unknown.
+        is_found |= state[k] == item[DUE]
+        if is_found:
+            state[k] = state[k + 1]
+            state[kind] = state[start]
 
 
 @inlined_kernel
-def _write_labels(
+def _label_times(kind: int, offsets: Indices) -> tuple[int, int]:
+    """Return the range of cells with the times of a kind's labels, newest first."""
+    start = offsets[LABEL_TIMES] + (kind - POSITIVES) * N_LABEL_TIMES
+    return start, start + N_LABEL_TIMES * (offsets[LABEL_TIMES] > 0)
+
+
+@inlined_kernel
+def _evaluate(
+    formula: Indices,
     state: Floats,
     now: float,
     unit: float,
-    n_lives: int,
-    n_values: int,
+    amounts: Floats,
     prior: float,
-    out: Floats,
-) -> None:
-    """Write an id's features of labels, in the order of their names."""
-    n_balances = min(N_BALANCES, n_lives)
-    for h in range(n_lives):
-        sums = state[N_FIXED - 1 + h * n_values :]
-        n_known = sums[POSITIVES] + sums[NEGATIVES]
-        out[h] = (sums[POSITIVES] + _PRIOR_LABELS * prior) / (n_known + _PRIOR_LABELS)
-        if h < n_balances:
-            out[n_lives + h] = sums[EVENTS] - n_known
-    n = n_lives + n_balances
-    out[n] = _since(state[POSITIVES], now, unit)
-    out[n + 1] = _since(state[NEGATIVES], now, unit)
-    has_none = max(state[POSITIVES], state[NEGATIVES]) == -np.inf
-    out[n + 2] = np.nan if has_none else 1.0 * (state[POSITIVES] >= state[NEGATIVES])
-
-
-@inlined_kernel
-def _since(time: float, now: float, unit: float) -> float:
-    return max(now - time, 0.0) / unit if time > -np.inf else np.nan
+) -> float:
+    """Compute a feature. ``formula`` is its kind, then the cells that it reads."""
+    kind, a = formula[0], state[np.uint64(formula[1])]
+    if a == -np.inf and kind != LAST_LABEL:
+        return np.nan
+    if kind == VALUE:
+        return a
+    if kind == SINCE:
+        return max(now - a, 0.0) / unit
+    if kind == AGE:
+        return (now - a) / unit
+    if kind == IS_LEVEL:
+        return 1.0 * (a == formula[2])
+    b, c = state[np.uint64(formula[2])], state[np.uint64(formula[3])]
+    if kind == MEAN:  # sum, count
+        return a / b if b > _LEAST_WEIGHT else np.nan
+    if kind == RATE:  # positives, negatives
+        return (a + _PRIOR_LABELS * prior) / (a + b + _PRIOR_LABELS)
+    if kind == OVERALL_RATE:  # the last negative's time, positives, negatives
+        return b / (b + c)
+    if kind == BACKLOG:  # events, positives, negatives
+        return a - (b + c)
+    if kind == LAST_LABEL:  # the last positive's time, the last negative's
+        return np.nan if max(a, b) == -np.inf else 1.0 * (a >= b)
+    # A recent sum and count, the usual sum and count, and which amount it is.
+    usual = c / state[np.uint64(formula[4])]
+    mean = (a + _PRIOR_EVENTS * usual) / (b + _PRIOR_EVENTS)
+    if kind == MEAN_OVER_USUAL:
+        return mean / usual
+    return amounts[formula[5]] / mean if mean > 0 else np.nan

@@ -1,29 +1,22 @@
 """A history's state in this process."""
 
+import json
 from bisect import bisect_right
-from collections.abc import Callable
-from itertools import compress
+from collections.abc import Callable, Iterable
+from heapq import heappop, heappush
+from itertools import compress, count
 from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 
 from adacost._saving.records import saved_as
-from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats
-from adacost.history._events import WHOLE_LOG, Events
+from adacost.history._events import WHOLE_LOG
 from adacost.history._kernels import EVENTS, TIME
-from adacost.history._pass import (
-    Call,
-    Labels,
-    Outcome,
-    Stored,
-    join_ids,
-    make_call,
-    nothing_stored,
-    run_pass,
-)
-from adacost.history._settings import Settings
+from adacost.history._labels import RECORD_WIDTH, Record
+from adacost.history._layout import Layout
+from adacost.history._pass import Call, Outcome, Stored, join_ids, nothing_stored
 
 Compute = Callable[[Stored, Array], Outcome]
 
@@ -32,156 +25,215 @@ _FEWEST_WRITES_TO_SWEEP = 64
 
 @saved_as("history state")
 class Contents(NamedTuple):
-    """All of a history's state: its ids, the whole log first, and its tokens' times."""
+    """All that is kept of one table: its ids, the whole log first, and its tokens."""
 
     ids: Stored
     tokens: list[str]
     token_times: Floats
+    labelled: list[str] = []  # noqa: RUF012  # the event ids that have a label
+    records: Floats = np.empty((0, RECORD_WIDTH))
 
     @property
     def now(self) -> float:
         """A time that the log has surely reached, whatever stray dates it holds."""
         return float(self.ids.states[0, TIME])
 
-    def swept(self, settings: Settings) -> "Contents":
-        """Drop the ids and the tokens that have expired."""
-        keys, states, items, starts = self.ids
-        is_live, counts = self.ids.expiries(settings) >= self.now, np.diff(starts)
-        is_live[0] = True
-        ids = Stored(
+    def with_lists(self, convert: Callable[..., object]) -> "Contents":
+        """Convert each list of text."""
+        keys, tokens, labelled = map(convert, (self.ids.keys, *self[1::2]))
+        ids = self.ids._replace(keys=keys)  # type: ignore[arg-type]
+        return self._replace(ids=ids, tokens=tokens, labelled=labelled)  # type: ignore[arg-type]
+
+    def to_save(self) -> "Contents":
+        """Join each list into one text, as skops is slow on long lists."""
+        return self.with_lists(lambda texts: json.dumps(texts, separators=(",", ":")))
+
+    def from_saved(self) -> "Contents":
+        """Undo :meth:`to_save`."""
+        return self.with_lists(lambda t: json.loads(t) if isinstance(t, str) else t)
+
+
+def pack(
+    layout: Layout, ids: Stored, tokens: dict[str, float], records: dict[str, Record]
+) -> Contents:
+    """Put a state together, without what has expired."""
+    keys, states, items, starts = ids
+    now, expiries, counts = states[0, TIME], ids.expiries(layout), np.diff(starts)
+    is_live = (expiries >= now) & (expiries > -np.inf)
+    is_live[0] = True
+    times = np.fromiter(tokens.values(), np.float64)
+    is_recent = times + layout.settings.retry_window >= now
+    table = np.array(list(records.values()), np.float64).reshape(-1, RECORD_WIDTH)
+    is_open = table[:, 1] + layout.label_window >= now
+    return Contents(
+        Stored(
             list(compress(keys, is_live)),
             states[is_live],
             items[is_live.repeat(counts)],
             np.r_[0, counts[is_live].cumsum()],
-        )
-        is_recent = self.token_times + settings.retry_window >= self.now
-        return Contents(
-            ids, list(compress(self.tokens, is_recent)), self.token_times[is_recent]
-        )
-
-
-def empty_contents(settings: Settings) -> Contents:
-    """Return the state of a history that has seen nothing."""
-    return Contents(nothing_stored([WHOLE_LOG], settings), [], np.empty(0))
-
-
-def extend(
-    settings: Settings,
-    before: Contents,
-    events: Events,
-    labels: Labels | None,
-    threads: Threads,
-) -> tuple[Floats, Contents]:
-    """Return the features of a large batch, and all of the state after it."""
-    old = before.ids
-    if len(old.keys) > 1:
-        events = events.with_keys_first(old.keys)
-    new = nothing_stored(events.keys[len(old.keys) :], settings)
-    stored = Stored(
-        events.keys,
-        np.concatenate([old.states, new.states]),
-        old.items,
-        np.concatenate([old.starts, old.starts[-1] + new.starts[1:]]),
+        ),
+        list(compress(tokens, is_recent)),
+        times[is_recent],
+        list(compress(records, is_open)),
+        table[is_open],
     )
-    call = make_call(events, settings, labels)
-    tokens = dict(zip(before.tokens, before.token_times.tolist(), strict=True))
-    is_new = call.first_copies(tokens, settings.retry_window)
-    features, _, after = run_pass(settings, stored, call, is_new, events, threads)
+
+
+def unpack_tokens(contents: Contents) -> tuple[dict[str, float], dict[str, Record]]:
+    """Return the times by token, and the labels by event id."""
+    records = map(tuple, contents.records.tolist())
+    return (
+        dict(zip(contents.tokens, contents.token_times.tolist(), strict=True)),
+        dict(zip(contents.labelled, records, strict=True)),
+    )
+
+
+def remember(
+    call: Call,
+    is_new: Array,
+    now: float,
+    tokens: dict[str, float],
+    records: dict[str, Record],
+) -> None:
+    """Add the tokens and the labels of a call's new items. Tokens last from ``now``."""
+    if call.tokens is None:
+        return
     for token, time, new in zip(
-        call.tokens or [], call.token_times.tolist(), is_new, strict=False
+        call.tokens, call.token_times.tolist(), is_new.tolist(), strict=True
     ):
         if token and new:
-            tokens[token] = max(time, tokens.get(token, time))
-    times = np.fromiter(tokens.values(), np.float64)
-    return features, Contents(after, list(tokens), times).swept(settings)
+            tokens[token] = max(time, now, tokens.get(token, now))
+    records.update(each for item, each in call.records.items() if is_new[item])
+
+
+def empty_contents(layout: Layout) -> Contents:
+    """Return the state of a history that has seen nothing."""
+    return Contents(nothing_stored([WHOLE_LOG], layout), [], np.empty(0))
 
 
 class MemoryStore:
     """Keeps the state by id, so that a call takes time only for its own ids."""
 
-    def __init__(self, contents: Contents, settings: Settings) -> None:
-        self._settings, self._lock = settings, Lock()
+    def __init__(self, contents: Contents, layout: Layout) -> None:
+        self._layout, self._lock = layout, Lock()
         self._packed: Contents | None = contents  # until the first call
-        # By key: the state, the items that every call reads, and the labels not due.
-        self._ids: dict[str, tuple[Floats, Floats, Floats]] = {}
-        self._tokens: dict[str, float] = {}
-        no_items = np.empty((0, settings.item_width))
-        self._new_id, self._n_writes = (settings.empty_state, no_items, no_items), 0
+        # By key: the state, and the items that every call reads.
+        self._ids: dict[str, tuple[Floats, Floats]] = {}
+        # By key: a heap of runs of labels that are not due, by their first time.
+        self._waiting: dict[str, list[tuple[float, int, Floats]]] = {}
+        self._new_id = layout.empty_state, np.empty((0, layout.item_width))
+        self._serial = count()
 
     def contents(self) -> Contents:
         """Return all of the state that has not expired."""
         with self._lock:
             return self._packed or self._pack()
 
+    def labels_of(self, event_ids: Iterable[str]) -> dict[str, Record]:
+        """Return the current labels of those events that have one."""
+        with self._lock:
+            self._unpack()
+            return {i: self._records[i] for i in event_ids if i in self._records}
+
     def apply(self, call: Call, compute: Compute, writes: bool) -> Outcome:
         """Compute from the state of the call's ids, and keep the result if asked to."""
         with self._lock:
-            if self._packed:
-                self._unpack(self._packed)
-            is_new = call.first_copies(self._tokens, self._settings.retry_window)
-            states, items, waiting = [], [], []
-            for key in call.keys:
-                state, near, far = self._ids.get(key, self._new_id)
-                if len(far) and far[0, TIME] <= call.until:
-                    n_due = bisect_right(far[:, TIME], call.until)
-                    near, far = np.concatenate([near, far[:n_due]]), far[n_due:]
-                states.append(state)
-                items.append(near)
-                waiting.append(far)
-            outcome = compute(join_ids(call.keys, states, items), is_new)
+            outcome, is_new = self._read(call, compute)
             if writes:
-                self._write(call, is_new, outcome.after, waiting)
+                self._write(call, is_new, outcome.after)
             return outcome
 
-    def _write(
-        self, call: Call, is_new: Array, after: Stored, waiting: list[Floats]
-    ) -> None:
-        for place, (key, far) in enumerate(zip(after.keys, waiting, strict=True)):
-            near, later = _split(after.items_of(place), call.until)
-            if len(later):
-                far = np.concatenate([far, later])
-                far = far[far[:, TIME].argsort(kind="stable")]
+    def prepare(
+        self, call: Call, compute: Compute
+    ) -> tuple[Outcome, Callable[[], None]]:
+        """Compute, and return a function that keeps the result, as the next write."""
+        with self._lock:
+            outcome, is_new = self._read(call, compute)
+
+        def write() -> None:
+            with self._lock:
+                self._write(call, is_new, outcome.after)
+
+        return outcome, write
+
+    def _read(self, call: Call, compute: Compute) -> tuple[Outcome, Array]:
+        self._unpack()
+        is_new = call.first_copies(self._tokens, self._layout.settings.retry_window)
+        states, items = [], []
+        for key in call.keys:
+            state, near = self._ids.get(key, self._new_id)
+            if due := self._pop_due(key, call.until):
+                near = np.concatenate(
+                    [near, *(_cut(run, call.until)[0] for run in due)]
+                )
+                for run in due:  # Reading changes nothing.
+                    self._wait(key, run)
+            states.append(state)
+            items.append(near)
+        return compute(join_ids(call.keys, states, items), is_new), is_new
+
+    def _pop_due(self, key: str, until: float) -> list[Floats]:
+        heap, due = self._waiting.get(key), []
+        while heap and heap[0][0] <= until:
+            due.append(heappop(heap)[2])
+        return due
+
+    def _wait(self, key: str, run: Floats) -> None:
+        if len(run):
+            entry = run.item(0, TIME), next(self._serial), run
+            heappush(self._waiting.setdefault(key, []), entry)
+
+    def _write(self, call: Call, is_new: Array, after: Stored) -> None:
+        for place, key in enumerate(after.keys):
+            for run in self._pop_due(key, call.until):
+                self._wait(key, _cut(run, call.until)[1])
             # Copies, so that one id does not keep a whole batch in memory.
-            self._ids[key] = after.states[place].copy(), near.copy(), far
-        now = after.states[0, TIME]
-        for token, time, new in zip(
-            call.tokens or [], call.token_times, is_new, strict=False
-        ):
-            if token and new:
-                self._tokens[token] = max(time, now, self._tokens.get(token, now))
-        self._n_writes += len(call.keys) + len(call.items)
-        if self._n_writes > self._sweep_at:
-            self._unpack(self._pack())
+            near, later = _split(after.items_of(place), call.until)
+            self._ids[key] = after.states[place].copy(), near.copy()
+            if len(later):
+                self._wait(key, later.copy())
+        now = after.states.item(0, TIME)
+        remember(call, is_new, now, self._tokens, self._records)
+        self._writes_to_sweep -= len(call.keys) + len(call.items)
+        if self._writes_to_sweep < 0:
+            self._packed = self._pack()
+            self._unpack()
 
     def _pack(self) -> Contents:
         states, items = [], []
-        for state, near, far in self._ids.values():
-            both = np.concatenate([near, far])
+        for key, (state, near) in self._ids.items():
+            if heap := self._waiting.get(key):
+                near = np.concatenate([near, *(entry[2] for entry in heap)])
             states.append(state)
-            items.append(both[both[:, TIME].argsort(kind="stable")])
-        times = np.fromiter(self._tokens.values(), np.float64)
+            items.append(near[near[:, TIME].argsort(kind="stable")])
         ids = join_ids(list(self._ids), states, items)
-        return Contents(ids, list(self._tokens), times).swept(self._settings)
+        return pack(self._layout, ids, self._tokens, self._records)
 
-    def _unpack(self, contents: Contents) -> None:
-        ids, now = contents.ids, contents.now
-        self._ids = {
-            key: (ids.states[place], *_split(ids.items_of(place), now))
-            for place, key in enumerate(ids.keys)
-        }
-        self._tokens = dict(
-            zip(contents.tokens, contents.token_times.tolist(), strict=True)
-        )
+    def _unpack(self) -> None:
+        if (contents := self._packed) is None:
+            return
+        ids, now, self._ids, self._waiting = contents.ids, contents.now, {}, {}
+        for place, key in enumerate(ids.keys):
+            near, later = _split(ids.items_of(place), now)
+            self._ids[key] = ids.states[place], near
+            self._wait(key, later)
+        self._tokens, self._records = unpack_tokens(contents)
         # Sweeping once per as many writes as there is state takes constant time each.
-        self._sweep_at = _FEWEST_WRITES_TO_SWEEP + len(self._ids) + len(self._tokens)
-        self._packed, self._n_writes = None, 0
+        sizes = map(len, (ids.keys, ids.items, self._tokens, self._records))
+        self._writes_to_sweep = _FEWEST_WRITES_TO_SWEEP + sum(sizes)
+        self._packed = None
+
+
+def _cut(items: Floats, now: float) -> tuple[Floats, Floats]:
+    n_due = bisect_right(items[:, TIME], now)
+    return items[:n_due], items[n_due:]
 
 
 def _split(items: Floats, now: float) -> tuple[Floats, Floats]:
     """Set apart the labels that come after ``now`` and after the last event."""
-    if not len(items) or items[-1, EVENTS] or items[-1, TIME] <= now:
+    if not len(items) or items[-1, EVENTS] > 0 or items[-1, TIME] <= now:
         return items, items[:0]
-    events = items[:, EVENTS].nonzero()[0]
+    events = (items[:, EVENTS] > 0).nonzero()[0]
     n_near = max(
         bisect_right(items[:, TIME], now), events[-1] + 1 if len(events) else 0
     )

@@ -2,27 +2,25 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
-from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._input.labels import read_known_labels
-from adacost._input.periods import label_times
-from adacost._input.rows import warn_if_misaligned
-from adacost._input.table import as_table
+from adacost._input.table import Table, as_table
 from adacost._saving.records import saved_as
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost.history import _kernels as kernels
-from adacost.history._events import Events, entity_numbers, read_events
-from adacost.history._kernels import EVENTS, N_FIXED, NEGATIVES, POSITIVES, TIME
+from adacost.history._events import Events, entity_numbers, read_events, read_slots
+from adacost.history._kernels import DUE, EVENTS, N_FIXED, NEGATIVES, POSITIVES, TIME
+from adacost.history._labels import Labels, Record
+from adacost.history._layout import LOG, Layout, SourceLayout
 from adacost.history._settings import Settings
 
 # The items of an id's newest instants stay apart from its state. So rows of one instant
 # do not see each other in separate calls, an event that is slightly late is exact, and
 # one with a wild date moves nothing on. All workers feed the whole log, so it has more.
-_OPEN_INSTANTS, _OPEN_INSTANTS_OF_LOG = 2, 32
+_OPEN_INSTANTS, OPEN_INSTANTS_OF_LOG = 2, 32
 
 
 @saved_as("stored ids")
@@ -38,12 +36,24 @@ class Stored(NamedTuple):
         """Return one id's items."""
         return self.items[self.starts[place] : self.starts[place + 1]]
 
-    def expiries(self, settings: Settings) -> Floats:
+    def event_times(self) -> tuple[Floats, Floats]:
+        """Return the times of the whole log's newest events, and their counts."""
+        items = self.items_of(0)
+        items = items[items[:, EVENTS] > 0]
+        return items[:, TIME], items[:, EVENTS]
+
+    def log_time(self) -> float:
+        """Return a time that the log has reached, despite some stray dates."""
+        times, counts = self.event_times()
+        is_sure = counts[::-1].cumsum() >= OPEN_INSTANTS_OF_LOG
+        return float(times[::-1][is_sure].max(initial=self.states[0, TIME]))
+
+    def expiries(self, layout: Layout) -> Floats:
         """Return the time after which each id counts as new."""
         newest = self.states[:, EVENTS:N_FIXED].max(axis=1)
         owners = np.repeat(np.arange(len(self.keys)), np.diff(self.starts))
         np.maximum.at(newest, owners, self.items[:, TIME])
-        return newest + settings.horizons[entity_numbers(self.keys)]
+        return newest + layout.horizons[entity_numbers(self.keys)]
 
 
 def join_ids(keys: list[str], states: list[Floats], items: list[Floats]) -> Stored:
@@ -52,10 +62,10 @@ def join_ids(keys: list[str], states: list[Floats], items: list[Floats]) -> Stor
     return Stored(keys, np.array(states), np.concatenate(items), starts)
 
 
-def nothing_stored(keys: list[str], settings: Settings) -> Stored:
+def nothing_stored(keys: list[str], layout: Layout) -> Stored:
     """Return new ids."""
-    states = np.tile(settings.empty_state, (len(keys), 1))
-    items = np.empty((0, settings.item_width))
+    states = np.tile(layout.empty_state, (len(keys), 1))
+    items = np.empty((0, layout.item_width))
     return Stored(keys, states, items, np.zeros(len(keys) + 1, np.int64))
 
 
@@ -68,6 +78,8 @@ class Call(NamedTuple):
     until: float  # the newest row's time
     tokens: list[str | None] | None
     token_times: Floats  # from which each token's retry window runs
+    records: dict[int, tuple[str, Record]]  # by item: the labels to remember
+    open_from: float = np.inf  # items from this time on stay apart from the states
 
     def first_copies(self, stored: Mapping[str, float], window: float) -> Array:
         """Mark the items whose token has not counted within the ``window`` before."""
@@ -85,62 +97,70 @@ class Call(NamedTuple):
         return is_first
 
 
-class Labels(NamedTuple):
-    """The rows that have a label, which are positive, and when each is known."""
-
-    rows: Indices
-    is_positive: Array
-    known: Floats
-
-
 def make_call(
-    events: Events, settings: Settings, labels: Labels | None, has_events: bool = True
+    events: Events, layout: Layout, labels: Labels | None, has_events: bool = True
 ) -> Call:
     """Turn rows into the items of their events, then of their labels."""
     times, n_amounts = events.times.values, events.amounts.shape[1]
     n_events, n_labels = len(times) * has_events, len(labels.rows) if labels else 0
-    items = np.zeros((n_events + n_labels, settings.item_width))
+    items = np.zeros((n_events + n_labels, layout.item_width))
     slots, token_times = events.slots[:n_events], times[:n_events]
-    ids, tokens = events.event_ids, None
-    if has_events:
+    ids, tokens, records = events.event_ids, None, {}
+    items[:n_events, TIME], items[:n_events, EVENTS] = token_times, 1
+    if n_events and layout.source != LOG:
+        items[:, EVENTS + 1 :] = events.amounts
+    elif n_events:
         is_present = events.amounts == events.amounts
-        items[:n_events, TIME], items[:n_events, EVENTS] = times, 1
         sizes = np.where(is_present, np.abs(events.amounts), 0)
         items[:n_events, N_FIXED : N_FIXED + n_amounts] = sizes
         items[:n_events, N_FIXED + n_amounts :] = is_present
     if ids is not None:
         tokens = [each and f"event:{each}" for each in ids[:n_events]]
     if labels:
-        own = items[n_events:]
-        own[:, TIME], own[:, POSITIVES] = labels.known, labels.is_positive
-        own[:, NEGATIVES] = ~labels.is_positive
+        _write_labels(labels, items[n_events:])
         slots = np.concatenate([slots, events.slots.take(labels.rows, axis=0)])
-    if labels and ids is not None and tokens is not None:
-        tokens += [ids[row] and f"label:{ids[row]}" for row in labels.rows.tolist()]
-        # An early report must still be known when its row comes of age.
-        of_age = times[labels.rows] + (settings.label_delay or 0)
-        token_times = np.concatenate([token_times, np.maximum(labels.known, of_age)])
-    return Call(events.keys, items, slots, float(times.max()), tokens, token_times)
+    if labels and tokens is not None:
+        tokens += labels.tokens or [None] * n_labels
+        records = {n_events + p: each for p, each in (labels.records or {}).items()}
+        # A label must count once even if it is sent again when its delay has passed.
+        delayed = times[labels.rows] + (layout.settings.label_delay or 0)
+        token_times = np.r_[token_times, np.maximum(items[n_events:, TIME], delayed)]
+    until = float(times.max(initial=-np.inf))
+    return Call(events.keys, items, slots, until, tokens, token_times, records)
+
+
+def _write_labels(labels: Labels, items: Floats) -> None:
+    items[:, TIME], items[:, POSITIVES] = labels.known, labels.is_positive
+    items[:, NEGATIVES] = ~labels.is_positive
+    if len(places := np.flatnonzero(labels.withdrawn == labels.withdrawn)):
+        due = labels.known[places]
+        items[places] = 0
+        # A withdrawal must come after its label, if only by the last bit.
+        earliest = np.nextafter(due, np.inf)
+        items[places, TIME] = np.maximum(labels.withdrawn[places], earliest)
+        kinds = np.where(labels.is_positive[places], POSITIVES, NEGATIVES)
+        items[places, EVENTS], items[places, DUE] = -kinds, due
 
 
 class Outcome(NamedTuple):
     """What a pass gives."""
 
     features: Floats  # [feature, row]
-    n_late: int
+    is_late: Array | None  # by row; None if no row is
     after: Stored
 
 
 def run_pass(
-    settings: Settings,
+    layout: Layout,
     stored: Stored,
     call: Call,
     is_new: Array,
     rows: Events | None,
     threads: Threads,
+    features: Floats | None = None,
 ) -> Outcome:
-    """Give features to ``rows``, from what is stored and the call's new items."""
-    items, slots = call.items, call.slots
+    """Give ``features`` to ``rows``, from what is stored and the call's new items."""
+    items, slots, settings = call.items, call.slots, layout.settings
     if np.count_nonzero(is_new) < len(is_new):
         items, slots = items[is_new], slots[is_new]
     n_ids = len(stored.keys)
@@ -152,39 +172,52 @@ def run_pass(
     order = items[:, TIME].argsort(kind="stable")
 
     n_open, boundaries = np.empty(n_ids + 1, np.int64), np.empty(n_ids + 1)
-    n_open[0], n_open[1:] = _OPEN_INSTANTS_OF_LOG, _OPEN_INSTANTS
+    n_open[0], n_open[1:] = OPEN_INSTANTS_OF_LOG, _OPEN_INSTANTS
     begun = _up_to_today(items, order, stored.states.item(0, TIME), settings)
     kernels.find_boundaries(items, begun, slots, n_open, boundaries)
+    if call.open_from < np.inf:
+        np.minimum(boundaries, call.open_from, out=boundaries)
 
     times, row_slots, amounts = np.empty(0), slots[:0], np.empty((0, 0))
     if rows is not None:
         times, row_slots, amounts = rows.times.values, rows.slots, rows.amounts
-    states = np.concatenate([stored.states, settings.empty_state[None]])
-    n_late = kernels.count_late(states, times, row_slots, is_new)
+    states = np.concatenate([stored.states, layout.empty_state[None]])
+    is_late = np.zeros(len(times), bool)
+    is_first = is_new if layout.source == LOG else ~is_late
+    n_late = kernels.find_late(states, times, row_slots, is_first, is_late)
     row_order = times.argsort(kind="stable")
     settled, pending = states.copy(), boundaries.copy()
-    ends = settings.feature_ends
-    features = np.empty((ends[-1], len(times)))
-    priors = features[ends[1] - 1] if settings.has_labels else times[:0]
+    ends = layout.feature_ends
+    out = np.empty((ends[-1], len(times))) if features is None else features
+    priors = out[ends[1] - 1] if ends[1] else times[:0]
     starts, kept = np.zeros(n_ids + 1, np.int64), []
 
-    sources = items, order, slots, times, row_order, row_slots, amounts, priors
+    inputs = items, order, slots, times, row_order, row_slots, amounts, priors
 
     def replay(entity: int) -> None:
-        decay = settings.all_half_lives[entity], settings.horizons[entity]
-        written = pending, states, settled, features[ends[entity] : ends[entity + 1]]
-        kernels.replay(entity, *sources, *decay, settings.time_unit, *written)
+        kernels.replay(
+            entity,
+            *inputs,
+            *(layout.half_lives[entity], layout.widths, layout.offsets),
+            *(layout.horizons[entity], layout.formulas[entity], settings.time_unit),
+            *(pending, states, settled, out[ends[entity] : ends[entity + 1]]),
+        )
 
     def gather() -> None:
-        sources, last = (items, order, slots, boundaries), np.empty(n_ids)
-        kernels.gather_open_items(*sources, starts[1:], last, items[:0])
-        kept.append(np.zeros((starts.cumsum(out=starts)[-1], items.shape[1])))
-        kernels.gather_open_items(*sources, starts.copy(), last, kept[0])
+        given, last = (
+            (items, order, slots, boundaries, layout.n_summed),
+            np.empty(n_ids),
+        )
+        kernels.gather_open_items(*given, starts[1:], last, items[:0])
+        kept.append(np.empty((starts.cumsum(out=starts)[-1], items.shape[1])))
+        kernels.gather_open_items(*given, starts.copy(), last, kept[0])
 
     # The entities need the whole log's rates, and each has slots of its own.
-    threads.map(lambda job: job(), [lambda: replay(0), gather])
+    jobs = [gather, lambda: replay(0)] if layout.source == LOG else [gather]
+    threads.map(lambda job: job(), jobs)
     threads.map(replay, range(1, slots.shape[1]))
-    return Outcome(features, n_late, Stored(stored.keys, settled[:-1], kept[0], starts))
+    after = Stored(stored.keys, settled[:-1], kept[0], starts)
+    return Outcome(out, is_late if n_late else None, after)
 
 
 def _up_to_today(
@@ -201,25 +234,13 @@ def _up_to_today(
     return order[:n_begun] if n_begun or -np.inf < since <= today else order
 
 
-def read_as_settled(settings: Settings, X: Data, amounts: list[Any]) -> Events:
+def read_log(settings: Settings, X: Data, amounts: list[Any]) -> Events:
     """Read events, whose times must be of the kind that the log has."""
     named = settings.time, settings.entities, amounts, settings.event_id
     return read_events(as_table(X), *named, fitted=settings.clock)
 
 
-def read_labels(
-    settings: Settings, events: Events, X: Data, y: Data, label_time: Data
-) -> Labels | None:
-    """Check the labels of some events, and find when each is known."""
-    if y is None:
-        if label_time is not None:
-            raise ValueError("label_time says when labels arrived; got no labels as y.")
-        return None
-    warn_if_misaligned(X=X, y=y, label_time=label_time)
-    has_label, labels = read_known_labels(y, len(events.slots))
-    delay: Any = settings.label_delay
-    if delay is not None and settings.is_date:
-        delay = timedelta(seconds=delay)
-    known = label_times(events.times, has_label, delay, label_time)
-    is_positive = settings.is_positive(labels)
-    return Labels(np.flatnonzero(has_label), is_positive, known[has_label])
+def for_source(layout: SourceLayout, X: Table, events: Events) -> Events:
+    """Return the log's rows with only the ids that a source has."""
+    keys, slots = read_slots(X, layout.spec.log_entities)
+    return Events(events.times, keys, slots, events.amounts, None)

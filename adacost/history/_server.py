@@ -12,8 +12,9 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -22,7 +23,9 @@ from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats, Indices
 from adacost.history._events import entity_numbers
 from adacost.history._kernels import EVENTS, TIME
-from adacost.history._memory import Compute, Contents
+from adacost.history._labels import Record
+from adacost.history._layout import LOG, Layout
+from adacost.history._memory import Compute, Contents, unpack_tokens
 from adacost.history._pass import Call, Outcome, Stored, join_ids, run_pass
 from adacost.history._settings import Settings
 
@@ -34,19 +37,20 @@ _PART_SIZE = 2000
 _TAG_BYTES = 8
 _FEWEST_ITEMS_TO_SWAP = 4
 
-_FIXED_KEYS = "settings", "ids", "tokens", "now", "latest"
+_FIXED_KEYS = "settings", "ids", "tokens", "now", "latest", "labelled", "labels"
 
 # KEYS: the settings, ids by expiry, tokens by time, the time of the whole log's state,
-# that of the latest call with events, and then the ids.
+# that of the latest call with events, event ids by their label's time, those labels,
+# and then the ids. A source has keys of its own, but for the settings.
 _ADD = """
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return {} end
 local call, members, fresh = cjson.decode(ARGV[2]), {}, {}
 -- Labels can be folded into a state only if the events after them are read too.
 local latest = not call.has_events and redis.call('GET', KEYS[5]) or call.limit
 if tonumber(latest) < tonumber(call.limit) then latest = call.limit end
-for i = 6, #KEYS do
+for i = 8, #KEYS do
     local due = redis.call('ZRANGEBYSCORE', KEYS[i], '-inf', latest)
-    members[i - 5] = table.concat(due, ' ')
+    members[i - 7] = table.concat(due, ' ')
 end
 -- A full server refuses only a script's first write, and never a removal. So this lets
 -- a long call finish, once its first part is stored.
@@ -56,15 +60,24 @@ local reached = redis.call('GET', KEYS[4])
 local now, stamps = reached or call.limit, {}
 if tonumber(now) < tonumber(call.limit) then now = call.limit end
 for i, item in ipairs(call.items) do
-    local member, time, slots, token, since = unpack(item)
+    local token, since = unpack(item, 4)
     local last = token ~= '' and redis.call('ZSCORE', KEYS[3], token)
     local is_repeat = last and tonumber(since) <= tonumber(last) + tonumber(call.window)
     fresh[i] = is_repeat and 0 or 1
-    if fresh[i] == 1 and call.writes then
+    if is_repeat and call.stops_at_repeats then call.writes = false end
+end
+if not call.writes then return {members, fresh, {}} end
+for i, item in ipairs(call.items) do
+    local member, time, slots, token, since, event_id, label = unpack(item)
+    if fresh[i] == 1 then
         for _, slot in ipairs(slots) do
-            redis.call('ZADD', KEYS[6 + slot], time, member)
+            redis.call('ZADD', KEYS[8 + slot], time, member)
         end
         if token ~= '' then stamps[#stamps + 1] = {token, since} end
+        if label then
+            redis.call('ZADD', KEYS[6], time, event_id)
+            redis.call('HSET', KEYS[7], event_id, label)
+        end
     end
 end
 for _, stamp in ipairs(stamps) do
@@ -72,9 +85,8 @@ for _, stamp in ipairs(stamps) do
     if tonumber(now) > tonumber(since) then since = now end
     redis.call('ZADD', KEYS[3], 'GT', since, token)
 end
-if not call.writes then return {members, fresh, {}} end
 for i, expiry in ipairs(call.expiries) do
-    redis.call('ZADD', KEYS[2], 'GT', expiry, KEYS[5 + i])
+    redis.call('ZADD', KEYS[2], 'GT', expiry, KEYS[7 + i])
 end
 if call.has_events then redis.call('SET', KEYS[5], call.limit) end
 local expired = redis.call(
@@ -87,7 +99,7 @@ _SWAP = """
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
 local call = cjson.decode(ARGV[2])
 for i, id in ipairs(call.ids) do
-    local key, n_states, old, new = KEYS[5 + i], unpack(id)
+    local key, n_states, old, new = KEYS[7 + i], unpack(id)
     local is_as_read = redis.call('ZCOUNT', key, '-inf', '-inf') == n_states
     for _, member in ipairs(old) do
         is_as_read = is_as_read and redis.call('ZSCORE', key, member)
@@ -98,7 +110,7 @@ for i, id in ipairs(call.ids) do
     end
 end
 local reached = tonumber(redis.call('GET', KEYS[4]) or '-inf')
-for i = 6 + #call.ids, #KEYS do
+for i = 8 + #call.ids, #KEYS do
     if tonumber(redis.call('ZSCORE', KEYS[2], KEYS[i]) or reached) < reached then
         redis.call('UNLINK', KEYS[i])
         redis.call('ZREM', KEYS[2], KEYS[i])
@@ -106,6 +118,12 @@ for i = 6 + #call.ids, #KEYS do
 end
 if tonumber(call.now) > reached then
     redis.call('ZREMRANGEBYSCORE', KEYS[3], '-inf', '(' .. call.oldest_token)
+    local before = '(' .. call.oldest_label
+    local old = redis.call('ZRANGEBYSCORE', KEYS[6], '-inf', before, 'LIMIT', 0, 4000)
+    if #old > 0 then
+        redis.call('ZREM', KEYS[6], unpack(old))
+        redis.call('HDEL', KEYS[7], unpack(old))
+    end
     redis.call('SET', KEYS[4], call.now)
 end
 return 1
@@ -116,9 +134,11 @@ if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
 redis.call('SET', KEYS[1], ARGV[2])
 return 1, true
 """
-# ARGV: a score and a member for each of the KEYS.
+# ARGV: a command and its two arguments for each of the KEYS.
 _UPLOAD = """
-for i, key in ipairs(KEYS) do redis.call('ZADD', key, ARGV[2 * i - 1], ARGV[2 * i]) end
+for i, key in ipairs(KEYS) do
+    redis.call(ARGV[3 * i - 2], key, unpack(ARGV, 3 * i - 1, 3 * i))
+end
 return 1, true
 """
 # A loaded history replaces all that workers have seen before: see `_redis._GUARDS`.
@@ -127,6 +147,7 @@ redis.call('MSET', KEYS[1], ARGV[1], KEYS[5], ARGV[2])
 redis.call('HSET', calls, 'floor', write_time)
 return 1, true
 """
+_READ_LABELS = "return redis.call('HMGET', KEYS[7], unpack(ARGV))"
 _SCAN_IDS = "return redis.call('ZSCAN', KEYS[2], ARGV[1], 'COUNT', 1000)"
 _PERSIST = "for _, key in ipairs(KEYS) do redis.call('PERSIST', key) end return 1"
 
@@ -173,21 +194,24 @@ def refuse_other_settings(store: RedisStore, stored: Settings, own: Settings) ->
 
 
 class ServerStore:
-    """Does what ``MemoryStore`` does, for many processes."""
+    """Does what ``MemoryStore`` does for one table, for many processes."""
 
-    def __init__(self, store: RedisStore, settings: Settings) -> None:
-        self.store, self._settings = store, settings
-        self._signature = _signature(settings)
-        self._keys = [key_of(store, "history", name) for name in _FIXED_KEYS]
+    def __init__(self, store: RedisStore, layout: Layout) -> None:
+        self.store, self._layout, self._settings = store, layout, layout.settings
+        self._signature = _signature(layout.settings)
+        own = () if layout.source == LOG else ("source", quote(layout.source, ""))
+        self._key = partial(key_of, store, "history", *own)
+        self._keys = [key_of(store, "history", "settings")]
+        self._keys += map(self._key, _FIXED_KEYS[1:])
         self._run = partial(run_script, store, "history", store._seen_by_history)
 
     def start(self) -> None:
         """Begin an empty history, unless another worker has."""
         self._run(_SET_SETTINGS, self._keys, ["", self._signature])
 
-    def load(self, contents: Contents) -> None:
-        """Fill an empty store. Workers refuse it until all is there."""
-        ids, settings = contents.ids, self._settings
+    def load(self, tables: list[tuple[Layout, Contents]]) -> None:
+        """Fill an empty store, the log first. Workers refuse it until all is there."""
+        contents, settings = tables[0][1], self._settings
         run = partial(run_script, self.store, "history", seen := Seen())
         if not run(_SET_SETTINGS, self._keys, ["", _LOADING]):
             if stored := read_settings(self.store):
@@ -197,8 +221,10 @@ class ServerStore:
                 f"another prefix, or call store.clear() first. Folds and searches "
                 f"need store=None."
             )
-        entries = self._entries(contents)
-        latest = ids.items[ids.items[:, EVENTS] > 0, TIME].max(initial=contents.now)
+        entries = chain.from_iterable(
+            ServerStore(self.store, layout)._entries(own) for layout, own in tables
+        )
+        latest = contents.ids.event_times()[0].max(initial=contents.now)
         try:
             while part := list(islice(entries, _PART_SIZE)):
                 values = [value for entry in part for value in entry[1:]]
@@ -210,16 +236,26 @@ class ServerStore:
             raise
         self.store._seen_by_history = seen
 
-    def _entries(self, contents: Contents) -> Iterator[tuple[bytes, float, Any]]:
-        """Yield the key, the score and the member of all that a history holds."""
-        ids = contents.ids
-        expiries = ids.expiries(self._settings).tolist()
+    def _entries(self, contents: Contents) -> Iterator[tuple[bytes, str, Any, Any]]:
+        """Yield the key, the command and the arguments that store each part."""
+        ids, (tokens, records) = contents.ids, unpack_tokens(contents)
+        expiries = ids.expiries(self._layout).tolist()
         for place, key in enumerate(self._names(ids.keys)):
-            yield self._keys[1], expiries[place], key
-            yield from ((key, *pair) for pair in _members_of(ids, place))
-        times = contents.token_times.tolist()
-        for token, time in zip(contents.tokens, times, strict=True):
-            yield self._keys[2], time, _ascii(token)
+            yield self._keys[1], "ZADD", expiries[place], key
+            yield from ((key, "ZADD", *pair) for pair in _members_of(ids, place))
+        for token, time in tokens.items():
+            yield self._keys[2], "ZADD", time, _ascii(token)
+        for event_id, record in records.items():
+            yield self._keys[5], "ZADD", record[1], _ascii(event_id)
+            yield self._keys[6], "HSET", _ascii(event_id), json.dumps(record)
+
+    def labels_of(self, event_ids: Iterable[str]) -> dict[str, Record]:
+        """Return the current labels of those events that have one."""
+        found, remaining = {}, iter(event_ids)
+        while part := list(islice(remaining, _PART_SIZE)):
+            labels = self._run(_READ_LABELS, self._keys, list(map(_ascii, part)))
+            found |= {i: json.loads(r) for i, r in zip(part, labels, strict=True) if r}
+        return found
 
     def apply(self, call: Call, compute: Compute, writes: bool) -> Outcome:
         """Add the call's items if it ``writes``, and compute from its ids' state."""
@@ -245,21 +281,22 @@ class ServerStore:
                 t if last.get(t) == i else None for i, t in enumerate(call.tokens)
             ]
             call = call._replace(tokens=tokens)
+        if self._layout.source == LOG:  # Each part would read all parts before it.
+            call = call._replace(open_from=np.inf)
         for start in range(0, len(new), _PART_SIZE):
             part = _take(call, new[start : start + _PART_SIZE])
 
             def fold(stored: Stored, is_new: Array, part: Call = part) -> Outcome:
-                return run_pass(self._settings, stored, part, is_new, None, Threads())
+                return run_pass(self._layout, stored, part, is_new, None, Threads())
 
             try:
-                self._apply(part, np.ones(len(part.items), bool), fold, True, start > 0)
+                self._apply(part, np.ones(len(part.items), bool), fold, True, start)
             except ConnectionError as error:
                 if not start:
                     raise
                 raise ConnectionError(
                     f"A long call is stored in parts, and this one broke off after its "
-                    f"{start:,} earliest rows. Send the rest, or with event_id all of "
-                    f"it. {error.__cause__}"
+                    f"{start:,} earliest rows. Send the rest. {error.__cause__}"
                 ) from error
 
     def _apply(
@@ -268,13 +305,19 @@ class ServerStore:
         is_new: Array,
         compute: Compute,
         writes: bool,
-        continues: bool = False,
+        start: int | None = None,
     ) -> Outcome:
+        """Do as :meth:`apply` in one script; a part of a long call has a ``start``."""
+        is_part, continues = start is not None, bool(start)
         sent = np.flatnonzero(is_new)
         members = _as_members(call.items[sent]) if writes else None
-        read, is_new[sent], expired = self._add(call, sent, members, continues)
+        # Events that are sent again may be refused, so those beside them must wait.
+        stops = not is_part and _has_events(call)
+        read, is_new[sent], expired = self._add(call, sent, members, continues, stops)
         outcome = compute(self._parse(call.keys, read), is_new)
-        if members is not None:
+        if writes and stops and not is_new[sent].all():
+            self._store_in_parts(call, np.flatnonzero(is_new))
+        elif members is not None:
             for item, member in zip(sent.tolist(), members, strict=True):
                 for slot in call.slots[item].tolist() if is_new[item] else []:
                     if slot >= 0:
@@ -290,6 +333,7 @@ class ServerStore:
         sent: Indices,
         members: list[str] | None = None,
         continues: bool = False,
+        stops_at_repeats: bool = False,
     ) -> tuple[list[list[str]], list[int], list[bytes]]:
         """Return the ids' members, which ``sent`` items are new, and some expired ids.
 
@@ -312,8 +356,12 @@ class ServerStore:
             "window": repr(self._settings.retry_window),
             "writes": writes,
             "continues": continues,
-            "has_events": bool(np.count_nonzero(call.items[:, EVENTS])),
-            "items": list(zip(*fields, strict=True)),
+            "stops_at_repeats": stops_at_repeats,
+            "has_events": _has_events(call),
+            "items": [
+                (*own, *_label_of(call, item))
+                for item, *own in zip(sent.tolist(), *fields, strict=True)
+            ],
             "expiries": self._expiries(call) if writes else [],
         }
         keys = self._keys + self._names(call.keys)
@@ -332,7 +380,7 @@ class ServerStore:
     def _expiries(self, call: Call) -> list[str]:
         newest = np.full(len(call.keys) + 1, -np.inf)
         np.maximum.at(newest, call.slots, call.items[:, :1])
-        expiries = newest[:-1] + self._settings.horizons[entity_numbers(call.keys)]
+        expiries = newest[:-1] + self._layout.horizons[entity_numbers(call.keys)]
         return list(map(repr, expiries.tolist()))
 
     def _swap(
@@ -355,6 +403,7 @@ class ServerStore:
             now = after.states.item(0, TIME)
             request = {"ids": ids, "now": repr(now)}
             request["oldest_token"] = repr(now - self._settings.retry_window)
+            request["oldest_label"] = repr(now - self._layout.label_window)
             names = self._keys + self._names(swapped) + expired
             self._run(_SWAP, names, [self._signature, json.dumps(request)])
 
@@ -363,22 +412,32 @@ class ServerStore:
         for members in read:
             n_states = int(bool(members) and self._is_state(members[0]))
             states.append(
-                _from_members(members[:1]) if n_states else self._settings.empty_state
+                _from_members(members[:1]) if n_states else self._layout.empty_state
             )
             items.append(
-                _from_members(members[n_states:]).reshape(-1, self._settings.item_width)
+                _from_members(members[n_states:]).reshape(-1, self._layout.item_width)
             )
         return join_ids(keys, states, items)
 
     def _is_state(self, member: str) -> bool:
-        return len(member) > 2 * (8 * self._settings.item_width + _TAG_BYTES)
+        return len(member) > 2 * (8 * self._layout.item_width + _TAG_BYTES)
 
     def _names(self, keys: list[str]) -> list[bytes]:
-        return [key_of(self.store, "history", "id", _ascii(key)) for key in keys]
+        return [self._key("id", _ascii(key)) for key in keys]
 
 
 def _signature(settings: Settings) -> str:
     return f"[{STORE_FORMAT}, {settings.as_json}]"
+
+
+def _has_events(call: Call) -> bool:
+    return bool(np.count_nonzero(call.items[:, EVENTS] > 0))
+
+
+def _label_of(call: Call, item: int) -> tuple[str, ...]:
+    """Return the event id and the label that an item leaves on record, if any."""
+    found = call.records.get(item)
+    return (_ascii(found[0]), json.dumps(found[1])) if found else ()
 
 
 def _take(call: Call, items: Indices) -> Call:
@@ -390,7 +449,10 @@ def _take(call: Call, items: Indices) -> Call:
     if not call.tokens:
         return call
     tokens = [call.tokens[item] for item in items.tolist()]
-    return call._replace(tokens=tokens, token_times=call.token_times[items])
+    places = enumerate(items.tolist())
+    records = {new: call.records[old] for new, old in places if old in call.records}
+    times = call.token_times[items]
+    return call._replace(tokens=tokens, token_times=times, records=records)
 
 
 def _members_of(ids: Stored, place: int) -> list[tuple[float, str]]:

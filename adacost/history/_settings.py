@@ -1,9 +1,9 @@
-"""A history's parameters, resolved against its log, and the names of its features."""
+"""A history's parameters, resolved against its log."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -12,24 +12,27 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from adacost._input.labels import find_positive, read_known_labels
-from adacost._input.periods import read_duration, show_duration
+from adacost._input.periods import read_duration
 from adacost._input.times import Clock
 from adacost._input.zones import SECONDS_PER_DAY, read_zone
 from adacost._saving.records import saved_as
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Floats, Label
 from adacost.history._events import Events, entity_numbers
-from adacost.history._kernels import N_BALANCES, N_FIXED, find_spans
+from adacost.history._kernels import find_spans
 
 _NO_SPAN = [[np.inf], [-np.inf], [0.0]]
 _LONGEST_OVER_USUAL_SPAN = 5
 
-# After this many of its longest half-lives without an event or a label, an id is new.
-_HALF_LIVES_TO_EXPIRE = 16
 # "auto" multiplies the mean gap between an id's events, rounded to one of these hours.
 _MULTIPLES = np.array([2.0, 16.0, 128.0])
 _ROUND_HOURS = np.array([1, 3, 6, 12, 24, 48, 96, 192, 384, 768])
 _HOUR = 3600
+# It also counts bursts, at these parts of the shortest half-life, rounded likewise.
+_BURST_PARTS = np.array([1 / 64, 1 / 8])
+_ROUND_BURST_HOURS = np.array([1 / 60, 1 / 12, 1 / 4, 1 / 2, *_ROUND_HOURS])
+# Version 2 added the time since the first event, bursts, sources and withdrawals.
+_VERSION = 2
 
 
 class Survey(NamedTuple):
@@ -98,33 +101,14 @@ class Settings:
     has_labels: bool
     pos_label: Label
     classes: list[Label]  # empty unless two or more were seen
+    version: int = 1  # of the layout
+    bursts: list[list[float]] = field(default_factory=list)  # empty unless "auto"
+    sources: list[dict[str, Any]] = field(default_factory=list)  # as ``Source``
 
     @cached_property
     def clock(self) -> Clock:
         """The kind of times that the log has."""
         return Clock(self.is_date, None if self.zone is None else read_zone(self.zone))
-
-    @cached_property
-    def all_half_lives(self) -> Floats:
-        """The half-lives by entity, after those of the whole log: the shortest."""
-        return np.array([min(self.half_lives), *self.half_lives])
-
-    @cached_property
-    def horizons(self) -> Floats:
-        """How long the log, and an id of each entity, is remembered in silence."""
-        longest = self.all_half_lives[:, -1]
-        return _HALF_LIVES_TO_EXPIRE * np.r_[longest.max(), longest[1:]]
-
-    @cached_property
-    def empty_state(self) -> Floats:
-        """The state of a new id."""
-        n_sums = len(self.half_lives[0]) * (self.item_width - 1)
-        return np.r_[np.full(N_FIXED, -np.inf), np.zeros(n_sums)]
-
-    @property
-    def item_width(self) -> int:
-        """The length of an item."""
-        return N_FIXED + 2 * len(self.amounts)
 
     @property
     def time_unit(self) -> float:
@@ -134,41 +118,10 @@ class Settings:
     @cached_property
     def as_json(self) -> str:
         """The form in which a server keeps these settings."""
-        return json.dumps(asdict(self), sort_keys=True)
-
-    def feature_names(self, columns: Any) -> list[str]:
-        """Name the features, in the kernel's order; positions index ``columns``."""
-
-        def name(key: Any) -> str:
-            return key if isinstance(key, str) else columns[key]
-
-        spans = [
-            [show_duration(h, self.clock) for h in own] for own in self.all_half_lives
-        ]
-        since = "hours_since" if self.is_date else "time_since"
-        names = [f"overall_positive_rate_{h}" for h in spans[0] if self.has_labels]
-        for entity, lives in zip(self.entities, spans[1:], strict=True):
-            own = [*(f"count_{h}" for h in lives), f"{since}_event"]
-            for amount in map(name, self.amounts):
-                own.append(f"mean_{amount}_{lives[-1]}")
-                own += [f"{amount}_over_mean_{h}" for h in lives]
-                own += [f"mean_{amount}_{h}_over_{lives[-1]}" for h in lives[:-1]]
-            if self.has_labels:
-                own += [f"positive_rate_{h}" for h in lives]
-                own += [f"events_less_labels_{h}" for h in lives[:N_BALANCES]]
-                own += [f"{since}_positive", f"{since}_negative", "last_label_positive"]
-            names += [f"{'_'.join(map(name, entity))}_{feature}" for feature in own]
-        return names
-
-    @cached_property
-    def feature_ends(self) -> list[int]:
-        """Where the features of the whole log, then of each entity, begin and end."""
-        total = len(self.feature_names(defaultdict(str)))
-        n_overall = len(self.half_lives[0]) * self.has_labels
-        return [
-            0,
-            *range(n_overall, total + 1, (total - n_overall) // len(self.entities)),
-        ]
+        fields = asdict(self)
+        if self.version == 1:  # Servers compare the text with what they have stored.
+            del fields["version"], fields["bursts"], fields["sources"]
+        return json.dumps(fields, sort_keys=True)
 
     def is_positive(self, labels: Array) -> Array:
         """Tell which labels are positive, and refuse those of no known class."""
@@ -224,7 +177,7 @@ def _keys(subject: str, given: Any) -> list[Any]:
     return [str(key) if isinstance(key, str) else int(key) for key in keys]
 
 
-def settle(
+def resolve_settings(
     history: Any,
     clock: Clock,
     mean_gaps: Sequence[float] | None,
@@ -234,7 +187,43 @@ def settle(
 
     The gaps are by entity, with NaN where no id recurs. Without labels, counts is None.
     """
-    columns = read_columns_named(history)
+    if history.layout is not None:
+        return _resolve_pinned(history, clock, counts)
+    return _resolve(history, clock, mean_gaps, counts)
+
+
+def _resolve_pinned(
+    history: Any, clock: Clock, counts: dict[Label, int] | None
+) -> Settings:
+    try:
+        pinned = Settings(**history.layout)
+    except TypeError:
+        raise ValueError(
+            f"layout must be None, or be set by a fitted History's pinned(); got "
+            f"{history.layout!r:.60}."
+        ) from None
+    own = resolve_like(history, pinned)
+    if (own.entities, clock.describe()) != (pinned.entities, pinned.clock.describe()):
+        raise ValueError(
+            f"This History is pinned to the entities {pinned.entities} and times that "
+            f"are {pinned.clock.describe()}; got {own.entities} and "
+            f"{clock.describe()}. Set layout=None to find its features anew."
+        )
+    classes = sorted({*own.classes, *(counts or {})})
+    return replace(
+        own,
+        has_labels=own.has_labels or own.label_delay is not None,
+        classes=classes if len(classes) > 1 else [],
+    )
+
+
+def _resolve(
+    history: Any,
+    clock: Clock,
+    mean_gaps: Sequence[float] | None,
+    counts: dict[Label, int] | None,
+) -> Settings:
+    columns, bursts = read_columns_named(history), []
     if not _is_auto(history.half_lives):
         given = {
             read_duration("half_lives", h, clock) for h in _as_list(history.half_lives)
@@ -252,6 +241,10 @@ def settle(
         )
     else:
         half_lives = [(_MULTIPLES * _rounded(gap, clock)).tolist() for gap in mean_gaps]
+        bursts = [
+            [_rounded(h, clock, _ROUND_BURST_HOURS) for h in own[0] * _BURST_PARTS]
+            for own in half_lives
+        ]
     delay, window = history.label_delay, history.retry_window
     usual_window = SECONDS_PER_DAY if clock.is_date else min(half_lives)[0]
     labels = sorted(counts or {})
@@ -269,32 +262,34 @@ def settle(
         has_labels=counts is not None or delay is not None,
         pos_label=_positive(history.pos_label, counts or {}),
         classes=labels if len(labels) > 1 else [],
+        version=_VERSION,
+        bursts=bursts,
     )
 
 
-def settle_like(history: Any, stored: Settings) -> Settings:
+def resolve_like(history: Any, stored: Settings) -> Settings:
     """Return a history's settings, with all that a log decides taken from others."""
     gaps = [np.nan] * len(read_columns_named(history)["entities"])
     is_from_log = {
-        "has_labels": True,
-        "classes": True,
+        **dict.fromkeys(["has_labels", "classes", "version", "sources"], True),
         "pos_label": history.pos_label is None,
         "half_lives": _is_auto(history.half_lives),
+        "bursts": _is_auto(history.half_lives),
         "retry_window": history.retry_window is None,
     }
     taken = {name: getattr(stored, name) for name in is_from_log if is_from_log[name]}
-    return replace(settle(history, stored.clock, gaps, None), **taken)
+    return replace(_resolve(history, stored.clock, gaps, None), **taken)
 
 
 def _is_auto(half_lives: Any) -> bool:
     return isinstance(half_lives, str) and half_lives == "auto"
 
 
-def _rounded(gap: float, clock: Clock) -> float:
+def _rounded(gap: float, clock: Clock, choices: Floats = _ROUND_HOURS) -> float:
     if not clock.is_date:
         return float(2 ** np.round(np.log2(gap))) if gap > 0 else 1.0
-    hours = np.clip(gap / _HOUR if gap == gap else np.inf, *_ROUND_HOURS[[0, -1]])
-    return float(_HOUR * _ROUND_HOURS[np.abs(np.log(_ROUND_HOURS / hours)).argmin()])
+    hours = np.clip(gap / _HOUR if gap == gap else np.inf, *choices[[0, -1]])
+    return float(round(_HOUR * choices[np.abs(np.log(choices / hours)).argmin()]))
 
 
 def _positive(pos_label: Label, counts: dict[Label, int]) -> Label:

@@ -69,6 +69,7 @@ def backtest(
     sample_weight: Data = None,
     keep_models: bool = False,
     progress: bool = True,
+    sources: Mapping[str, Data] | None = None,
 ) -> BacktestResult:
     """Replay a log: fit on the labels known at each period's start, and decide it.
 
@@ -90,7 +91,8 @@ def backtest(
         As for :class:`PeriodSplit`.
     label_time : array-like of shape (n_samples,), default=None
         When each label became known. With ``label_delay`` too, a row is trained on once
-        both have passed, and a missing time stands for the delay.
+        both have passed, and a missing time stands for the delay. With no delay or
+        time given anywhere, a History too gets each label from the next period on.
     retrain_every : int or None, default=1
         How many periods each model decides. None fits once, which shows how fast a
         model goes stale.
@@ -107,6 +109,8 @@ def backtest(
         Whether the result keeps the fitted models, without any History before them.
     progress : bool, default=True
         Whether to show a progress bar.
+    sources : dict of tables, default=None
+        Other tables, for each History's ``fit_transform``.
 
     Returns
     -------
@@ -157,8 +161,14 @@ def backtest(
             )
         if history is not None:
             history = _for_replay(history, label_delay, label_time, schedule)
-            features = history.fit_transform(X, y, label_time=label_time)
-            tables[name] = X.with_same_rows(features)
+            is_undated = history.label_delay is None and label_time is None
+            known = schedule.period_ends() if is_undated else label_time
+            tables[name] = X.with_same_rows(history.fit_transform(X, y, known, sources))
+    if sources and all(table is X for table in tables.values()):
+        raise ValueError(
+            "sources are read by a History, and no candidate starts with one. Write "
+            "make_pipeline(History(...), model)."
+        )
     if cost_matrix is None:
         cost_matrix = _own_costs(candidates)
 
@@ -235,10 +245,14 @@ def _for_replay(
     longest = max(
         delays,
         key=lambda delay: read_duration("label_delay", delay, schedule.times.clock),
-        default=0 if label_time is None else None,
+        default=None,
     )
     is_instant = label_delay is None and label_time is None
-    if is_instant and read_duration("label_delay", longest, schedule.times.clock):
+    if (
+        is_instant
+        and delays
+        and read_duration("label_delay", longest, schedule.times.clock)
+    ):
         warn.of_time(
             f"The History has label_delay={longest!r}, and the backtest has none, so "
             f"its models train on labels that were not known yet. Give it the same."

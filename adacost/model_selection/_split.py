@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
 from adacost._input.labels import find_known
-from adacost._input.periods import label_times, read_calendar, read_duration
+from adacost._input.periods import Calendar, label_times, read_calendar, read_duration
 from adacost._input.times import Times, read_moment, read_time_column
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost._utils.validation import count_rows
@@ -21,6 +21,12 @@ class Schedule(NamedTuple):
     periods: Indices  # each row's; -1 before the first
     usable: Floats  # the time after which each row may be trained on
     window: float
+    calendar: Calendar
+
+    def period_ends(self) -> Times:
+        """Return the last moment of each row's period, also before the first test."""
+        ends = self.calendar.starts(self.calendar.numbers(self.times.values) + 1)
+        return Times(np.nextafter(ends, -np.inf), self.times.clock)
 
     def train(self, period: int) -> Indices:
         """Return the rows that a period's model may be fitted on."""
@@ -69,7 +75,8 @@ def read_schedule(
             f"shorter period."
         )
     edges = calendar.edges(first, last)
-    return Schedule(times, edges, edges.searchsorted(at, "right") - 1, usable, window)
+    periods = edges.searchsorted(at, "right") - 1
+    return Schedule(times, edges, periods, usable, window, calendar)
 
 
 class PeriodSplit(BaseCrossValidator):

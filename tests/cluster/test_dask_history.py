@@ -36,8 +36,12 @@ def test_features_and_state_equal_those_in_memory(is_shuffled, table):
     parts = [table[:10], table[:0], table[10:4000], table[4000:9000], table[9000:]]
     frame = dd.from_map(lambda i: parts[i], range(5), meta=table[:0])
     lazy, eager = clone(HISTORY), clone(HISTORY)
-    found = adacost.dask.history(lazy, *split(frame), keep_state=True)
-    expected = eager.fit_transform(*split(table))
+    logins = table[["at", "card", "terminal", "amount"]][::3]
+    logins = logins.assign(at=logins["at"] + pd.Timedelta("9D"))
+    cards = logins[["card", "amount"]].drop_duplicates("card")
+    sources = {"logins": dd.from_pandas(logins, 3), "cards": cards}
+    found = adacost.dask.history(lazy, *split(frame), keep_state=True, sources=sources)
+    expected = eager.fit_transform(*split(table), sources | {"logins": logins})
     assert list(found.columns) == list(expected)
     close = {"check_dtype": False, "rtol": 1e-9, "atol": 1e-12}
     pd.testing.assert_frame_equal(found.compute(), expected, **close)

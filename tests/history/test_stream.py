@@ -1,7 +1,6 @@
 """A live history gives the features that training saw, in memory and in a server."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -164,8 +163,9 @@ def test_stray_dates_in_the_log_change_neither_half_lives_nor_state(store):
 
 def test_a_simulation_of_the_future_keeps_a_small_state():
     sizes = [
-        len(pickle.dumps(counter(None).fit([pay(27_000 + d) for d in range(n)])))
+        len(pickle.dumps(history.__getstate__()["_memory_"]))
         for n in (100, 1000)
+        for history in [counter(None).fit([pay(27_000 + d) for d in range(n)])]
     ]
     assert sizes[1] < 1.1 * sizes[0]
 
@@ -181,7 +181,7 @@ def test_a_call_sent_again_counts_once(store):
     assert (row["card_count_1D"], row["card_events_less_labels_1D"]) == (0.75, 0.25)
 
 
-def test_the_first_label_of_an_event_stands(store):
+def test_an_undated_negative_does_not_undo_a_report(store):
     history = counter(store, event_id="id", label_delay="7D")
     history.update([pay(0, id=1)])
     history.add_labels([pay(0, id=1)], [1], [pay(1)["at"]])
@@ -248,11 +248,9 @@ def test_an_empty_call_is_answered():
 def test_a_call_longer_than_the_retry_window_can_be_sent_again(store):
     history = counter(store, event_id="id")
     rows = [pay(step / 10, id=step) for step in range(100)]
-    history.update(rows)
+    first = history.update(rows)
     before = count(history, 11, id="new")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DriftWarning)
-        history.update(rows)
+    assert history.update(rows) == [pytest.approx(row) for row in first]
     assert count(history, 11, id="new") == pytest.approx(before)
 
 
@@ -270,7 +268,7 @@ def test_an_event_id_counts_again_after_the_window_by_every_path(store):
 def test_an_unfitted_history_answers_an_empty_call_and_needs_labels():
     assert counter(None).update([]) == []
     history = History(0, [1], half_lives=[1]).fit(np.ones((2, 2)))
-    assert history.update(np.empty((0, 2))).shape == (0, 4)
+    assert history.update(np.empty((0, 2))).shape == (0, 5)
     with pytest.raises(ValueError, match="needs a label for each row"):
         counter(None).add_labels([pay(0)], None)
 

@@ -1,0 +1,89 @@
+"""Refusing rows whose features would be wrong, given what a history has stored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from adacost._input.times import Times, check_in_proportion
+from adacost._input.zones import SECONDS_PER_DAY
+from adacost._utils.typing import Array, Floats
+from adacost.history._pass import OPEN_INSTANTS_OF_LOG, Stored
+from adacost.history._settings import Settings
+
+# A few late rows get a warning. This many from well inside the stored log are a leak.
+_MOST_ROWS_OF_THE_PAST = 32
+# A state has stopped following the log after this many calls for ever later rows,
+_MOST_UNSTORED_CALLS = 50
+# or after a silence this many times as long as its newest instants took.
+_LONGEST_SILENCE = 100
+
+
+def check_log(settings: Settings, times: Times) -> None:
+    """Refuse a log in which some times are in another unit than most."""
+    sample = times.values[:: 1 + len(times.values) // 1000]
+    first, last = np.quantile(sample, [0.25, 0.75], method="nearest")
+    unit = max(own[-1] for own in settings.half_lives)
+    # A date such as 1970-01-01 is a common placeholder, and harms no other row.
+    check_in_proportion(times, np.nan if settings.is_date else first, last, unit)
+
+
+def refuse_late_rows(
+    settings: Settings,
+    stored: Stored,
+    times: Floats,
+    is_late: Array,
+    is_new: Array,
+    writes: bool,
+) -> None:
+    """Refuse late rows that would see themselves, or that are a test on the past."""
+    slack = min(settings.retry_window, min(settings.half_lives)[0])
+    reached = stored.states[:, 0].max()
+    n_past = np.count_nonzero(is_late & (times < reached - slack))
+    if not writes and n_past > _MOST_ROWS_OF_THE_PAST:
+        raise ValueError(
+            f"A History gives features only to rows after those that it has stored; "
+            f"{n_past:,} of these are before {settings.clock.show(reached)}, and would "
+            f"see later events and labels. Split by time with PeriodSplit or backtest, "
+            f"never by shuffled folds. For the rows of the log itself, keep the table "
+            f"that fit_transform returns, and give it to the model alone."
+        )
+    if len(repeats := np.flatnonzero(is_late & ~is_new[: len(times)])):
+        raise ValueError(
+            f"An event that is sent again gets its features only until later calls "
+            f"have moved its ids on; row {repeats[0]} is stored already, and would now "
+            f"see itself. Use the answer to the first call, or serve through "
+            f"adacost.serving.Service, which keeps every answer."
+        )
+
+
+@dataclass
+class UnstoredCalls:
+    """Counts the calls of ``transform`` for ever later rows while nothing is stored."""
+
+    stored_until: float = -np.inf
+    asked_until: float = -np.inf
+    count: int = 0
+
+    def check(self, settings: Settings, stored: Stored, times: Floats) -> None:
+        """Refuse to score rows against a state that no longer follows the log."""
+        instants = np.unique(stored.event_times()[0])
+        if not len(instants) or (first := times.min()) <= (newest := instants[-1]):
+            return
+        if newest != self.stored_until:
+            self.stored_until, self.asked_until, self.count = newest, newest, 0
+        self.count = max(self.count + int(np.sign(first - self.asked_until)), 0)
+        self.asked_until = first
+        longest = max(
+            _LONGEST_SILENCE * (newest - instants[0]),
+            max(settings.half_lives)[0],
+            7 * SECONDS_PER_DAY * settings.is_date,
+        )
+        is_silent = len(instants) >= OPEN_INSTANTS_OF_LOG and first - newest > longest
+        if self.count > _MOST_UNSTORED_CALLS or (is_silent and len(times) == 1):
+            raise ValueError(
+                f"A History must store the events that it scores; its newest is from "
+                f"{settings.clock.show(newest)}, and the rows have moved on to "
+                f"{settings.clock.show(first)}. transform, and so a pipeline's "
+                f"predict, stores nothing. Call model.predict(history.update(rows)), "
+                f"or serve the pipeline through adacost.serving.Service."
+            )
