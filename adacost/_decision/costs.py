@@ -272,7 +272,10 @@ def _may_be_slip(label: str, other: str) -> bool:
 def labelled_matrix(matrix: Any, classes: Array, default: Floats, name: str) -> Floats:
     """Read a K by K array, a dict or a frame; a dict's gaps come from ``default``."""
     if isinstance(matrix, Mapping):
-        matrix = _fill_from_dict(matrix, classes, default, name)
+        entries, matrix = matrix, default.astype(object)
+        for key, value in entries.items():
+            cell = [find_label(label, classes, name) for label in check_pair(key, name)]
+            matrix[tuple(cell)] = np.nan if value is np.ma.masked else value
     elif is_labelled_frame(matrix):
         rows = _frame_order(matrix.index, classes, f"The index of {name}")
         columns = _frame_order(matrix.columns, classes, f"The header of {name}")
@@ -295,16 +298,6 @@ def check_pair(key: Any, name: str) -> tuple[Label, Label]:
             f"ActionCosts({{...}})."
         )
     return key
-
-
-def _fill_from_dict(
-    entries: Mapping[Any, Any], classes: Array, default: Floats, name: str
-) -> Array:
-    matrix = default.astype(object)
-    for key, value in entries.items():
-        cell = [find_label(label, classes, name) for label in check_pair(key, name)]
-        matrix[tuple(cell)] = np.nan if value is np.ma.masked else value
-    return matrix
 
 
 def _frame_order(axis: Any, classes: Array, source: str) -> Indices:

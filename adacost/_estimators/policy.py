@@ -95,12 +95,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         The estimator, fitted on all rows.
     response_method_ : str
         Always ``"predict_proba"``.
-    n_features_in_ : int
-        The number of columns of X, where the estimator records it.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, where the estimator records them.
-    format_version_ : int
-        The format of the fitted state, checked when a saved model is loaded.
+    n_features_in_, feature_names_in_, format_version_
+        As in :class:`MinimumCostClassifier`.
 
     See Also
     --------

@@ -155,12 +155,8 @@ default=None
         The method that gives the scores.
     classes_ : ndarray of shape (2,)
         The sorted labels.
-    n_features_in_ : int
-        The number of columns of X, where the estimator records it.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, where the estimator records them.
-    format_version_ : int
-        The format of the fitted state, checked when a saved model is loaded.
+    n_features_in_, feature_names_in_, format_version_
+        As in :class:`MinimumCostClassifier`.
 
     See Also
     --------
@@ -365,12 +361,8 @@ default=None
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to decide on.
-        y : array-like of shape (n_samples,)
-            Their true labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Their weights.
+        X, y, sample_weight
+            As for :meth:`fit`, with no label missing.
         sample_cost : array-like of shape (n_samples, 2, 2), default=None
             Each row's costs. Required if the cut-off was tuned for such costs.
 

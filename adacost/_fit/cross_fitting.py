@@ -150,8 +150,7 @@ class CrossFitter(NamedTuple):
             return class_scores(model, X, self._method(model), self.data.classes)
 
     def _score_fold(self, split: Split) -> tuple[str, Floats]:
-        model = self._fit(split.train)
-        X = self._take(split.test, split.train)
+        model, X = self._fit(split.train), self._take(split.test, split.train)
         return self._method(model), self._score(model, X)
 
 

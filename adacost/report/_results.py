@@ -11,8 +11,8 @@ from adacost._utils.formatting import format_period, format_share, format_total
 from adacost._utils.typing import Floats
 from adacost.metrics import MonitorReport
 from adacost.metrics._comparison import compare_rules
+from adacost.metrics._monitor.checks import usual_actions, watch_columns
 from adacost.metrics._monitor.monitor import read_monitored_periods, watch
-from adacost.metrics._monitor.rows import usual_actions, watch_columns
 from adacost.metrics._segments import segment_figures, wilson_interval
 from adacost.model_selection import BacktestResult
 from adacost.plot import BacktestDisplay

@@ -23,13 +23,13 @@ from adacost.metrics._groups import (
     without_segments,
 )
 from adacost.metrics._monitor import checks
-from adacost.metrics._monitor.report import Alarm, MonitorReport
-from adacost.metrics._monitor.rows import (
+from adacost.metrics._monitor.checks import (
     WatchedColumn,
     read_limits,
     usual_actions,
     watch_columns,
 )
+from adacost.metrics._monitor.report import MonitorReport
 
 # The chance of any false alarm in a report is split evenly among the kinds of check
 # (cost, class, action, limit, gaps), and then among the periods (Bonferroni).
@@ -242,7 +242,10 @@ def watch(
         _NO_GAPS: columns,
     }
     total = {name: np.asarray(v).item() for name, v in periods[-1].figures.items()}
-    alarms = _without_repeats([alarm for period in periods for alarm in period.alarms])
+    # All rows together do not repeat an alarm that a single period has raised.
+    alarms = [alarm for period in periods[:-1] for alarm in period.alarms]
+    raised = {(alarm.kind, alarm.subject) for alarm in alarms}
+    alarms += [a for a in periods[-1].alarms if (a.kind, a.subject) not in raised]
     notes = [note for note, needed in needs.items() if needed is None]
     if hidden := total.get("hidden"):
         notes.insert(0, _HIDDEN.format(format_total(hidden)))
@@ -315,12 +318,4 @@ def _make_periods(
     return [
         checks.Period(name, rows, weights[rows], unit, usual[1:], own_risk, factor)
         for name, rows, own_risk in parts
-    ]
-
-
-def _without_repeats(alarms: list[Alarm]) -> list[Alarm]:
-    """Drop the alarms about all rows together that a single period has raised too."""
-    located = {(a.kind, a.subject) for a in alarms if a.period is not None}
-    return [
-        a for a in alarms if a.period is not None or (a.kind, a.subject) not in located
     ]
