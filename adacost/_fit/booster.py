@@ -5,11 +5,15 @@ from __future__ import annotations
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from joblib.parallel import get_active_backend
+from sklearn.utils.parallel import Parallel, delayed
+from tqdm.auto import tqdm
 
 from adacost._boosting.estimator_learner import EstimatorTraining
 from adacost._boosting.linear import LinearModel, fit_linear_model, make_bases
 from adacost._boosting.loop import (
     Ensemble,
+    Round,
     TrainingRows,
     start_rows,
     warn_of_breakdowns,
@@ -18,7 +22,7 @@ from adacost._boosting.loop import (
     warn_of_one_answer,
 )
 from adacost._boosting.tree_learner import TreeTraining
-from adacost._boosting.tree_options import TreeOptions, count_folds
+from adacost._boosting.tree_options import LARGE_DATA, TreeOptions, count_folds
 from adacost._boosting.updates import VARIANTS, UpdateRule
 from adacost._features.codec import Training
 from adacost._features.encoder import ColumnSelector
@@ -26,12 +30,6 @@ from adacost._features.fitting import TrainingFeatures
 from adacost._features.rates import N_INNER_FOLDS, RateCounter, draw_inner_folds
 from adacost._features.roles import ColumnRoles
 from adacost._fit.calibration import Calibrator, sharpen_for_mean
-from adacost._fit.early_stopping import (
-    Stopped,
-    boost_all_rounds,
-    boost_while_folds_gain,
-    choose_runner,
-)
 from adacost._fit.folds import make_splits, time_blocks
 from adacost._fit.training_data import TrainingData
 from adacost._input.rows import HeldOut, Split, are_forward, held_out_weights
@@ -46,6 +44,10 @@ from adacost._utils.typing import Estimator, Floats, Indices
 _Training: TypeAlias = TreeTraining | EstimatorTraining
 
 _LINEAR_SHARES = np.arange(1, 10) / 10
+# A relative gain in loss under this does not count as better.
+_LEAST_GAIN = 1e-3
+# Short turns end the threads together; longer ones keep a fold's rows in the cache.
+_ROUNDS_PER_TURN = 2
 
 
 class BoostingSettings(NamedTuple):
@@ -185,13 +187,8 @@ def _fit_calibrated(
         Ensemble(learner, rule, len(split.test))
         for learner, split in zip(learners, splits, strict=True)
     ]
-    stopped = boost_while_folds_gain(
-        ensembles,
-        calibrator,
-        rule.n_rounds,
-        recipe.patience,
-        choose_runner(isinstance(training, TreeTraining), threads, settings.n_jobs),
-        settings.verbose,
+    stopped = _boost_while_folds_gain(
+        ensembles, calibrator, recipe.patience, settings, threads
     )
     has_warned = warn_of_breakdowns(stopped.ensembles, stopped.n_rounds, rule)
     blend, rough = Blend(None, stopped.held_out_margins), stopped.calibration
@@ -228,6 +225,78 @@ def _fit_calibrated(
     return fitted._replace(calibration=calibration)
 
 
+class Stopped(NamedTuple):
+    """Finished ensembles, and how many of their rounds to keep."""
+
+    ensembles: list[Ensemble]
+    n_rounds: int
+    held_out_margins: Floats  # after those rounds, one split after another
+    calibration: Floats | None = None  # a rough one, for those margins
+
+    def kept_rounds(self) -> list[list[Round]]:
+        """List what each kept round added, over the ensembles that reached it."""
+        return [
+            [each.rounds[t] for each in self.ensembles if t < len(each.rounds)]
+            for t in range(self.n_rounds)
+        ]
+
+
+def _boost_folds(
+    ensembles: list[Ensemble],
+    n_rounds: int,
+    settings: BoostingSettings,
+    threads: Threads,
+) -> list[Ensemble]:
+    """Run the built-in tree's folds on threads, unless joblib is set to processes."""
+
+    def take_turn(ensemble: Ensemble) -> bool:
+        stop = min(len(ensemble.rounds) + _ROUNDS_PER_TURN, n_rounds)
+        return not ensemble.boost(stop, Threads()).is_done and stop < n_rounds
+
+    uses_threads = getattr(
+        get_active_backend(prefer="threads")[0], "uses_threads", False
+    )
+    if uses_threads and isinstance(settings.learner, TreeOptions):
+        threads.take_turns(take_turn, ensembles)
+        return ensembles
+    return Parallel(settings.n_jobs, prefer="threads", max_nbytes=None)(
+        delayed(Ensemble.boost)(ensemble, n_rounds, Threads()) for ensemble in ensembles
+    )
+
+
+def _boost_while_folds_gain(
+    ensembles: list[Ensemble],
+    calibrator: Calibrator,
+    patience: int,
+    settings: BoostingSettings,
+    threads: Threads,
+) -> Stopped:
+    """Boost the folds in step, and keep the rounds of least calibrated log loss."""
+    # Few held-out rows cannot tell close losses apart, and too few rounds do more harm
+    # than too many. So later rounds are kept if their summed loss is within 1.
+    noise = 1 / calibrator.total_weight if calibrator.total_weight <= LARGE_DATA else 0
+    n_rounds, max_rounds, calibration = 0, settings.rule.n_rounds, None
+    best_loss, best_rounds = np.inf, 0
+    with tqdm(total=max_rounds, unit="round", disable=not settings.verbose) as progress:
+        while n_rounds < min(max_rounds, best_rounds + patience):
+            # A check costs as much as a few rounds, so do fewer as the loss flattens.
+            step = 5 if n_rounds < 10 else 10 if n_rounds < 40 else 20
+            n_rounds = min(max_rounds, n_rounds + step)
+            ensembles = _boost_folds(ensembles, n_rounds, settings, threads)
+            margins = np.hstack([ensemble.held_out_margins for ensemble in ensembles])
+            calibration, loss = calibrator.fit(margins, calibration, _LEAST_GAIN / 50)
+            if loss < best_loss * (1 - _LEAST_GAIN) + noise:
+                kept_rounds, kept = n_rounds, (margins, calibration)
+            if loss < best_loss * (1 - _LEAST_GAIN):
+                best_loss, best_rounds = loss, n_rounds
+            progress.set_postfix(log_loss=loss, refresh=False)
+            progress.update(n_rounds - progress.n)
+            if all(ensemble.is_done for ensemble in ensembles):
+                break
+    most_rounds = max(len(ensemble.rounds) for ensemble in ensembles)
+    return Stopped(ensembles, min(kept_rounds, most_rounds), *kept)
+
+
 def _wants_refit(refit: bool | str, splits: list[Split], weights: Floats) -> bool:
     if refit != "auto":
         return bool(refit)
@@ -247,7 +316,12 @@ def _boost_on_all_rows(
     train = np.flatnonzero(data.weights).astype(np.int32)
     learner = training.learner(Split(train, train[:0]), settings.random)
     ensemble = Ensemble(learner, settings.rule, n_held_out=0)
-    return boost_all_rounds(ensemble, n_rounds, threads, settings.verbose)
+    for stop in tqdm(
+        range(1, n_rounds + 1), unit="round", disable=not settings.verbose
+    ):
+        if ensemble.boost(stop, threads).is_done:
+            break
+    return Stopped([ensemble], len(ensemble.rounds), ensemble.held_out_margins)
 
 
 def _pack(stopped: Stopped, training: _Training, rule: UpdateRule) -> BoosterFit:
