@@ -19,10 +19,10 @@ from adacost._decision.costs import (
 from adacost._decision.formulas import Formula, columns_of
 from adacost._decision.rule import above_cheapest
 from adacost._fit.training_data import TrainingData
-from adacost._input.table import Table
+from adacost._input.table import Table, is_records
 from adacost._utils.typing import CostSpec, Data, Floats
 
-_FEWEST_ROWS = 20
+_FEWEST_ROWS, _SAMPLE_ROWS = 20, 1000
 # They undo logarithms, log1p among them, and roots.
 _INVERSES = np.exp, np.exp2, lambda x: 10**x, np.square, lambda x: x**3
 
@@ -48,26 +48,40 @@ def read_training_costs(
 
 def refuse_scaled_columns(cells: Iterable[Any], X: Table) -> None:
     """Refuse cells that read a column which has been through a scaler."""
-    for cell in cells:
-        for key in _columns_read(cell, X):
-            if sign := _sign_of_scaling(read_column(X, key)):
-                raise ValueError(
-                    f"Amounts must be in their own unit, but the column {key!r} looks "
-                    f"scaled: {sign}. {WRAP_THE_PIPELINE} If these are the real "
-                    f"amounts, round them to four decimals."
-                )
+    for copies in (each for cell in cells for each in _columns_read(cell, X)):
+        signs = [_sign_of_scaling(read_column(X, key)) for key in copies]
+        if signs and all(signs):
+            raise ValueError(
+                f"Amounts must be in their own unit, but the column {copies[0]!r} "
+                f"looks scaled: {signs[0]}. {WRAP_THE_PIPELINE} If these are the real "
+                f"amounts, round them to four decimals."
+            )
 
 
-def _columns_read(cell: Any, X: Table) -> list[Any]:
+def _columns_read(cell: Any, X: Table) -> list[list[Any]]:
+    """For each amount that a cell reads, list the columns that may hold it.
+
+    A function is taken to read the columns that its results are linear in.
+    """
     if not callable(cell):
-        return columns_of(cell) if isinstance(cell, Formula) else [cell]
-    # A function may take a logarithm on purpose, so only a column that it returns
-    # unchanged counts.
-    result = np.asarray(call_on(cell, X))
-    if result.ndim != 1 or result.dtype.kind != "f" or not _sign_of_scaling(result):
+        keys = columns_of(cell) if isinstance(cell, Formula) else [cell]
+        return [[key] for key in keys]
+    is_dense = X.matrix is not None and X.matrix.ndim == 2 and not X.is_sparse
+    if is_records(X.native) or not (is_dense or X.names):
         return []
-    columns = [] if X.is_sparse else X.columns()
-    return [each.name for each in columns if np.array_equal(each.values, result)]
+    result, step = np.asarray(call_on(cell, X)), len(X) // _SAMPLE_ROWS + 1
+    if result.shape[:1] != (len(X),) or result.dtype.kind != "f":
+        return []
+    numbers = [each for each in X.columns() if each.values.dtype.kind in "fiu"]
+    with np.errstate(all="ignore"):
+        return [
+            [c.name for c in numbers if _are_collinear(c.values[::step], amounts)]
+            for amounts in result[::step].reshape(len(result[::step]), -1).T
+        ]
+
+
+def _are_collinear(a: Floats, b: Floats) -> bool:
+    return len(a) > 2 and bool(abs(np.corrcoef(a, b)[0, 1]) > 1 - 1e-6)
 
 
 def _sign_of_scaling(values: Floats) -> str:
@@ -75,7 +89,7 @@ def _sign_of_scaling(values: Floats) -> str:
 
     Small amounts are no sign. Real ones are mostly rounded, and scaled ones are not.
     """
-    sample = values[:: len(values) // 1000 + 1].astype(np.float64)
+    sample = values[:: len(values) // _SAMPLE_ROWS + 1].astype(np.float64)
     if len(sample) < _FEWEST_ROWS or np.allclose(sample, sample.round(4), 2e-7, 0):
         return ""
     is_single = np.allclose(sample, sample.clip(-1e38, 1e38).astype(np.float32), 0, 0)

@@ -61,7 +61,10 @@ def test_each_scaler_is_found_whatever_the_other_costs(scaler, dtype):
     [
         AdaCostClassifier(cost_matrix=BinaryCosts(2, 15 + 0.75 * column("amount"))),
         ThresholdTunedClassifier(cost_matrix=BinaryCosts(fp="amount", fn=300)),
-        decider(BinaryCosts(2, lambda X: X["amount"])),
+        decider(BinaryCosts(2, lambda X: 15 + 0.6 * X["amount"])),
+        decider(
+            lambda X: np.multiply.outer(X["amount"].to_numpy(), [[0, 0.1], [1, 0]])
+        ),
         DecisionPolicy(cost_matrix=ActionCosts({"pass": {1: "amount"}, "review": 2})),
         DecisionPolicy(time="day", limits={"cash": Limit(9, {1: "amount"}, per=1)}),
     ],
@@ -97,6 +100,16 @@ def test_amounts_that_leave_nothing_to_save(scaler):
 def test_real_amounts_of_any_size_are_taken(amounts, fee):
     model = decider(BinaryCosts(fp=fee, fn="amount", tp=fee))
     assert model.fit(table := X.assign(amount=amounts), Y).predict(table).any()
+
+
+def test_a_function_may_read_the_raw_amount_beside_its_scaled_copy():
+    table = X.assign(scaled=X["amount"] / X["amount"].max())
+    assert (
+        decider(BinaryCosts(5, lambda X: X["amount"]))
+        .fit(table, Y)
+        .predict(table)
+        .any()
+    )
 
 
 def test_a_function_may_take_a_logarithm_and_a_common_constant_plays_no_part():
