@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -201,7 +202,9 @@ def fit_cslogit(X, y, costs, seed):
 
 def fit_minimum_cost(X, y, costs, seed):
     """Fit our linear counterpart of CSLogit, on the same columns."""
-    model = after_imputation(StandardScaler(), MinimumCostClassifier())
+    model = after_imputation(
+        StandardScaler(), MinimumCostClassifier(LogisticRegression())
+    )
     return model.fit(X, y, minimumcostclassifier__sample_cost=costs)
 
 

@@ -69,7 +69,7 @@ for ax, (name, model) in zip(axes, models.items(), strict=True):
         model.predict(X_test),
         costs,
         labels=states,
-        name=f"{name}: accuracy {model.score(X_test, y_test):.0%}",
+        name=f"{name}: accuracy {np.mean(model.predict(X_test) == y_test):.0%}",
         ax=ax,
         colorbar=False,
         vmax=5000,

@@ -16,6 +16,7 @@ ask how much of that could be luck, and whether it holds in every month.
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 
 from adacost import (
     AdaCostClassifier,
@@ -36,8 +37,8 @@ def simulate(n):
 (X, y), (X_test, y_test) = simulate(20_000), simulate(60_000)
 costs = BinaryCosts(fp=10, fn="amount", tp=10)
 models = {
-    "champion": ThresholdTunedClassifier(cost_matrix=costs),
-    "by amount": MinimumCostClassifier(cost_matrix=costs),
+    "champion": ThresholdTunedClassifier(LogisticRegression(), cost_matrix=costs),
+    "by amount": MinimumCostClassifier(LogisticRegression(), cost_matrix=costs),
     "boosted": AdaCostClassifier(cost_matrix=costs, random_state=0),
 }
 decisions = {name: model.fit(X, y).predict(X_test) for name, model in models.items()}

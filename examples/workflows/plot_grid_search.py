@@ -2,9 +2,9 @@
 How do I search for the model that saves the most?
 ==================================================
 
-A search picks the candidate that its scorer likes best. Give it
-:func:`~adacost.metrics.make_cost_scorer`, and that is the one that saves the most
-money. Here we score by F1 as well, to see what it would have picked.
+A search ranks models by their own costs, unless it is given a scorer. Where the
+candidates differ in their costs, give it :func:`~adacost.metrics.make_cost_scorer` with
+the true ones. Here we score by F1 as well, to see what that would have picked.
 """
 
 # %%

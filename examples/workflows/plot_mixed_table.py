@@ -95,33 +95,30 @@ models["AdaCostClassifier\nending a pipeline"] = make_pipeline(
 # %%
 # The mistake to avoid
 # --------------------
-# Here the costs come after the scaler. The column is still called ``"amount"``, so the
-# cost functions run, on numbers between about -1 and 20. The negative ones bring a
-# warning; after a ``MinMaxScaler`` there would be none.
-models["Wrong: costs read\nafter the scaler"] = make_pipeline(
-    prepare, MinimumCostClassifier(cost_matrix=costs)
-)
+# Here the costs come after the scaler. The column is still called ``"amount"``, but
+# holds numbers between about -1 and 20, so ``fit`` refuses it.
+wrong = make_pipeline(prepare, MinimumCostClassifier(cost_matrix=costs))
+try:
+    wrong.fit(X_train, y_train)
+except ValueError as error:
+    print(error)
 
 # %%
 # What each saves
 # ---------------
-import warnings
-
 import matplotlib.pyplot as plt
 from sklearn.base import clone
 
 from adacost.metrics import make_cost_scorer
 
 scorer = make_cost_scorer(costs)
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", ".* has negative amounts")  # the wrong way's
-    savings = [
-        scorer(clone(model).fit(X_train, y_train), X_test, y_test)
-        for model in models.values()
-    ]
+savings = [
+    scorer(clone(model).fit(X_train, y_train), X_test, y_test)
+    for model in models.values()
+]
 
-fig, ax = plt.subplots(figsize=(7, 3.4), layout="constrained")
-bars = ax.barh(list(models), savings, color=["silver", "C0", "C0", "C3"])
+fig, ax = plt.subplots(figsize=(7, 2.8), layout="constrained")
+bars = ax.barh(list(models), savings, color=["silver", "C0", "C0"])
 ax.bar_label(bars, fmt="{:.1%}", padding=3)
 ax.set_xlabel("Savings on held-out loans")
 ax.margins(x=0.15)
@@ -131,7 +128,6 @@ plt.show()
 # %%
 # Conclusion
 # ----------
-# Either of the right ways saves far more than the pipeline alone, and the wrong way
-# throws the gain away. Costs are read from the X that the estimator itself receives:
-# if any step changes the cost columns, put the whole pipeline inside
-# :class:`~adacost.MinimumCostClassifier`.
+# Either way saves far more than the pipeline alone. Costs are read from the X that the
+# estimator itself receives: if any step changes the cost columns, put the whole
+# pipeline inside :class:`~adacost.MinimumCostClassifier`.
