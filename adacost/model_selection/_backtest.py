@@ -19,7 +19,7 @@ from adacost._decision.rule import Rule
 from adacost._estimators.wrapping import inherited_costs
 from adacost._evaluation.decisions import Decisions, decide, join, take_baseline
 from adacost._fit.cross_fitting import weight_params
-from adacost._input.labels import read_known_labels, reported_label
+from adacost._input.labels import read_known_labels, reported_label, start_of_one_class
 from adacost._input.periods import read_duration
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table, as_table
@@ -291,6 +291,12 @@ def _fit(
 ) -> tuple[Estimator, list[Warning]]:
     """Fit a clone on what was known at a period's start, and return its warnings."""
     rows, model = log.schedule.train(period), clone(estimator)
+    # Leave out an end of one class, if the other rows there still wait for a label.
+    times = log.schedule.times.values
+    end = start_of_one_class(times[rows], log.true[rows])
+    is_at_end = (times >= end) & (times < log.schedule.edges[period])
+    if is_at_end.sum() > is_at_end[rows].sum():
+        rows = rows[~is_at_end[rows]]
     with warn.held_back() as warnings:
         params = weight_params(model, log.weights[rows]) if log.is_weighted else {}
         X, y = readable_by(model, table.take(rows)), log.classes[log.true[rows]]

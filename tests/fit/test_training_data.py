@@ -17,6 +17,7 @@ from adacost import (
 )
 from adacost._fit.training_data import read_training_data
 from adacost._input.table import as_table
+from adacost.model_selection import backtest
 
 RANDOM = np.random.default_rng(0)
 N = 2000
@@ -110,3 +111,11 @@ def test_missing_labels_need_a_time_and_some_that_are_known():
         clone(BOOSTER).fit(X, SO_FAR)
     with pytest.raises(ValueError, match="all of y is missing"):
         read([None] * N)
+
+
+def test_a_backtest_leaves_out_young_rows_of_the_class_that_is_reported_first():
+    model = MinimumCostClassifier(GaussianNB(), time="day")
+    options = {"time": "day", "period": 10, "start": 90, "progress": False}
+    early = backtest(model, X, Y, label_time=X["day"] + 30 * (1 - Y), **options)
+    mature = backtest(model, X, Y, label_delay=30, **options)
+    assert_array_equal(early.probabilities, mature.probabilities)
