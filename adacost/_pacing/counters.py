@@ -11,7 +11,7 @@ from threading import Lock
 from typing import Any, TypeVar
 
 from adacost._decision.limits import add_use
-from adacost._redis import RedisStore, Seen, as_text, key_of, run_script
+from adacost._redis import RedisStore, Seen, key_of, run_script
 from adacost._saving.records import saved_as
 
 STORE_FORMAT = 2
@@ -97,7 +97,7 @@ _TRIES_BEFORE_LEASE = 2
 _LEAST_LEASE_SECONDS, _PAUSE_SECONDS = 0.1, 0.001
 
 # KEYS: the format, for each limit a hash of its counters and a sorted set of the ids
-# that have paid, and the lease.
+# that have paid, and the lease. One JSON reply is parsed faster than nested arrays.
 _READ = """
 if ARGV[3] ~= '0' then redis.call('SET', KEYS[#KEYS], ARGV[2], 'NX', 'PX', ARGV[3]) end
 local stored = {}
@@ -111,7 +111,7 @@ for i, ids in ipairs(cjson.decode(ARGV[1])) do
     end
     stored[i] = {redis.call('HGETALL', KEYS[2 * i]), paid}
 end
-return {redis.call('GET', KEYS[1]) or '1', stored}
+return cjson.encode({redis.call('GET', KEYS[1]) or '1', stored})
 """
 # Counts of rows just add up. Spending succeeds only if the field `turn` is as it was
 # read: it goes up whenever someone spends, or closes a period.
@@ -168,7 +168,8 @@ class ServerCounters:
         holder, lease, n_tries = os.urandom(8).hex(), 0, 0
         while True:
             start = time.monotonic()
-            version, read = self._run(_READ, names, [json.dumps(ids), holder, lease])
+            reply = self._run(_READ, names, [json.dumps(ids), holder, lease])
+            version, read = json.loads(reply)
             if int(version) > STORE_FORMAT:
                 raise ValueError(
                     f"{self._store!r} holds a pacer in format {int(version)}, and this "
@@ -188,11 +189,15 @@ class ServerCounters:
                 time.sleep(_PAUSE_SECONDS)
 
 
-def _parse(fields: list[Any], paid: list[Any]) -> tuple[Counters, str]:
+CounterStore = MemoryCounters | ServerCounters
+
+
+def _parse(fields: list[str], paid: list[str]) -> tuple[Counters, str]:
     """Return a limit's counters, and the hash's field ``turn``."""
-    values = dict(zip(map(as_text, fields[::2]), fields[1::2], strict=True))
+    fields = list(fields)  # Lua spells an empty list as {}.
+    values = dict(zip(fields[::2], fields[1::2], strict=True))
     old = Counters(float(values.pop("first", "-inf")))
-    old.paid, turn = dict.fromkeys(map(as_text, paid), 0), values.pop("turn", "")
+    old.paid, turn = dict.fromkeys(paid, 0), values.pop("turn", "")
     kinds: dict[str, dict[int, Any]]
     kinds = {
         "used": old.used,
@@ -201,8 +206,8 @@ def _parse(fields: list[Any], paid: list[Any]) -> tuple[Counters, str]:
         "span": old.spans,
     }
     for name, value in values.items():
-        kinds[name[:4]][int(name[5:])] = json.loads(as_text(value))
-    return old, as_text(turn)
+        kinds[name[:4]][int(name[5:])] = json.loads(value)
+    return old, turn
 
 
 def _changes(old: Counters, new: Counters, turn: str) -> dict[str, Any]:

@@ -14,13 +14,7 @@ from adacost._input.periods import read_calendar
 from adacost._input.table import Table
 from adacost._input.times import Clock, Times, check_in_proportion
 from adacost._input.zones import SECONDS_PER_DAY, read_zone
-from adacost._pacing.counters import (
-    Counters,
-    Ids,
-    MemoryCounters,
-    ServerCounters,
-    Write,
-)
+from adacost._pacing.counters import Counters, CounterStore, Ids, Write
 from adacost._utils import warn
 from adacost._utils.typing import Floats, Indices
 
@@ -83,11 +77,8 @@ class PacedLimit:
             at, shifts = at + ahead, ahead.tolist()
         (number, start, end), own = self._last_period, at.tolist()
         if start <= min(own) and max(own) < end:
-            return (
-                [number] * len(own),
-                [(t - start) / (end - start) for t in own],
-                shifts,
-            )
+            phases = [(time - start) / (end - start) for time in own]
+            return [number] * len(own), phases, shifts
         numbers = self.calendar.numbers(at)
         starts, ends = self.calendar.starts(numbers), self.calendar.starts(numbers + 1)
         numbers -= self._first_number
@@ -113,10 +104,8 @@ class PacedLimit:
         place = bisect_right(self._demand, rate)
         if place in (0, len(self._demand)):
             return self._prices[-1 if place else 0]
-        (low, high), (dear, cheap) = (
-            self._demand[place - 1 : place + 1],
-            self._prices[place - 1 : place + 1],
-        )
+        low, high = self._demand[place - 1 : place + 1]
+        dear, cheap = self._prices[place - 1 : place + 1]
         return dear + (cheap - dear) * (rate - low) / (high - low)
 
     def check_times(self, counters: Counters, times: Times) -> None:
@@ -147,28 +136,22 @@ class PacedLimit:
         ):
             counters.first_open = period - OPEN_PERIODS
 
-    def take_over(self, store: MemoryCounters | ServerCounters) -> None:
+    def take_over(self, store: CounterStore) -> None:
         """Fill empty counters from any of release 0.3, whose periods differ."""
-        before = read_calendar(
-            "per", self.stated.per, self.calendar.clock, as_in_0_3=True
-        )
+        per, clock = self.stated.per, self.calendar.clock
+        before = read_calendar("per", per, clock, as_in_0_3=True)
 
         def renumber(stored: list[Counters], pending: list[Counters]) -> None:
             if not (old := stored[0]).n_rows or (new := pending[1]).n_rows:
                 return
             spans = {n: before.starts(n + np.arange(2)) for n in old.n_rows}
-            middle = spans[min(spans)].mean(keepdims=True)
-            step = (
-                self.calendar.numbers(middle).item() - self._first_number - min(spans)
-            )
+            oldest = self.calendar.numbers(spans[min(spans)].mean(keepdims=True)).item()
+            step = oldest - self._first_number - min(spans)
             new.first_open = old.first_open + step
-            for n, span in spans.items():
-                new.n_rows[n + step], new.joined[n + step] = (
-                    old.n_rows[n],
-                    old.joined[n],
-                )
-                if n in old.used:
-                    new.used[n + step], new.spans[n + step] = old.used[n], span.tolist()
+            new.n_rows = {n + step: n_rows for n, n_rows in old.n_rows.items()}
+            new.joined = {n + step: phase for n, phase in old.joined.items()}
+            new.used = {n + step: used for n, used in old.used.items()}
+            new.spans = {n + step: spans[n].tolist() for n in old.used}
             for number, _, name in (each.partition(":") for each in old.paid):
                 new.paid[f"{int(number) + step}:{name}"] = int(number) + step
 
@@ -220,7 +203,7 @@ class Pacing:
     def __init__(
         self,
         rule: Rule,
-        counters: MemoryCounters | ServerCounters,
+        counters: CounterStore,
         *,
         sorts: bool = False,
         audits: bool = False,
@@ -302,7 +285,7 @@ class Pacing:
     ) -> _Result:
         uses = [_read_uses(limit, self.rule, X, times) for limit in self.limits]
         return self._with_counters(
-            [list(filter(None, dict.fromkeys(own.ids or []))) for own in uses],
+            [list(filter(None, set(own.ids))) if own.ids else [] for own in uses],
             lambda old, new: update(list(zip(uses, old, new, strict=True))),
         )
 
@@ -324,10 +307,9 @@ def _read_uses(limit: PacedLimit, rule: Rule, X: Table, times: Times) -> _Uses:
             None if place < 0 else f"{period}:{texts[place]}"
             for period, place in zip(periods, places.tolist(), strict=True)
         ]
-    charged, prices = np.zeros(len(periods)), np.array([np.nan] * len(periods))
-    return _Uses(
-        limit, uses, periods, phases, shifts, ids, charged, prices, prices.copy()
-    )
+    unknown = np.array([np.nan] * len(periods))
+    by_row = np.zeros(len(periods)), unknown, unknown.copy()
+    return _Uses(limit, uses, periods, phases, shifts, ids, *by_row)
 
 
 def _charge_cheapest(

@@ -167,15 +167,14 @@ def test_a_server_that_may_evict_our_keys_is_refused(
 
 
 @pytest.mark.parametrize(
-    ("setting", "value"), [("maxmemory", 1), ("min-replicas-to-write", 1)]
+    "command", ["CONFIG SET maxmemory 1", "ACL SETUSER default -@write"]
 )
-def test_a_refused_call_stores_nothing(setting, value, start, own_server, admin):
+def test_a_refused_call_stores_nothing(command, start, own_server, admin):
     (worker := start(own_server.url)).send(rows(0))
-    admin.config_set(setting, value)
+    admin.execute_command(*command.split())
     for n_rows in (1, 2500):
         with pytest.raises(ConnectionError, match="has stored none of it"):
             worker.send(rows(1, n_rows))
-    admin.config_set(setting, 0)
     assert worker.count() == 1
 
 
