@@ -96,6 +96,9 @@ class MemoryCounters:
 _TRIES_BEFORE_LEASE = 2
 _LEAST_LEASE_SECONDS, _PAUSE_SECONDS = 0.1, 0.001
 
+# A hash's field for a period is one of these names, a colon and the period's number.
+_FIELDS = {"used": "used", "rows": "n_rows", "from": "joined", "span": "spans"}
+
 # KEYS: the format, for each limit a hash of its counters and a sorted set of the ids
 # that have paid, and the lease. One JSON reply is parsed faster than nested arrays.
 _READ = """
@@ -198,15 +201,8 @@ def _parse(fields: list[str], paid: list[str]) -> tuple[Counters, str]:
     values = dict(zip(fields[::2], fields[1::2], strict=True))
     old = Counters(float(values.pop("first", "-inf")))
     old.paid, turn = dict.fromkeys(paid, 0), values.pop("turn", "")
-    kinds: dict[str, dict[int, Any]]
-    kinds = {
-        "used": old.used,
-        "from": old.joined,
-        "rows": old.n_rows,
-        "span": old.spans,
-    }
     for name, value in values.items():
-        kinds[name[:4]][int(name[5:])] = json.loads(value)
+        getattr(old, _FIELDS[name[:4]])[int(name[5:])] = json.loads(value)
     return old, turn
 
 

@@ -264,7 +264,8 @@ class ServerStore:
             return self._apply(call, is_new, compute, writes)
         read, sent = [], np.flatnonzero(is_new)
         for start in range(0, max(len(sent), len(call.keys)), _PART_SIZE):
-            keys, own = (each[start : start + _PART_SIZE] for each in (call.keys, sent))
+            part = slice(start, start + _PART_SIZE)
+            keys, own = call.keys[part], sent[part]
             members, is_new[own], _ = self._add(call._replace(keys=keys), own)
             read += members
         outcome = compute(self._parse(call.keys, read), is_new)
