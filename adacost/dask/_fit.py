@@ -16,7 +16,6 @@ from sklearn.utils import check_random_state
 
 from adacost._estimators.adacost import AdaCostClassifier
 from adacost._estimators.base import BaseCostEstimator
-from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._estimators.wrapping import inherited_costs, make_fitter, stated_time
 from adacost._features.levels import ENOUGH_TO_ORDER
@@ -172,10 +171,6 @@ def _fit_on_sample(
     )
     # A plain fit scales small weights up to a mean of 1 over all rows, not the sample.
     rows = replace(rows, weights=rows.weights / min(census.totals.sum() / n_rows, 1))
-    if columns and not isinstance(model, AdaCostClassifier):
-        # A fold takes an even share of every level's counts, so it must be drawn at
-        # random; a wrapper's integer cv does not shuffle.
-        rows = rows.take(np.random.default_rng(seed).permutation(len(rows.y)))
     X, y = rows.X, classes[rows.y]
     if _reaches_booster(model):
         X = as_table(X)
@@ -266,7 +261,7 @@ def _reaches_booster(model: Estimator) -> bool:
             return False  # Any other fit expects the caller's own X.
         if isinstance(each, AdaCostClassifier):
             return each.estimator is None and hasattr(each, "predict_cost")
-    return isinstance(each, DecisionPolicy)  # Its default estimator is the booster.
+    return True  # A wrapper's default estimator is the booster.
 
 
 def _splits_at_random(model: Estimator) -> bool:
