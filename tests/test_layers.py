@@ -50,6 +50,8 @@ def test_features_know_nothing_of_trees():
 RECORDED = {"actions_", "best_threshold_", "capacity", "pos_label_", "shadow_prices_"}
 OWN_OBJECTS = {"self", "cls", "display", "report", "rule"}
 NAMED_TUPLE = {"_asdict", "_fields", "_replace"}
+# A service lies above the report and the monitor, and hands them its log through this.
+SERVICE_HOOK = {"_decided"}
 
 
 def attributes_read_from_others(source):
@@ -64,7 +66,7 @@ def attributes_read_from_others(source):
 def trespasses(source):
     names = {n for n in attributes_read_from_others(source) if isinstance(n, str)}
     private = {name for name in names if name[0] == "_" and name[-2:] != "__"}
-    return private - NAMED_TUPLE | names & RECORDED
+    return private - NAMED_TUPLE - SERVICE_HOOK | names & RECORDED
 
 
 def test_the_guard_sees_attributes_however_they_are_read():

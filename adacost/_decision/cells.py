@@ -8,11 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from adacost._decision.formulas import Formula, evaluate
+from adacost._decision.formulas import Formula, evaluate, spell
 from adacost._input.columns import find_distinct
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table, as_table
 from adacost._utils import warn
+from adacost._utils.formatting import format_amount
 from adacost._utils.typing import Array, Data, Floats
 from adacost._utils.validation import describe_labels
 
@@ -37,6 +38,15 @@ _CONVERT_TEXT = (
 def reads_x(cell: Any) -> bool:
     """Tell whether a cell differs from row to row."""
     return isinstance(cell, _COLUMNS) or callable(cell)
+
+
+def cell_as_text(cell: Any) -> str:
+    """Describe a cell for a reader."""
+    if isinstance(cell, Formula):
+        return spell(cell, "{}")
+    if callable(cell):
+        return "a function of the row"
+    return cell if isinstance(cell, str) else format_amount(cell)
 
 
 def check_cell(name: str, cell: Any) -> None:

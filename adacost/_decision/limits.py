@@ -13,7 +13,7 @@ from adacost._decision.cells import Cell, read_cell, reads_x
 from adacost._input.periods import Calendar, read_calendar
 from adacost._input.table import as_table
 from adacost._input.times import Clock, read_time_column
-from adacost._saving.records import SavedAsBuiltins
+from adacost._saving.records import SavedAsBuiltins, saved_as
 from adacost._utils.typing import Array, Data, Floats, Indices, Label
 from adacost._utils.validation import check_number
 
@@ -143,6 +143,7 @@ def read_uses(name: str, limit: Limit, actions: Array, X: Data, n_rows: int) -> 
     return uses
 
 
+@saved_as("limit use")
 class LimitUse(NamedTuple):
     """What some decided rows have taken from one limit."""
 

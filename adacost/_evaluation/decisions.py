@@ -24,10 +24,12 @@ from adacost._model.margins import EPSILON, calibrate, to_probabilities
 from adacost._model.record import DecisionRecord, read_record
 from adacost._model.wrapped import class_scores, readable_by, reads_tables
 from adacost._pacing.pace import Pacing
+from adacost._saving.records import saved_as
 from adacost._utils.typing import Array, Data, Floats, Indices, Label
 from adacost._utils.validation import count_rows
 
 
+@saved_as("decisions")
 @dataclass(frozen=True, eq=False)
 class Decisions:
     """What was decided on some rows, and what each action would have cost there."""

@@ -65,6 +65,7 @@ class Clock(NamedTuple):
         return (self.local(times) * 1e6).round().astype("datetime64[us]")
 
 
+@saved_as("times")
 class Times(NamedTuple):
     """Each row's time: seconds since 1970 in UTC, or the column's own numbers."""
 

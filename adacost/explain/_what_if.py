@@ -1,6 +1,6 @@
 """What the decisions rest on: the stated costs, and each column being filled in."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,10 @@ from adacost._decision.transport import find_surcharges
 from adacost._evaluation.decisions import Account, Decisions, decide
 from adacost._input.labels import check_labels, find_places
 from adacost._input.rows import warn_if_misaligned
-from adacost._input.table import as_table
+from adacost._input.table import Table, as_table
 from adacost._model.record import read_own_record
 from adacost._utils import warn
-from adacost._utils.typing import Data, Estimator, Floats, Indices
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
 from adacost._utils.validation import check_number
 
 
@@ -178,13 +178,22 @@ def blank_sensitivity(
     >>> blank_sensitivity(model.fit(X, X[:, 0] == 4), X)["n_changed"]
     [40, 0]
     """
-    record = read_own_record(model, "blank_sensitivity")
     if (X := as_table(X)).is_sparse:
         raise TypeError(
             "Blanks need a dense table; got a sparse matrix. Pass X.toarray()."
         )
+    return count_blank_changes(model, X, sample_cost)[0]
+
+
+def count_blank_changes(
+    model: Estimator, X: Table, sample_cost: Data, skipped: Collection[Any] = ()
+) -> tuple[dict[str, list[Any]], Array]:
+    """Return the columns of :func:`blank_sensitivity`, and the unchanged decisions."""
+    record = read_own_record(model, "blank_sensitivity")
     before, lines = record.predict(model, X, sample_cost), []
     for name, blanked in X.with_each_blank():
+        if name in skipped:
+            continue
         try:
             with warn.ignored(Warning):  # They would all be about the blank.
                 after = record.predict(model, blanked, sample_cost)
@@ -196,4 +205,4 @@ def blank_sensitivity(
             [name, len(moved), *(int(np.sum(moved == a)) for a in record.actions)]
         )
     names = ["column", "n_changed", *(f"to_{a}" for a in record.actions.tolist())]
-    return {name: [line[place] for line in lines] for place, name in enumerate(names)}
+    return {name: [line[p] for line in lines] for p, name in enumerate(names)}, before

@@ -191,7 +191,8 @@ def backtest(
         decided = _priced(parts, X, log, rows, cost_matrix)
         rows = np.sort(rows)
         baseline = take_baseline(baseline, rows, len(X))
-        fields = evaluate(decided, baseline, schedule.edges)
+        rules = {name: own[-1].rule for name, own in parts.items()}
+        fields = evaluate(decided, baseline, schedule.edges, rules, len(X))
 
     def one_or_all(by_name: dict[Label, Any]) -> Any:
         return next(iter(by_name.values())) if is_single else by_name

@@ -1,14 +1,20 @@
 """Counting the money of a backtest's decisions, and printing it."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from adacost._decision.actions import ActionCosts
+from adacost._decision.cells import cell_as_text, reads_x
+from adacost._decision.costs import depends_on_x, mean_costs, stated_cell
+from adacost._decision.rule import Rule
 from adacost._evaluation.cost_report import share_fault
 from adacost._evaluation.decisions import Decisions
+from adacost._input.labels import check_labels
 from adacost._input.times import Times
 from adacost._input.zones import SECONDS_PER_DAY
+from adacost._saving.records import SavedAsBuiltins, saved_as
 from adacost._utils.formatting import (
     Tabular,
     blocks_of,
@@ -42,8 +48,18 @@ _HEADINGS = {
 _ENOUGH_DAYS = 20
 
 
+@saved_as("backtest decisions")
+class Decided(NamedTuple):
+    """What a report needs of a backtest. It holds no function, so that it pickles."""
+
+    by_name: dict[Label, Decisions]
+    period: Indices  # of each tested row
+    baseline: Data  # one action, or one for each tested row
+    n_rows: int  # in the log
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class BacktestResult(Tabular):
+class BacktestResult(Tabular, SavedAsBuiltins):
     """The decisions and the money of a :func:`backtest`. Print it for a table.
 
     For a dict of candidates, ``rows``, ``predictions``, ``probabilities`` and
@@ -76,6 +92,8 @@ class BacktestResult(Tabular):
         This package's warnings on the way, each once.
     models : list of estimators or None
         With ``keep_models``, one for each fit.
+    decided : object
+        The decisions with their costs, for :func:`~adacost.report.model_report`.
 
     Examples
     --------
@@ -102,6 +120,7 @@ class BacktestResult(Tabular):
     comparison: SavingsComparison | None
     warnings: list[str]
     models: Any = None
+    decided: Decided | None = None
 
     def to_frame(self) -> Any:
         """Return the figures as a pandas frame, by any candidate and by period.
@@ -177,17 +196,69 @@ class BacktestResult(Tabular):
 
 
 def evaluate(
-    decided: dict[Label, Decisions], baseline: Data, edges: Floats
+    decided: dict[Label, Decisions],
+    baseline: Data,
+    edges: Floats,
+    last_rules: dict[Label, Rule],
+    n_rows: int,
+) -> dict[str, Any]:
+    """Return the fields of a result that follow from each candidate's decisions."""
+    times = next(iter(decided.values())).times
+    assert times
+    period = edges.searchsorted(times.values, "right") - 1
+    fields = price_periods(decided, baseline, times.clock.as_array(edges[:-1]), period)
+    if baseline is None or np.isscalar(baseline):
+        baseline = next(iter(fields["reports"].values())).baseline_label
+    else:
+        baseline = check_labels(baseline, "baseline")
+    kept = {n: replace(d, rule=_as_text(d, last_rules[n])) for n, d in decided.items()}
+    return fields | {"decided": Decided(kept, period, baseline, n_rows)}
+
+
+def _as_text(decisions: Decisions, last: Rule) -> Rule:
+    """Return the rule with the last fit's limits, and with text for any function."""
+    rule, true = decisions.rule, np.maximum(decisions.true, 0)
+    weights = (
+        decisions.known_weights if decisions.known_weights.any() else decisions.weights
+    )
+    means = mean_costs(decisions.costs, true, weights)
+    classes, actions, spec = (
+        rule.classes.tolist(),
+        rule.actions.tolist(),
+        rule.cost_spec,
+    )
+
+    def cell(true: int, place: int) -> Any:
+        stated = stated_cell(spec, rule.classes, true, actions[place])
+        if stated is None and depends_on_x(spec):
+            stated = spec
+        return cell_as_text(stated) if reads_x(stated) else means.item(true, place)
+
+    cells = {
+        action: {label: cell(true, place) for true, label in enumerate(classes)}
+        for place, action in enumerate(actions)
+    }
+    if last.actions.tolist() == actions:
+        limits = {}
+        for name, priced in last.limits.items():
+            uses = {action: cell_as_text(u) for action, u in priced.limit.uses.items()}
+            limits[name] = priced._replace(limit=replace(priced.limit, uses=uses))
+        rule = last._replace(
+            classes=rule.classes, pos_label=rule.pos_label, limits=limits
+        )
+    return rule._replace(
+        cost_spec=None if spec is None else ActionCosts(cells), mean_costs=means
+    )
+
+
+def price_periods(
+    decided: dict[Label, Decisions], baseline: Data, periods: Array, period: Indices
 ) -> dict[str, Any]:
     """Price each candidate's decisions on the same rows, as fields of a result."""
     first = next(iter(decided.values()))
     assert first.times
-    period, n_periods = (
-        edges.searchsorted(first.times.values, "right") - 1,
-        len(edges) - 1,
-    )
-    account = first.account(baseline, period)
-    periods, against = first.times.clock.as_array(edges[:-1]), account.baseline.costs
+    account, n_periods = first.account(baseline, period), len(periods)
+    against = account.baseline.costs
     positive = first.rule.classes.tolist().index(account.pos_label)
 
     def by_period(amounts: Floats) -> Floats:

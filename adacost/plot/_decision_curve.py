@@ -73,7 +73,7 @@ class DecisionCurveDisplay(CurveDisplay):
         ax.set(ylim=(-0.2 * top, 1.08 * top), ylabel="Net benefit")
         ax.set(xlabel="Threshold probability", xmargin=0)
         ax.xaxis.set_major_formatter(PercentFormatter(1))
-        ax.legend(loc="upper right")
+        ax.legend(loc="best")
 
     @classmethod
     def from_estimator(

@@ -2,7 +2,7 @@
 
 import math
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from io import BytesIO
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +14,7 @@ from adacost._utils import warn
 from adacost._utils.formatting import format_share
 
 MOST_LINES = 15
+_MOST_NAMES = 6
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -54,11 +55,21 @@ class Picture(NamedTuple):
     description: str
 
 
+class Folded(NamedTuple):
+    """Text, and more of it that the reader can unfold."""
+
+    summary: str
+    details: str
+
+    def __str__(self) -> str:
+        return f"{self.summary} {self.details}"
+
+
 # A section is a function that yields its paragraphs, tables and pictures.
-Blocks: TypeAlias = Iterator[str | Table | Picture]
+Blocks: TypeAlias = Iterator[str | Folded | Table | Picture]
 
 
-def by_columns(columns: dict[str, Iterable[Any]], *options: Any) -> Table:
+def by_columns(columns: Mapping[str, Iterable[Any]], *options: Any) -> Table:
     """Make a table of columns by heading, with the further fields of a ``Table``."""
     return Table(list(columns), list(zip(*columns.values(), strict=True)), *options)
 
@@ -77,6 +88,14 @@ def draw(paint: Callable[[Any], Any], description: str) -> Picture:
 def quoted(label: Any) -> str:
     """Set a user's label or name off from the sentence around it."""
     return f"\u201c{label}\u201d"
+
+
+def listing(sentence: str, names: Iterable[Any]) -> str | Folded:
+    """Put columns' names at the ``{}`` of a sentence, or fold many of them away."""
+    shown = [quoted(name) for name in names]
+    if len(shown) <= _MOST_NAMES:
+        return sentence.replace("{}", ", ".join(shown))
+    return Folded(sentence.replace("{}", f"{len(shown):,} columns"), ", ".join(shown))
 
 
 def counted(count: float, total: float) -> str:

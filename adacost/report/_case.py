@@ -1,51 +1,50 @@
-"""A model's decisions on the report's rows, which every section starts from."""
+"""Decisions priced against one baseline and named in the reader's words."""
 
-from typing import NamedTuple
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._evaluation.decisions import Account, Decisions, decide, take_baseline
-from adacost._input.labels import find_places, read_known_labels
-from adacost._input.rows import take_rows, warn_if_misaligned
-from adacost._input.table import Table, as_table
-from adacost._model.record import DecisionRecord, read_own_record
-from adacost._pacing.counters import MemoryCounters
-from adacost._pacing.pace import Pacing
-from adacost._utils.typing import Array, Data, Estimator, Floats, Indices, Label
-from adacost.history._history import split_history
+from adacost._decision.actions import find_action
+from adacost._decision.rule import Rule
+from adacost._evaluation.decisions import (
+    Account,
+    Decisions,
+    read_actions,
+    take_baseline,
+)
+from adacost._input.labels import find_label
+from adacost._model.record import DecisionRecord
+from adacost._utils.formatting import format_total
+from adacost._utils.typing import Array, Data, Floats, Indices, Label
+from adacost._utils.validation import describe_labels
 from adacost.metrics import CostReport
-from adacost.metrics._groups import read_segments, without_segments
+from adacost.metrics._groups import read_groups, read_periods, read_segments
 from adacost.metrics._segments import MAX_SEGMENTS
+from adacost.model_selection._result import resampled_units
 from adacost.report._blocks import quoted
+from adacost.report._sources import Source
 
-_WAITING = (
-    "{:,} rows have no label yet. They are decided, and count only toward limits."
-)
-_SAME_SIZE = (
-    "There are as many rows here as in training. If they are the same rows, every "
-    "figure is too hopeful: judge the model on rows that it has not seen."
-)
-_HISTORY = (
-    "The History gave these rows their features without any label from after its fit. "
-    "A live service would have had those; a backtest replays them."
-)
+_MOST_PERIODS = 1000
 
 
 class Case(NamedTuple):
-    """The rows that have a label, and what was decided on them."""
+    """What every section starts from."""
 
-    model: Estimator  # without any History
-    record: DecisionRecord
-    X: Table
-    received: Table
-    sample_cost: Data
-    decisions: Decisions
+    source: Source  # in the model's own labels
+    decisions: Decisions  # of all rows, with the reader's names for the classes
     account: Account
     money: CostReport
     segments: tuple[Array, Indices] | None
-    limit_use: dict[str, dict[str, float]]  # by all rows, labelled or not
-    positions: Indices  # of these rows among those given
+    units: tuple[Indices | None, str]  # what the intervals resample, and its name
+    unit: str
     notes: list[str]
+
+    @property
+    def record(self) -> DecisionRecord:
+        return self.source.record
 
     @property
     def pos_label(self) -> Label:
@@ -53,7 +52,7 @@ class Case(NamedTuple):
 
     @property
     def positive(self) -> int:
-        return int(self.record.classes.tolist().index(self.pos_label))
+        return int(self.decisions.rule.classes.tolist().index(self.pos_label))
 
     @property
     def risks(self) -> Floats:
@@ -61,11 +60,11 @@ class Case(NamedTuple):
         proba, scores = self.decisions.proba, self.decisions.scores
         return np.asarray(scores if proba is None else proba)[:, self.positive]
 
-    def sample(self, n_rows: int) -> tuple[Indices, str]:
-        """Return at most so many rows, the same each time, and words for them."""
-        rows = np.sort(np.random.RandomState(0).permutation(len(self.X))[:n_rows])
-        is_all = len(rows) == len(self.X)
-        return rows, "all rows" if is_all else f"{n_rows:,} rows drawn at random"
+    @property
+    def baseline(self) -> Data:
+        """The baseline's one action, or each row's."""
+        label, actions = self.account.baseline.label, self.decisions.rule.actions
+        return actions[self.account.baseline_taken] if label is None else label
 
     @property
     def baseline_name(self) -> str:
@@ -74,48 +73,102 @@ class Case(NamedTuple):
             return "the decisions given as the baseline"
         return f"giving every row {quoted(action)}"
 
+    def labelled(self) -> tuple[Indices, Decisions, Account]:
+        """Return the rows that have a label, their decisions and their account."""
+        rows = np.flatnonzero(self.decisions.true >= 0)
+        account = self.account._replace(
+            baseline_taken=self.account.baseline_taken[rows]
+        )
+        return rows, self.decisions.take(rows), account
+
+    def periods(self) -> tuple[Array, Indices]:
+        """Return the days, weeks or months that the rows span, and each row's."""
+        if not (times := self.decisions.times):
+            return np.array(["all"]), np.zeros(len(self.decisions), np.intp)
+        column = times.clock.as_array(times.values)[:, None]
+        return read_periods(column, 0, None, _MOST_PERIODS)
+
+    def sample(self, n_rows: int) -> tuple[Indices, str]:
+        """Return at most so many rows, the same each time, and words for them."""
+        n_all = len(self.decisions)
+        rows = np.sort(np.random.RandomState(0).permutation(n_all)[:n_rows])
+        return (
+            rows,
+            "all rows" if n_all <= n_rows else f"{n_rows:,} rows drawn at random",
+        )
+
+    def amount(self, value: float, show: Any = format_total) -> str:
+        """Show a cost in a table: with a currency's symbol, but with no longer unit."""
+        return "-" * bool(value < 0) + self.unit * self._is_symbol + show(abs(value))
+
+    def spelled(self, value: float) -> str:
+        """Show a cost in a sentence, with its unit."""
+        return f"{self.amount(value)} {self.unit * (not self._is_symbol)}".strip()
+
+    @property
+    def _is_symbol(self) -> bool:
+        return 0 < len(self.unit) <= 3 and unicodedata.category(self.unit[-1]) == "Sc"
+
 
 def open_case(
-    model: Estimator, X: Data, y: Data, by: Data, baseline: Data, sample_cost: Data
+    source: Source, X: Data, by: Data, groups: Data, baseline: Data, **words: Any
 ) -> Case:
-    """Check the arguments, and decide the rows as the model would in service."""
-    read_own_record(model, "model_report")
-    warn_if_misaligned(X=X, y=y, by=by, baseline=baseline)
-    is_known, labels = read_known_labels(y, len(X := as_table(X)))
-    if not len(labels):
+    """Price the decisions. ``by``, ``groups`` and ``baseline`` cover the rows given."""
+    decisions, rows, n_given = source.decisions, source.positions, source.n_given
+    if not decisions.known_weights.any():
         raise ValueError("A report needs rows with labels; got none. See monitor.")
-    rows, notes, segments = np.flatnonzero(is_known), [], None
+    segments = None
+    units: tuple[Indices | None, str] = None, "rows"
     if by is not None:
-        names, places = read_segments(by, X, len(X), MAX_SEGMENTS)
-        present, places = np.unique(places[rows], return_inverse=True)
-        segments, X = (names[present], places), without_segments(model, X, by)
-    history, model = split_history(model)
-    if history is not None:
-        X, notes = X.with_same_rows(history.transform(X)), [_HISTORY]
-    if len(rows) < len(X):
-        notes.append(_WAITING.format(len(X) - len(rows)))
-    record = read_own_record(model, "model_report")
-    if record.n_rows == len(X):
-        notes.append(_SAME_SIZE)
+        if (decisions.weights != 1).any():
+            raise ValueError(
+                "The intervals by segment need whole rows, and this backtest had "
+                "sample_weight. Leave by as None."
+            )
+        names, places = read_segments(by, X, n_given, MAX_SEGMENTS)
+        present, places = np.unique(places[rows][decisions.true >= 0], False, True)
+        segments = names[present], places
+    if groups is not None:
+        units = read_groups(groups, X, n_given, "groups")[1][rows], "groups"
+    elif source.is_log and decisions.times:
+        units = resampled_units(decisions.times)
 
-    received = record.received(X)
-    pacing = Pacing(record.rule, MemoryCounters({}), sorts=True)
-    decisions = decide(record, received, sample_cost, pacing=pacing)
-    limit_use = {name: use.summary() for name, use in decisions.limits.items()}
-    true = find_places(labels, record.classes, "y")
-    decisions = decisions.take(rows).with_labels(true)
-    account = decisions.account(take_baseline(baseline, rows, len(X)))
-    return Case(
-        model,
-        record,
-        X.take(rows),
-        received.take(rows),
-        None if sample_cost is None else take_rows(sample_cost, rows),
-        decisions,
-        account,
-        account.report(),
-        segments,
-        limit_use,
-        rows,
-        notes,
+    rule, label = decisions.rule, words["pos_label"]
+    label = decisions.pos_label if label is None else label
+    named = _renamed(rule, label, words["class_names"])
+    baseline = (
+        source.baseline if baseline is None else take_baseline(baseline, rows, n_given)
+    )
+    if np.isscalar(baseline):
+        baseline = named.actions.item(find_action(baseline, rule.actions, "baseline"))
+    elif baseline is not None:
+        baseline = named.actions[read_actions(baseline, rule, len(rows), "baseline")]
+    decisions = replace(decisions, rule=named)
+    account, unit = decisions.account(baseline), str(words["unit"] or "").strip()
+    found = account, account.report(), segments, units, unit, [*source.notes]
+    return Case(source, decisions, *found)
+
+
+def _renamed(rule: Rule, pos_label: Label, class_names: Any) -> Rule:
+    """Give the classes the reader's names, also where they serve as the actions."""
+    labels, given = rule.classes.tolist(), {} if class_names is None else class_names
+    if not isinstance(given, Mapping) and np.shape(given) == (len(labels),):
+        given = dict(zip(labels, given, strict=True))
+    names = {label: label for label in labels}
+    for label, name in given.items() if isinstance(given, Mapping) else ():
+        names[labels[find_label(label, rule.classes, "class_names")]] = name
+    if not isinstance(given, Mapping) or len({*map(str, names.values())}) < len(labels):
+        raise ValueError(
+            f"class_names must give the classes {describe_labels(rule.classes)} "
+            f"different names, as a dict by label or a list in that order; got "
+            f"{class_names!r:.80}."
+        )
+    if given:
+        names = {label: str(name) for label, name in names.items()}
+    of_actions = names if set(rule.actions.tolist()) == set(labels) else {}
+    return rule._replace(
+        classes=np.array([*names.values()]),
+        actions=np.array([of_actions.get(a, a) for a in rule.actions.tolist()]),
+        pos_label=names[labels[find_label(pos_label, rule.classes, "pos_label")]],
+        capacity={of_actions.get(a, a): share for a, share in rule.capacity.items()},
     )

@@ -10,16 +10,27 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from adacost._input.rows import warn_if_misaligned
+from adacost._input.table import as_table
 from adacost._utils import warn
-from adacost._utils.typing import Data, Estimator
+from adacost._utils.typing import Data, Estimator, Label
+from adacost.exceptions import DriftWarning
+from adacost.metrics._groups import without_segments
 from adacost.model_selection import BacktestResult
 from adacost.report import _causes as causes
 from adacost.report import _results as results
+from adacost.report import _sources as sources
 from adacost.report._case import open_case
-from adacost.report._rule import provenance, rule_section
+from adacost.report._probabilities import benefit_section, expectations_section
+from adacost.report._rule import fit_notes, provenance, rule_section
 
 # Matplotlib's style belongs to the whole process.
 _STYLE_LOCK = Lock()
+_ARGUMENTS = {
+    "an estimator": {"X", "y", "cv", "sample_cost", "backtest"},
+    "a backtest": {"candidate"},
+    "a service": {"start", "end"},
+}
 _TEMPLATES = Environment(
     loader=PackageLoader("adacost.report", "."),
     autoescape=True,
@@ -87,44 +98,77 @@ class ModelReport:
 
 def model_report(
     model: Estimator,
-    X: Data,
-    y: Data,
+    X: Data = None,
+    y: Data = None,
     *,
+    cv: Any = None,
+    groups: Data = None,
+    unit: str | None = None,
+    class_names: Any = None,
+    pos_label: Label = None,
     by: Data = None,
     baseline: Data = None,
     backtest: BacktestResult | None = None,
     title: str | None = None,
     wording: dict[str, Any] | None = None,
     sample_cost: Data = None,
+    candidate: Label = None,
+    start: Any = None,
+    end: Any = None,
 ) -> ModelReport:
     """Make one page on what a model saves, how it decides, and what to be wary of.
 
-    A policy with ``limits`` is paced. Warnings go on the page, and are not raised. The
-    page quotes values from a few rows of X. See :ref:`report`.
+    It judges a fitted model on new rows, any model out of fold, or what a backtest or a
+    service decided. Warnings go on the page, and are not raised. The page quotes values
+    from a few rows of X. See :ref:`report`.
 
     Parameters
     ----------
-    model : estimator
-        A fitted estimator of this package, alone or in a pipeline or search.
-    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-        Rows that the model has not seen: all those of some time, and not an extract
-        with other class shares.
-    y : array-like of shape (n_rows,)
+    model : estimator, BacktestResult or Service
+        An estimator of this package, alone or in a pipeline or search, and fitted
+        unless there is ``cv``. A policy with ``limits`` is paced. The decisions of a
+        backtest or a service are shown as they were made, and need no X and y.
+    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns), optional
+        All the rows of some time, and not an extract with other class shares. Without
+        ``cv``, they are refused if 5% or more are the model's training rows. A model
+        tells those by hashes of up to 5,000 of them, so it can miss a very small part
+        of a large table, and rows that an earlier step encoded by cross-fitting.
+    y : array-like of shape (n_rows,), optional
         Their true labels. Rows whose label is missing are left out of the figures.
+    cv : int, splitter or iterable of splits, default=None
+        Judge each row by a clone that is fitted on the other folds, with all columns of
+        X. A number gives shuffled, stratified folds, or blocks of the model's ``time``.
+        No row may be held out twice.
+    groups : array-like of shape (n_rows,), default=None
+        Rows of one group, such as one patient's, stay in one fold, and are resampled
+        together for the saving's interval.
+    unit : str, default=None
+        What the costs are in: a symbol such as ``"€"``, or words like ``"bed days"``.
+    class_names : dict or list, default=None
+        The page's name for each class, by label or in the sorted labels' order.
+    pos_label : int, float, bool or str, default=None
+        The class whose risk is shown. None means that of the costs, or else the
+        greatest number or the rarest text.
     by : str, list of str or array-like of shape (n_rows,), default=None
         Each row's segment, of at most 100, or the columns of X that hold it. The model
-        need not have been fitted with those.
+        need not have been fitted with those. For a backtest, give a value for each row
+        of its X; for a service, name columns of the events.
     baseline : label or array-like of shape (n_rows,), default=None
         The action, or each row's, that savings are measured against. None means the
-        cheapest action that the model's limits allow on every row.
+        cheapest action that the model's limits allow on every row, or a backtest's own.
     backtest : BacktestResult, default=None
-        A result of :func:`~adacost.model_selection.backtest` to include.
+        A result of :func:`~adacost.model_selection.backtest` to add to the page of a
+        fitted model, as a section of its own.
     title : str, default=None
         The page's heading.
     wording : dict, default=None
         Words for the reasons, as for :func:`~adacost.explain.reasons`.
     sample_cost : array-like of shape (n_rows, n_classes, n_classes), default=None
         Each row's costs, for a model that was fitted with them.
+    candidate : str, default=None
+        Which of a backtest's candidates the page is about. None means the first.
+    start, end : date or number, default=None
+        For a service, take only the events from ``start`` and before ``end``.
 
     Returns
     -------
@@ -138,38 +182,78 @@ def model_report(
     >>> from adacost.report import model_report
     >>> X, y = make_classification(2000, weights=[0.9], random_state=0)
     >>> model = MinimumCostClassifier(cost_matrix=[[0, 1], [5, 0]]).fit(X[::2], y[::2])
-    >>> print(model_report(model, X[1::2], y[1::2]).summary)
-    On these 1,000 rows, the model saves ...
+    >>> print(model_report(model, X[1::2], y[1::2], unit="€").summary)
+    On these 1,000 rows, the model saves €...
+    >>> print(model_report(model, X, y, cv=3, unit="bed days").summary)
+    On these 2,000 rows, the model saves ... bed days against ...
     """
     if not isinstance(backtest, BacktestResult | None):
         raise TypeError(
             f"backtest must be what adacost.model_selection.backtest returns; got a "
             f"{type(backtest).__name__}."
         )
+    result = model if isinstance(model, BacktestResult) else None
+    kind = "a backtest" if result else "a service" if hasattr(model, "_decided") else ""
+    optional = {
+        "X": X,
+        "y": y,
+        "cv": cv,
+        "sample_cost": sample_cost,
+        "backtest": backtest,
+    }
+    optional |= {"candidate": candidate, "start": start, "end": end}
+    _check_given(
+        kind or "an estimator", {n for n, v in optional.items() if v is not None}
+    )
     with _STYLE_LOCK, warn.recorded() as raised:
-        case = open_case(model, X, y, by, baseline, sample_cost)
+        warn_if_misaligned(X=X, y=y, by=by, baseline=baseline, groups=groups)
+        if result:
+            source = sources.from_backtest(result, candidate)
+        elif kind:
+            X = (source := sources.from_service(model, start, end)).X
+        elif cv is None:
+            table = without_segments(model, X, by)
+            source = sources.from_new_rows(model, table, y, sample_cost)
+        else:
+            source = sources.from_folds(model, as_table(X), y, sample_cost, cv, groups)
+        words = {"unit": unit, "class_names": class_names, "pos_label": pos_label}
+        case = open_case(source, X, by, groups, baseline, **words)
         answer, watched = results.answer(case), results.monitored(case)
         sections = {
             "The rule": rule_section(case, watched),
             "What it decided": results.decisions_section(case),
-            "Expected against realised": results.expectations_section(case, watched),
+            "Period by period": results.periods_section(case, result),
+            "Expected against realised": expectations_section(case),
+            "Ranking and net benefit": benefit_section(case),
             "By segment": results.segments_section(case),
             "If a cost is wrong": causes.costs_section(case),
             "What drives it": causes.drivers_section(case, wording),
             "If a value is left blank": causes.blanks_section(case),
-            "The backtest": results.backtest_section(backtest) if backtest else [],
+            "The backtest": results.backtest_section(case, backtest),
         }
-        page: dict[str, Any] = {
-            "sections": {heading: list(own) for heading, own in sections.items()},
-            "facts": provenance(case, model),
-        }
-    notes = [*results.alarm_notes(watched), *case.notes, *raised]
-    if backtest:
-        texts = [*backtest.warnings, backtest.comparison and backtest.comparison.caveat]
+        with warn.held_back(DriftWarning):  # Deciding rows again would repeat them.
+            blocks = {heading: list(own) for heading, own in sections.items()}
+    page = {"sections": blocks, "facts": provenance(case), "units": case.units[1]}
+    notes = [*case.notes, *fit_notes(case), *results.alarm_notes(watched), *raised]
+    if shown := result or backtest:
+        texts = [
+            *shown.warnings,
+            backtest and shown.comparison and shown.comparison.caveat,
+        ]
         notes += [f"In the backtest: {text}" for text in texts if text]
     notes = list(dict.fromkeys(notes))
     title = "Model report" if title is None else str(title)
     html = _TEMPLATES.get_template("page.html").render(
         page, title=title, date=datetime.date.today(), answer=answer, notes=notes
     )
-    return ModelReport(title, f"{answer.sentence} {answer.verdict}", notes, html)
+    summary = f"{answer.sentence} {answer.verdict} {answer.left_out}".strip()
+    return ModelReport(title, summary, list(map(str, notes)), html)
+
+
+def _check_given(kind: str, given: set[str]) -> None:
+    if unused := sorted(given - _ARGUMENTS[kind]):
+        raise ValueError(
+            f"A report on {kind} has no use for {' or '.join(unused)}. Leave that out."
+        )
+    if kind == "an estimator" and not {"X", "y"} <= given:
+        raise TypeError("A report on an estimator needs rows and labels. Pass X and y.")

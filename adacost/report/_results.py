@@ -2,26 +2,27 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from adacost._utils.formatting import format_period, format_share, format_total
-from adacost._utils.typing import Floats
+from adacost._utils.typing import Label
 from adacost.metrics import MonitorReport
 from adacost.metrics._comparison import compare_rules
 from adacost.metrics._monitor.checks import usual_actions, watch_columns
-from adacost.metrics._monitor.monitor import read_monitored_periods, watch
-from adacost.metrics._segments import segment_figures, wilson_interval
+from adacost.metrics._monitor.monitor import watch
+from adacost.metrics._segments import segment_figures
 from adacost.model_selection import BacktestResult
+from adacost.model_selection._result import price_periods
 from adacost.plot import BacktestDisplay
 from adacost.plot._drawing import literal
 from adacost.report._blocks import (
-    MOST_LINES,
     Blocks,
     Cell,
-    Table,
+    Folded,
     by_columns,
     draw,
     quoted,
@@ -30,16 +31,8 @@ from adacost.report._blocks import (
 from adacost.report._case import Case
 from adacost.report._rule import by_class_and_action
 
-_BAND_EDGES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9]
-_FEWEST_ROWS_IN_BAND = 20
-_ACTIONS_PER_TABLE, _MOST_PERIODS = 3, 30
+_ACTIONS_PER_TABLE, _MOST_PERIODS, _MOST_COLUMN_NOTES = 3, 30, 3
 _RATIO = "{:.2f}".format
-_PERIOD_HEADINGS = {
-    "rows": "Rows",
-    "expected_positives": "Expected positives",
-    "positives": "Positives",
-    "money_saved": "Money saved",
-}
 
 
 class Answer(NamedTuple):
@@ -48,22 +41,26 @@ class Answer(NamedTuple):
     sentence: str
     verdict: str
     figures: dict[str, Cell]
+    scope: str
+    left_out: str
 
 
 def answer(case: Case) -> Answer:
-    """Say how much money is saved, and how sure that is."""
-    name, money = "the model", case.money
-    found = compare_rules(case.decisions, {name: case.decisions.taken}, case.account)
+    """Say how much is saved, and how sure that is."""
+    name, money, decisions = "the model", case.money, case.decisions
+    found = compare_rules(decisions, {name: decisions.taken}, case.account, *case.units)
     saved, (low, high) = found.money_saved[name], found.money_saved_interval[name]
-    verb = "saves" if saved >= 0 else "loses"
     sentence = (
-        f"On these {len(case.X):,} rows, the model {verb} "
-        f"{format_total(abs(saved))} against {case.baseline_name}."
+        f"On these {money.counts.sum():,.0f} rows, {case.source.subject} "
+        f"{'saves' if saved >= 0 else 'loses'} {case.spelled(abs(saved))} against "
+        f"{case.baseline_name}."
     )
     verdict = "That is too little evidence to say that it beats the baseline."
     if found.caveat:
         case.notes.append(found.caveat)
-        verdict = "A few rows carry most of the cost, so that interval is not reliable."
+        verdict = (
+            f"A few {case.units[1]} carry most of the cost, so that is not reliable."
+        )
     elif low > 0:
         verdict = "So the saving is more than the luck of these rows."
     elif high < 0:
@@ -71,15 +68,46 @@ def answer(case: Case) -> Answer:
     if math.isfinite(high - low):
         verdict = (
             f"With 95% confidence, the saving on as many such rows is between "
-            f"{format_total(low)} and {format_total(high)}. {verdict}"
+            f"{case.amount(low)} and {case.spelled(high)}. {verdict}"
         )
-    figures = {"Money saved": with_interval(format_total, saved, low, high)}
+    figures = {"Saving": with_interval(case.amount, saved, low, high)}
     if not math.isnan(share := found.savings[name]):
         cell = with_interval(format_share, share, *found.interval[name])
         figures["Share of the cost saved"] = cell
-    figures["Cost with the model"] = Cell(format_total(money.total_cost))
-    figures["Cost of the baseline"] = Cell(format_total(money.baseline_cost))
-    return Answer(sentence, verdict, figures)
+    figures["Cost with the model"] = Cell(case.amount(money.total_cost))
+    figures["Cost of the baseline"] = Cell(case.amount(money.baseline_cost))
+    scope = case.source.method
+    if times := decisions.times:
+        first, last = map(times.clock.show, (times.values.min(), times.values.max()))
+        scope += f" The rows are from {first} to {last}."
+    if case.amount(0) == "0":
+        scope += f" Costs are in {case.unit or 'the unit in which they were stated'}."
+    return Answer(sentence, verdict, figures, scope, _left_out(case))
+
+
+def _left_out(case: Case) -> str:
+    """Say which rows have no label, and what the hidden ones are thought to save."""
+    own, text = case.decisions, ""
+    hidden = np.flatnonzero([] if own.hidden is None else own.hidden)
+    if len(hidden):
+        text = (
+            f"The decision hid the outcome of {len(hidden):,} more rows, and the "
+            f"figures leave them out. "
+        )
+    if len(hidden) and own.proba is not None:
+        costs, baseline = own.row_costs, case.account.baseline_taken[hidden]
+        gains = costs[hidden, :, baseline] - costs[hidden, :, own.taken[hidden]]
+        text += (
+            f"The model expected those to save "
+            f"{case.spelled(np.sum(own.proba[hidden] * gains))}, which nobody saw. "
+        )
+    if n_waiting := np.count_nonzero(own.true < 0) - len(hidden):
+        case.notes.append(
+            f"{n_waiting:,} rows have no label yet, and count only toward limits. If "
+            f"one class is reported sooner, the saving leans toward that class."
+        )
+        text += f"{n_waiting:,} rows that wait for their label are left out."
+    return text.strip()
 
 
 def decisions_section(case: Case) -> Blocks:
@@ -87,108 +115,68 @@ def decisions_section(case: Case) -> Blocks:
     counts, costs = case.money.counts, case.money.costs
 
     def cell(true: int, action: int) -> Cell:
-        count, cost = counts[true, action], format_total(costs[true, action])
+        count, cost = counts[true, action], case.amount(costs[true, action])
         share = format_share(count / (counts[true].sum() or math.nan))
         return Cell(f"{count:,.0f}", f"{share} of the class, costing {cost}")
 
     caption = "Rows by their true class and the decision"
-    table = by_class_and_action(case.record.rule, cell, np.abs(costs), caption)
+    table = by_class_and_action(case.decisions.rule, cell, np.abs(costs), caption)
     if table.n_labels == 1:
-        totals = [
-            Cell(f"{n:,.0f}", f"{format_share(n / counts.sum())} of the rows")
-            for n in counts.sum(axis=0)
-        ]
-        table.rows.append(["All", *totals])
+        own = case.decisions
+        totals = np.bincount(own.taken, own.weights, counts.shape[1])
+        if (own.true < 0).any():
+            unknown = totals - counts.sum(axis=0)
+            table.rows.append(["Not known", *map("{:,.0f}".format, unknown.clip(0))])
+        shares = [f"{format_share(n / totals.sum())} of the rows" for n in totals]
+        table.rows.append(["All", *map(Cell, map("{:,.0f}".format, totals), shares)])
     yield table
 
 
 def monitored(case: Case) -> MonitorReport:
     """Run the monitor's checks on the report's decisions."""
-    record, decisions, account = case.record, case.decisions, case.account
-    periods = read_monitored_periods(record, case.X, case.received, None, None)
-    baseline = account.baseline.label
-    if baseline is None:
-        baseline = record.actions[account.baseline_taken]
-    usual, columns = usual_actions(record, None), watch_columns(record, case.received)
-    by_period = decisions.account(baseline, periods[1])
-    return watch(record, decisions, by_period, periods, usual, columns)
+    record, decisions, periods = case.record, case.decisions, case.periods()
+    features = case.source.features
+    columns = (
+        None if features is None else watch_columns(record, record.received(features))
+    )
+    account = decisions.account(case.baseline, periods[1])
+    return watch(
+        record, decisions, account, periods, usual_actions(record, None), columns
+    )
 
 
-def alarm_notes(watched: MonitorReport) -> list[str]:
+def alarm_notes(watched: MonitorReport) -> Iterator[str | Folded]:
     """Give each of the monitor's findings once, with the periods that have it."""
-    alike, fuller, notes = defaultdict(list), [], []
+    alike, of_columns = defaultdict(list), []
     for alarm in watched.alarms:
-        if alarm.kind == "missing" and alarm.observed < alarm.expected:
-            fuller.append(alarm.subject)
-        else:
+        # The section on expectations has a stricter test of the totals over all rows.
+        is_located = alarm.period is not None and len(watched.periods) > 1
+        if is_located or alarm.kind not in ("cost", "class"):
             alike[alarm.kind, alarm.subject].append(alarm)
-    for first, *others in alike.values():
+    for (kind, _), (first, *others) in alike.items():
         note = first.message
-        if first.period is not None:
+        if first.period is not None and len(watched.periods) > 1:
             note += f" That is in the period from {format_period(first.period)}."
         if others:
             note += f" {len(others):,} later period(s) show the same."
-        notes.append(note)
-    if fuller:
-        columns = ", ".join(map(quoted, dict.fromkeys(fuller)))
-        notes.append(
-            f"Fewer values are missing than in training in {columns}. "
-            f"That is usual for features from a log's history, which starts empty. "
-            f"Otherwise, check whether blanks are now filled in before the model."
+        if kind in ("missing", "unseen"):
+            of_columns.append(note)
+        else:
+            yield note
+    if len(of_columns) <= _MOST_COLUMN_NOTES:
+        yield from of_columns
+    else:
+        summary = (
+            f"{len(of_columns):,} shares of missing or unseen values have changed."
         )
-    return notes
-
-
-def expectations_section(case: Case, watched: MonitorReport) -> Blocks:
-    """Compare the model's own expectations with what happened."""
-    decisions, total = case.decisions, watched.total
-    if decisions.proba is None:
-        yield "Left out: this model's vote is not a true probability."
-        return
-    yield (
-        "Before any label is known, the probabilities say what to expect. If they are "
-        "sound, the two columns are close."
-    )
-    pairs = {"Total cost": (total["expected_cost"], total["realised_cost"])}
-    for label in case.record.classes.tolist()[:MOST_LINES]:
-        counts = total[f"expected_count_{label}"], total[f"count_{label}"]
-        pairs[f"Rows of class {quoted(label)}"] = counts
-    rows = [[name, *map(format_total, pair)] for name, pair in pairs.items()]
-    yield Table(["", "Expected", "Realised"], rows)
-
-    risks = decisions.proba[:, case.positive]
-    bands = np.digitize(risks, _BAND_EDGES)
-    is_shown = np.bincount(bands) >= _FEWEST_ROWS_IN_BAND
-    sums = None, risks, decisions.true == case.positive
-    points = [np.bincount(bands, each)[is_shown] for each in sums]
-    yield draw(
-        lambda ax: _paint_calibration(ax, case.pos_label, *points),
-        f"Rows are grouped by their probability of {quoted(case.pos_label)}. A sound "
-        f"model's points lie on the diagonal. The bars are 95% intervals.",
-    )
-
-
-def _paint_calibration(
-    ax: Any, label: Any, sizes: Floats, expected: Floats, counts: Floats
-) -> None:
-    _, lows, highs = wilson_interval(counts, sizes, ndtri(0.975))
-    ax.plot([0, 1], [0, 1], color="#999999", linestyle=":")
-    ax.vlines(expected / sizes, lows, highs, linewidth=1)
-    ax.plot(expected / sizes, counts / sizes, "o", markersize=4, clip_on=False)
-    # The root spreads out the small probabilities, where a rare class has most rows.
-    ticks = [0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1]
-    for scale, axis in ((ax.set_xscale, ax.xaxis), (ax.set_yscale, ax.yaxis)):
-        scale("function", functions=(lambda v: np.sqrt(np.abs(v)), np.square))
-        axis.set_ticks(ticks, [f"{tick:.0%}" for tick in ticks])
-    ax.set(xlim=(0, 1), xlabel=f"Expected share of {literal(quoted(label))}")
-    ax.set(ylim=(0, 1), ylabel="Realised share")
+        yield Folded(summary, " ".join(of_columns))
 
 
 def segments_section(case: Case) -> Blocks:
     """Compare the segments' decisions and money."""
     if case.segments is None:
         return
-    found = segment_figures(case.decisions, case.account, case.segments[1])
+    found = segment_figures(*case.labelled()[1:], case.segments[1])
     names = [format_period(name) for name in case.segments[0]]
 
     def cells(key: str, show: Any = format_share) -> list[Cell]:
@@ -218,35 +206,90 @@ def segments_section(case: Case) -> Blocks:
         "Segment": names,
         "Rows": map("{:,}".format, found["rows"]),
         f"{risky} among those decided {lenient}": cells("positive_rate"),
-        "Money saved": cells("money_saved", format_total),
+        "Saving": cells("money_saved", case.amount),
     }
     yield by_columns(columns, "Outcomes")
 
 
-def backtest_section(result: BacktestResult) -> Blocks:
-    """Show what each candidate would have saved, period by period."""
-    yield (
-        f"A replay of {len(result.periods):,} periods. Each was decided by a model "
-        f"that knew only the labels which had arrived before it began."
+def periods_section(case: Case, result: BacktestResult | None) -> Blocks:
+    """Show a backtest's or a service's saving over time."""
+    if not case.source.is_log:
+        return
+    by_name, periods = {"served": case.decisions}, case.periods()
+    if result and result.decided:
+        rule, periods = case.decisions.rule, (result.periods, result.decided.period)
+        by_name = {n: replace(d, rule=rule) for n, d in result.decided.by_name.items()}
+    fields = price_periods(by_name, case.baseline, *periods)
+    priced = BacktestResult(
+        rows=None, predictions=None, probabilities=None, warnings=[], **fields
     )
-    if found := result.comparison:
-        rows = [
-            [
-                name,
-                with_interval(format_total, saved, *found.money_saved_interval[name]),
-                with_interval(format_share, found.savings[name], *found.interval[name]),
-            ]
-            for name, saved in found.money_saved.items()
-        ]
-        header = ["Candidate", "Money saved", "Share of the cost saved"]
-        yield Table(header, rows, f"Against {found.baseline}")
-    yield draw(BacktestDisplay(result).plot, "The saving, added up over the periods.")
-    name, figures = next(iter(result.figures.items()))
-    uses = {key: f"Use of {key[5:]}" for key in figures if key.startswith("used_")}
-    columns = {"From": map(format_period, result.periods[-_MOST_PERIODS:])} | {
-        heading: map(format_total, figures[key][-_MOST_PERIODS:])
-        for key, heading in (_PERIOD_HEADINGS | uses).items()
-        if key in figures
-    }
+    yield from _period_blocks(case, priced, case.baseline_name, case.source.candidate)
+
+
+def backtest_section(case: Case, result: BacktestResult | None) -> Blocks:
+    """Show a backtest of other rows, against the page's baseline where possible."""
+    if result is None:
+        return
+    yield (
+        f"A separate replay of {len(result.periods):,} periods, whose figures are no "
+        f"part of those above. Each was decided by a model that knew only the labels "
+        f"which had arrived before it began."
+    )
+    first, against = next(iter(result.figures)), case.baseline_name
+    action = case.record.actions.item(case.account.baseline_taken[0])
+    is_constant = case.account.baseline.label is not None
+    if (
+        result.decided
+        and is_constant
+        and action in result.reports[first].actions.tolist()
+    ):
+        by_name, period = result.decided.by_name, result.decided.period
+        result = replace(
+            result, **price_periods(by_name, action, result.periods, period)
+        )
+    else:
+        against = f"its own baseline, {result.reports[first].baseline_name}"
+    yield from _period_blocks(case, result, against, first)
+
+
+def _period_blocks(
+    case: Case, result: BacktestResult, against: str, name: Label
+) -> Blocks:
+    found, n_candidates = result.comparison, len(result.figures)
+    if found and (n_candidates > 1 or not case.source.is_log):
+
+        def cells(show: Any, values: dict[Any, float], bounds: Any) -> list[Cell]:
+            return [with_interval(show, v, *bounds[n]) for n, v in values.items()]
+
+        columns = {
+            "Candidate": found.savings,
+            "Saving": cells(case.amount, found.money_saved, found.money_saved_interval),
+            "Share of the cost saved": cells(
+                format_share, found.savings, found.interval
+            ),
+        }
+        if n_candidates > 1:
+            gains = found.money_difference, found.money_difference_interval
+            columns["Gain over the first"] = cells(case.amount, *gains)
+        yield by_columns(columns, f"Against {against}")
+
+    def paint(ax: Any) -> None:
+        lines = BacktestDisplay(result).plot(ax).lines_
+        ax.legend(handles=lines.values()).set_visible(n_candidates > 1)
+        ax.set_ylabel("Saving so far" + f" ({literal(case.unit)})" * bool(case.unit))
+
+    yield draw(paint, f"The saving against {against}, added up over the periods.")
+    figures, positives = result.figures[name], quoted(case.pos_label)
+    headings = {
+        "rows": "Rows",
+        "waiting": "No label" if figures["waiting"].any() else "",
+        "expected_positives": f"Expected {positives}",
+        "positives": f"Found {positives}",
+        "money_saved": "Saving",
+    } | {key: f"Use of {key[5:]}" for key in figures if key.startswith("used_")}
+    table = {"From": map(format_period, result.periods[-_MOST_PERIODS:])}
+    for key in (key for key in headings if headings[key] and key in figures):
+        show: Any = case.amount if key == "money_saved" else format_total
+        table[headings[key]] = map(show, figures[key][-_MOST_PERIODS:])
     which = "The last periods" if len(result.periods) > _MOST_PERIODS else "Each period"
-    yield by_columns(columns, which + f" of {quoted(name)}" * (len(result.figures) > 1))
+    yield by_columns(table, which + f" of {quoted(name)}" * (n_candidates > 1))

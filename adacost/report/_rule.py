@@ -10,17 +10,26 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from adacost._decision.cells import reads_x
+from adacost._decision.cells import cell_as_text, reads_x
 from adacost._decision.costs import depends_on_x, stated_cell
-from adacost._decision.formulas import Formula, spell
 from adacost._decision.rule import Rule
-from adacost._model.record import DecisionRecord, read_records
+from adacost._model.linear import is_linear
+from adacost._model.record import read_records
 from adacost._model.wrapped import walk
 from adacost._utils.formatting import format_amount, format_share
 from adacost._utils.typing import Estimator
 from adacost.explain._contributions import format_value
 from adacost.metrics import MonitorReport
-from adacost.report._blocks import MOST_LINES, Blocks, Cell, Table, by_columns, quoted
+from adacost.report._blocks import (
+    MOST_LINES,
+    Blocks,
+    Cell,
+    Folded,
+    Table,
+    by_columns,
+    listing,
+    quoted,
+)
 from adacost.report._case import Case
 
 _MOST_ACTIONS_ACROSS = 6
@@ -37,26 +46,29 @@ _GOALS = {
 def rule_section(case: Case, watched: MonitorReport) -> Blocks:
     """State the costs, the limits and the constraints."""
     rule = case.record.rule
-    yield _how_it_decides(case.record)
-    yield _cost_table(rule)
+    yield _how_it_decides(case)
+    yield _cost_table(case)
     if rule.cost_spec is None and not rule.needs_sample_cost:
         yield "No costs were stated, so every mistake counts as 1."
     if rows := list(_limit_rows(case)):
         header = ["Limit", "Allows", "Used here", "One more is worth"]
         yield Table(header, rows, "Limits")
-    if rule.limits:
+    if rule.limits and case.decisions.hidden is None:
         yield (
             "These rows were decided in time order, each without sight of later ones, "
             "and no limit per period was exceeded."
         )
-    if texts := [*_constraints(case, watched), *_column_constraints(case.model)]:
+    if texts := [*_constraints(case, watched), *_column_constraints(case)]:
         yield Table(["Constraint"], [[text] for text in texts])
 
 
-def _how_it_decides(record: DecisionRecord) -> str:
+def _how_it_decides(case: Case) -> str:
+    if (record := case.record).model is None:
+        return "These costs price the decisions. Any limits are those of the last fit."
     if record.cut_off:
+        flagged = case.money.labels[record.classes == record.rule.pos_label][0]
         return (
-            f"A row is flagged as {quoted(record.rule.pos_label)} if its score is "
+            f"A row is flagged as {quoted(flagged)} if its score is "
             f"above {record.cut_off.threshold:.4g}, a cut-off that was tuned on "
             f"held-out rows. The costs below price those decisions."
         )
@@ -68,25 +80,22 @@ def _how_it_decides(record: DecisionRecord) -> str:
     )
 
 
-def _describe(cell: Any) -> str:
-    if isinstance(cell, Formula):
-        return spell(cell, "{}")
-    if callable(cell):
-        return "a function of the row"
-    return cell if isinstance(cell, str) else format_amount(cell)
-
-
-def _cost_table(rule: Rule) -> Table:
-    means = np.asarray(rule.mean_costs)
+def _cost_table(case: Case) -> Table:
+    rule, means = case.record.rule, np.asarray(case.record.rule.mean_costs)
     varies = rule.needs_sample_cost or depends_on_x(rule.cost_spec)
+    on_average = "on average" + " in training" * (case.record.model is not None)
 
     def cell(true: int, place: int) -> Cell:
-        mean, action = format_amount(means[true, place]), rule.actions.item(place)
+        mean, action = (
+            case.amount(means[true, place], format_amount),
+            rule.actions.item(place),
+        )
         if reads_x(stated := stated_cell(rule.cost_spec, rule.classes, true, action)):
-            return Cell(_describe(stated), f"{mean} on average in training")
-        return Cell(mean, "on average in training" if varies and stated is None else "")
+            return Cell(cell_as_text(stated), f"{mean} {on_average}")
+        return Cell(mean, on_average if varies and stated is None else "")
 
-    return by_class_and_action(rule, cell, np.abs(means), "What one decision costs")
+    caption = "What one decision costs"
+    return by_class_and_action(case.decisions.rule, cell, np.abs(means), caption)
 
 
 def by_class_and_action(rule: Rule, cell: Any, sizes: Any, caption: str) -> Table:
@@ -105,24 +114,30 @@ def by_class_and_action(rule: Rule, cell: Any, sizes: Any, caption: str) -> Tabl
 
 
 def _limit_rows(case: Case) -> Iterator[list[Any]]:
-    rule = case.record.rule
+    rule, own = case.decisions.rule, case.decisions
     if rule.surcharges is not None:
         for action, share in rule.capacity.items():
-            allowed = f"{format_share(share)} of the rows"
-            used = format_share(case.money.action_shares[action])
-            surcharge = rule.surcharges[rule.actions.tolist().index(action)]
-            price = format_amount(surcharge) if share else "n/a"
+            allowed, place = (
+                f"{format_share(share)} of the rows",
+                rule.actions.tolist().index(action),
+            )
+            used = format_share(np.average(own.taken == place, weights=own.weights))
+            price = (
+                case.amount(rule.surcharges[place], format_amount) if share else "n/a"
+            )
             yield [f"Share of {quoted(action)}", allowed, used, price]
     for name, priced in rule.limits.items():
-        limit, use = priced.limit, case.limit_use[name]
-        takes = "; ".join(f"{a}: {_describe(cell)}" for a, cell in limit.uses.items())
+        limit, use = priced.limit, own.limits[name].summary()
+        takes = "; ".join(
+            f"{a}: {cell_as_text(cell)}" for a, cell in limit.uses.items()
+        )
         once = "" if limit.once_per is None else f", once per {limit.once_per}"
         mean = format_amount(use["used"] / use["periods"])
         yield [
             Cell(name, takes + once),
             f"{format_amount(limit.amount)} per {_PERIODS.get(limit.per, limit.per)}",
             Cell(f"{mean} on average", f"at most {format_amount(use['peak'])}"),
-            format_amount(priced.price),
+            case.amount(priced.price, format_amount),
         ]
 
 
@@ -133,61 +148,81 @@ def _constraints(case: Case, watched: MonitorReport) -> Iterator[str]:
         reached = format_share(watched.total[name.partition("_")[2]])
         yield f"The cut-off was tuned so that {goal}. On these rows, it is {reached}."
     if prior := getattr(record.model, "class_prior", None):
-        shares = ", ".join(f"{k}: {format_share(v)}" for k, v in prior.items())
+        names = dict(zip(record.classes.tolist(), case.money.labels, strict=True))
+        shares = ", ".join(f"{names[k]}: {format_share(v)}" for k, v in prior.items())
         yield f"Probabilities are corrected to the true class shares ({shares})."
 
 
-def _column_constraints(model: Estimator) -> list[str]:
-    *_, core = read_records(model)
+def _column_constraints(case: Case) -> list[str | Folded]:
+    if case.source.model is None:
+        return []
+    *_, core = read_records(case.source.model)
     if core.booster is None:
         return []
     encoder, directions = core.booster.encoder, core.model.monotonic_cst
     unnamed = [f"x{position}" for position in range(encoder.n_columns)]
-    names = [quoted(name) for name in getattr(core.model, "feature_names_in_", unnamed)]
+    names = getattr(core.model, "feature_names_in_", unnamed)
     if not hasattr(directions, "items"):
         directions = {} if directions is None else dict(enumerate(directions))
-    found = [
-        f"The probability of {quoted(core.classes[1])} never "
+    found: list[str | Folded] = [
+        f"The probability of {quoted(case.money.labels[1])} never "
         f"{'falls' if direction > 0 else 'rises'} as "
-        f"{quoted(key) if isinstance(key, str) else names[key]} rises."
+        f"{quoted(key if isinstance(key, str) else names[key])} rises."
         for key, direction in directions.items()
         if direction
     ]
     for position, value in getattr(encoder, "fills", {}).items():
-        found.append(f"A blank in {names[position]} counts as {format_value(value)}.")
+        name = quoted(names[position])
+        found.append(f"A blank in {name} counts as {format_value(value)}.")
     if unused := np.delete(names, encoder.sources).tolist():
-        more = f" and {len(unused) - MOST_LINES:,} more" * (len(unused) > MOST_LINES)
-        listed = ", ".join(unused[:MOST_LINES])
-        found.append(f"The probabilities do not use {listed}{more}.")
+        found.append(listing("The probabilities do not use {}.", unused))
     if core.steps and found:
         before = ", ".join(type(step).__name__ for step in core.steps)
         found.append(
-            f"What is said here of a column holds after {before}, which may change "
-            f"its values and fill its blanks."
+            f"What is said here of a column holds after {before}, which may derive "
+            f"features from it, change its values and fill its blanks."
         )
     return found
 
 
-def provenance(case: Case, model: Estimator) -> Table:
+def fit_notes(case: Case) -> Iterator[str]:
+    """Yield the warnings that the model and its parts have kept of their fits."""
+    for part in _parts(case.source.model):
+        yield from (f"In the fit: {t}" for t in getattr(part, "fit_warnings_", []))
+        # Another library's warnings are not kept, but this one shows in the model.
+        is_iterated = is_linear(part) and hasattr(part, "n_iter_")
+        if is_iterated and np.max(part.n_iter_) >= getattr(part, "max_iter", np.inf):
+            yield (
+                f"In the fit: {type(part).__name__} reached max_iter before it "
+                f"converged. Scale its inputs, or raise max_iter."
+            )
+
+
+def _parts(model: Estimator) -> list[Estimator]:
+    """List the estimators inside a model, each transformer before what it feeds."""
+    found = {id(e): e for inner, steps in walk(model) for e in (*steps, inner)}
+    return [e for e in found.values() if not isinstance(e, Pipeline | FrozenEstimator)]
+
+
+def provenance(case: Case) -> Table:
     """List the sizes of the data, the settings and the versions."""
-    record = case.record
+    record, model = case.record, case.source.model
     counts = zip(case.money.labels, case.money.counts.sum(axis=1), strict=True)
     classes = ", ".join([f"{label}: {n:,.0f}" for label, n in counts][:MOST_LINES])
-    rows: list[Any] = [["Rows judged", Cell(f"{len(case.X):,}", classes)]]
-    if times := case.decisions.times:
-        first, last = map(times.clock.show, (times.values.min(), times.values.max()))
-        rows.append(["Their times", f"{first} to {last}"])
+    rows: list[Any] = [
+        ["Rows judged", Cell(f"{case.money.counts.sum():,.0f}", classes)]
+    ]
     n_columns = getattr(model, "n_features_in_", None)
     sizes = {"Rows in training": record.n_rows, "Columns": n_columns}
     rows += [[name, f"{size:,}"] for name, size in sizes.items() if size]
-    parts = {id(e): e for inner, steps in walk(model) for e in (*steps, inner)}.values()
+    parts = _parts(model)
     found = {"Python": platform.python_version()} | {n: version(n) for n in _LIBRARIES}
-    for library in (type(each).__module__.partition(".")[0] for each in parts):
+    for library in ["adacost", *(type(e).__module__.split(".")[0] for e in parts)]:
         own = getattr(sys.modules.get(library), "__version__", None)
         found |= {library: own} if own and library != "sklearn" else {}
     rows.append(["Versions", ", ".join(f"{name} {own}" for name, own in found.items())])
-    for each in (e for e in parts if not isinstance(e, Pipeline | FrozenEstimator)):
+    for each in parts:
         params = each.get_params(deep=False) if hasattr(each, "get_params") else {}
         shown = (f"{k}={v!r:.400}" for k, v in params.items() if k != "estimator")
-        rows.append(["Settings", Cell(type(each).__name__, ", ".join(shown))])
+        rows.append(["Settings", Folded(type(each).__name__, ", ".join(shown))])
     return Table([], rows, n_labels=2)

@@ -1,5 +1,6 @@
 """The page shows what the public functions give, for every kind of model."""
 
+import pickle
 import re
 import warnings
 from base64 import b64decode
@@ -11,9 +12,15 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from adacost import (
@@ -31,7 +38,13 @@ from adacost.datasets import make_payments
 from adacost.exceptions import AdaCostWarning
 from adacost.explain import blank_sensitivity, contributions, cost_sensitivity, reasons
 from adacost.history import History
-from adacost.metrics import compare_savings, compare_segments, cost_report, monitor
+from adacost.metrics import (
+    compare_savings,
+    compare_segments,
+    cost_report,
+    monitor,
+    net_benefit,
+)
 from adacost.model_selection import backtest
 from adacost.report import model_report
 
@@ -52,6 +65,12 @@ OLD, NEW = slice(3500), slice(3500, None)
 
 def booster(**params):
     return AdaCostClassifier(n_estimators=15, cv=2, random_state=0, **params)
+
+
+def linear(**params):
+    return MinimumCostClassifier(
+        LogisticRegression(), **{"cost_matrix": MATRIX} | params
+    )
 
 
 class Page(HTMLParser):
@@ -111,7 +130,7 @@ def test_every_number_is_that_of_a_public_function():
     money = cost_report(y, decided, **prices)
     found = compare_savings(y, {0: decided}, **prices, random_state=0)
     saved = [found.money_saved[0], *found.money_saved_interval[0]]
-    top = read_numbers(page.text["top"].partition("Money saved")[2])
+    top = read_numbers(page.text["top"].partition("Saving")[2])
     assert top == shown(
         *saved,
         found.savings[0],
@@ -234,7 +253,8 @@ def test_each_kind_of_model_gets_a_page(model, convert, y, says):
     text = " ".join(page.text.values())
     assert says in text
     assert not re.search(r"\bnan\b", text.partition("Versions")[0])
-    assert len(page.text) == 10
+    assert len(page.text) == 10 + (y is Y)
+    assert "money" not in text.lower()
 
 
 def test_a_model_of_sample_cost_and_a_baseline_for_each_row():
@@ -293,8 +313,13 @@ def test_a_log_is_paced_and_its_backtest_is_shown():
     ]
     assert page.numbers("The backtest", "2025-02-12") == shown(*first)
     assert all(text in page.text["What to be wary of"] for text in result.warnings)
-    assert page.text["What to be wary of"].count("Fewer values are missing") == 1
-    assert "without pacing" in page.text["If a value is left blank"]
+    assert "is missing in" not in page.text["What to be wary of"]
+    blanks = page.text["If a value is left blank"]
+    assert "without pacing" in blanks
+    assert "card" in blanks
+    assert "card_" not in blanks
+    with pytest.raises(ValueError, match="report on a backtest"):
+        model_report(model, X[9000:9500], y[9000:9500])
 
 
 def test_users_text_stays_text_and_the_page_needs_nothing_else(tmp_path):
@@ -327,7 +352,7 @@ def test_any_librarys_warnings_go_on_the_page():
 
 
 def test_bad_input_is_refused():
-    model = MinimumCostClassifier(LogisticRegression(), cost_matrix=MATRIX).fit(X, Y)
+    model = linear().fit(X + 1, Y)
     with pytest.raises(ValueError, match="Wrap it in MinimumCostClassifier"):
         model_report(LogisticRegression().fit(X, Y), X, Y)
     with pytest.raises(ValueError, match="at most 100 different values"):
@@ -359,11 +384,18 @@ def test_results_show_as_tables_in_a_notebook():
         assert " ".join(root.itertext()).split() == repr(result).split()
 
 
-def test_training_rows_and_kinder_blanks_are_noted():
-    model = booster(cost_matrix=MATRIX, missing_as={"debt": -3}).fit(X, Y)
-    notes = " ".join(model_report(model, X, Y).warnings)
-    assert "as many rows here as in training" in notes
+def test_a_kinder_blank_is_noted():
+    model = booster(cost_matrix=MATRIX, missing_as={"debt": -3}).fit(X[OLD], Y[OLD])
+    notes = " ".join(model_report(model, X[NEW], Y[NEW]).warnings)
     assert "Leaving \u201cdebt\u201d blank turns" in notes
+
+
+def test_many_alarms_about_columns_are_one_folded_note():
+    table = pd.DataFrame(np.c_[X, X]).add_prefix("x")
+    model = booster().fit(table[OLD], Y[OLD])
+    broken = table[NEW].mask(np.random.default_rng(0).random((500, 6)) < 0.5)
+    (note,) = (n for n in model_report(model, broken, Y[NEW]).warnings if "'x0'" in n)
+    assert note.startswith("6 shares of missing or unseen values have changed.")
 
 
 def test_a_tuners_goal_is_shown_beside_what_it_reached():
@@ -400,3 +432,178 @@ def test_a_kinder_blank_is_counted_among_the_unpaced_decisions():
     kindest = pd.Series(decided).mode()[0]
     notes = " ".join(model_report(policy, table[NEW], Y[NEW]).warnings)
     assert f" of {np.sum(decided != kindest)} other decisions" in notes
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        booster(),
+        ThresholdTunedClassifier(LinearSVC(), cv=2),
+        make_pipeline(PCA(), MinimumCostClassifier(LogisticRegression(), cv=2)),
+    ],
+)
+def test_training_rows_are_refused(model):
+    model.fit(X[OLD], Y[OLD])
+    for rows in (np.arange(3500), np.arange(900, 800, -1), np.arange(3400, 4000)):
+        with pytest.raises(ValueError, match=r"not fitted on.*cv=5"):
+            model_report(model, pl.from_pandas(X.iloc[rows]), Y[rows])
+
+
+def test_the_training_rows_of_a_frozen_model_are_refused_and_a_few_are_noted():
+    model = MinimumCostClassifier(FrozenEstimator(booster().fit(X[:1000], Y[:1000])))
+    model.fit(X[1000:2000], Y[1000:2000])
+    for options in ({}, {"cv": 2}):
+        with pytest.raises(ValueError, match="not fitted on"):
+            model_report(model, X[:1000], Y[:1000], **options)
+    notes = model_report(model, X[1960:], Y[1960:]).warnings
+    assert any(
+        "About 2% of these rows were in the model's training" in n for n in notes
+    )
+
+
+def test_with_cv_every_row_is_judged_out_of_fold_in_the_readers_words():
+    table, y, group = X[:600], (Y[:600] == "repaid").astype(int), np.arange(600) // 3
+    model, cv = make_pipeline(StandardScaler(), linear()), GroupKFold(3)
+    words = {"unit": "bed days", "class_names": ["ill", "well"], "pos_label": 0}
+    report = model_report(model, table, y, cv=cv, groups=group, baseline=1, **words)
+    assert not hasattr(model[-1], "classes_")
+
+    proba = np.empty(600)
+    for train, test in cv.split(table, y, group):
+        fitted = clone(model).fit(
+            table.iloc[train], y[train], minimumcostclassifier__groups=group[train]
+        )
+        proba[test] = fitted.predict_proba(table.iloc[test])[:, 0]
+    decided, page = (proba < 1 / 6).astype(int), Page(report)
+    found = compare_savings(
+        y, {0: decided}, MATRIX, baseline=1, groups=group, random_state=0
+    )
+    saved = [found.money_saved[0], *found.money_saved_interval[0]]
+    assert read_numbers(page.text["top"].partition("Saving")[2])[:3] == shown(*saved)
+    assert "bed days against giving every row \u201cwell\u201d" in report.summary
+    assert page.numbers("What it decided", "ill")[0] == np.sum(y + decided == 0)
+    section = "Ranking and net benefit"
+    assert page.numbers(section)[0] == pytest.approx(
+        roc_auc_score(y == 0, proba), abs=6e-4
+    )
+    assert (
+        f"the model has {net_benefit(y == 0, proba, 1 / 6):.3g}" in page.text[section]
+    )
+    assert page.rows["What drives it"][1][0] == "debt"
+    assert not re.search("(?i)money|\u201c[01]\u201d", " ".join(page.text.values()))
+
+
+def test_cv_takes_sample_costs_missing_labels_and_forward_splits():
+    costs = np.array(MATRIX) * X["loan"].to_numpy()[:900, None, None]
+    model = make_pipeline(StandardScaler(), linear(cost_matrix=None, cv=2))
+    y, cv = np.where(np.arange(900) % 3, Y[:900], None), TimeSeriesSplit(2)
+    report = model_report(model, X[:900], y, cv=cv, sample_cost=costs, by=REGION[:900])
+    assert report.summary.startswith("On these 400 rows, the model saves")
+    assert "500 rows have no label, or are in no fold." in report.warnings
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "says"),
+    [
+        (linear(), {}, "Or pass cv=5"),
+        (LogisticRegression(), {"cv": 2}, "Wrap it in MinimumCostClassifier"),
+        (make_pipeline(History(0, [1]), linear()), {"cv": 2}, "time order"),
+        (linear(), {"cv": RepeatedKFold(n_splits=2)}, "at most once"),
+        (linear(), {"cv": 2, "class_names": {"bad": "x"}}, "class_names names the"),
+        (linear(), {"cv": 2, "class_names": ["x", "x"]}, "different names"),
+        (linear(), {"cv": 2, "class_names": "ab"}, "different names"),
+        (linear(), {"start": 3}, "no use for start"),
+    ],
+)
+def test_what_cannot_be_judged_is_refused(model, options, says):
+    with pytest.raises(ValueError, match=says):
+        model_report(model, X[:200], Y[:200], **options)
+
+
+def test_the_warnings_of_a_fit_are_shown_and_long_lists_are_folded():
+    table = pd.DataFrame(RNG.normal(size=(400, 9))).add_prefix("noise ")
+    model = MinimumCostClassifier(LogisticRegression(max_iter=1), cost_matrix=MATRIX)
+    model.set_params(cv=KFold(2, shuffle=True, random_state=0))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model.fit(table[:200], pd.Series(Y[:200], np.arange(200)[::-1]))
+    report = model_report(model, table[200:], Y[200:400])
+    notes = Page(report).text["What to be wary of"]
+    assert "In the fit: X and y have the same index in a different order" in notes
+    assert "In the fit: LogisticRegression reached max_iter" in notes
+    assert (
+        "<summary>The model refuses a blank in 9 columns.</summary>" in report.to_html()
+    )
+
+
+LOG = X.assign(
+    at=pd.Timestamp("2025-03-01") + pd.to_timedelta(np.arange(4000) * 15, "min")
+)
+
+
+def test_a_backtest_is_shown_as_it_was_decided_even_after_pickling():
+    costs = ActionCosts({"lend": {"default": lambda X: X["loan"]}, "check": 30})
+    limits = {"desk": Limit(9, {"check": lambda X: 1 + 0 * X["loan"]}, per="1D")}
+    policy = DecisionPolicy(booster(), cost_matrix=costs, time="at", cv=2)
+    models = {"free": policy, "limited": clone(policy).set_params(limits=limits)}
+    result = backtest(
+        models,
+        LOG,
+        Y,
+        time="at",
+        period="7D",
+        start="2025-03-15",
+        retrain_every=None,
+        label_delay=0,
+    )
+    result = pickle.loads(saved := pickle.dumps(result))
+    assert b"adacost._" not in saved
+    page = Page(model_report(result, candidate="limited", unit="$", by=REGION))
+    found, top = result.comparison, page.text["top"]
+    money = [found.money_saved["limited"], *found.money_saved_interval["limited"]]
+    assert read_numbers(top.partition("Saving")[2])[:3] == shown(*money)
+    assert page.numbers("Period by period", "limited")[:3] == shown(*money)
+    assert "from 2025-03-15 to 2025-04-11 15:45:00" in top
+    assert "9 per day" in page.text["The rule"]
+
+    today = np.where(X["late"] > 2, "check", "lend")
+    rows, decided = result.rows["free"], result.predictions["free"]
+    saving = cost_report(Y[rows], decided, costs, X=X.iloc[rows], baseline=today[rows])
+    page = Page(model_report(result, baseline=today))
+    assert f"saves {saving.money_saved:,.0f} against the decisions" in page.text["top"]
+    assert page.numbers("Period by period", "free")[:1] == shown(saving.money_saved)
+    with pytest.raises(ValueError, match="no use for X or y"):
+        model_report(result, X, Y)
+    with pytest.raises(ValueError, match="candidate must be one of"):
+        model_report(result, candidate="best")
+
+
+def test_a_service_is_shown_as_it_served_without_its_hidden_outcomes(tmp_path):
+    pytest.importorskip("sqlalchemy")
+    from adacost.serving import Service
+
+    log = LOG.assign(id=np.arange(4000))
+    costs = ActionCosts({"lend": {"default": "loan"}, "refuse": {"repaid": 150}})
+    policy = DecisionPolicy(
+        booster(exclude_features=["id"]), cost_matrix=costs, time="at"
+    )
+    options = {"event_id": "id", "label_delay": "3D", "unreported": {"lend": "repaid"}}
+    url, live, y = f"sqlite:///{tmp_path / 'log.db'}", log[2000:], Y[2000:]
+    with Service.create(url, policy, log[:2000], Y[:2000], **options) as service:
+        is_lent = np.array([each.action for each in service.decide(live)]) == "lend"
+        is_lost = is_lent & (y == "default")
+        service.add_labels(live["id"][is_lost], y[is_lost])
+        report = model_report(service, baseline="refuse", by="late")
+        assert (
+            "from 2025-04-01 to"
+            in Page(model_report(service, start="2025-04-01")).text["top"]
+        )
+    is_complete = is_lent & (live["at"] <= live["at"].max() - pd.Timedelta("3D"))
+    saved = 150 * np.sum(is_complete & ~is_lost) - live["loan"][is_lost].sum()
+    n_known = np.sum(is_complete | is_lost)
+    assert f"{n_known:,} rows, the service saves {saved:,.0f} " in report.summary
+    assert f"hid the outcome of {np.sum(~is_lent):,} more rows" in report.summary
+    realised = Page(report).numbers("Expected against realised", "Total cost")[1]
+    assert realised == pytest.approx(
+        live["loan"][is_lost & is_complete].sum(), rel=0.02
+    )

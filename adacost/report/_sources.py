@@ -1,0 +1,244 @@
+"""Where a report's decisions come from: new rows, folds, a backtest or a service."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+
+from adacost._estimators.base import BaseCostEstimator
+from adacost._estimators.wrapping import stated_time
+from adacost._evaluation.decisions import Decisions, decide, join
+from adacost._fit.cross_fitting import unrouted_fit_params
+from adacost._fit.folds import make_splits
+from adacost._fit.training_data import read_training_data
+from adacost._input.fingerprint import share_seen
+from adacost._input.labels import find_places, read_known_labels
+from adacost._input.rows import are_forward, take_metadata
+from adacost._input.table import Table
+from adacost._input.times import read_time_column
+from adacost._model.record import DecisionRecord, read_own_record, read_records
+from adacost._model.wrapped import is_routing, readable_by, unwrap, walk
+from adacost._pacing.counters import MemoryCounters
+from adacost._pacing.pace import Pacing
+from adacost._utils import warn
+from adacost._utils.typing import Data, Estimator, Indices, Label
+from adacost._utils.validation import check_groups
+from adacost.exceptions import DriftWarning, TimeWarning
+from adacost.history._history import holds_history, split_history
+from adacost.model_selection import BacktestResult
+from adacost.report._blocks import quoted
+
+# From this share of training rows on, a report is refused. Fewer get a warning.
+_MOST_SEEN = 0.05
+_SAME_SIZE = (
+    "There are as many rows here as in training. If they are the same rows, every "
+    "figure is too hopeful: judge the model on rows that it has not seen."
+)
+_HISTORY = (
+    "The History gave these rows their features without any label from after its fit. "
+    "A live service would have had those; a backtest replays them."
+)
+_TIME_BLOCKS = (
+    "The rows have a time, and some folds were fitted on later rows than they decided. "
+    "A backtest shows how the model does on the future."
+)
+
+
+class Source(NamedTuple):
+    """Decisions with their labels, and what is known of the model that made them."""
+
+    method: str  # how the rows were decided, in words
+    record: DecisionRecord  # for a backtest, it has a rule and no model
+    decisions: Decisions
+    positions: Indices  # of these rows among those that the user gave
+    n_given: int
+    notes: list[str]
+    model: Estimator = None  # with any History
+    X: Table | None = None
+    features: Table | None = None  # X with the History's features
+    derived: Sequence[str] = ()  # the columns of X that a History added
+    sample_cost: Data = None
+    baseline: Data = None  # a backtest's own, for these rows
+    candidate: Label = "served"
+    subject: str = "the model"
+    is_log: bool = False  # decided earlier, by models that changed over time
+
+
+def from_new_rows(model: Estimator, X: Table, y: Data, sample_cost: Data) -> Source:
+    """Decide rows that a fitted model has not seen, as it would in service."""
+    try:
+        read_own_record(model, "model_report")
+    except NotFittedError as error:
+        raise NotFittedError(
+            f"{error} Or pass cv=5, to judge it out of fold."
+        ) from None
+    is_known, labels = read_known_labels(y, len(X))
+    (history, inner), features, notes = split_history(model), X, []
+    if history is not None:
+        _check_unseen([share_seen(history, X)])
+        features, notes = X.with_same_rows(history.transform(X)), [_HISTORY]
+    record = read_own_record(inner, "model_report")
+    pacing = Pacing(record.rule, MemoryCounters({}), sorts=True)
+    with warn.held_back(DriftWarning) as drifts:  # The monitor's checks say the same.
+        decisions = decide(
+            record, record.received(features), sample_cost, pacing=pacing
+        )
+    notes += [str(each) for each in drifts if isinstance(each, TimeWarning)]
+    notes += _check_unseen(shares := _shares_seen(inner, features))
+    # A step such as TargetEncoder gives the training rows other values than in fit.
+    if record.n_rows == len(X) and (record.steps or np.isnan(shares[0])):
+        notes.append(_SAME_SIZE)
+    true = np.full(len(X), -1)
+    true[is_known] = find_places(labels, record.classes, "y")
+    method = "A fitted model decided these rows."
+    found = decisions.with_labels(true), np.arange(len(X)), len(X), notes
+    return Source(method, record, *found, model, X, features, sample_cost=sample_cost)
+
+
+def _shares_seen(model: Estimator, X: Table) -> list[float]:
+    records = (record for record in read_records(model) if not record.is_foreign)
+    return [share_seen(record.model, record.received(X)) for record in records]
+
+
+def _check_unseen(shares: list[float]) -> list[str]:
+    share = np.nan_to_num(shares).max()
+    found = f"About {max(share, 0.01):.0%} of these rows were in the model's training"
+    if share >= _MOST_SEEN:
+        raise ValueError(
+            f"A report must judge rows that the model was not fitted on. {found} data, "
+            f"so every figure would be too hopeful. Pass held-out rows, or judge all "
+            f"rows out of fold with model_report(model, X, y, cv=5). For a log with a "
+            f"time, report on a backtest."
+        )
+    return [f"{found} data, which flatters every figure."] * bool(share)
+
+
+def from_folds(
+    model: Estimator, X: Table, y: Data, sample_cost: Data, cv: Any, groups: Data
+) -> Source:
+    """Decide each row by a clone that was fitted on other rows."""
+    if not isinstance(core := unwrap(model).model, BaseCostEstimator):
+        raise ValueError(
+            f"model_report needs a model that knows its costs; got a "
+            f"{type(core).__name__}. Wrap it in MinimumCostClassifier(model, "
+            f"cost_matrix=...)."
+        )
+    if holds_history(model) or getattr(core, "limits", None):
+        raise ValueError(
+            "cv cannot judge a History or limits per period, which need the rows in "
+            "time order. Use model_report(backtest(model, X, y, time=..., period=...))."
+        )
+    is_known, labels = read_known_labels(y, n_given := len(X))
+    known = np.flatnonzero(is_known)
+    if (groups := check_groups(groups, n_given)) is not None:
+        groups = groups[known]
+    data = read_training_data(
+        X.take(known), labels, None, groups, stated_time(model, X)
+    )
+    splits = make_splits(cv, data)
+    rows = np.concatenate([split.test for split in splits])
+    if (most := np.bincount(rows).max()) > 1:
+        raise ValueError(
+            f"cv must hold each row out at most once, so that it has one decision; it "
+            f"holds one out {most} times. Pass a number of folds, or a KFold."
+        )
+    costs = {} if sample_cost is None else {"sample_cost": sample_cost}
+    params = take_metadata(_fit_params(model, costs), known, n_given)
+    if groups is not None and not is_routing():
+        params = unrouted_fit_params(model, None, groups, params)
+    elif groups is not None:
+        params["groups"] = groups
+
+    def fit(rows: Indices) -> Estimator:
+        own = take_metadata(params, rows, len(known))
+        return clone(model).fit(
+            readable_by(model, data.X.take(rows)), labels[rows], **own
+        )
+
+    def take(rows: Indices) -> tuple[Table, Data]:
+        return X.take(rows), take_metadata(costs, rows, n_given).get("sample_cost")
+
+    parts, notes = [], []
+    # The fit on all rows keeps its own warnings, which those of the folds would repeat.
+    with warn.held_back():
+        final = fit(np.arange(len(known)))
+        for train, test in splits:
+            fitted, (table, own) = fit(train), take(known[test])
+            record = read_own_record(fitted, "model_report")
+            parts.append(decide(record, record.received(table), own))
+            notes += _check_unseen(_shares_seen(fitted, table))  # As of a frozen model.
+    record, (table, own) = read_own_record(final, "model_report"), take(known[rows])
+    joined = join(
+        parts, record.rule, record.rule.costs(record.received(table), own), "y"
+    )
+    decisions = joined.with_labels(data.y[rows]).take(rows.argsort())
+    table, own = take(positions := known[np.sort(rows)])
+    if (time := stated_time(model, X)) is not None:
+        decisions = replace(decisions, times=read_time_column(table, time))
+        notes += [_TIME_BLOCKS] * (not are_forward(splits, data.order))
+    if len(rows) < n_given:
+        notes.append(f"{n_given - len(rows):,} rows have no label, or are in no fold.")
+    method = (
+        f"Each row was decided out of fold, by one of {len(splits)} models that were "
+        f"fitted without it. The rule and the reasons are those of a fit on all rows."
+    )
+    found = decisions, positions, n_given, notes
+    return Source(method, record, *found, final, table, table, sample_cost=own)
+
+
+def _fit_params(model: Estimator, params: dict[str, Any]) -> dict[str, Any]:
+    """Name parameters so that they pass through pipelines to the model that decides."""
+    prefix = ""
+    for each, _ in walk(model):
+        if is_routing() or isinstance(each, BaseCostEstimator):
+            break
+        prefix += f"{each.steps[-1][0]}__" if isinstance(each, Pipeline) else ""
+    return {prefix + name: value for name, value in params.items()}
+
+
+def from_backtest(result: BacktestResult, candidate: Label) -> Source:
+    """Take what one of a backtest's candidates decided."""
+    if result.decided is None:
+        raise ValueError(
+            "This result is from before version 0.4, and does not hold its decisions' "
+            "costs. Run the backtest again."
+        )
+    by_name = result.decided.by_name
+    if (name := next(iter(by_name)) if candidate is None else candidate) not in by_name:
+        raise ValueError(f"candidate must be one of {[*by_name]}; got {name!r:.60}.")
+    decisions, is_single = by_name[name], not isinstance(result.rows, dict)
+    if decisions.proba is None:  # Another library's probabilities, as they are.
+        decisions = replace(decisions, proba=decisions.scores)
+    method = (
+        f"A backtest of {len(result.periods):,} periods. Each was decided by a model "
+        f"that knew only the labels which had arrived before it began."
+    )
+    return Source(
+        method,
+        DecisionRecord(None, decisions.rule),
+        decisions,
+        result.rows if is_single else result.rows[name],
+        result.decided.n_rows,
+        [],
+        baseline=result.decided.baseline,
+        candidate=name,
+        subject="the model" if is_single else quoted(name),
+        is_log=True,
+    )
+
+
+def from_service(service: Any, start: Any, end: Any) -> Source:
+    """Take the decisions that a service has stored."""
+    decisions, model, table, derived = service._decided(start, end)
+    record = read_own_record(model, "model_report")
+    method = (
+        "These are the decisions as they were served. The rule and the reasons are "
+        "those of the model that is active now."
+    )
+    source = Source(method, record, decisions, np.arange(len(table)), len(table), [])
+    source = source._replace(model=model, X=table, features=table, derived=derived)
+    return source._replace(subject="the service", is_log=True)
