@@ -5,9 +5,10 @@ import numpy as np
 from adacost._decision.limits import Constraints
 from adacost._decision.programme import Programme, chosen, make_programme, solve
 from adacost._decision.transport import assign_within_counts
-from adacost._utils.typing import Floats, Indices
+from adacost._utils.typing import Array, Floats, Indices
 
 _MOST_FILLS, _TRIES_PER_FILL = 8, 1000
+_FAR_MORE, _SHARE_OF_SMALL = 1000, 0.25
 
 
 def allocate(costs: Floats, constraints: Constraints) -> Indices:
@@ -29,11 +30,30 @@ def _solve_in_whole_rows(programme: Programme) -> Indices:
     plans, weights, prices = solve(programme)
     plan = np.where(weights[0, programme.units] > 1 - 1e-6, plans[0], programme.free)
     _drop_excess(programme, plan)
+    is_cut = (weights[0] < 1)[programme.units] | (plan != plans[0])
     if programme.once < 0:
         _fill(programme, plan, prices)
+    _retry_largest_first(programme, plan, is_cut)
     _drop_excess(programme, plan)
     taken[rows] = plan
     return taken
+
+
+def _retry_largest_first(programme: Programme, plan: Indices, is_cut: Array) -> None:
+    """Improve a plan whose rounding cut a unit that gains far more than many others.
+
+    That unit may be worth more than all of them, or its room may now be idle.
+    """
+    gains = -np.bincount(programme.units, programme.costs.min(axis=1))[programme.units]
+    is_small = gains < gains[is_cut].max(initial=0) / _FAR_MORE
+    if is_small.sum() <= _SHARE_OF_SMALL * len(plan):
+        return
+    other = programme.free.copy()
+    for rows in np.flatnonzero(~is_small), np.flatnonzero(is_small):
+        rest = programme._replace(room=(programme.room - programme.used(other)).clip(0))
+        other[rows] = _solve_in_whole_rows(rest.take(rows))
+    if (chosen(programme.costs, other) - chosen(programme.costs, plan)).sum() < 0:
+        plan[:] = other
 
 
 def _drop_excess(programme: Programme, plan: Indices) -> None:

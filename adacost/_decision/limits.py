@@ -201,9 +201,12 @@ class Usage(NamedTuple):
     def largest_shares(self, weights: Floats, n_periods: float) -> Floats:
         """Return, by action, about what share of these rows the limit lets it take."""
         everywhere = (np.full(len(weights), a) for a in range(self.uses.shape[1]))
-        totals = np.array([weights @ self.charged(taken) for taken in everywhere])
+        totals = np.array(
+            [(weights * self.charged(taken)).sum() for taken in everywhere]
+        )
         room = self.limit.amount * n_periods
-        return np.divide(room, totals, out=np.ones(len(totals)), where=totals > room)
+        is_over = totals > with_tolerance(room)
+        return np.divide(room, totals, out=np.ones(len(totals)), where=is_over)
 
 
 def read_usages(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adacost._decision.limits import Constraints, Limit, Usage
+from adacost._decision.limits import Constraints, Limit, Usage, with_tolerance
 from adacost._decision.programme import Programme, chosen, make_programme, solve
 from adacost._decision.transport import MARGIN, find_surcharges
 from adacost._input.periods import Calendar
@@ -14,8 +14,8 @@ from adacost._saving.records import saved_as
 from adacost._utils import warn
 from adacost._utils.typing import Array, Floats, Indices
 
-# The charge for a unit of a limit of 0. Infinity times a use of 0 would be NaN.
-_PROHIBITIVE = 1e200
+# The price of a use that can never fit. It is finite, as exports refuse infinite costs.
+PROHIBITIVE = 1e200
 _DEMAND_POINTS, _ARRIVAL_QUANTILES = 120, 1000
 
 
@@ -31,13 +31,13 @@ class PricedLimit(NamedTuple):
     arrival_quantiles: Floats  # of the share of its period that has passed at a row
     prices: Floats  # falling to 0
     demand: Floats  # the mean use per row at each of those prices
+    largest_use: float  # that predict takes; inf for most limits before format 4
     # The earliest and the median time of the training rows; unknown before format 4.
     time_range: tuple[float, float] = (np.inf, -np.inf)
 
-    @property
-    def charge(self) -> float:
-        """What ``predict`` adds for each unit that an action uses."""
-        return self.price if self.limit.amount else _PROHIBITIVE
+    def charges(self, uses: Floats) -> Floats:
+        """Return what ``predict`` adds to the costs of actions with these uses."""
+        return uses * np.where(uses > self.largest_use, PROHIBITIVE, self.price)
 
 
 def price_constraints(
@@ -47,6 +47,10 @@ def price_constraints(
     most_rows, usages = constraints
     if not usages:
         return {}, find_surcharges(costs, weights, most_rows)
+    # A use that can never fit must not set the price. A limit of 0 closes all its uses,
+    # and keeps its price, which says what a first unit would gain.
+    for limit, uses, *_ in usages.values():
+        costs = np.where(uses > (with_tolerance(limit.amount) or np.inf), np.inf, costs)
     programme, _ = _pool_periods(costs, weights, constraints)
     prices, step = _solve_for_prices(programme)[2] * (1 + MARGIN), MARGIN
     # Rows that tie cannot be split, so raise each price until its limit holds.
@@ -74,6 +78,7 @@ def price_constraints(
             _arrival_quantiles(usage, weights),
             grid,
             demand / weights.sum(),
+            float(with_tolerance(usage.limit.amount)),
         )
     surcharges[most_rows < np.inf] = prices[len(usages) :]
     return priced, surcharges

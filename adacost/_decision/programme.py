@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linprog
+from scipy.optimize import OptimizeResult, linprog
 
 from adacost._decision.limits import Constraints, sum_by_group, with_tolerance
 from adacost._utils.jit import bare_kernel
@@ -21,7 +21,7 @@ from adacost._utils.typing import Array, Floats, Indices
 
 _ROUNDING = 1e-11  # relative to a unit's own cost and charges
 _LEAST_WEIGHT = 1e-9
-_LARGEST_COST = 1e6  # in the master, relative to the largest saving on offer
+_RANGE = 1e6  # the largest cost or room in the master, in its scaled units
 _TARGET_BUNDLES, _PARTS_PER_SPLIT, _MOST_STEPS = 300, 32, 200
 
 
@@ -213,38 +213,47 @@ def _master(
     cells = where[is_entry], np.broadcast_to(columns, extra.shape)[is_entry]
     matrix = sparse.csc_matrix((extra[is_entry], cells), (n_constraints, n_columns))
     used = sum_by_group(constraints[:, 0].ravel(), uses[:, 0].ravel(), n_constraints)
-    mix = _sum_by(bundles, weights[1:]) / np.bincount(bundles)
-    room = np.maximum(programme.room - used, matrix @ mix.ravel())
+    # The variables are changes to the last weights, so that 0 is always feasible.
+    last = _sum_by(bundles, weights) / np.bincount(bundles)
+    left = (programme.room - used - matrix @ last[1:].ravel()).clip(0)
 
     # Scale each constraint to a typical use, and each column to a largest entry of 1.
     logs = np.bincount(cells[0], np.log(np.abs(extra[is_entry])), n_constraints)
     use_units = np.exp(logs / np.bincount(cells[0], None, n_constraints).clip(1))
+    use_units = use_units.clip(programme.room / _RANGE)
     matrix.data /= use_units[matrix.indices]
     sizes = abs(matrix).max(axis=0).toarray().ravel().clip(1)
     matrix.data /= sizes.repeat(np.diff(matrix.indptr))
     costs = np.r_[_sum_by(bundles, changes[1:]).ravel() / sizes, prices * use_units]
-    cost_unit = -costs.min() if costs.min() < 0 else costs.max() or 1
+    saving = max(-costs.min(), costs[last[1:].ravel().nonzero()].max(initial=0))
+    cost_unit = saving or costs.max() or 1
     cells = np.arange(n_columns) % n_bundles, np.arange(n_columns)
-    result = linprog(
-        np.minimum(costs / cost_unit, _LARGEST_COST),
+    bounds = ([0, 1] - last[1:].reshape(-1, 1)) * sizes[:, None]
+    result = _linprog(
+        np.minimum(costs / cost_unit, _RANGE),
         sparse.coo_matrix((1 / sizes, cells), (n_bundles, len(costs))),
-        np.ones(n_bundles),
+        last[0],
         sparse.hstack([matrix, sparse.eye(n_constraints, format="csc")]),
-        room / use_units,
-        np.c_[np.zeros(len(costs)), np.r_[sizes, np.full(n_constraints, np.inf)]],
-        options={"presolve": False},
+        left / use_units,
+        np.r_[bounds, [(0, np.inf)] * n_constraints],
     )
-    if not result.success:
-        raise ValueError(
-            f"The limits could not be solved: {result.message} Check the costs and "
-            f"the uses for extreme values."
-        )
     moved, unused = np.split(result.x, [n_columns])
-    mix = (moved / sizes).reshape(mix.shape)
+    mix = last[1:] + (moved / sizes).reshape(-1, n_bundles)
     mix = np.vstack([1 - mix.sum(axis=0), mix])
-    mix[mix < _LEAST_WEIGHT] = 0
+    mix[mix < (_LEAST_WEIGHT / sizes.reshape(-1, n_bundles).max(0)).clip(1e-14)] = 0
     prices = (prices - cost_unit * result.eqlin.marginals / use_units).clip(0)
-    return (mix / mix.sum(axis=0))[:, bundles], np.where(unused > 1e-7, 0, prices)
+    return (mix / mix.sum(axis=0))[:, bundles], prices * (unused < 1e-5)
+
+
+def _linprog(*problem: Array) -> OptimizeResult:
+    # Presolve takes a third longer, and only uses that lie very far apart need it.
+    for presolve in (False, True):
+        if (result := linprog(*problem, options={"presolve": presolve})).success:
+            return result
+    raise ValueError(
+        f"The limits could not be solved: {result.message} Check the costs and the "
+        f"uses for extreme values."
+    )
 
 
 @bare_kernel

@@ -95,7 +95,7 @@ class Rule(NamedTuple):
         regrets = self.regrets(proba, costs)
         for name, priced in self.limits.items():
             uses = read_uses(name, priced.limit, self.actions, X, len(proba))
-            regrets = regrets + priced.charge * uses
+            regrets = regrets + priced.charges(uses)
         if not self.ties_to_likelier:
             return regrets.argmin(axis=1)
         if len(self.actions) == 2:  # An argmax along rows this short is slow.

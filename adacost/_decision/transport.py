@@ -68,7 +68,7 @@ def find_surcharges(costs: Floats, weights: Floats, room: Floats) -> Floats:
         order = np.argsort(-gains)
         first_out = np.argmax(weights[order].cumsum() > room[limited[0]] + tolerance)
         surcharges[limited] = gains[order[first_out]]
-        surcharges[limited] += _margin(costs, surcharges)
+        surcharges[limited] += _margins(costs, surcharges)[limited]
         return surcharges
     costs, planned, attempt = np.ascontiguousarray(costs), room.copy(), 0
     flows = np.eye(len(room))[costs.argmin(axis=1)] * weights[:, None]
@@ -91,9 +91,16 @@ def find_surcharges(costs: Floats, weights: Floats, room: Floats) -> Floats:
     )
 
 
-def _margin(costs: Floats, prices: Floats) -> float:
-    """Return a step that is tiny beside the prices, or at zero prices the costs."""
-    return MARGIN * float(prices.max() or costs[costs > 0].min(initial=1))
+def _margins(costs: Floats, prices: Floats) -> Floats:
+    """Return steps that are tiny beside the prices, or at zero prices the costs.
+
+    The step is the same for all actions, unless their prices lie very far apart.
+    """
+    if not prices.any():
+        return np.full(len(prices), MARGIN * costs[costs > 0].min(initial=1))
+    return MARGIN * np.minimum(
+        prices.max(), 1000 * prices.clip(prices[prices > 0].min())
+    )
 
 
 def _least_prices(
@@ -108,7 +115,7 @@ def _least_prices(
     for _ in range(n_actions):
         prices = np.maximum(prices, (prices[:, None] - moving).max(axis=0))
         prices[has_room] = 0
-    margin = _margin(costs, prices)
+    margin = _margins(costs, prices)
     is_tied = moving + prices - prices[:, None] <= margin / 100
     # At these prices some rows tie between two actions. Depth counts the ties from an
     # action to one with room. A margin for each breaks every tie toward that room.

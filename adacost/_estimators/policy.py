@@ -327,6 +327,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             )
         limits = rule.stated_limits if limits is None else check_limits(limits)
         most_rows = read_counts(counts, rule.capacity, rule.actions, len(X))
+        if not len(X):
+            return rule.actions[:0]
         costs = expected_regrets(self._proba(X), rule.costs(X))
         usages = read_usages(limits, rule.actions, X, len(X), self._time_, self._clock_)
         return rule.actions[allocate(costs, Constraints(most_rows, usages))]

@@ -105,6 +105,7 @@ def _from_format_3(state: State) -> State:
         limits = {name: dict(old) for name, old in (rule.get("limits") or {}).items()}
         for priced in limits.values():
             priced["arrival_quantiles"] = priced.pop("rhythm")
+            priced["largest_use"] = np.inf if priced["limit"].amount else 0.0
         state["_rule_"] = rule | {
             "pos_label": getattr(rule["cost_spec"], "pos_label", None),
             "capacity": state["capacity"] or {},

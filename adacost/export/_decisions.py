@@ -9,6 +9,7 @@ from adacost._decision.cells import reads_x
 from adacost._decision.costs import row_cells, with_cells
 from adacost._decision.formulas import Formula, column, columns_of, fold
 from adacost._decision.limits import Limit
+from adacost._decision.pricing import PROHIBITIVE
 from adacost._decision.rule import Rule
 from adacost._estimators.policy import DecisionPolicy
 from adacost._model.record import read_record
@@ -111,10 +112,12 @@ def add_outputs(model: Estimator, table: GraphColumns) -> dict[str, Tensor]:
         proba = graph.op("Div", scaled, graph.sum(scaled, keepdims=True))
     costs = _costs(model, rule, table)
     basis = expected = expected_costs(graph, proba, costs)
-    charges = [
-        graph.op("Mul", _uses(model, rule, priced.limit, table), priced.charge)
-        for priced in record.rule.limits.values()
-    ]
+    charges = []
+    for priced in rule.limits.values():
+        uses = _uses(model, rule, priced.limit, table)
+        never_fits = graph.op("Greater", uses, priced.largest_use)
+        price = graph.op("Where", never_fits, PROHIBITIVE, priced.price)
+        charges.append(graph.op("Mul", uses, price))
     if charges:
         basis = graph.op("Sum", expected, *charges)
     return {

@@ -208,7 +208,7 @@ class CapacityCurveDisplay(CurveDisplay):
             display = cls(curve, action=title, limit=marked, name=name, span=span)
             return display.plot(ax, **kwargs)
         for own, usage in record.usages(X).items():
-            costs = costs + record.rule.limits[own].charge * usage.uses
+            costs = costs + rule.limits[own].charges(usage.uses)
         shares = read_capacity(capacity, rule.actions, 1)
         curve = capacity_curve(
             costs, rows.options, rows.weights, shares, place, max_capacity

@@ -209,6 +209,8 @@ def test_the_priced_rule_saves_and_exports(make_policy, make_days):
     assert_array_equal(
         session.run(["label"], onnx_inputs(exported, X))[0], policy.predict(X)
     )
+    large = X.assign(amount=1e6)  # A review's fee is then more than a day's amount.
+    assert "review" not in session.run(["label"], onnx_inputs(exported, large))[0]
     with pytest.raises(Exception, match="must be finite"):
         session.run(["label"], onnx_inputs(exported, X.assign(amount=-1000.0)))
 

@@ -1,0 +1,169 @@
+"""Amounts that floats cannot hold, and gains or uses that lie very far apart."""
+
+import itertools
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
+
+from adacost import ActionCosts, DecisionPolicy, Limit, column
+from adacost._decision.limits import add_use, sum_by_group
+from adacost.metrics import cost_report
+
+COSTS = ActionCosts({"none": 0, "a": -column("a"), "b": -column("b")})
+COIN = FrozenEstimator(DummyClassifier().fit([[0], [0]], [0, 1]))
+
+
+def make_rows(n, n_days=1, seed=0):
+    rng = np.random.default_rng(seed)
+    gains = {action: rng.uniform(1, 9, n) for action in "ab"}
+    others = {"use": rng.uniform(1, 3, n), "day": np.arange(n) % n_days}
+    return pd.DataFrame(gains | others | {"id": np.arange(n)})
+
+
+def fit(X, **params):
+    policy = DecisionPolicy(COIN, cost_matrix=COSTS, time="day", **params)
+    return policy.fit(X, np.arange(len(X)) % 2)
+
+
+def gain(X, taken):
+    return (X["a"] * (taken == "a") + X["b"] * (taken == "b")).sum()
+
+
+POLICY = fit(make_rows(10))
+
+
+@pytest.mark.parametrize("once_per", [None, "id"])
+@pytest.mark.parametrize(
+    ("amount", "use", "count"),
+    [
+        (1.0, 0.05, 20),
+        (0.3, 0.1, 3),
+        (0.29, 0.1, 2),
+        (7, 1 / 3, 21),
+        (3e-12, 1e-12, 3),
+        (1e9, 1e7 + 0.01, 99),
+        (1e9 + 1, 1e7 + 0.01, 100),
+        (1e9 + 0.99, 1e7 + 0.01, 99),
+        (3e11 + 0.2, 1e11 + 0.07, 2),
+        (3e11 + 0.21, 1e11 + 0.07, 3),
+    ],
+)
+def test_a_budget_buys_what_it_does_in_decimals(amount, use, count, once_per):
+    X = make_rows(200).assign(b=-1.0)
+    limits = {"budget": Limit(amount, {"a": use}, per=1, once_per=once_per)}
+    best = np.where(X["a"].rank(ascending=False) <= count, "a", "none")
+    assert_array_equal(POLICY.allocate(X, limits=limits), best)
+    assert_array_equal(fit(X, limits=limits).predict(X), best)
+    for n_taken in (count, count + 1):
+        taken = np.where(X.index < n_taken, "a", "none")
+        report = cost_report(X.index % 2, taken, COSTS, X=X, limits=limits, time="day")
+        assert report.limits["budget"]["periods_over"] == n_taken - count
+
+
+def test_what_every_row_must_use_may_be_the_whole_budget():
+    X, uses = make_rows(3), {"none": 0.1, "a": 0.2, "b": 0.2}
+    assert set(POLICY.allocate(X, limits={"all": Limit(0.3, uses)})) == {"none"}
+
+
+def test_a_baseline_may_use_the_whole_budget():
+    X, limits = make_rows(3), {"budget": Limit(0.3, {"a": 0.1, "b": 1})}
+    report = cost_report([0, 1, 0], ["none"] * 3, COSTS, X=X, limits=limits)
+    assert report.baseline_label == "a"
+
+
+@pytest.mark.parametrize(("share", "count"), [(0.29, 29), (0.57, 57), (0.299, 29)])
+@pytest.mark.parametrize("limits", [None, {"b": Limit(0, {"b": 1}, per=1)}])
+def test_a_share_is_the_count_that_it_is_in_decimals(share, count, limits):
+    X = make_rows(100).assign(b=-1.0)
+    policy = fit(X, capacity={"a": share}, limits=limits)
+    assert (policy.predict(X) == "a").sum() == count
+    assert (policy.allocate(X) == "a").sum() == count
+
+
+def test_sums_of_cents_do_not_drift():
+    cents = np.random.default_rng(0).integers(10**7, size=20_000)
+    total = 0.0
+    for use in cents / 100:
+        total = add_use(total, use)
+    assert total == float(Decimal(int(cents.sum())) / 100)
+    groups = np.arange(len(cents)) % 2
+    sums = sum_by_group(groups, cents / 100)
+    assert_allclose(sums, np.bincount(groups, cents) / 100, rtol=3e-16)
+
+
+@pytest.mark.parametrize("empty", [make_rows(0), pl.DataFrame({"a": []}), []])
+@pytest.mark.parametrize("limits", [None, {"budget": Limit(5, {"a": "use"}, per=1)}])
+def test_an_empty_batch_gets_no_actions(empty, limits):
+    taken = POLICY.allocate(empty, {"a": 3}, limits=limits)
+    assert (taken.shape, taken.dtype) == ((0,), POLICY.actions_.dtype)
+    with pytest.raises(ValueError, match="names the action 'c'"):
+        POLICY.allocate(empty, {"c": 3}, limits=limits)
+
+
+BUDGET = {"budget": Limit(30, {"a": "use", "b": 2}, per=1)}
+
+
+@pytest.mark.parametrize("huge", [1e11, 1e18, 1e40, -1e18])
+@pytest.mark.parametrize(
+    ("counts", "limits"),
+    [
+        ({"a": 40, "b": 30}, {}),
+        ({"a": 0, "b": 30}, {}),
+        ({}, BUDGET),
+        ({"a": 9}, BUDGET),
+    ],
+)
+def test_a_huge_gain_leaves_the_other_rows_as_they_are(huge, counts, limits):
+    X, found = make_rows(300, n_days=3), []
+    capacity = {action: count / len(X) for action, count in counts.items()}
+    for size in (100 * np.sign(huge), huge):
+        X.loc[0, ["a", "b"]] = size, -1
+        policy = fit(X, capacity=capacity, limits=limits)
+        found.append([policy.allocate(X), policy.predict(X)])
+    assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_each_period_may_have_its_own_scale(scale):
+    X = make_rows(300, n_days=3)
+    factors = scale ** X["day"]
+    scaled = X.assign(a=X["a"] * factors, b=X["b"] * factors)
+    assert_array_equal(
+        POLICY.allocate(scaled, limits=BUDGET), POLICY.allocate(X, limits=BUDGET)
+    )
+
+
+@pytest.mark.parametrize("use", [31, 1e9])
+def test_a_use_that_never_fits_sets_no_price_and_is_never_taken(use):
+    X = make_rows(300, n_days=3)
+    X.loc[0, ["a", "b"]] = -1
+    plain = fit(X, limits=BUDGET)
+    X.loc[0, ["a", "use"]] = 1e11, use
+    policy = fit(X, limits=BUDGET)
+    assert policy.limit_prices_ == pytest.approx(plain.limit_prices_)
+    assert policy.predict(X)[0] == "none"
+
+
+def test_the_room_that_a_huge_row_cannot_use_goes_to_the_best_others():
+    X = make_rows(3000)
+    X.loc[[0, 1], ["a", "b", "use"]] = [[1e11, -1, 6000], [9e10, -1, 6000]]
+    uses = {"a": "use", "b": 2}
+    taken = POLICY.allocate(X, limits={"budget": Limit(10_000, uses)})
+    assert taken[:2].tolist() == ["a", "none"]
+    alone = POLICY.allocate(X[2:], limits={"budget": Limit(4000, uses)})
+    assert_array_equal(taken[2:], alone)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_row_that_needs_nearly_all_the_room_gets_it_if_that_is_best(seed):
+    X = make_rows(8, seed=seed).assign(b=-1.0)
+    X.loc[0, ["a", "use"]] = 1e8, 1e9
+    taken = POLICY.allocate(X, limits={"budget": Limit(1e9 + 0.5, {"a": "use"})})
+    every = np.array(list(itertools.product([0, 1], repeat=8)))
+    assert gain(X, taken) == max(every[every @ X["use"] <= 1e9 + 0.5] @ X["a"])
