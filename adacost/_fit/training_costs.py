@@ -42,7 +42,7 @@ def read_training_costs(
             f"gains, negate them."
         )
     if depends_on_x(spec):
-        _refuse_nothing_to_save(costs_by_prediction(costs, data.y), data)
+        _refuse_nothing_to_save(costs_by_prediction(costs, data.y), data, spec)
     return costs, means
 
 
@@ -112,7 +112,9 @@ def _sign_of_scaling(values: Floats) -> str:
     return ""
 
 
-def _refuse_nothing_to_save(options: Floats, data: TrainingData) -> None:
+def _refuse_nothing_to_save(
+    options: Floats, data: TrainingData, spec: CostSpec
+) -> None:
     """Refuse amounts that are dwarfed by the fixed costs, as scaled ones are."""
     weights, totals = data.weights, data.class_weights
     rare = np.where(totals > 0, totals, np.inf).argmin()
@@ -122,7 +124,12 @@ def _refuse_nothing_to_save(options: Floats, data: TrainingData) -> None:
     extra = above_cheapest(options)
     constant = (weights @ extra).argmin()
     saved, baseline = weights @ extra[:, constant], weights @ options[:, constant]
-    usual_mistake = np.median(np.sort(extra[weights > 0], axis=1)[:, 1])
+    mistakes = np.sort(extra, axis=1)[:, 1]
+    usual_mistake = np.median(mistakes[weights > 0])
+    # An action that nearly always wins, by varying amounts, is for limits to ration.
+    spread = iqr(mistakes[data.y == totals.argmax()])
+    if stated_actions(spec) is not None and spread > 0.1 * usual_mistake:
+        return
     # Only a row that is over 95% likely to be of the rare class would be worth acting
     # on. If that still saves a good share of the cost, the bar is 99%.
     least = 0.05 if saved < 0.05 * abs(baseline) else 0.01
