@@ -16,6 +16,7 @@ from adacost._utils.typing import Array, Floats, Indices
 
 # The price of a use that can never fit. It is finite, as exports refuse infinite costs.
 PROHIBITIVE = 1e200
+_EXTRA_ROOM = 1e-6  # of a typical use
 _DEMAND_POINTS, _ARRIVAL_QUANTILES = 120, 1000
 
 
@@ -53,6 +54,10 @@ def price_constraints(
         costs = np.where(uses > (with_tolerance(limit.amount) or np.inf), np.inf, costs)
     programme, _ = _pool_periods(costs, weights, constraints)
     prices, step = _solve_for_prices(programme)[2] * (1 + MARGIN), MARGIN
+    if (is_over := _demand(programme, prices) > programme.room).any():
+        # One more row may have fitted only in the extra room.
+        extra = np.where(is_over, -_EXTRA_ROOM, _EXTRA_ROOM)
+        prices = _solve_for_prices(programme, extra)[2] * (1 + MARGIN)
     # Rows that tie cannot be split, so raise each price until its limit holds.
     gain = _typical(-programme.costs) / _typical_uses(programme)
     while (is_over := (used := _demand(programme, prices)) > programme.room).any():
@@ -106,13 +111,15 @@ def _pool_periods(
     return programme, rows
 
 
-def _solve_for_prices(programme: Programme) -> tuple[Indices, Floats, Floats]:
+def _solve_for_prices(
+    programme: Programme, extra: Floats | float = _EXTRA_ROOM
+) -> tuple[Indices, Floats, Floats]:
     """Solve with a little more room, so that a price is what one more unit gains.
 
     Where whole rows fill a limit exactly, the last row's gain is a dual value too, and
     at that price the last row would stay out.
     """
-    room = programme.room + 1e-6 * _typical_uses(programme)
+    room = (programme.room + extra * _typical_uses(programme)).clip(0)
     return solve(programme._replace(room=room))
 
 
