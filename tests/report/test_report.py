@@ -604,6 +604,5 @@ def test_a_service_is_shown_as_it_served_without_its_hidden_outcomes(tmp_path):
     assert f"{n_known:,} rows, the service saves {saved:,.0f} " in report.summary
     assert f"hid the outcome of {np.sum(~is_lent):,} more rows" in report.summary
     realised = Page(report).numbers("Expected against realised", "Total cost")[1]
-    assert realised == pytest.approx(
-        live["loan"][is_lost & is_complete].sum(), rel=0.02
-    )
+    is_early = live["at"] < live["at"][is_lent & ~is_complete & ~is_lost].min()
+    assert [realised] == shown(live["loan"][is_lost & is_early].sum())
