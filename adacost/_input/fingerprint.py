@@ -113,10 +113,11 @@ def _multipliers(n_columns: int) -> Array:
 
 
 def _bits(numbers: Array) -> Array:
-    """Round to single precision, which a text file or a float32 column keeps."""
-    # Adding zero turns -0.0 into 0.0, whose bits are 0 as in a sparse matrix.
+    """Round to about five digits, which text files and float32 arithmetic keep."""
+    # fmin gives NaN one value. Adding zero turns -0.0 into a sparse matrix's 0.0.
     finite = np.fmin(numbers.astype(np.float64), _LARGEST).clip(min=-_LARGEST)
-    return (finite.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
+    bits = (finite.astype(np.float32) + np.float32(0)).view(np.uint32)
+    return ((bits + 64) >> 7).astype(np.uint64)
 
 
 def _as_numbers(table: Table, place: int) -> Array:

@@ -217,27 +217,18 @@ def evaluate(
 
 def _as_text(decisions: Decisions, last: Rule) -> Rule:
     """Return the rule with the last fit's limits, and with text for any function."""
-    rule, true = decisions.rule, np.maximum(decisions.true, 0)
-    weights = (
-        decisions.known_weights if decisions.known_weights.any() else decisions.weights
-    )
-    means = mean_costs(decisions.costs, true, weights)
-    classes, actions, spec = (
-        rule.classes.tolist(),
-        rule.actions.tolist(),
-        rule.cost_spec,
-    )
-
-    def cell(true: int, place: int) -> Any:
-        stated = stated_cell(spec, rule.classes, true, actions[place])
-        if stated is None and depends_on_x(spec):
-            stated = spec
-        return cell_as_text(stated) if reads_x(stated) else means.item(true, place)
-
-    cells = {
-        action: {label: cell(true, place) for true, label in enumerate(classes)}
-        for place, action in enumerate(actions)
-    }
+    rule, known = decisions.rule, decisions.known_weights
+    weights = known if known.any() else decisions.weights
+    means = mean_costs(decisions.costs, np.maximum(decisions.true, 0), weights)
+    actions, spec = rule.actions.tolist(), rule.cost_spec
+    if depends_on_x(spec):
+        cells: dict[Label, Any] = {action: {} for action in actions}
+        for (true, place), mean in np.ndenumerate(means):
+            cell = stated_cell(spec, rule.classes, true, actions[place])
+            text = cell_as_text(spec if cell is None else cell)
+            is_fixed = cell is not None and not reads_x(cell)
+            cells[actions[place]][rule.classes.item(true)] = mean if is_fixed else text
+        spec = ActionCosts(cells)
     if last.actions.tolist() == actions:
         limits = {}
         for name, priced in last.limits.items():
@@ -246,9 +237,7 @@ def _as_text(decisions: Decisions, last: Rule) -> Rule:
         rule = last._replace(
             classes=rule.classes, pos_label=rule.pos_label, limits=limits
         )
-    return rule._replace(
-        cost_spec=None if spec is None else ActionCosts(cells), mean_costs=means
-    )
+    return rule._replace(cost_spec=spec, mean_costs=means)
 
 
 def price_periods(

@@ -1,6 +1,5 @@
 """The sections on what the decisions rest on: costs, columns and blanks."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from adacost._input.rows import take_rows
 from adacost._input.table import as_table
 from adacost._model.record import read_records
 from adacost._utils.formatting import format_share
-from adacost._utils.typing import Array, Data
+from adacost._utils.typing import Array
 from adacost.explain import contributions, reasons
 from adacost.explain._contributions import toward_class
 from adacost.explain._reasons import in_words
@@ -72,10 +71,8 @@ def drivers_section(case: Case, wording: Any) -> Blocks:
     if (X := case.source.features) is None:
         return
     rows, which_rows = case.sample(_ROWS_EXPLAINED)
-    model, label = (
-        split_history(case.source.model)[1],
-        case.record.classes.item(case.positive),
-    )
+    model = split_history(case.source.model)[1]
+    label = case.record.classes.item(case.positive)
     try:
         parts = contributions(model, X.take(rows).native)
     except ValueError:
@@ -97,17 +94,14 @@ def drivers_section(case: Case, wording: Any) -> Blocks:
     bars = [Cell(format_share(shares[c]), bar=shares[c] / shares.max()) for c in order]
     names = [parts.feature_names[c] for c in order]
     yield by_columns({"Column": names, "Share of the effect": bars})
-    yield _reasons_table(
-        case, X, partial(reasons, model, pos_label=label, wording=wording)
-    )
 
-
-def _reasons_table(case: Case, table: Data, find_reasons: Any) -> Table:
-    """Explain rows from across the riskiest hundredth, not only the most extreme."""
+    # Rows from across the riskiest hundredth, and not only the most extreme.
     risks, n = case.risks, _ROWS_WITH_REASONS
     step = max(len(risks) // 100 // (n - 1), 1)
     rows = np.argsort(-risks, kind="stable")[: n * step : step]
-    found = find_reasons(X := table.take(rows).native, 3)
+    found = reasons(
+        model, X := X.take(rows).native, 3, pos_label=label, wording=wording
+    )
     names = found.index if hasattr(X, "iloc") else case.source.positions[rows].tolist()
     lines = []
     for name, row, own in zip(names, rows, found, strict=True):
@@ -116,7 +110,7 @@ def _reasons_table(case: Case, table: Data, find_reasons: Any) -> Table:
             lines.append([*first, in_words(reason)[:200], format_share(reason.share)])
             first = ["", "", ""]
     header = ["Row", "Risk", "Decided", "What raised the risk", "Its share"]
-    return Table(header, lines, "Reasons for some of the riskiest rows", 4)
+    yield Table(header, lines, "Reasons for some of the riskiest rows", 4)
 
 
 def blanks_section(case: Case) -> Blocks:
@@ -127,10 +121,8 @@ def blanks_section(case: Case) -> Blocks:
     if source.X.is_sparse or (n_columns := source.X.n_columns) > _MOST_COLUMNS:
         yield f"Left out: this needs a dense table of at most {_MOST_COLUMNS} columns."
         return
-    n_read = n_columns * (source.features or source.X).n_columns
-    rows, which_rows = case.sample(
-        max(min(_MOST_ROWS_BLANKED, _MOST_CELLS_READ // n_read), 1)
-    )
+    most = _MOST_CELLS_READ // (n_columns * (source.features or source.X).n_columns)
+    rows, which_rows = case.sample(min(_MOST_ROWS_BLANKED, max(most, 1)))
     X = as_table(source.X.take(rows).native)
     costs = None if costs is None else take_rows(costs, rows)
     found, before = count_blank_changes(source.model, X, costs, source.derived)

@@ -63,8 +63,8 @@ def expectations_section(case: Case) -> Blocks:
     """Compare the model's own expectations with what happened."""
     own, which_rows = _complete_rows(case)
     if own.proba is None or not len(own):
-        reason = "this model's vote is not a true probability"
-        yield f"Left out: {reason if len(own) else 'the labels are still arriving'}."
+        reason = "it gives no true probabilities" if len(own) else "labels are awaited"
+        yield f"Left out for this model: {reason}."
         return
     yield (
         f"Before any label is known, the probabilities say what to expect. If they are "
@@ -74,30 +74,16 @@ def expectations_section(case: Case) -> Blocks:
     expected, paid = np.sum(own.proba * outcomes), own.paid().sum()
     is_off = abs(paid - expected) > _LEAST_GAP * abs(expected)
     is_off = is_off and _chance_of_total(own.proba, outcomes, paid) < _COST_RISK
-    rows = [_row("Total cost", case.amount(expected), case.amount(paid), is_off)]
-    if is_off:
-        _flag(
-            case,
-            f"The model expected a cost of {case.spelled(expected)}, and it was "
-            f"{case.spelled(paid)}.",
-        )
+    costs = case.spelled(expected), case.spelled(paid)
+    rows = [_compared(case, "Total cost", *costs, is_off)]
     labels = own.rule.classes.tolist()
     for code, label in enumerate(labels[:MOST_LINES]):
         risks, hits = own.proba[:, code], own.true == code
         counts = f"{own.weights @ risks:,.1f}", format_total(own.weights @ hits)
         # Of two classes, one's count settles the other's.
-        n_tests = len(labels) if len(labels) > 2 else code == case.positive
-        is_off = (
-            n_tests
-            and _chance_of_share(risks, hits, own.weights) * n_tests < _COUNT_RISK
-        )
-        rows.append(_row(f"Rows of class {quoted(label)}", *counts, is_off))
-        if is_off:
-            _flag(
-                case,
-                f"The model expected {counts[0]} rows of class {quoted(label)}, and "
-                f"there were {counts[1]}.",
-            )
+        risk = _COUNT_RISK * (1 / len(labels) if labels[2:] else code == case.positive)
+        is_off = _chance_of_share(risks, hits, own.weights) < risk
+        rows.append(_compared(case, f"Rows of class {quoted(label)}", *counts, is_off))
     yield Table(["", "Expected", "Realised"], rows)
 
     risks, hits = own.proba[:, case.positive], own.true == case.positive
@@ -116,8 +102,10 @@ def expectations_section(case: Case) -> Blocks:
     )
 
 
-def _row(name: str, expected: str, realised: str, is_off: Any) -> list[Any]:
-    return [name, expected, Cell(realised, "beyond chance" if is_off else "")]
+def _compared(case: Case, name: str, expected: str, found: str, is_off: Any) -> Any:
+    if is_off:
+        _flag(case, f"{name}: the model expected {expected}, and it came to {found}.")
+    return [name, expected, Cell(found, "beyond chance" if is_off else "")]
 
 
 def _flag(case: Case, finding: str) -> None:
@@ -211,12 +199,13 @@ def benefit_section(case: Case) -> Blocks:
     """Give the AUC, the calibration slope and the decision curve of two classes."""
     own, which_rows = _complete_rows(case)
     hits, weights = own.true == case.positive, own.weights
-    if len(own.rule.classes) > 2 or own.scores is None:
+    scores = own.scores if own.proba is None else own.proba
+    if len(own.rule.classes) > 2 or scores is None:
         return
     if min(hits.sum(), (~hits).sum()) < 2:
         yield "Left out: this needs two rows of each class at least."
         return
-    risks = (own.scores if own.proba is None else own.proba)[:, case.positive]
+    risks = scores[:, case.positive]
     yield (
         f"The AUC is the chance that a row of class {quoted(case.pos_label)} has a "
         f"higher risk than another row: 0.5 is guessing, and 1 is perfect. The "

@@ -14,7 +14,6 @@ from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import as_table
 from adacost._utils import warn
 from adacost._utils.typing import Data, Estimator, Label
-from adacost.exceptions import DriftWarning
 from adacost.metrics._groups import without_segments
 from adacost.model_selection import BacktestResult
 from adacost.report import _causes as causes
@@ -193,23 +192,14 @@ def model_report(
             f"{type(backtest).__name__}."
         )
     result = model if isinstance(model, BacktestResult) else None
-    kind = "a backtest" if result else "a service" if hasattr(model, "_decided") else ""
-    optional = {
-        "X": X,
-        "y": y,
-        "cv": cv,
-        "sample_cost": sample_cost,
-        "backtest": backtest,
-    }
-    optional |= {"candidate": candidate, "start": start, "end": end}
-    _check_given(
-        kind or "an estimator", {n for n, v in optional.items() if v is not None}
-    )
+    is_service = hasattr(model, "_decided")
+    kind = "a backtest" if result else "a service" if is_service else "an estimator"
+    _check_given(kind, {name for name, value in locals().items() if value is not None})
     with _STYLE_LOCK, warn.recorded() as raised:
         warn_if_misaligned(X=X, y=y, by=by, baseline=baseline, groups=groups)
         if result:
             source = sources.from_backtest(result, candidate)
-        elif kind:
+        elif is_service:
             X = (source := sources.from_service(model, start, end)).X
         elif cv is None:
             table = without_segments(model, X, by)
@@ -231,16 +221,14 @@ def model_report(
             "If a value is left blank": causes.blanks_section(case),
             "The backtest": results.backtest_section(case, backtest),
         }
-        with warn.held_back(DriftWarning):  # Deciding rows again would repeat them.
+        with warn.held_back():  # Deciding and pricing rows again would repeat them.
             blocks = {heading: list(own) for heading, own in sections.items()}
     page = {"sections": blocks, "facts": provenance(case), "units": case.units[1]}
     notes = [*case.notes, *fit_notes(case), *results.alarm_notes(watched), *raised]
     if shown := result or backtest:
-        texts = [
-            *shown.warnings,
-            backtest and shown.comparison and shown.comparison.caveat,
-        ]
-        notes += [f"In the backtest: {text}" for text in texts if text]
+        notes += [f"In the backtest: {text}" for text in shown.warnings]
+    if backtest and backtest.comparison and backtest.comparison.caveat:
+        notes.append(f"In the backtest: {backtest.comparison.caveat}")
     notes = list(dict.fromkeys(notes))
     title = "Model report" if title is None else str(title)
     html = _TEMPLATES.get_template("page.html").render(
@@ -251,7 +239,7 @@ def model_report(
 
 
 def _check_given(kind: str, given: set[str]) -> None:
-    if unused := sorted(given - _ARGUMENTS[kind]):
+    if unused := sorted(given & set().union(*_ARGUMENTS.values()) - _ARGUMENTS[kind]):
         raise ValueError(
             f"A report on {kind} has no use for {' or '.join(unused)}. Leave that out."
         )

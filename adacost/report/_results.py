@@ -134,15 +134,11 @@ def decisions_section(case: Case) -> Blocks:
 
 def monitored(case: Case) -> MonitorReport:
     """Run the monitor's checks on the report's decisions."""
-    record, decisions, periods = case.record, case.decisions, case.periods()
-    features = case.source.features
-    columns = (
-        None if features is None else watch_columns(record, record.received(features))
-    )
-    account = decisions.account(case.baseline, periods[1])
-    return watch(
-        record, decisions, account, periods, usual_actions(record, None), columns
-    )
+    record, table, periods = case.record, case.source.features, case.periods()
+    columns = None if table is None else watch_columns(record, record.received(table))
+    account = case.decisions.account(case.baseline, periods[1])
+    usual = usual_actions(record, None)
+    return watch(record, case.decisions, account, periods, usual, columns)
 
 
 def alarm_notes(watched: MonitorReport) -> Iterator[str | Folded]:
@@ -166,9 +162,7 @@ def alarm_notes(watched: MonitorReport) -> Iterator[str | Folded]:
     if len(of_columns) <= _MOST_COLUMN_NOTES:
         yield from of_columns
     else:
-        summary = (
-            f"{len(of_columns):,} shares of missing or unseen values have changed."
-        )
+        summary = f"{len(of_columns):,} shares of blank or unseen values have changed."
         yield Folded(summary, " ".join(of_columns))
 
 
@@ -237,16 +231,10 @@ def backtest_section(case: Case, result: BacktestResult | None) -> Blocks:
     )
     first, against = next(iter(result.figures)), case.baseline_name
     action = case.record.actions.item(case.account.baseline_taken[0])
-    is_constant = case.account.baseline.label is not None
-    if (
-        result.decided
-        and is_constant
-        and action in result.reports[first].actions.tolist()
-    ):
-        by_name, period = result.decided.by_name, result.decided.period
-        result = replace(
-            result, **price_periods(by_name, action, result.periods, period)
-        )
+    is_shared = action in result.reports[first].actions.tolist()
+    if (kept := result.decided) and is_shared and np.isscalar(case.baseline):
+        fields = price_periods(kept.by_name, action, result.periods, kept.period)
+        result = replace(result, **fields)
     else:
         against = f"its own baseline, {result.reports[first].baseline_name}"
     yield from _period_blocks(case, result, against, first)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.wrapping import stated_time
@@ -17,16 +18,20 @@ from adacost._fit.folds import make_splits
 from adacost._fit.training_data import read_training_data
 from adacost._input.fingerprint import share_seen
 from adacost._input.labels import find_places, read_known_labels
-from adacost._input.rows import are_forward, take_metadata
+from adacost._input.rows import are_forward, take_metadata, take_rows
 from adacost._input.table import Table
-from adacost._input.times import read_time_column
-from adacost._model.record import DecisionRecord, read_own_record, read_records
+from adacost._input.times import Times
+from adacost._model.record import (
+    DecisionRecord,
+    read_own_record,
+    read_record,
+    read_records,
+)
 from adacost._model.wrapped import is_routing, readable_by, unwrap, walk
 from adacost._pacing.counters import MemoryCounters
 from adacost._pacing.pace import Pacing
 from adacost._utils import warn
 from adacost._utils.typing import Data, Estimator, Indices, Label
-from adacost._utils.validation import check_groups
 from adacost.exceptions import DriftWarning, TimeWarning
 from adacost.history._history import holds_history, split_history
 from adacost.model_selection import BacktestResult
@@ -70,12 +75,7 @@ class Source(NamedTuple):
 
 def from_new_rows(model: Estimator, X: Table, y: Data, sample_cost: Data) -> Source:
     """Decide rows that a fitted model has not seen, as it would in service."""
-    try:
-        read_own_record(model, "model_report")
-    except NotFittedError as error:
-        raise NotFittedError(
-            f"{error} Or pass cv=5, to judge it out of fold."
-        ) from None
+    check_is_fitted(model, msg="%(name)s is not fitted. Fit it first, or pass cv=5.")
     is_known, labels = read_known_labels(y, len(X))
     (history, inner), features, notes = split_history(model), X, []
     if history is not None:
@@ -83,10 +83,9 @@ def from_new_rows(model: Estimator, X: Table, y: Data, sample_cost: Data) -> Sou
         features, notes = X.with_same_rows(history.transform(X)), [_HISTORY]
     record = read_own_record(inner, "model_report")
     pacing = Pacing(record.rule, MemoryCounters({}), sorts=True)
+    received = record.received(features)
     with warn.held_back(DriftWarning) as drifts:  # The monitor's checks say the same.
-        decisions = decide(
-            record, record.received(features), sample_cost, pacing=pacing
-        )
+        decisions = decide(record, received, sample_cost, pacing=pacing)
     notes += [str(each) for each in drifts if isinstance(each, TimeWarning)]
     notes += _check_unseen(shares := _shares_seen(inner, features))
     # A step such as TargetEncoder gives the training rows other values than in fit.
@@ -132,13 +131,10 @@ def from_folds(
             "cv cannot judge a History or limits per period, which need the rows in "
             "time order. Use model_report(backtest(model, X, y, time=..., period=...))."
         )
-    is_known, labels = read_known_labels(y, n_given := len(X))
-    known = np.flatnonzero(is_known)
-    if (groups := check_groups(groups, n_given)) is not None:
-        groups = groups[known]
-    data = read_training_data(
-        X.take(known), labels, None, groups, stated_time(model, X)
-    )
+    # Rows without a label stay in place with no weight, as cv may list positions.
+    (is_known, labels), time = read_known_labels(y, len(X)), stated_time(model, X)
+    labels = labels[np.maximum(is_known.cumsum() - 1, 0)] if len(labels) else labels
+    data = read_training_data(X, labels, is_known * 1.0, groups, time)
     splits = make_splits(cv, data)
     rows = np.concatenate([split.test for split in splits])
     if (most := np.bincount(rows).max()) > 1:
@@ -146,58 +142,54 @@ def from_folds(
             f"cv must hold each row out at most once, so that it has one decision; it "
             f"holds one out {most} times. Pass a number of folds, or a KFold."
         )
-    costs = {} if sample_cost is None else {"sample_cost": sample_cost}
-    params = take_metadata(_fit_params(model, costs), known, n_given)
-    if groups is not None and not is_routing():
-        params = unrouted_fit_params(model, None, groups, params)
-    elif groups is not None:
-        params["groups"] = groups
+    params = _fit_params(model, sample_cost, data.groups)
 
     def fit(rows: Indices) -> Estimator:
-        own = take_metadata(params, rows, len(known))
-        return clone(model).fit(
-            readable_by(model, data.X.take(rows)), labels[rows], **own
+        table, own = (
+            readable_by(model, X.take(rows)),
+            take_metadata(params, rows, len(X)),
         )
+        return clone(model).fit(table, labels[rows], **own)
 
-    def take(rows: Indices) -> tuple[Table, Data]:
-        return X.take(rows), take_metadata(costs, rows, n_given).get("sample_cost")
+    def take(record: DecisionRecord, rows: Indices) -> tuple[Table, Data]:
+        costs = None if sample_cost is None else take_rows(sample_cost, rows)
+        return record.received(X.take(rows)), costs
 
     parts, notes = [], []
     # The fit on all rows keeps its own warnings, which those of the folds would repeat.
     with warn.held_back():
-        final = fit(np.arange(len(known)))
+        record = read_record(final := fit(np.flatnonzero(is_known)))
         for train, test in splits:
-            fitted, (table, own) = fit(train), take(known[test])
-            record = read_own_record(fitted, "model_report")
-            parts.append(decide(record, record.received(table), own))
-            notes += _check_unseen(_shares_seen(fitted, table))  # As of a frozen model.
-    record, (table, own) = read_own_record(final, "model_report"), take(known[rows])
-    joined = join(
-        parts, record.rule, record.rule.costs(record.received(table), own), "y"
-    )
+            own = read_record(fitted := fit(train))
+            parts.append(decide(own, *take(own, test)))
+            # A frozen model inside may have been fitted on these rows.
+            notes += _check_unseen(_shares_seen(fitted, X.take(test)))
+    joined = join(parts, record.rule, record.rule.costs(*take(record, rows)), "y")
+    if data.times is not None and data.clock:
+        joined = replace(joined, times=Times(data.times[rows], data.clock))
+        notes += [_TIME_BLOCKS] * (not are_forward(splits, data.times))
     decisions = joined.with_labels(data.y[rows]).take(rows.argsort())
-    table, own = take(positions := known[np.sort(rows)])
-    if (time := stated_time(model, X)) is not None:
-        decisions = replace(decisions, times=read_time_column(table, time))
-        notes += [_TIME_BLOCKS] * (not are_forward(splits, data.order))
-    if len(rows) < n_given:
-        notes.append(f"{n_given - len(rows):,} rows have no label, or are in no fold.")
+    if len(rows := np.sort(rows)) < len(X):
+        notes.append(f"{len(X) - len(rows):,} rows have no label, or are in no fold.")
     method = (
         f"Each row was decided out of fold, by one of {len(splits)} models that were "
         f"fitted without it. The rule and the reasons are those of a fit on all rows."
     )
-    found = decisions, positions, n_given, notes
-    return Source(method, record, *found, final, table, table, sample_cost=own)
+    table, costs = X.take(rows), take(record, rows)[1]
+    found = decisions, rows, len(X), notes, final, table, table
+    return Source(method, record, *found, sample_cost=costs)
 
 
-def _fit_params(model: Estimator, params: dict[str, Any]) -> dict[str, Any]:
-    """Name parameters so that they pass through pipelines to the model that decides."""
-    prefix = ""
-    for each, _ in walk(model):
-        if is_routing() or isinstance(each, BaseCostEstimator):
-            break
-        prefix += f"{each.steps[-1][0]}__" if isinstance(each, Pipeline) else ""
-    return {prefix + name: value for name, value in params.items()}
+def _fit_params(model: Estimator, sample_cost: Data, groups: Data) -> dict[str, Any]:
+    """Name the costs and the groups so that they reach the model through pipelines."""
+    params, name = {"groups": groups}, "sample_cost"
+    if not is_routing():
+        core = unwrap(model).model
+        outer = takewhile(lambda layer: layer.model is not core, walk(model))
+        path = [each.steps[-1][0] for each, _ in outer if isinstance(each, Pipeline)]
+        name = "__".join([*path, name])
+        params = unrouted_fit_params(model, None, groups, {})
+    return {k: v for k, v in (params | {name: sample_cost}).items() if v is not None}
 
 
 def from_backtest(result: BacktestResult, candidate: Label) -> Source:

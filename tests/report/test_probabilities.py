@@ -59,8 +59,8 @@ def test_each_kind_of_gap_is_flagged(flags):
     assert "Rows scored 20% to 50% were expected to be 3" in notes
     for factor in (0.5, 1.8):
         notes = flags(risks, luck < factor * risks, amounts)
-        assert "expected a cost of $" in notes
-        assert "rows of class \u201cfraud\u201d" in notes
+        assert "Total cost: the model expected $" in notes
+        assert "Rows of class \u201cfraud\u201d" in notes
     assert "too extreme" in flags(risks, luck < expit(0.6 * logit(risks) - 1), amounts)
 
 

@@ -217,7 +217,7 @@ ACTIONS = ActionCosts(
             AdaCostClassifier(calibration=None, n_estimators=5),
             np.asarray,
             Y,
-            "vote is not a true",
+            "no true probabilities",
         ),
         (
             MinimumCostClassifier(RandomForestClassifier(5), cost_matrix=MATRIX),
@@ -395,7 +395,7 @@ def test_many_alarms_about_columns_are_one_folded_note():
     model = booster().fit(table[OLD], Y[OLD])
     broken = table[NEW].mask(np.random.default_rng(0).random((500, 6)) < 0.5)
     (note,) = (n for n in model_report(model, broken, Y[NEW]).warnings if "'x0'" in n)
-    assert note.startswith("6 shares of missing or unseen values have changed.")
+    assert note.startswith("6 shares of blank or unseen values have changed.")
 
 
 def test_a_tuners_goal_is_shown_beside_what_it_reached():
@@ -496,7 +496,10 @@ def test_with_cv_every_row_is_judged_out_of_fold_in_the_readers_words():
 def test_cv_takes_sample_costs_missing_labels_and_forward_splits():
     costs = np.array(MATRIX) * X["loan"].to_numpy()[:900, None, None]
     model = make_pipeline(StandardScaler(), linear(cost_matrix=None, cv=2))
-    y, cv = np.where(np.arange(900) % 3, Y[:900], None), TimeSeriesSplit(2)
+    y, cv = (
+        np.where(np.arange(900) % 3, Y[:900], None),
+        [*TimeSeriesSplit(2).split(X[:900])],
+    )
     report = model_report(model, X[:900], y, cv=cv, sample_cost=costs, by=REGION[:900])
     assert report.summary.startswith("On these 400 rows, the model saves")
     assert "500 rows have no label, or are in no fold." in report.warnings
@@ -505,7 +508,7 @@ def test_cv_takes_sample_costs_missing_labels_and_forward_splits():
 @pytest.mark.parametrize(
     ("model", "options", "says"),
     [
-        (linear(), {}, "Or pass cv=5"),
+        (linear(), {}, "or pass cv=5"),
         (LogisticRegression(), {"cv": 2}, "Wrap it in MinimumCostClassifier"),
         (make_pipeline(History(0, [1]), linear()), {"cv": 2}, "time order"),
         (linear(), {"cv": RepeatedKFold(n_splits=2)}, "at most once"),
