@@ -286,7 +286,8 @@ def reasons(
 def _find_codecs(model: Estimator) -> dict[int, Codec]:
     """Return the booster's codecs, by the position of the column that each reads."""
     *_, core = read_records(split_history(model)[1])
-    assert core.booster
+    if core.booster is None:
+        return {}
     first = [*core.steps, core.model][0]
     sources = trace_columns(list(core.steps), np.arange(first.n_features_in_))
     codecs = getattr(core.booster.encoder, "codecs", {})

@@ -259,6 +259,7 @@ def test_a_logistic_regression_is_explained_in_the_users_columns(model, y):
     assert_allclose(own.values, given.values, **EXACT)
     assert_allclose(own.base_values, given.base_values, **EXACT)
     assert own.risky_label == ("bad" if y is Y else None)
+    assert reasons(model, table[1:2].assign(late=4), pos_label=own.risky_label or 2)[0]
 
 
 @pytest.mark.slow
