@@ -186,7 +186,7 @@ def read_goal(
         )[0]
         for spec in stated or [None]
     )
-    if others and not np.array_equal(*np.broadcast_arrays(costs, others[0])):
+    if others and (costs != others[0]).any():
         raise ValueError(
             f"cost_matrix and the scorer must not state different costs; got "
             f"{cost_matrix!r:.80} and {scorer_costs!r:.80}. Leave one as None."

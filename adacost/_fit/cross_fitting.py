@@ -98,7 +98,8 @@ class CrossFitter(NamedTuple):
         if self.split_params:  # The booster would not route them to the splitter.
             cv = make_splits(cv, self.data, split_params=self.split_params)
         model = self.fit_in_place(cv=cv, n_jobs=n_jobs, keep_out_of_fold=True)
-        proba = vars(model).pop("out_of_fold_proba_")
+        proba = model.out_of_fold_proba_
+        del model.out_of_fold_proba_
         rows = np.flatnonzero(~np.isnan(proba[:, 0]))
         return model.set_params(keep_out_of_fold=False), HeldOut(rows, proba[rows])
 

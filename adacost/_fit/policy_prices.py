@@ -42,7 +42,9 @@ def price_rule(
     X = data.X.take(rows)
     costs = expected_regrets(rule.probabilities(proba), rule.costs(X))
     if usages := read_usages(limits, rule.actions, X, len(rows), fitter.time):
-        weights = _weights_of_whole_periods(usages, data.order, data.weights, rows)
+        weights = _weights_of_whole_periods(
+            usages, data.order, data.given_weights, rows
+        )
     most_rows = read_capacity(rule.capacity, rule.actions, weights.sum())
     constraints = Constraints(most_rows, usages)
     priced, surcharges = price_constraints(costs, weights, constraints)

@@ -27,8 +27,9 @@ class TrainingData(NamedTuple):
     y: Indices
     weights: Floats
     groups: Array | None
-    times: Floats | None = None
-    clock: Clock | None = None
+    times: Floats | None
+    clock: Clock | None
+    given_weights: Floats  # also of the rows that are left out for lack of a label
 
     @property
     def order(self) -> Floats:
@@ -79,10 +80,10 @@ def read_training_data(
         is_used = mature_rows(times, is_known, labels)
         labels = labels[is_used[is_known]]
     # Rows that are left out keep their place, for splits and costs given by position.
-    codes, weights = np.zeros(len(X), np.int32), weights * is_used
+    codes, used = np.zeros(len(X), np.int32), weights * is_used
     classes, codes[is_used] = encode_classes(labels, weights[is_used])
     groups = check_groups(groups, len(X))
-    data = TrainingData(X, classes, codes, weights, groups, times, clock)
+    data = TrainingData(X, classes, codes, used, groups, times, clock, weights)
     return data if clock is None else _without_one_class_end(data, clock)
 
 

@@ -258,14 +258,14 @@ def start_of_one_class(times: Floats, labels: Array) -> float:
         return np.inf
     start = _start_of_run(times, is_class, (1 + is_class.mean()) / 2)
     run, is_earlier = is_class[times >= start], times < start
-    if min(len(run), np.count_nonzero(is_earlier & ~is_class)) < _SHORTEST_RUN:
+    if min(len(run), len(others := times[is_earlier & ~is_class])) < _SHORTEST_RUN:
         return np.inf
     if len(np.unique(times[~is_earlier])) < 3 and len(run) < 10 * _SHORTEST_RUN:
         return np.inf  # The log may end in the first few rows of a day.
     share, earlier = is_class[is_earlier].mean(), np.sort(times[is_earlier])
     recent, length = earlier[len(earlier) // 2 :], times.max() - earlier[-1]
     is_sparse = len(run) * np.ptp(recent) < (1 + share) / 2 * len(recent) * length
-    pauses = np.sort(np.diff(np.sort(times[is_earlier & ~is_class])))
+    pauses = np.sort(np.diff(np.sort(others)))
     is_chance = bdtrc(run.sum() - 1, len(run), share) > 1e-9
     return start if is_sparse and length > 2 * pauses[-3] and not is_chance else np.inf
 

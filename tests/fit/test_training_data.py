@@ -12,6 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 from adacost import (
     AdaCostClassifier,
     DecisionPolicy,
+    Limit,
     MinimumCostClassifier,
     ThresholdTunedClassifier,
 )
@@ -119,3 +120,12 @@ def test_a_backtest_leaves_out_young_rows_of_the_class_that_is_reported_first():
     early = backtest(model, X, Y, label_time=X["day"] + 30 * (1 - Y), **options)
     mature = backtest(model, X, Y, label_delay=30, **options)
     assert_array_equal(early.probabilities, mature.probabilities)
+
+
+def test_rows_without_a_label_still_count_toward_a_limit():
+    limits = {"desk": Limit(20, {1: 1}, per=20)}
+    policy = DecisionPolicy(
+        GaussianNB(), cost_matrix=[[0, 1], [5, 0]], limits=limits, time="day"
+    )
+    policy.fit(X, Y.mask(X.index % 3 == 0))
+    assert policy.predict(X).sum() == pytest.approx(5 * 20, rel=0.15)
