@@ -16,7 +16,9 @@ from adacost._utils.typing import Array, Floats, Indices
 
 # The price of a use that can never fit. It is finite, as exports refuse infinite costs.
 PROHIBITIVE = 1e200
-_EXTRA_ROOM = 1e-6  # of a typical use
+# Prices are solved with this share of a typical use as extra room, to say what one more
+# unit gains. Without it, a last row that fits exactly could set the price and stay out.
+_EXTRA_ROOM = 1e-6
 _DEMAND_POINTS, _ARRIVAL_QUANTILES = 120, 1000
 
 
@@ -53,16 +55,8 @@ def price_constraints(
     for limit, uses, *_ in usages.values():
         costs = np.where(uses > (with_tolerance(limit.amount) or np.inf), np.inf, costs)
     programme, _ = _pool_periods(costs, weights, constraints)
-    prices, step = _solve_for_prices(programme)[2] * (1 + MARGIN), MARGIN
-    if (is_over := _demand(programme, prices) > programme.room).any():
-        # One more row may have fitted only in the extra room.
-        extra = np.where(is_over, -_EXTRA_ROOM, _EXTRA_ROOM)
-        prices = _solve_for_prices(programme, extra)[2] * (1 + MARGIN)
-    # Rows that tie cannot be split, so raise each price until its limit holds.
-    gain = _typical(-programme.costs) / _typical_uses(programme)
-    while (is_over := (used := _demand(programme, prices)) > programme.room).any():
-        prices = prices + is_over * step * np.where(prices > 0, prices, gain)
-        step *= 2
+    prices = _find_prices(programme)
+    used = _demand(programme, prices)
     priced, surcharges = {}, np.zeros(len(most_rows))
     for place, (name, usage) in enumerate(usages.items()):
         assert usage.calendar is not None
@@ -111,25 +105,26 @@ def _pool_periods(
     return programme, rows
 
 
-def _solve_for_prices(
-    programme: Programme, extra: Floats | float = _EXTRA_ROOM
-) -> tuple[Indices, Floats, Floats]:
-    """Solve with a little more room, so that a price is what one more unit gains.
-
-    Where whole rows fill a limit exactly, the last row's gain is a dual value too, and
-    at that price the last row would stay out.
-    """
-    room = (programme.room + extra * _typical_uses(programme)).clip(0)
-    return solve(programme._replace(room=room))
+def _find_prices(programme: Programme) -> Floats:
+    """Return the least prices at which the rows' own choices keep every limit."""
+    _, uses, constraints, room, *_ = programme
+    typical = np.array([_typical(uses[constraints == k]) for k in range(len(room))])
+    extra, step = _EXTRA_ROOM * typical, MARGIN
+    prices = solve(programme._replace(room=room + extra))[2] * (1 + MARGIN)
+    excess = _demand(programme, prices) - room
+    if (needs_extra := (excess > 0) & (excess <= extra)).any():
+        other = np.where(needs_extra, room - extra, room + extra).clip(0)
+        prices = solve(programme._replace(room=other))[2] * (1 + MARGIN)
+    # Rows that tie cannot be split, so raise each price until its limit holds.
+    start = _typical(-programme.costs) / typical
+    while (is_over := _demand(programme, prices) > room).any():
+        prices = prices + is_over * step * np.where(prices > 0, prices, start)
+        step *= 2
+    return prices
 
 
 def _typical(values: Floats) -> float:
     return float(np.median(values[values > 0])) if (values > 0).any() else 1.0
-
-
-def _typical_uses(programme: Programme) -> Floats:
-    _, uses, constraints, room, *_ = programme
-    return np.array([_typical(uses[constraints == each]) for each in range(len(room))])
 
 
 def _demand(programme: Programme, prices: Floats) -> Floats:
@@ -231,10 +226,11 @@ def budget_curve(
     place, usage = list(constraints.usages).index(name), constraints.usages[name]
     n_periods, own = _count_periods(usage, weights), usage.limit.amount
     both = np.array([programme.costs, paid[rows]])
+    extra = _EXTRA_ROOM * _typical(programme.uses[place])
 
     def point(amount: float) -> Floats:
-        programme.room[place] = amount * n_periods
-        plans, shares, prices = _solve_for_prices(programme)
+        programme.room[place] = amount * n_periods + extra
+        plans, shares, prices = solve(programme)
         totals = sum(chosen(both, p) @ s for p, s in zip(plans, shares, strict=True))
         return np.r_[prices[place], totals / n_periods]
 

@@ -3,7 +3,8 @@
 It is solved by column generation (Dantzig and Wolfe 1960). At given prices, each row
 offers its two cheapest other actions. Rows with like offers are bundled, the more
 finely the nearer they are to changing. A small *master* programme decides how much of
-each bundle changes, and its dual values are the next prices.
+each bundle changes, and its dual values are the next prices. The steps end when no row
+would change at those prices.
 
 A *constraint* is one limit in one period, or one action's count. A *unit* is one row,
 or under ``once_per`` the rows that share one charge. A *plan* is each row's action.
@@ -23,6 +24,7 @@ _ROUNDING = 1e-11  # relative to a unit's own cost and charges
 _LEAST_WEIGHT = 1e-9
 _RANGE = 1e6  # the largest cost or room in the master, in its scaled units
 _TARGET_BUNDLES, _PARTS_PER_SPLIT, _MOST_STEPS = 300, 32, 200
+_FEWEST_ROWS_TO_SAMPLE, _SAMPLE_STEP, _SHARE_IN_DOUBT = 30_000, 16, 0.06
 
 
 class Programme(NamedTuple):
@@ -97,7 +99,7 @@ def make_programme(costs: Floats, given: Constraints) -> Programme:
             uses, spent = uses - least[:, None], sum_by_group(periods, least)
         if (left := with_tolerance(usage.limit.amount) - spent).min() < 0:
             raise ValueError(
-                f"Every row needs an action, but the thriftiest ones already take "
+                f"Every row needs an action, but those that use the least already take "
                 f"{spent.max():g} of the limit {name!r}, which is "
                 f"{usage.limit.amount:g}. Raise it, or add an action that uses none."
             )
@@ -137,6 +139,35 @@ def solve(programme: Programme) -> tuple[Indices, Floats, Floats]:
 
     The first plan has all the weight, but for at most one unit per constraint.
     """
+    costs, _, _, room, free, units, once = programme
+    if once >= 0 or len(units) < max(_FEWEST_ROWS_TO_SAMPLE, 1000 * len(room)):
+        return _generate_columns(programme)
+    # Take prices from a sample, and solve only for the rows that they leave in doubt.
+    # The others keep their choice, unless a limit or the final prices forbid it.
+    sample = programme.take(units[::_SAMPLE_STEP])._replace(room=room / _SAMPLE_STEP)
+    priced = programme.priced(solve(sample)[2])
+    plan, (best, second) = priced.argmin(axis=1), np.partition(priced, 1)[:, :2].T
+    gains = np.finfo(float).tiny - np.asfortranarray(costs).min(axis=1)
+    doubt = gains / (gains + (second - best))
+    is_open = doubt >= np.quantile(doubt, 1 - _SHARE_IN_DOUBT)
+    is_over = programme.used(np.where(is_open, free, plan)) > room
+    is_open |= is_over[programme.charged(plan)[1]].any(axis=0)
+    while True:
+        left = room - programme.used(np.where(is_open, free, plan))
+        part = programme.take(rows := np.flatnonzero(is_open))._replace(room=left)
+        own, shares, prices = _generate_columns(part)
+        priced = programme.priced(prices)
+        is_wrong = chosen(priced, plan) > chosen(priced, priced.argmin(axis=1))
+        if is_open[is_wrong].all():
+            break
+        is_open |= is_wrong
+    plans, weights = np.tile(plan, (len(own), 1)), np.zeros((len(own), len(plan)))
+    weights[0] = 1
+    plans[:, rows], weights[:, rows] = own, shares
+    return plans, weights, prices
+
+
+def _generate_columns(programme: Programme) -> tuple[Indices, Floats, Floats]:
     units, firsts = programme.units, np.flatnonzero(_is_first(programme.units))
     plans, weights = programme.free[None], np.ones((1, len(firsts)))
     prices, bundles = np.zeros(len(programme.room)), np.zeros_like(firsts)
@@ -161,9 +192,8 @@ def solve(programme: Programme) -> tuple[Indices, Floats, Floats]:
             kinds = kinds * (np.ptp(key) + 1) + key[firsts]
         bundles = _bundle(kinds, changes[-len(offers)], is_split)
         new, prices = _master(programme, charged, weights, prices, changes, bundles)
-        is_stalled = (
-            (weights - new) * costs - np.abs(weights - new) * noise
-        ).sum() <= 0
+        moved = weights - new
+        is_stalled = (moved * costs).sum() <= (np.abs(moved) * noise).sum()
         order = np.argsort(-new, axis=0, kind="stable")
         order = order if is_stalled else order[: (new > 0).sum(axis=0).max()]
         weights = np.take_along_axis(new, order, axis=0)

@@ -10,6 +10,7 @@ import pandas as pd
 import tasks
 from common import THREADS, median_seconds, print_versions, timed
 from methods import history_features
+from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 
 from adacost import ActionCosts, AdaCostClassifier, DecisionPolicy, Limit, Pacer, column
@@ -91,6 +92,40 @@ def allocation(policy, X, y):
     print(f"A million rows: allocate {whole:.2f} s, of which predict {scoring:.2f} s")
 
 
+def counts_and_a_limit(n_rows=20_000, n_offers=10):
+    """Time ``allocate`` with a count for each offer, without and with a budget."""
+    random = np.random.default_rng(0)
+    names = [f"offer_{place}" for place in range(n_offers)]
+    X = pd.DataFrame(random.normal(2, 4, (n_rows, n_offers)), columns=names)
+    X["size"], X["day"] = random.uniform(1, 9, n_rows), random.uniform(0, 30, n_rows)
+    y = np.arange(n_rows) % 2
+    uses = {name: (0.5 + i / 10) * column("size") for i, name in enumerate(names)}
+    counts = dict.fromkeys(names, n_rows // (4 * n_offers))
+    budgets = [Limit(0.6 * n_rows, uses), Limit(0.02 * n_rows, uses, per=1)]
+    first = column(names[0])
+    gains = {
+        "unrelated": {name: column(name) for name in names},
+        "similar": {
+            name: (1 + i) ** 0.5 * first - i / 2 for i, name in enumerate(names)
+        },
+    }
+    for kind, own in gains.items():
+        costs = ActionCosts({"none": 0} | {name: -gain for name, gain in own.items()})
+        model = FrozenEstimator(DummyClassifier().fit(X, y))
+        policy = DecisionPolicy(model, cost_matrix=costs, time="day").fit(X, y)
+        alone, whole, daily = median_seconds(
+            [
+                partial(policy.allocate, X, counts, limits=limits)
+                for limits in [{}, *({"budget": budget} for budget in budgets)]
+            ],
+            5,
+        )
+        print(
+            f"Counts for {n_offers} {kind} offers: {alone:.3f} s; {whole / alone:.1f} "
+            f"times that with a budget, {daily / alone:.1f} with 30 daily ones"
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds handbook_cards.parquet")
@@ -111,6 +146,7 @@ if __name__ == "__main__":
         )
     latency(policy, X.iloc[later])
     allocation(policy, X, y)
+    counts_and_a_limit()
     rows = later[:100_000]
     report, seconds = timed(
         partial(

@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 
 from adacost import ActionCosts, DecisionPolicy, Limit, column
+from adacost._decision import programme
+from adacost._decision.limits import Constraints, Usage
 
 ACTIONS = ["none", "call", "bonus", "gift"]
 COSTS = ActionCosts({"none": 0} | {a: -column(f"gain_{a}") for a in ACTIONS[1:]})
@@ -210,3 +212,33 @@ def test_a_forbidding_cost_or_a_huge_use_leaves_other_rows_as_they_are():
         for size in (1e3, 1e13)
     )
     assert mild.tolist() == wild.tolist()
+
+
+@pytest.mark.parametrize("are_alike", [False, True])
+def test_ten_counts_and_a_budget_reach_the_optimum_in_few_steps(are_alike, monkeypatch):
+    rng, n = np.random.default_rng(0), 400
+    gains, uses = rng.normal(2, 4, (n, 11)), rng.uniform(1, 9, (n, 11))
+    if are_alike:  # Each action is a near substitute for the next.
+        gains = rng.lognormal(size=(n, 1)) * np.sqrt(range(11)) - 0.1 * np.arange(11)
+    gains[:, 0] = uses[:, 0] = 0
+    usage = Usage(Limit(250, {1: 1}), uses, np.zeros(n, int))
+    constraints = Constraints(np.r_[np.inf, [12] * 10], {"budget": usage})
+    monkeypatch.setattr(programme, "_MOST_STEPS", 20)
+    plans, weights, _ = programme.solve(programme.make_programme(-gains, constraints))
+    rules = [
+        LinearConstraint(sparse.kron(sparse.eye(n), np.ones((1, 11))), 1, 1),
+        LinearConstraint(np.tile(np.eye(11), n), ub=constraints.most_rows),
+        LinearConstraint(uses.ravel(), ub=250),
+    ]
+    best = -milp(-gains.ravel(), constraints=rules, bounds=Bounds(0, 1)).fun
+    assert (gains[range(n), plans] * weights).sum() == pytest.approx(best, rel=1e-9)
+
+
+@pytest.mark.parametrize("share", [0.001, 0.06])
+@pytest.mark.parametrize("kind", ["one", "shared", "periods"])
+def test_prices_from_a_sample_lead_to_the_same_actions(kind, share, monkeypatch):
+    (X, policy), limits = make_batch(0, 7000), make_limits(kind, 7000)
+    expected = policy.allocate(X, limits=limits)
+    monkeypatch.setattr(programme, "_FEWEST_ROWS_TO_SAMPLE", 1000)
+    monkeypatch.setattr(programme, "_SHARE_IN_DOUBT", share)
+    assert (policy.allocate(X, limits=limits) == expected).all()
