@@ -138,9 +138,9 @@ def model_report(
         Judge each row by a clone that is fitted on the other folds, with all columns of
         X. A number gives shuffled, stratified folds, or blocks of the model's ``time``.
         No row may be held out twice.
-    groups : array-like of shape (n_rows,), default=None
+    groups : str or array-like of shape (n_rows,), default=None
         Rows of one group, such as one patient's, stay in one fold, and are resampled
-        together for the saving's interval.
+        together for the saving's interval. Text names a column of X.
     unit : str, default=None
         What the costs are in: a symbol such as ``"€"``, or words like ``"bed days"``.
     class_names : dict or list, default=None

@@ -34,6 +34,7 @@ from adacost._utils import warn
 from adacost._utils.typing import Data, Estimator, Indices, Label
 from adacost.exceptions import DriftWarning, TimeWarning
 from adacost.history._history import holds_history, split_history
+from adacost.metrics._groups import read_groups
 from adacost.model_selection import BacktestResult
 from adacost.report._blocks import quoted
 
@@ -105,15 +106,15 @@ def _shares_seen(model: Estimator, X: Table) -> list[float]:
 
 def _check_unseen(shares: list[float]) -> list[str]:
     share = np.nan_to_num(shares).max()
-    found = f"About {max(share, 0.01):.0%} of these rows were in the model's training"
+    found = f"About {max(share, 0.01):.0%} of these rows, or more, were its training"
     if share >= _MOST_SEEN:
         raise ValueError(
-            f"A report must judge rows that the model was not fitted on. {found} data, "
+            f"A report must judge rows that the model was not fitted on. {found} rows, "
             f"so every figure would be too hopeful. Pass held-out rows, or judge all "
             f"rows out of fold with model_report(model, X, y, cv=5). For a log with a "
             f"time, report on a backtest."
         )
-    return [f"{found} data, which flatters every figure."] * bool(share)
+    return [f"The figures flatter the model. {found} rows."] * bool(share)
 
 
 def from_folds(
@@ -134,6 +135,7 @@ def from_folds(
     # Rows without a label stay in place with no weight, as cv may list positions.
     (is_known, labels), time = read_known_labels(y, len(X)), stated_time(model, X)
     labels = labels[np.maximum(is_known.cumsum() - 1, 0)] if len(labels) else labels
+    groups = None if groups is None else read_groups(groups, X, len(X), "groups")[1]
     data = read_training_data(X, labels, is_known * 1.0, groups, time)
     splits = make_splits(cv, data)
     rows = np.concatenate([split.test for split in splits])

@@ -457,7 +457,7 @@ def test_the_training_rows_of_a_frozen_model_are_refused_and_a_few_are_noted():
             model_report(model, X[:1000], Y[:1000], **options)
     notes = model_report(model, X[1960:], Y[1960:]).warnings
     assert any(
-        "About 2% of these rows were in the model's training" in n for n in notes
+        "About 2% of these rows" in n for n in notes
     )
 
 
