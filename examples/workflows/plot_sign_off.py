@@ -88,6 +88,7 @@ report = model_report(
     y[new],
     by=region[new],
     baseline=np.where(X[new]["late payments"] >= 2, "refuse", "lend"),
+    unit="€",
     title="Personal loans: lend, interview or refuse",
     wording={"late payments": "Late payments on record: {value}"},
 )

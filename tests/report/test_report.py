@@ -456,9 +456,7 @@ def test_the_training_rows_of_a_frozen_model_are_refused_and_a_few_are_noted():
         with pytest.raises(ValueError, match="not fitted on"):
             model_report(model, X[:1000], Y[:1000], **options)
     notes = model_report(model, X[1960:], Y[1960:]).warnings
-    assert any(
-        "About 2% of these rows" in n for n in notes
-    )
+    assert any("About 2% of these rows" in n for n in notes)
 
 
 def test_with_cv_every_row_is_judged_out_of_fold_in_the_readers_words():
