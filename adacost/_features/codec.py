@@ -3,7 +3,7 @@
 ``fitting.py`` lists those functions. Nothing else asks what kind a codec is.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -85,6 +85,7 @@ class Training(NamedTuple):
     splits: list[Split]
     labels: RateCounter
     has_time: bool
+    columns: Sequence[Column] = ()  # all of them
     is_monotonic: bool = False
     is_text: bool | None = None  # as the user says; None leaves it to the values
     left_out: LevelCounts | None = None

@@ -100,7 +100,8 @@ class TrainingFeatures:
         codecs: dict[int, Codec] = {}
         fills, gaps = {}, np.zeros((2, X.n_columns))
         excluded = set(np.flatnonzero(roles.excluded).tolist())
-        for position, column in enumerate(X.columns(excluded)):
+        shared = shared._replace(columns=X.columns(excluded))
+        for position, column in enumerate(shared.columns):
             if roles.categorical is not None:
                 is_text = column.is_categorical and find_distinct(column).of_type(str)
                 column = column.declared(bool(roles.categorical[position] or is_text))

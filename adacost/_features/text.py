@@ -1,13 +1,12 @@
-"""Columns of free text: the margins of a ridge logistic model of their terms."""
+"""Columns of free text: their codec, and telling them from columns of names."""
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from scipy import sparse
 
 from adacost._features import words
 from adacost._features.codec import (
@@ -26,24 +25,18 @@ from adacost._features.levels import (
 )
 from adacost._features.numbers import Unused
 from adacost._features.rates import MAX_RATES
+from adacost._features.ridge import Ridge, TextRows, tf_idf
 from adacost._input.columns import Column, Distinct, find_distinct
 from adacost._saving.records import saved_as
-from adacost._utils.jit import kernel
 from adacost._utils.typing import Array, Floats, Indices
 
-MAX_TERMS = 100_000
-# A term is kept if this many rows have it. Copies of a text count as one row.
-_LEAST_ROWS = 5
 # A text in this many rows is a level, and one in this share of them a placeholder.
 _ROWS_OF_LEVEL, _SHARE_OF_PLACEHOLDER = 10, 0.02
-# The penalty is chosen on about this many rows, among these values of C.
-_TUNING_ROWS, _STRENGTHS = 4000, 3.0 ** np.arange(-3, 4)
-# A fixed number of passes keeps the time linear, and free of the effects of rounding.
-_N_PASSES = 5
-_INTERCEPT_VARIANCE = 0.01
 _SAMPLED_TEXTS = 500
-_WORDS_OF_SENTENCE = 6
+_WORDS_OF_SENTENCE = 6  # Shorter values may be names.
 _SEPARATOR = re.compile(r"(?<=\S)[\s*#]+(?=\S)")
+# For the shares of gaps, these are missing, as is the commonest text over this share.
+_SHARE_OF_BLANK = 0.1
 _BLANKS = ["", "n a", "na", "nan", "no comment", "none", "null", "unknown"]
 
 
@@ -60,7 +53,7 @@ class Text(Codec):
     classes: list[int]  # the codes of those with a margin; of two, only the rarer
     weights: Floats  # shape (n_margins, n_terms + 1); the last is the intercept
     blanks: list[int]  # the hashes of the placeholders that count as missing
-    onnx_input = "text"
+    onnx_input, unseen_name = "text", "words"
 
     @property
     def n_features(self) -> int:
@@ -68,22 +61,26 @@ class Text(Codec):
 
     def read(self, column: Column) -> Floats:
         texts, places = find_distinct(column.declared(True))
-        found = words.find_terms(texts)
-        return self.score(found, *_tf_idf(found, self.terms, self.idf))[:, places]
+        return np.array([self.score(words.find_terms(t)) for t in texts])[places].T
 
-    def score(
-        self, found: words.Terms, owners: Indices, places: Indices, values: Floats
-    ) -> Floats:
-        """Return a row for each feature, then one that marks MISSING and UNSEEN."""
-        n_texts = len(found.lengths)
-        sums = [np.bincount(owners, values * w[places], n_texts) for w in self.weights]
-        margins = np.array(sums) + self.weights[:, -1:]
+    def score(self, found: words.Terms) -> list[float]:
+        """Return one text's features, then MISSING, UNSEEN or 0."""
+        places, table = self._look_up
+        known = table.take(list(filter(None, map(places.get, found.keys))), axis=0)
+        *sums, squares, n_known = np.add.reduce(known).tolist()
+        norm, intercepts = squares**0.5 or 1, self.weights[:, -1].tolist()
+        margins = [s / norm + b for s, b in zip(sums, intercepts, strict=True)]
         # A text is unseen if most of its words are, as in another language.
-        n_words = np.bincount(found.owners, found.keys <= words.LAST_WORD, n_texts)
-        n_known = np.bincount(owners, self.terms[places] <= words.LAST_WORD, n_texts)
-        gaps = np.where(2 * n_known < n_words, UNSEEN, 0)
-        gaps[[whole in self.blanks for whole in found.wholes]] = MISSING
-        return np.array([*margins, found.lengths, gaps])
+        gap = UNSEEN if 2 * n_known < found.n_words else 0
+        return [*margins, found.length, MISSING if found.whole in self.blanks else gap]
+
+    @cached_property
+    def _look_up(self) -> tuple[dict[int, int], Floats]:
+        """Each term's row, from 1 on, in a table of what ``score`` adds up."""
+        idf, is_word = self.idf.astype(np.float64), self.terms <= words.LAST_WORD
+        table = np.column_stack([*self.weights[:, :-1] * idf, idf**2, is_word])
+        places = {term: row for row, term in enumerate(self.terms.tolist(), 1)}
+        return places, np.insert(table, 0, 0, axis=0)
 
     def expand(self, values: Floats) -> list[Floats]:
         return list(values[:-1])
@@ -91,27 +88,25 @@ class Text(Codec):
     def find_gaps(self, values: Floats) -> tuple[Array, Array]:
         return values[-1] == MISSING, values[-1] == UNSEEN
 
-    unseen_name = "words"
-
     def check_fill(self, column: Column, value: Any) -> None:
         if not isinstance(value, str):
             refuse_fill(column, value)
 
     def reason_words(self, value: Any, class_code: int) -> list[str]:
+        places, table = self._look_up
         if class_code in self.classes:
-            toward = self.weights[self.classes.index(class_code)]
+            toward = table[:, self.classes.index(class_code)]
         else:
-            toward = -self.weights.sum(axis=0)
+            toward = -table[:, : len(self.classes)].mean(axis=1)
         text = "" if value is None else str(value)
         spelled = words.space_words(text).split()
         folded = list(map(words.fold, spelled))
 
         def weigh(keys: list[int]) -> Floats:
-            places, is_known = _find(np.array(keys, np.uint64), self.terms)
-            return toward[places] * self.idf[places] * is_known
+            return toward[[places.get(key, 0) for key in keys]]
 
         hashes = list(map(words.word_term, folded))
-        scores = weigh(hashes) + weigh(list(map(words.stem_term, folded)))
+        scores = weigh(hashes) + weigh(words.stem_terms(folded))
         halves = weigh(words.pair_terms(hashes)) / 2
         scores[1:] += halves
         scores[:-1] += halves
@@ -137,209 +132,92 @@ class Text(Codec):
         )
 
 
-def _find(keys: Array, terms: Array) -> tuple[Indices, Array]:
-    """Return each key's place among sorted terms, and whether it is there."""
-    places = np.minimum(terms.searchsorted(keys), len(terms) - 1)
-    return places, terms[places] == keys
+class _Survey(NamedTuple):
+    """How the values of a column recur in the training rows."""
 
-
-def _tf_idf(
-    found: words.Terms, terms: Array, idf: Floats
-) -> tuple[Indices, Indices, Floats]:
-    """Return the text, place and value of each known term. A text has length 1."""
-    places, is_known = _find(found.keys, terms)
-    owners, places = found.owners[is_known], places[is_known]
-    values = idf[places].astype(np.float64)
-    return owners, places, values / np.sqrt(np.bincount(owners, values**2))[owners]
-
-
-class _Rows(NamedTuple):
-    """The training rows of a text column."""
-
-    places: Indices  # each row's text among the distinct ones
+    counts: Indices  # by text: its rows
     may_be_copy: Array  # by text: whether its rows must not learn from each other
-    targets: Array  # shape (n_margins, n_rows): whether the row is of that class
-    weights: Floats
-
-    def gains(self, margins: Floats, rows: Indices) -> Floats:
-        """Return what margins add to some rows' log-likelihoods, with their weights."""
-        shares = (self.targets @ self.weights / self.weights.sum())[:, None]
-        each = self.targets[:, rows] * margins - np.log1p(shares * np.expm1(margins))
-        return self.weights[rows] * each.sum(axis=0)
-
-    def is_copy_in(self, rows: Indices, others: Indices) -> Array:
-        """Mark the rows that may be copies of one of the others."""
-        is_there = np.bincount(self.places[others], minlength=len(self.may_be_copy)) > 0
-        return (is_there & self.may_be_copy)[self.places[rows]]
-
-
-@kernel
-def _fit_log_odds(
-    starts: Indices,
-    terms: Indices,
-    values: Floats,
-    texts: Indices,
-    orders: Indices,
-    y: Array,
-    weights: Floats,
-    strength: float,
-    coefficients: Floats,
-) -> None:
-    """Fit a ridge logistic model by dual coordinate ascent (Yu, Huang and Lin 2011).
-
-    Row i is the row ``texts[i]`` of a CSR matrix. The margins are relative to the
-    log-odds of y. On such sparse rows, L-BFGS takes ten times as long.
-    """
-    counts, totals = np.zeros((2, len(coefficients))), np.full(2, 0.5)
-    for i, text in enumerate(texts):
-        totals[y[i]] += weights[i]
-        for j in range(starts[text], starts[text + 1]):
-            counts[y[i], terms[j]] += weights[i]
-    # Terms whose class rates differ get a lighter penalty (Wang and Manning 2012).
-    variances, total, count = np.empty(len(coefficients)), 1e-9, 1e-9
-    for term in range(len(coefficients)):
-        own, others = counts[1, term], counts[0, term]
-        ratio = (own / totals[1] + 2 / totals.min()) / (
-            others / totals[0] + 2 / totals.min()
-        )
-        variances[term] = abs(np.log(ratio)) + 0.05
-        total, count = total + variances[term] * (own + others), count + own + others
-    variances *= strength * count / total
-    variances[-1] = _INTERCEPT_VARIANCE
-    offset, residuals = np.log(totals[1] / totals[0]), np.zeros(len(texts))
-    for order in orders:
-        for i in order:
-            text = texts[i]
-            margin, reach = offset + coefficients[-1], variances[-1]
-            for j in range(starts[text], starts[text + 1]):
-                margin += coefficients[terms[j]] * values[j]
-                reach += variances[terms[j]] * values[j] ** 2
-            # Newton's method for the row's new margin. From 0 it cannot overshoot.
-            reach, new = reach * weights[i], 0.0
-            for _ in range(5):
-                p = 1 / (1 + np.exp(-new))
-                excess = new - margin - reach * (y[i] - p - residuals[i])
-                new -= excess / (1 + reach * p * (1 - p))
-            change = (new - margin) / reach
-            residuals[i] += change
-            change *= weights[i]
-            coefficients[-1] += change * variances[-1]
-            for j in range(starts[text], starts[text + 1]):
-                coefficients[terms[j]] += change * variances[terms[j]] * values[j]
-
-
-class _Ridge(NamedTuple):
-    """Fits each class against the rest, on some training rows."""
-
-    X: Any  # sparse: the TF-IDF of the distinct texts
-    rows: _Rows
-    strength: float = 1.0
-
-    def fit(self, sources: Indices) -> Floats:
-        """Return the weights of the terms, then the intercept, for each margin."""
-        X, rows = self.X, self.rows
-        each_pass = np.tile(np.arange(len(sources)), (_N_PASSES, 1))
-        orders = np.random.default_rng(0).permuted(each_pass, axis=1)
-        layout = (
-            X.indptr,
-            X.indices.view(f"u{X.indices.itemsize}"),
-            X.data,
-            rows.places[sources],
-        )
-        found = np.zeros((len(rows.targets), X.shape[1] + 1))
-        for y, own in zip(rows.targets[:, sources].view("u1"), found, strict=True):
-            _fit_log_odds(
-                *layout, orders, y.copy(), rows.weights[sources], self.strength, own
-            )
-        return found
-
-    def margins(self, rows: Indices, sources: Indices) -> Floats:
-        """Score rows by a model of the sources, without any copies of those rows."""
-        weights = self.fit(sources[~self.rows.is_copy_in(sources, rows)]).T
-        return (self.X[self.rows.places[rows]] @ weights[:-1] + weights[-1]).T
-
-    def tuned(self, parts: list[tuple[Indices, Indices]]) -> "_Ridge":
-        """Move the penalty from the usual value while the last parts' rows gain."""
-        sizes = np.cumsum([len(rows) for rows, _ in parts[::-1]])
-        parts = parts[::-1][: sizes.searchsorted(_TUNING_ROWS) + 1]
-
-        @cache
-        def gain(step: int) -> float:
-            ridge = self._replace(strength=_STRENGTHS[step])
-            return sum(self.rows.gains(ridge.margins(*p), p[0]).sum() for p in parts)
-
-        step = int(_STRENGTHS.searchsorted(3))
-        for way in (-1, 1):
-            while 0 <= step + way < len(_STRENGTHS) and gain(step + way) > gain(step):
-                step += way
-        return self._replace(strength=_STRENGTHS[step])
+    is_copied: bool  # whether the table seems to hold copies of rows
+    is_text: bool  # whether it is free text even if levels would predict as well
+    is_identifier: bool  # whether it is one, should its words say nothing
 
 
 def fit_text(column: Column, training: Training) -> Fitted | None:
     """Fit the codec of free text, or return None for a column of categories."""
     if training.is_text is False:
         return None
-    distinct, train = find_distinct(column), np.flatnonzero(training.weights)
-    texts, places = distinct
-    counts = np.bincount(places[train], minlength=len(texts))
-    n_words = _words_per_phrase(distinct, counts)
-    if not (training.is_text or n_words):
+    texts, places = distinct = find_distinct(column)
+    if not (survey := _survey(distinct, training)):
         return None
-    is_long, is_copied = n_words >= _WORDS_OF_SENTENCE, _is_copied(places, training)
-    is_filler = counts >= max(_SHARE_OF_PLACEHOLDER * len(train), _ROWS_OF_LEVEL)
-    is_filler |= [text is None for text in texts]
-    may_be_copy = ~is_filler & (is_copied | (counts < _ROWS_OF_LEVEL))
-    is_single = ~is_filler & ((counts == 1) | (is_copied and is_long))
-    if training.left_out:
-        elsewhere = set(training.left_out.values)
-        is_single &= [text not in elsewhere for text in texts]
-    n_rows = int(counts @ ~is_filler) or 1
-    # Values that seldom recur are useless as levels. Others are text only if that pays.
-    is_text = training.is_text or counts @ is_single / n_rows >= (
-        0.5 if is_long else 0.8
-    )
-    if not (is_text or is_long or counts @ may_be_copy / n_rows >= 0.2):
-        return None
+    counts, train = survey.counts, np.flatnonzero(training.weights)
+    copies = np.where(survey.may_be_copy, np.maximum(counts, 1), 1)
+    found = list(map(words.find_terms, texts))
+    terms, idf, X = tf_idf(found, counts // copies)
 
-    rows = _read_rows(places, may_be_copy, counts, training)
-    found = words.find_terms(texts)
-    terms, idf = _choose_terms(found, np.where(may_be_copy, counts > 0, counts))
-    gains = np.zeros(len(train))
-    if len(terms):
-        owners, columns, values = _tf_idf(found, terms, idf)
-        X = sparse.csr_matrix((values, (owners, columns)), (len(texts), len(terms)))
-        parts = _inner_parts(rows, training)
-        ridge = _Ridge(X, rows).tuned(parts)
-        margins = np.zeros(rows.targets.shape)
-        for part in parts:
-            margins[:, part[0]] = ridge.margins(*part)
-        gains = rows.gains(margins[:, train], train)
-    is_useful = _z_score(gains, rows, train) > 1
-    if not is_text and not (
-        is_useful and _beats_levels(gains, rows, is_copied, training)
+    # The classes that would get a rate get a margin. The weights of each average 1, so
+    # that a sample's weights do not change the penalty, and copies then count once.
+    y, ranked = training.labels.y, training.labels.ranked.tolist()
+    classes = ranked[1:] if len(ranked) == 2 else ranked[:MAX_RATES]
+    totals = np.bincount(y, training.weights)
+    scales = np.bincount(y, training.weights > 0) / np.where(totals, totals, 1)
+    weights = training.weights * scales[y] / copies[places]
+    rows = TextRows(places, survey.may_be_copy, np.equal.outer(classes, y), weights)
+
+    parts, margins = _inner_parts(rows, training), np.zeros(rows.targets.shape)
+    ridge = Ridge(X, rows).tuned(parts)
+    for part, sources in parts:
+        margins[:, part] = ridge.margins(part, sources)
+    gains = rows.gains(margins[:, train], train)
+    is_useful = len(terms) > 0 and _z_score(gains, rows, train) > 1
+    if not (
+        survey.is_text or (is_useful and _beats_levels(gains, rows, survey, training))
     ):
         return None
     if not is_useful:
-        n_texts = len(distinct.of_type(str))
-        is_unique = n_texts >= ENOUGH_TO_JUDGE and counts @ is_single > 0.9 * len(train)
-        if is_unique and n_words < 4 and not training.is_text:
-            warn_of_identifier(column, n_texts)
+        if survey.is_identifier:
+            warn_of_identifier(column, len(distinct.of_type(str)))
         return Fitted(Unused(), np.zeros(len(places)))
 
     def cross_fit(sources: Indices) -> dict[int, Floats]:
+        """Score a split's held-out rows by its training rows; others by their parts."""
         own, counter = margins.copy(), training.labels
-        if counter.times is None or counter.is_time_ordered:
+        if counter.times is None or counter.is_time_ordered:  # not in blocks of time
             others = np.setdiff1d(train, sources, assume_unique=True)
             if len(others := others[~rows.is_copy_in(others, sources)]):
                 own[:, others] = ridge.margins(others, sources)
         return dict(enumerate(own))
 
-    weights = ridge.fit(train).astype(np.float32)
     blanks = list(map(words.word_term, _BLANKS))
-    blanks += [found.wholes[counts.argmax()]] * bool(counts.max() > 0.1 * len(train))
-    codec = Text(terms, idf, _rated_classes(training), weights, blanks)
-    values = codec.score(found, owners, columns, values)[:, places]
+    if counts.max() > _SHARE_OF_BLANK * len(train):
+        blanks.append(found[counts.argmax()].whole)
+    codec = Text(terms, idf, classes, ridge.fit(train).astype(np.float32), blanks)
+    values = np.array(list(map(codec.score, found)))[places].T
     return Fitted(codec, values, codec.find_gaps(values)[1], cross_fit)
+
+
+def _survey(distinct: Distinct, training: Training) -> _Survey | None:
+    """Describe a column, or return None if its words are not worth a trial."""
+    (texts, places), is_named = distinct, bool(training.is_text)
+    counts = np.bincount(places[training.weights > 0], minlength=len(texts))
+    if not ((n_words := _words_per_phrase(distinct, counts)) or is_named):
+        return None
+    is_long = n_words >= _WORDS_OF_SENTENCE
+    is_copied = _is_copied(places, is_long, training)
+    is_content = counts < max(_SHARE_OF_PLACEHOLDER * counts.sum(), _ROWS_OF_LEVEL)
+    is_content &= [text is not None for text in texts]
+    may_be_copy = is_content & (is_copied | (counts < _ROWS_OF_LEVEL))
+    is_single = is_content & ((counts == 1) | (is_copied and is_long))
+    if training.left_out:
+        elsewhere = set(training.left_out.values)
+        is_single &= [text not in elsewhere for text in texts]
+    n_rows, n_single = int(counts @ is_content) or 1, int(counts @ is_single)
+    # Values that seldom recur are of no use as levels.
+    is_text = is_named or n_single / n_rows >= (0.5 if is_long else 0.8)
+    if not (is_text or is_long or counts @ may_be_copy / n_rows >= 0.2):
+        return None
+    is_unique = n_single >= max(ENOUGH_TO_JUDGE, 0.9 * counts.sum())
+    is_identifier = is_unique and not (is_long or is_named)
+    return _Survey(counts, may_be_copy, is_copied, is_text, is_identifier)
 
 
 def _words_per_phrase(distinct: Distinct, counts: Indices) -> float:
@@ -363,47 +241,31 @@ def _words_per_phrase(distinct: Distinct, counts: Indices) -> float:
     return float(np.mean(sizes)) if len(forms) > 1 else 0
 
 
-def _is_copied(places: Indices, training: Training) -> bool:
-    """Tell whether recurring texts each have one label, as oversampled rows do."""
-    train = np.flatnonzero(training.weights)
-    places, ranks = (
-        places[train],
-        training.labels.ranked.argsort()[training.labels.y[train]],
-    )
+def _is_copied(places: Indices, is_long: bool, training: Training) -> bool:
+    """Tell whether the rows of a recurring text are copies, as oversampling makes.
+
+    They then have one label. So may the rows of a name, so short texts must also agree
+    in the other columns.
+    """
+    train, labels = np.flatnonzero(training.weights), training.labels
+    places, ranks = places[train], labels.ranked.argsort()[labels.y[train]]
     counts, sums, squares = (np.bincount(places, ranks**power) for power in range(3))
     # A text of the commonest class alone proves nothing, where other classes are rare.
-    is_pure = (counts * squares == sums**2)[(counts > 1) & (sums > 0)]
-    return bool(len(is_pure) >= 10 and is_pure.mean() > 0.95)
+    judged = np.flatnonzero((counts > 1) & (sums > 0))
+    if len(judged) < 10 or np.mean((counts * squares == sums**2)[judged]) < 0.95:
+        return False
+    ends = np.zeros((2, len(counts)), np.intp)  # each text's first row, and its last
+    ends[0, places[::-1]], ends[1, places] = train[::-1], train
+    pairs = ends[:, judged[:_SAMPLED_TEXTS]].ravel()
+    for column in [] if is_long else training.columns:
+        cells, found = find_distinct(column.with_values(column.values[pairs]))
+        first, last = np.array(cells, object)[found].reshape(2, -1)
+        if np.mean(first == last) < 0.5:
+            return False
+    return True
 
 
-def _rated_classes(training: Training) -> list[int]:
-    """List the classes that get a margin: those that would get a rate."""
-    ranked = training.labels.ranked.tolist()
-    return ranked[1:] if len(ranked) == 2 else ranked[:MAX_RATES]
-
-
-def _read_rows(
-    places: Indices, may_be_copy: Array, counts: Indices, training: Training
-) -> _Rows:
-    """Weigh the rows so that those of each class average 1, and copies count once."""
-    y, weights = training.labels.y, training.weights
-    sizes, totals = np.bincount(y, weights > 0), np.bincount(y, weights)
-    weights = weights * (sizes / np.where(totals, totals, 1))[y]
-    copies = np.where(may_be_copy, np.maximum(counts, 1), 1)
-    targets = np.equal.outer(_rated_classes(training), y)
-    return _Rows(places, may_be_copy, targets, weights / copies[places])
-
-
-def _choose_terms(found: words.Terms, n_rows: Indices) -> tuple[Array, Floats]:
-    """Return the commonest terms in order, and their inverse document frequencies."""
-    terms, inverse = np.unique(found.keys, return_inverse=True)
-    counts = np.bincount(inverse, n_rows[found.owners])
-    kept = np.flatnonzero(counts >= _LEAST_ROWS)
-    kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:MAX_TERMS]])
-    return terms[kept], (1 + np.log(n_rows.sum() / counts[kept])).astype(np.float32)
-
-
-def _inner_parts(rows: _Rows, training: Training) -> list[tuple[Indices, Indices]]:
+def _inner_parts(rows: TextRows, training: Training) -> list[tuple[Indices, Indices]]:
     """Cut the rows as class rates do. Without groups or time, copies stay together."""
     counter, n_rows = training.labels, len(rows.places)
     has_groups = training.group_ids.max() + 1 < n_rows
@@ -417,7 +279,7 @@ def _inner_parts(rows: _Rows, training: Training) -> list[tuple[Indices, Indices
     return [part for part in parts if len(part[0])]
 
 
-def _z_score(gains: Floats, rows: _Rows, train: Indices) -> float:
+def _z_score(gains: Floats, rows: TextRows, train: Indices) -> float:
     """Return a total gain in standard errors. Copies are one observation."""
     by_text = np.bincount(rows.places[train], gains, len(rows.may_be_copy))
     others = gains[~rows.may_be_copy[rows.places[train]]]
@@ -426,12 +288,12 @@ def _z_score(gains: Floats, rows: _Rows, train: Indices) -> float:
 
 
 def _beats_levels(
-    gains: Floats, rows: _Rows, is_copied: bool, training: Training
+    gains: Floats, rows: TextRows, survey: _Survey, training: Training
 ) -> bool:
     """Tell whether the terms predict clearly better than the values' class rates."""
     train = np.flatnonzero(training.weights)
-    rates = training.labels.cross_fit(rows.places, len(rows.may_be_copy), train)[:-1]
-    if is_copied:  # The rates of copies come from their own labels.
+    rates = training.labels.cross_fit(rows.places, len(survey.counts), train)[:-1]
+    if survey.is_copied:  # The rates of copies come from their own labels.
         rates *= ~rows.may_be_copy[rows.places]
     # Trees would make up for rates that are too timid or too bold.
     scaled = (rows.gains(scale * rates[:, train], train) for scale in (0, 0.5, 1, 2))

@@ -3,15 +3,11 @@
 import html
 import re
 import unicodedata
+from array import array
 from collections.abc import Iterable
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 from zlib import crc32
-
-import numpy as np
-
-from adacost._utils.typing import Array, Indices
 
 # Only this many characters of a text are read.
 MAX_CHARACTERS = 10_000
@@ -71,10 +67,9 @@ def word_term(word: str) -> int:
     return crc32(word.encode())
 
 
-def stem_term(word: str) -> int:
-    """Hash the start of a folded word, which its inflections share."""
-    is_short = len(word) < _STEM_LETTERS
-    return word_term(word) if is_short else _STEM | word_term(word[:_STEM_LETTERS])
+def stem_terms(words: Iterable[str]) -> list[int]:
+    """Hash the starts of folded words, which their inflections share."""
+    return [_STEM | crc32(word[:_STEM_LETTERS].encode()) for word in words]
 
 
 def pair_terms(hashes: list[int]) -> list[int]:
@@ -83,25 +78,20 @@ def pair_terms(hashes: list[int]) -> list[int]:
 
 
 class Terms(NamedTuple):
-    """The distinct terms of some texts, end to end."""
+    """What is read of one text."""
 
-    keys: Array  # of uint64
-    owners: Indices  # the text that each is from
-    lengths: list[int]  # for each text: its number of words, in steps of a factor 1.4
-    wholes: list[int]  # for each text: the hash of all its words
+    keys: "array[int]"  # its distinct terms, packed as uint64
+    n_words: int  # the distinct ones
+    length: int  # the number of all words, in steps of a factor 1.4
+    whole: int  # the hash of all words
 
 
-def find_terms(texts: Iterable[object]) -> Terms:
-    """List each text's words, stems and pairs, its length, and the whole of it."""
-    found, lengths, wholes = [], [], []
-    stem_of = cache(stem_term)
-    for text in texts:
-        words = [] if text is None else fold(space_words(str(text))).split()
-        hashes = list(map(crc32, map(str.encode, words)))
-        lengths.append((len(words) ** 2).bit_length())
-        wholes.append(word_term(" ".join(words)))
-        others = _WHOLE | wholes[-1], _LENGTH | lengths[-1]
-        terms = {*hashes, *map(stem_of, words), *pair_terms(hashes), *others}
-        found.append(np.fromiter(terms, np.uint64, len(terms)))
-    owners = np.arange(len(found)).repeat(list(map(len, found)))
-    return Terms(np.concatenate(found), owners, lengths, wholes)
+def find_terms(text: object) -> Terms:
+    """List a cell's words, their stems and pairs, its length, and the whole of it."""
+    words = [] if text is None else fold(space_words(str(text))).split()
+    hashes = list(map(crc32, map(str.encode, words)))
+    length, whole = (len(words) ** 2).bit_length(), word_term(" ".join(words))
+    n_words = len(terms := set(hashes))
+    stems = stem_terms([word for word in words if len(word) >= _STEM_LETTERS])
+    terms.update(stems, pair_terms(hashes), (_WHOLE | whole, _LENGTH | length))
+    return Terms(array("Q", terms), n_words, length, whole)

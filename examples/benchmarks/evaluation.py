@@ -116,6 +116,8 @@ def warm_up() -> None:
     """Fit a small table, so that loading numba's kernels is not timed."""
     X = np.random.default_rng(0).normal(size=(300, 2))
     AdaCostClassifier(n_estimators=4).fit(X, X[:, 0] > 1)
+    notes = [{"note": "high" if x > 1 else "low"} for x in X[:, 0]]
+    AdaCostClassifier(n_estimators=4, text_features=[0]).fit(notes, X[:, 0] > 1)
 
 
 def evaluate(

@@ -208,7 +208,16 @@ def fit_minimum_cost(X, y, costs, seed):
     return model.fit(X, y, minimumcostclassifier__sample_cost=costs)
 
 
+def fit_skrub(X, y, costs, seed):
+    from skrub import tabular_pipeline
+
+    pipeline = tabular_pipeline("classifier")
+    pipeline[-1].set_params(random_state=seed)
+    return pipeline.fit(X, y)
+
+
 PEERS = {
+    "skrub": Method(fit_skrub),
     "CatBoost": Method(fit_catboost, numbers_and_categories),
     "Recipe": Method(fit_recipe, numbers_and_categories, binary_only=True),
     "LightGBM": Method(fit_calibrated_lightgbm, numbers_and_categories),

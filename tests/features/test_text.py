@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import TimeSeriesSplit
 
 from adacost import AdaCostClassifier, trusted_types
-from adacost._features import text, words
+from adacost._features import ridge, text, words
 from adacost._features.codec import Training
 from adacost._features.rates import RateCounter
 from adacost._input.columns import Column
@@ -72,13 +72,13 @@ def test_words(given, expected):
 
 
 def test_the_solver_agrees_with_scikit_learn(monkeypatch):
-    monkeypatch.setattr(text, "_N_PASSES", 100)
+    monkeypatch.setattr(ridge, "_N_PASSES", 100)
     random = np.random.default_rng(0)
     X = (random.random((300, 20)) < 0.2) * 0.5
     y = random.random(300) < expit(X @ random.normal(size=20) * 2)
     y[:150], y[150:], X = True, False, X[np.argsort(~y)]  # so that the offset is 0
-    rows = text._Rows(np.arange(300), np.zeros(300, bool), y[None], np.ones(300))
-    (found,) = text._Ridge(sparse.csr_matrix(X), rows, 2.0).fit(np.arange(300))
+    rows = ridge.TextRows(np.arange(300), np.zeros(300, bool), y[None], np.ones(300))
+    (found,) = ridge.Ridge(sparse.csr_matrix(X), rows, 2.0).fit(np.arange(300))
 
     counts = np.array([(X[y] > 0).sum(axis=0), (X[~y] > 0).sum(axis=0)])
     spread = np.abs(np.log((counts[0] + 2) / (counts[1] + 2))) + 0.05
@@ -154,6 +154,14 @@ def test_names_of_shops_stay_levels():
     assert_array_equal(found.predict_proba(X), plain.predict_proba(X))
 
 
+def test_names_with_one_label_each_are_not_taken_for_copies():
+    X, y = make_table(0, 300, length=2, effect=2)
+    rows = np.arange(300).repeat(4)
+    X, y = X.iloc[rows].assign(amount=np.arange(1200.0) % 7), y[rows]
+    found, plain = (booster(text_features=t).fit(X, y) for t in ("auto", None))
+    assert_array_equal(found.predict_proba(X), plain.predict_proba(X))
+
+
 def test_random_words_are_left_out_and_an_identifier_is_named():
     X, y = make_table(0, effect=0)
     without = booster().fit(X[["amount"]], y).predict_proba(X[["amount"]])
@@ -168,7 +176,7 @@ def test_random_words_are_left_out_and_an_identifier_is_named():
 
 @pytest.mark.parametrize("parts", ["shuffled", "groups", "blocks", "forward"])
 def test_no_label_reaches_its_own_row_or_a_copy(parts, monkeypatch):
-    monkeypatch.setattr(text._Ridge, "tuned", lambda self, parts: self)
+    monkeypatch.setattr(ridge.Ridge, "tuned", lambda self, parts: self)
     X, y = make_table(0, 400)
     rows = np.arange(400).repeat(2)
     column, order = Column("note", X["note"].to_numpy(object)[rows]), np.arange(800)
@@ -250,7 +258,7 @@ def test_a_saved_model_has_no_text_no_rare_term_and_a_bounded_size(monkeypatch):
     terms = model._booster_.encoder.codecs[0].terms.tolist()
     assert words.word_term("quixote") in terms
     assert words.word_term("zebulon") not in terms
-    monkeypatch.setattr(text, "MAX_TERMS", 20)
+    monkeypatch.setattr(ridge, "MAX_TERMS", 20)
     assert booster().fit(X, y)._booster_.encoder.codecs[0].weights.shape == (1, 21)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from . import from_files, held_out, logs, packaged
+from . import from_files, held_out, logs, packaged, text
 from .task import Task
 
 __all__ = ["NAMES", "SETS", "Task", "available", "load"]
@@ -12,7 +12,10 @@ _PACKAGED = {
     build.__name__: build
     for build in (*packaged.BINARY, *packaged.MULTICLASS, *held_out.BINARY)
 }
-_LOGS = {build.__name__: build for build in (*logs.TUNING, *logs.HELD_OUT)}
+_WITH_FOLDER = {
+    build.__name__: build
+    for build in (*logs.TUNING, *logs.HELD_OUT, *text.TUNING, *text.HELD_OUT)
+}
 SETS = {
     "tuning": [*from_files.BINARY, *(build.__name__ for build in packaged.BINARY)],
     "held-out": [build.__name__ for build in held_out.BINARY],
@@ -22,6 +25,8 @@ SETS = {
     ],
     "logs": [build.__name__ for build in logs.TUNING],
     "held-out-logs": [build.__name__ for build in logs.HELD_OUT],
+    "text": [build.__name__ for build in text.TUNING],
+    "held-out-text": [build.__name__ for build in text.HELD_OUT],
 }
 NAMES = [name for names in SETS.values() for name in names]
 
@@ -32,8 +37,8 @@ def load(name: str, folder: str | Path | None = None) -> Task:
         raise ValueError(f"There is no task {name!r}. Choose from {NAMES}.")
     if name in _PACKAGED:
         return _PACKAGED[name]()
-    if name in _LOGS:
-        return _LOGS[name](folder)
+    if name in _WITH_FOLDER:
+        return _WITH_FOLDER[name](folder)
     if folder is None:
         raise FileNotFoundError(f"It needs a data folder that holds {name}.csv.gz.")
     return from_files.load(name, Path(folder, f"{name}.csv.gz"))
