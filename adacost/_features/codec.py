@@ -12,7 +12,7 @@ from adacost._features.rates import LevelCounts, RateCounter
 from adacost._input.columns import Column, Distinct
 from adacost._input.rows import Split
 from adacost._utils import warn
-from adacost._utils.typing import Array, Floats, Indices
+from adacost._utils.typing import Array, Features, Floats, Indices
 
 # A column needs this many distinct values to be suspected of being an identifier.
 ENOUGH_TO_JUDGE = 50
@@ -34,7 +34,7 @@ class Codec:
         """Return a value for each row, such as a number or the code of a level."""
         raise NotImplementedError
 
-    def expand(self, values: Array) -> list[Floats]:
+    def expand(self, values: Array) -> Features:
         """Turn what was read into ``n_features`` features."""
         return [values]
 
@@ -106,6 +106,7 @@ class Fitted(NamedTuple):
     # For features learnt from labels: given the rows to learn from, it returns them for
     # all rows, by place among the codec's features. No row's own label is used.
     cross_fit: Callable[[Indices], dict[int, Floats]] | None = None
+    copy_ids: Indices | None = None  # groups of rows that the column shows to be copies
 
 
 def refuse_fill(column: Column, value: Any) -> NoReturn:

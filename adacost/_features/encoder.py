@@ -76,6 +76,14 @@ class Encoder:
         positions = [p for p in range(self.n_columns) if p not in self.codecs]
         return positions, self.sources.searchsorted(positions)
 
+    @cached_property
+    def _spans(self) -> dict[int, slice | None]:
+        """The features of each column with a codec, if it has any."""
+        ends = {p: self.sources.searchsorted([p, p + 1]) for p in sorted(self.codecs)}
+        return {
+            p: slice(int(a), int(b)) if a < b else None for p, (a, b) in ends.items()
+        }
+
     def encode(self, table: Table) -> Features:
         """Return the features of a checked table, and warn of unexpected gaps."""
         expected = self.expected_gaps if len(table) >= _FEWEST_ROWS_TO_WARN else None
@@ -101,11 +109,10 @@ class Encoder:
         """Encode a few records, whose plain numbers were read in one step for speed."""
         features = np.empty((len(self.sources), len(table)))
         features[self._plain[1]] = numbers
-        columns = table.columns_at(sorted(self.codecs))
+        columns = table.columns_at(self._spans)
         for position, values in self._read(columns, None).items():
-            start = int(self.sources.searchsorted(position))
-            for place, own in enumerate(self.codecs[position].expand(values), start):
-                features[place] = own
+            if own := self._spans[position]:
+                features[own] = self.codecs[position].expand(values)
         return features
 
     def _read(

@@ -56,6 +56,7 @@ class TrainingFeatures:
         self._weights = training.weights
         self._cross_fits: dict[int, Callable[[Indices], dict[int, Floats]]] = {}
         self.features: Features = []
+        self.copy_ids: Indices | None = None
         if X.is_sparse:  # Its columns are binned all alike.
             roles = roles.without_time()
         is_plain = X.matrix is not None and not roles.needs_columns
@@ -132,10 +133,12 @@ class TrainingFeatures:
 
     def _add(self, fitted: Fitted) -> tuple[Codec, tuple[float, float]]:
         """Append a column's features, and return its codec and its shares of gaps."""
-        codec, values, is_unseen, cross_fit = fitted
+        codec, values, is_unseen, cross_fit, copy_ids = fitted
+        if copy_ids is not None:
+            self.copy_ids = copy_ids
         if cross_fit:
             self._cross_fits[len(self.features)] = cross_fit
-        self.features += codec.expand(values)
+        self.features.extend(codec.expand(values))
         unseen = 0.0 if is_unseen is None else self._share(is_unseen)
         return codec, (self._share(codec.find_gaps(values)[0]), unseen)
 

@@ -46,10 +46,16 @@ class TextRows(NamedTuple):
     targets: Array  # shape (n_margins, n_rows): whether the row is of that class
     weights: Floats
 
+    @property
+    def shares(self) -> Floats:
+        """Each margin's class's share of the weight, as a column."""
+        return (self.targets @ self.weights / self.weights.sum())[:, None]
+
     def gains(self, margins: Floats, rows: Indices) -> Floats:
         """Return what margins add to some rows' log-likelihoods, with their weights."""
-        shares = (self.targets @ self.weights / self.weights.sum())[:, None]
-        each = self.targets[:, rows] * margins - np.log1p(shares * np.expm1(margins))
+        each = self.targets[:, rows] * margins - np.log1p(
+            self.shares * np.expm1(margins)
+        )
         return self.weights[rows] * each.sum(axis=0)
 
     def is_copy_in(self, rows: Indices, others: Indices) -> Array:

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from scipy.special import logit
+from sklearn.isotonic import IsotonicRegression
 
 from adacost._features import words
 from adacost._features.codec import (
@@ -28,10 +30,12 @@ from adacost._features.rates import MAX_RATES
 from adacost._features.ridge import Ridge, TextRows, tf_idf
 from adacost._input.columns import Column, Distinct, find_distinct
 from adacost._saving.records import saved_as
-from adacost._utils.typing import Array, Floats, Indices
+from adacost._utils.typing import Array, Features, Floats, Indices
 
 # A text in this many rows is a level, and one in this share of them a placeholder.
 _ROWS_OF_LEVEL, _SHARE_OF_PLACEHOLDER = 10, 0.02
+# Where this share of the rows are copies, the booster's folds keep them together.
+_SHARE_OF_COPIES = 0.05
 _SAMPLED_TEXTS = 500
 _WORDS_OF_SENTENCE = 6  # Shorter values may be names.
 _SEPARATOR = re.compile(r"(?<=\S)[\s*#]+(?=\S)")
@@ -60,30 +64,32 @@ class Text(Codec):
         return len(self.weights) + 1
 
     def read(self, column: Column) -> Floats:
+        if len(column.values) == 1 and type(text := column.values[0]) is str:
+            return np.array(self.score(words.find_terms(text)))[:, None]  # One event.
         texts, places = find_distinct(column.declared(True))
         return np.array([self.score(words.find_terms(t)) for t in texts])[places].T
 
     def score(self, found: words.Terms) -> list[float]:
         """Return one text's features, then MISSING, UNSEEN or 0."""
-        places, table = self._look_up
+        places, table, intercepts = self._look_up
         known = table.take(list(filter(None, map(places.get, found.keys))), axis=0)
         *sums, squares, n_known = np.add.reduce(known).tolist()
-        norm, intercepts = squares**0.5 or 1, self.weights[:, -1].tolist()
+        norm = squares**0.5 or 1
         margins = [s / norm + b for s, b in zip(sums, intercepts, strict=True)]
         # A text is unseen if most of its words are, as in another language.
         gap = UNSEEN if 2 * n_known < found.n_words else 0
         return [*margins, found.length, MISSING if found.whole in self.blanks else gap]
 
     @cached_property
-    def _look_up(self) -> tuple[dict[int, int], Floats]:
-        """Each term's row, from 1 on, in a table of what ``score`` adds up."""
+    def _look_up(self) -> tuple[dict[int, int], Floats, list[float]]:
+        """Each term's row from 1 on, the table that ``score`` sums, and intercepts."""
         idf, is_word = self.idf.astype(np.float64), self.terms <= words.LAST_WORD
         table = np.column_stack([*self.weights[:, :-1] * idf, idf**2, is_word])
         places = {term: row for row, term in enumerate(self.terms.tolist(), 1)}
-        return places, np.insert(table, 0, 0, axis=0)
+        return places, np.insert(table, 0, 0, axis=0), self.weights[:, -1].tolist()
 
-    def expand(self, values: Floats) -> list[Floats]:
-        return list(values[:-1])
+    def expand(self, values: Floats) -> Features:
+        return values[:-1]
 
     def find_gaps(self, values: Floats) -> tuple[Array, Array]:
         return values[-1] == MISSING, values[-1] == UNSEEN
@@ -93,7 +99,7 @@ class Text(Codec):
             refuse_fill(column, value)
 
     def reason_words(self, value: Any, class_code: int) -> list[str]:
-        places, table = self._look_up
+        places, table, _ = self._look_up
         if class_code in self.classes:
             toward = table[:, self.classes.index(class_code)]
         else:
@@ -173,10 +179,14 @@ def fit_text(column: Column, training: Training) -> Fitted | None:
         survey.is_text or (is_useful and _beats_levels(gains, rows, survey, training))
     ):
         return None
+    copy_ids = None
+    if survey.is_copied and (copies - 1).sum() > _SHARE_OF_COPIES * len(train):
+        others = len(texts) + np.arange(len(places))
+        copy_ids = np.where(survey.may_be_copy[places], places, others)
     if not is_useful:
         if survey.is_identifier:
             warn_of_identifier(column, len(distinct.of_type(str)))
-        return Fitted(Unused(), np.zeros(len(places)))
+        return Fitted(Unused(), np.zeros(len(places)), copy_ids=copy_ids)
 
     def cross_fit(sources: Indices) -> dict[int, Floats]:
         """Score a split's held-out rows by its training rows; others by their parts."""
@@ -192,7 +202,7 @@ def fit_text(column: Column, training: Training) -> Fitted | None:
         blanks.append(found[counts.argmax()].whole)
     codec = Text(terms, idf, classes, ridge.fit(train).astype(np.float32), blanks)
     values = np.array(list(map(codec.score, found)))[places].T
-    return Fitted(codec, values, codec.find_gaps(values)[1], cross_fit)
+    return Fitted(codec, values, codec.find_gaps(values)[1], cross_fit, copy_ids)
 
 
 def _survey(distinct: Distinct, training: Training) -> _Survey | None:
@@ -295,6 +305,8 @@ def _beats_levels(
     rates = training.labels.cross_fit(rows.places, len(survey.counts), train)[:-1]
     if survey.is_copied:  # The rates of copies come from their own labels.
         rates *= ~rows.may_be_copy[rows.places]
-    # Trees would make up for rates that are too timid or too bold.
-    scaled = (rows.gains(scale * rates[:, train], train) for scale in (0, 0.5, 1, 2))
-    return _z_score(gains - max(scaled, key=np.sum), rows, train) > 3
+    # Trees can bend rates in any way, so they are judged after an isotonic fit.
+    fit = partial(IsotonicRegression().fit_transform, sample_weight=rows.weights[train])
+    proba = np.array(list(map(fit, rates[:, train], rows.targets[:, train])))
+    margins = logit(proba.clip(1e-6, 1 - 1e-6)) - logit(rows.shares)
+    return _z_score(gains - rows.gains(margins, train), rows, train) > 3

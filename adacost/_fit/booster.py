@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -38,6 +39,7 @@ from adacost._model.forest import Forest
 from adacost._model.margins import calibrate, to_probabilities
 from adacost._tree.binning import as_dense
 from adacost._tree.records import Binned
+from adacost._utils import warn
 from adacost._utils.threads import Threads, start_threads
 from adacost._utils.typing import Estimator, Floats, Indices
 
@@ -87,6 +89,22 @@ def fit_booster(
     splits = _draw_splits(data, settings) if is_calibrated else []
     with start_threads(settings.n_jobs) as threads:
         training = _prepare(data, rows, splits, costs.ndim == 3, settings, threads)
+        copy_ids = (
+            training.table.copy_ids if isinstance(training, TreeTraining) else None
+        )
+        is_free = data.groups is None and data.times is None
+        if (
+            copy_ids is not None
+            and splits
+            and is_free
+            and isinstance(settings.cv, str | Integral)
+        ):
+            # Held-out copies of training rows would reward learning rows by heart.
+            with warn.held_back():  # The first preparation has given them.
+                splits = _draw_splits(data := data._replace(groups=copy_ids), settings)
+                training = _prepare(
+                    data, rows, splits, costs.ndim == 3, settings, threads
+                )
         if settings.has_auto_rate:
             first, growth, top = training.recipe.learning_rates
             rule = rule._replace(learning_rate=first, rate_growth=growth, top_rate=top)

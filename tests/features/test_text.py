@@ -222,6 +222,8 @@ def test_probabilities_hold_on_new_rows(case):
         )
     elif case == "time":
         X, options["time"] = X.assign(day=rows), "day"
+    elif case == "copies":
+        options["n_estimators"] = 100  # enough to learn rows by heart
     elif case == "forward":
         options["cv"] = TimeSeriesSplit(3)
     proba = booster(**options).fit(X, y[rows], **metadata).predict_proba(new)[:, 1]
