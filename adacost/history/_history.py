@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ from adacost._utils.validation import count_rows
 from adacost.history._batch import Stretch, follow
 from adacost.history._events import Events, read_events
 from adacost.history._guards import check_log
-from adacost.history._labels import Labels, read_labels
+from adacost.history._labels import Labels, read_labels, with_replaced
 from adacost.history._layout import LOG
 from adacost.history._memory import Contents, MemoryStore, empty_contents
 from adacost.history._pass import read_log
@@ -186,6 +186,12 @@ class History(TransformerMixin, SavedEstimator):
         data frame, ndarray or list of dicts
             X, with the features as further columns.
         """
+        return self._fit_log(X, y, label_time, sources)
+
+    def _fit_log(
+        self, X: Data, y: Data, label_time: Data, sources: Sources, replaced: Any = None
+    ) -> Data:
+        """Do as ``fit_transform``, with the labels that those in y have replaced."""
         with self._fitting():
             X, tables = self._check(X, reset=True), as_sources(sources)
             with threads_for(self.n_jobs, len(X)) as threads:
@@ -193,6 +199,8 @@ class History(TransformerMixin, SavedEstimator):
                 settings = self._resolve(survey_events(events, y), tables)
                 check_log(settings, events.times)
                 labels = read_labels(settings, events, X, y, label_time)
+                if labels and replaced:
+                    labels = with_replaced(labels, settings, *replaced)
                 layouts = self._caller_.layouts
                 read = {
                     name: read_source(layouts[name].spec, settings, table)
@@ -325,11 +333,6 @@ class History(TransformerMixin, SavedEstimator):
             ends = read_like(as_column("since", since), events.times.clock)
             labels = labels._replace(withdrawn=np.fmax(ends[labels.rows], labels.known))
             caller.add_labels(stores, events._replace(event_ids=None), labels)
-
-    def _same_features(self, other: "History") -> bool:
-        """Tell whether two fitted histories give the same events the same features."""
-        ours, theirs = (replace(h._settings_, classes=[]) for h in (self, other))
-        return ours == theirs and self._names_ == other._names_
 
     def _check(self, X: Data, reset: bool = False) -> Table:
         if (table := as_table(X).checked(self, reset=reset)).is_sparse:

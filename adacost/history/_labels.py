@@ -54,6 +54,22 @@ def read_labels(
     return Labels(rows, settings.is_positive(labels), known[rows], never)
 
 
+def with_replaced(
+    labels: Labels,
+    settings: Settings,
+    rows: Indices,
+    y: Array,
+    since: Floats,
+    until: Floats,
+) -> Labels:
+    """Add labels that counted only between two times, and their withdrawals."""
+    is_positive, never = settings.is_positive(y), np.full(len(rows), np.nan)
+    given = rows, is_positive, since, never
+    withdrawn = rows, is_positive, since, np.maximum(since, until)
+    parts = zip(labels[:4], given, withdrawn, strict=True)
+    return Labels(*map(np.concatenate, parts))  # type: ignore[arg-type]
+
+
 def replace_earlier(
     labels: Labels, events: Events, stored: Mapping[str, Record], settings: Settings
 ) -> Labels:

@@ -64,6 +64,8 @@ def _read_kind(column: Column) -> Kind:
         fitting = (n for n, t in _TYPES.items() if all(isinstance(c, t) for c in cells))
         name = next(fitting, "text") if cells else "any"
     clock = read_times(column).clock if name == "date" else None
+    if clock and clock.zone and not column.zone and clock.zone.is_bare_offset:
+        return Kind("text")  # As text, each date keeps its own offset from UTC.
     return Kind(name, column.is_categorical, clock)
 
 
@@ -82,6 +84,8 @@ def _encode(column: Column, kind: Kind) -> list[Any]:
         if clock.describe() != kind.clock.describe() and not np.isnan(seconds).all():
             refuse_new_type(column, kind.clock.describe(), clock.describe())
         return spell_times(seconds, kind.clock)
+    if column.values.dtype.kind == "M" and kind.name != "number":
+        return spell_times(*read_times(column))
     if kind.name == "duration":
         return list(map(_as_json, read_durations(column).tolist()))
     if kind.name == "number" and column.values.dtype.kind in "fiub":

@@ -148,10 +148,12 @@ def as_frame(log: Log, rows: list[Row], settings: Settings) -> pd.DataFrame:
         {f"price_{name}": limit["price"] for name, limit in (limits or {}).items()}
         for limits in column("limits")
     ]
-    features = [each or {} for each in column("features")]
-    frame = pd.DataFrame(own).join(pd.DataFrame(prices))
+    frame = pd.concat([pd.DataFrame(own), pd.DataFrame(prices)], axis=1)
+    features = pd.DataFrame([each or {} for each in column("features")])
     data = log.X.drop(columns=["event_id"] * (settings.event_id == "event_id"))
-    return frame.join(data.join(pd.DataFrame(features)), rsuffix="_data")
+    data = pd.concat([data, features], axis=1)
+    renamed = data.rename(columns={name: f"{name}_data" for name in frame})
+    return pd.concat([frame, renamed], axis=1)
 
 
 def _columns(rows: list[Row], key: str, names: list[str]) -> Floats:

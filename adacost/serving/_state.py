@@ -9,7 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from adacost._input.table import as_table
-from adacost._input.times import Times, check_in_proportion
+from adacost._input.times import Times, check_in_proportion, read_time_column
 from adacost._model.record import read_record
 from adacost._pacing.counters import Counters, MemoryCounters
 from adacost._pacing.pace import Pacing
@@ -178,13 +178,16 @@ class State:
         """Charge decided events, whose rows with features are X, to the limits."""
         actions = self.record.actions.tolist()
         taken = [actions.index(self.settings.actions[row["action"]]) for row in rows]
-        times = self.settings.read_times(as_table([row["data"] for row in rows]))
-        self.pacing.replay(np.array(taken), self.record.received(X), times)
+        table = self.record.received(X)
+        times = read_time_column(table, self.record.time, self.record.clock)
+        self.pacing.replay(np.array(taken), table, times)
 
     def warm_up(self, record: Record) -> None:
         """Score an event and store nothing, so that the kernels are compiled."""
         with warn.held_back():
-            records = self.history.transform([record]) if self.history else [record]
+            records = (
+                self.history._prepare_update([record])[0] if self.history else [record]
+            )
             if self.version.reads_records and self.record.score:
                 self.record.score(as_table(records))
 

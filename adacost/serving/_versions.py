@@ -173,13 +173,12 @@ def replay(history: History, log: Log, columns: list[str], settings: Settings) -
 
     Default labels that are not due yet stay in the database until they are.
     """
-    rows, labels, since, until = log.replaced
     return history._fit_log(
         log.X[columns],
         log.y_of(log.is_known | log.is_reported),
         as_times(log.label_times, settings),
         log.sources or None,
-        replaced=(rows, labels, since, until),
+        log.replaced if len(log.replaced.rows) else None,
     )
 
 

@@ -239,7 +239,7 @@ def test_a_pinned_history_keeps_its_names():
     free, pinned = (clone(h).fit(X, sources=longer) for h in (first, first.pinned()))
     assert_array_equal(pinned.get_feature_names_out(), first.get_feature_names_out())
     assert set(first._names_) - set(free._names_)
-    assert (pinned._same_features(first), free._same_features(first)) == (True, False)
+    assert pinned.half_lives_ == first.half_lives_ != free.half_lives_
     with pytest.raises(ValueError, match="pinned to features of the source 'orders'"):
         first.pinned().fit(X)
     with pytest.raises(ValueError, match="pinned to the entities"):

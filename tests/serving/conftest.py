@@ -18,6 +18,12 @@ from adacost.datasets import make_payments
 from adacost.history import History
 from adacost.serving import Service
 
+LABELS = {
+    "event_id": "payment",
+    "label_delay": "3D",
+    "unreported": {"approve": 0, "review": 0},
+}
+
 
 class Postgres:
     """A PostgreSQL server on a free local port, in a folder of its own."""
@@ -125,20 +131,31 @@ def make_model(make_policy):
     return make_model
 
 
+@pytest.fixture(scope="session")
+def usual_file(tmp_path_factory, log, make_model):
+    """Return the SQLite file of the usual service, which is quicker to copy."""
+    path, y = tmp_path_factory.mktemp("usual") / "log.db", log.target[log.is_past]
+    Service.create(f"sqlite:///{path}", make_model(), log.past, y, **LABELS).close()
+    return path
+
+
 @pytest.fixture
-def create(new_url, log, make_model):
+def create(new_url, log, make_model, usual_file):
     """Return a function that makes a service of the past log, and keeps its URL."""
     services = []
 
     def create(model=None, X=None, y=None, url=None, **options):
+        is_usual = all(each is None for each in (model, X, y, url)) and not options
         url, X = url or new_url(), log.past if X is None else X
         y = log.target[: len(X)] if y is None else y
-        usual = {"event_id": "payment", "label_delay": "3D"}
-        usual["unreported"] = {"approve": 0, "review": 0}
         model = make_model() if model is None else model
-        services.append(service := Service.create(url, model, X, y, **usual | options))
-        service.url = url
-        return service
+        if is_usual and url.startswith("sqlite"):
+            shutil.copy(usual_file, url.removeprefix("sqlite:///"))
+            services.append(Service(url))
+        else:
+            services.append(Service.create(url, model, X, y, **LABELS | options))
+        services[-1].url = url
+        return services[-1]
 
     yield create
     for service in services:

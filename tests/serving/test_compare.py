@@ -35,7 +35,7 @@ def serve(service, log, shown):
 
 
 def money(log, events, actions):
-    return cost_loss(log.target[events.index], actions, COSTS, X=events)
+    return len(events) * cost_loss(log.target[events.index], actions, COSTS, X=events)
 
 
 def test_with_nothing_hidden_the_difference_is_the_backtests(create, log):
@@ -107,10 +107,10 @@ def simulate(random, n, bias):
 
 
 def test_over_all_possible_draws_the_estimate_is_the_truth():
-    compare, planned = simulate(np.random.default_rng(1), 16, bias=0.6)
+    compare, planned = simulate(np.random.default_rng(3), 24, bias=0.6)
     hidden, errors, chances = np.flatnonzero(planned), [], []
     for drawn in product([False, True], repeat=len(hidden)):
-        result, truth = compare(np.isin(range(16), hidden[list(drawn)]), 0.2)
+        result, truth = compare(np.isin(range(24), hidden[list(drawn)]), 0.2)
         errors.append(result.difference - truth)
         chances.append(np.where(drawn, 0.2, 0.8).prod())
     assert np.ptp(errors) > 1

@@ -114,7 +114,7 @@ def test_features_follow_the_labels_as_they_stood_at_each_event(
             0.5 ** ((at[row] - t) / (8 * DAY)) for t in times
         )
 
-    (name,) = [name for name in served[0] if name.startswith("card_unlabelled_8D")]
+    name = "card_events_less_labels_8D"
     rows = range(n, len(at), 7)
     assert_allclose(
         [served[row - n][name] for row in rows], list(map(by_hand, rows)), atol=1e-9
