@@ -24,13 +24,16 @@ FIRST_TIME, LABEL_TIMES, LATEST_VALUES = range(3)
 
 # The formulas of features; ``_evaluate`` defines them.
 VALUE, SINCE, AGE, IS_LEVEL, MEAN, OVER_MEAN, MEAN_OVER_USUAL = range(7)
-RATE, OVERALL_RATE, BACKLOG, LAST_LABEL = range(7, 11)
+RATE, OVERALL_RATE, BACKLOG, LAST_LABEL, SUM = range(7, 12)
 # The rate of an id is pulled toward that of the whole log by this many labels,
 _PRIOR_LABELS = 3.0
 # and its recent mean amount toward its usual one by this many events.
 _PRIOR_EVENTS = 0.01
 # A mean needs this much weight. Sums that have decayed further are about to underflow.
 _LEAST_WEIGHT = 1e-200
+# A sum's last bits depend on the order of its additions, and a tree would split on
+# them. So features of sums drop ten bits, and a stream gets the decisions of a batch.
+ROUNDING = 2.0**10
 
 
 @bare_kernel
@@ -142,6 +145,7 @@ def replay(
     horizon: float,
     formulas: Indices,
     unit: float,
+    rounding: float,
     boundaries: Floats,
     states: Floats,
     settled: Floats,
@@ -176,9 +180,13 @@ def replay(
             _keep_at_boundary(states, settled, boundaries, slot, now)
             _advance(states[slot], now, half_lives, widths, horizon, empty)
         for k in range(len(formulas)):
-            features[k, row] = _evaluate(
-                formulas[k], states[slot], now, unit, amounts[row], prior
-            )
+            value = _evaluate(formulas[k], states[slot], now, unit, amounts[row], prior)
+            if formulas[k, 0] == BACKLOG:  # A difference has an absolute error.
+                value = (value + rounding) - rounding
+            elif formulas[k, 0] >= MEAN:  # Veltkamp's splitting.
+                scaled = value * (rounding + 1)
+                value = scaled - (scaled - value)
+            features[k, row] = value
 
 
 @inlined_kernel
@@ -288,7 +296,7 @@ def _evaluate(
     kind, a = formula[0], state[np.uint64(formula[1])]
     if a == -np.inf and kind != LAST_LABEL:
         return np.nan
-    if kind == VALUE:
+    if kind in (VALUE, SUM):
         return a
     if kind == SINCE:
         return max(now - a, 0.0) / unit

@@ -72,6 +72,7 @@ class Layout:
         self.offsets = np.where(has_parts, offsets, 0)
         self.empty_state = np.full(width, -np.inf)
         self.empty_state[N_FIXED:end] = 0
+        self.rounding = k.ROUNDING if settings.version > 1 else 0.0
         self._since = "hours_since" if settings.is_date else "time_since"
 
     @property
@@ -159,7 +160,7 @@ class LogLayout(Layout):
             return
         id_ = "_".join(map(name_of, settings.entities[entity - 1]))
         for h, at in sums[n_lives:] + lives:
-            yield Feature(f"{id_}_count{h}", (k.VALUE, at + EVENTS))
+            yield Feature(f"{id_}_count{h}", (k.SUM, at + EVENTS))
         yield from self._times_since(id_)
         for place, amount in enumerate(map(name_of, settings.amounts)):
             size, count = N_FIXED + place, N_FIXED + n_amounts + place
@@ -210,14 +211,14 @@ class SourceLayout(Layout):
         if len(spec.entities) > 1:
             id_ = "_".join([id_, *map(str, spec.entities[entity - 1])])
         for h, at in sums:
-            yield Feature(f"{id_}_count{h}", (k.VALUE, at + EVENTS))
+            yield Feature(f"{id_}_count{h}", (k.SUM, at + EVENTS))
         if spec.time is not None:
             yield from self._times_since(id_)
         last = "" if spec.time is None and not sums else "_last"
         latest = iter(range(self.offsets[k.LATEST_VALUES], len(self.empty_state)))
         for total, name in enumerate(spec.numbers, EVENTS + 1):
             for h, at in sums:
-                yield Feature(f"{id_}_{name}_sum{h}", (k.VALUE, at + total))
+                yield Feature(f"{id_}_{name}_sum{h}", (k.SUM, at + total))
             for h, at in sums:
                 mean = k.MEAN, at + total, at + total + len(spec.numbers)
                 yield Feature(f"{id_}_{name}_mean{h}", mean)
@@ -232,7 +233,7 @@ class SourceLayout(Layout):
             for code, level in enumerate(levels, 1):
                 own, count = f"{id_}_{name}_{level}", count + 1
                 for h, at in sums:
-                    yield Feature(f"{own}_count{h}", (k.VALUE, at + count))
+                    yield Feature(f"{own}_count{h}", (k.SUM, at + count))
                 yield Feature(own + last, (k.IS_LEVEL, cell, code))
 
 

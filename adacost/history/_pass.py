@@ -200,6 +200,7 @@ def run_pass(
             *inputs,
             *(layout.half_lives[entity], layout.widths, layout.offsets),
             *(layout.horizons[entity], layout.formulas[entity], settings.time_unit),
+            layout.rounding,
             *(pending, states, settled, out[ends[entity] : ends[entity + 1]]),
         )
 

@@ -176,7 +176,10 @@ def coverage(options):
             result = service.compare(
                 DummyClassifier(strategy="constant", constant=0), n
             )
-        paid = [(n - 2000) * cost_loss(y[2000:], a, costs, X=X[2000:]) for a in (served, 0 * served)]
+        paid = [
+            (n - 2000) * cost_loss(y[2000:], a, costs, X=X[2000:])
+            for a in (served, 0 * served)
+        ]
         low, high = result.interval
         results.append(
             (low <= paid[0] - paid[1] <= high, result.difference > 0, result.n_explored)

@@ -155,7 +155,7 @@ def test_sources_and_text_are_served_as_they_were_tested(create, log):
 
 def test_calls_of_any_size_in_any_container_give_one_log(create, log):
     whole, cut = create(explore=0.3), create(explore=0.3)
-    expected = whole.decide(log.live.sample(frac=1, random_state=0))
+    expected = whole.decide(log.live.sort_values("at", ascending=False, kind="stable"))
     containers = [
         lambda X: X[X.columns[::-1]].assign(unknown=1),
         pl.from_pandas,
