@@ -133,7 +133,7 @@ def blanks_section(case: Case) -> Blocks:
         f"go unnoticed."
     )
     if source.derived:
-        yield "The features from the History stay as they were served."
+        yield "The History's features stay as served, so a blank id may matter more."
     if case.record.rule.limits:
         yield "These decisions are at the usual prices, without pacing."
     names, changed = np.array(found["column"], object), np.array(found["n_changed"])

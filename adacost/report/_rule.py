@@ -176,8 +176,9 @@ def _column_constraints(case: Case) -> list[str | Folded]:
         found.append(f"A blank in {name} counts as {format_value(value)}.")
     if unused := np.delete(names, encoder.sources).tolist():
         found.append(listing("The probabilities do not use {}.", unused))
-    if core.steps and found:
-        before = ", ".join(type(step).__name__ for step in core.steps)
+    steps = ["History"] * bool(case.source.derived)
+    steps += [type(step).__name__ for step in core.steps]
+    if found and (before := ", ".join(steps)):
         found.append(
             f"What is said here of a column holds after {before}, which may derive "
             f"features from it, change its values and fill its blanks."

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.decomposition import PCA
@@ -71,6 +72,13 @@ def linear(**params):
     return MinimumCostClassifier(
         LogisticRegression(), **{"cost_matrix": MATRIX} | params
     )
+
+
+@pytest.fixture(autouse=True)
+def _without_rendering(request, monkeypatch):
+    """Paint the pictures but skip their slow rendering, which one test reads."""
+    if "users_text" not in request.node.name:
+        monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
 
 
 class Page(HTMLParser):
