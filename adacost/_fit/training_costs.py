@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.stats import iqr
+from scipy.stats import iqr, kurtosis, skew
 
 from adacost._decision.cells import WRAP_THE_PIPELINE, call_on, read_column
 from adacost._decision.costs import (
@@ -20,6 +20,7 @@ from adacost._decision.formulas import Formula, columns_of
 from adacost._decision.rule import above_cheapest
 from adacost._fit.training_data import TrainingData
 from adacost._input.table import Table, is_records
+from adacost._utils import warn
 from adacost._utils.typing import CostSpec, Data, Floats
 
 _FEWEST_ROWS, _SAMPLE_ROWS = 20, 1000
@@ -49,12 +50,22 @@ def read_training_costs(
 def refuse_scaled_columns(cells: Iterable[Any], X: Table) -> None:
     """Refuse cells that read a column which has been through a scaler."""
     for copies in (each for cell in cells for each in _columns_read(cell, X)):
-        signs = [_sign_of_scaling(read_column(X, key)) for key in copies]
-        if signs and all(signs):
+        columns = [read_column(X, key) for key in copies]
+        if not columns or any(map(_is_rounded, columns)):
+            continue
+        remedy = (
+            f"{WRAP_THE_PIPELINE} If these are the real amounts, round them to four "
+            f"decimals."
+        )
+        if all(signs := list(map(_sign_of_scaling, columns))):
             raise ValueError(
                 f"Amounts must be in their own unit, but the column {copies[0]!r} "
-                f"looks scaled: {signs[0]}. {WRAP_THE_PIPELINE} If these are the real "
-                f"amounts, round them to four decimals."
+                f"looks scaled: {signs[0]}. {remedy}"
+            )
+        if all(map(_is_shaped_like_logarithms, columns)):
+            warn.of_costs(
+                f"The cost column {copies[0]!r} may hold the logarithms of amounts: "
+                f"its values are small, unrounded and bell-shaped. {remedy}"
             )
 
 
@@ -69,14 +80,14 @@ def _columns_read(cell: Any, X: Table) -> list[list[Any]]:
     is_dense = X.matrix is not None and X.matrix.ndim == 2 and not X.is_sparse
     if is_records(X.native) or not (is_dense or X.names):
         return []
-    result, step = np.asarray(call_on(cell, X)), len(X) // _SAMPLE_ROWS + 1
+    result = np.asarray(call_on(cell, X))
     if result.shape[:1] != (len(X),) or result.dtype.kind != "f":
         return []
     numbers = [each for each in X.columns() if each.values.dtype.kind in "fiu"]
     with np.errstate(all="ignore"):
         return [
-            [c.name for c in numbers if _are_collinear(c.values[::step], amounts)]
-            for amounts in result[::step].reshape(len(result[::step]), -1).T
+            [c.name for c in numbers if _are_collinear(_sample(c.values), amounts)]
+            for amounts in _sample(result.reshape(len(X), -1)).T
         ]
 
 
@@ -84,16 +95,27 @@ def _are_collinear(a: Floats, b: Floats) -> bool:
     return len(a) > 2 and bool(abs(np.corrcoef(a, b)[0, 1]) > 1 - 1e-6)
 
 
-def _sign_of_scaling(values: Floats) -> str:
-    """Describe what a scaler or a logarithm has left in a column, if anything.
+def _sample(values: Floats) -> Floats:
+    return values[:: len(values) // _SAMPLE_ROWS + 1]
 
-    Small amounts are no sign. Real ones are mostly rounded, and scaled ones are not.
-    """
-    sample = values[:: len(values) // _SAMPLE_ROWS + 1].astype(np.float64)
-    if len(sample) < _FEWEST_ROWS or np.allclose(sample, sample.round(4), 2e-7, 0):
-        return ""
+
+def _is_rounded(values: Floats) -> bool:
+    """Tell real amounts, however small, by their few decimals. Few rows pass too."""
+    sample = _sample(values)
+    return len(sample) < _FEWEST_ROWS or np.allclose(sample, sample.round(4), 2e-7, 0)
+
+
+def _is_shaped_like_logarithms(values: Floats) -> bool:
+    """Amounts have a long right tail; their logarithms are bell-shaped and under 25."""
+    is_in_range = 2 < values.mean() < values.max() < 25 and values.std() > 0.3
+    return bool(is_in_range and skew(values) < 0.5 and kurtosis(values) > -0.7)
+
+
+def _sign_of_scaling(values: Floats) -> str:
+    """Describe what a scaler or a logarithm has left in a column, if anything."""
+    sample = _sample(values)
     is_single = np.allclose(sample, sample.clip(-1e38, 1e38).astype(np.float32), 0, 0)
-    error, spread = 3e-7 if is_single else 1e-12, values.std(dtype=np.float64)
+    error, spread = 3e-7 if is_single else 1e-12, values.std()
     # Many rows at 1 are a share, such as that of a loan which is lost.
     n_ones = np.count_nonzero(np.abs(values) > 1 - error)
     if np.abs(values).max() < 1 + error and 0 < n_ones <= 3 + len(values) / 1000:
@@ -102,12 +124,15 @@ def _sign_of_scaling(values: Floats) -> str:
         return "its mean is about 0, and its standard deviation about 1"
     if min(abs(size - 1) for size in (spread, iqr(values))) < 30 * error:
         return "its standard deviation or its interquartile range is exactly 1"
+    # In double precision, a few different amounts rule out chance.
+    unit, most, gap = (0.01, 1e5, 0.05) if is_single else (0.001, 1e11, 0.001)
+    fewest = _FEWEST_ROWS if is_single else 3
     for inverse in _INVERSES:
         with np.errstate(over="ignore"):
-            cents = 100 * inverse(sample)
-        cents = cents[(cents > 0) & (cents < (1e5 if is_single else 1e11))]
-        whole = cents.round()[np.abs(cents - cents.round()) < 0.05]
-        if len(np.unique(whole)) >= _FEWEST_ROWS and len(whole) > 0.9 * len(cents):
+            units = inverse(sample) / unit
+        units = units[(units > 0) & (units < most)]
+        whole = units.round()[np.abs(units - units.round()) < gap]
+        if len(np.unique(whole)) >= fewest and len(whole) > 0.9 * len(units):
             return "it is the logarithm or the root of round amounts"
     return ""
 

@@ -16,8 +16,7 @@ from adacost._utils.validation import as_array, describe_labels
 MAX_CLASSES = 1000
 # Two text labels are near even if the rarer has this share of the rows.
 _EVEN = 0.4
-# A log that ends in fewer rows of one class is not suspected of lacking the others.
-_SHORTEST_RUN = 10
+_FEW_ROWS = 10
 _IF_MISSING = (
     "To fit on labels that arrive late, keep the rows that lack one and give the "
     "estimator time=...; otherwise drop those rows."
@@ -244,29 +243,34 @@ def mature_rows(times: Floats, is_known: Array, labels: Array) -> Array:
 
 
 def start_of_one_class(times: Floats, labels: Array) -> float:
-    """Return the time from which a log lacks the rows of all classes but one, or inf.
+    """Return the time from which a log lacks all classes but one, or else inf."""
+    if len(times) < 3 * _FEW_ROWS:
+        return np.inf
+    newest = set(labels[np.argpartition(times, -3)[-3:]].tolist())
+    return min(_start_of_class(times, labels == label) for label in newest)
+
+
+def _start_of_class(times: Floats, is_class: Array) -> float:
+    """Return the time from which the rows of the other classes are missing, or inf.
 
     A burst of one class adds rows. Dropping the other classes leaves far fewer, for
     longer than the log's nights and weekends.
     """
-    if len(times) < 3 * _SHORTEST_RUN:
-        return np.inf
-    newest = labels[np.argpartition(times, -_SHORTEST_RUN)[-_SHORTEST_RUN:]]
-    found, counts = np.unique(newest, return_counts=True)
-    is_class = labels == found[counts.argmax()]
     if is_class.mean() > 0.75:
         return np.inf
     start = _start_of_run(times, is_class, (1 + is_class.mean()) / 2)
     run, is_earlier = is_class[times >= start], times < start
-    if min(len(run), len(others := times[is_earlier & ~is_class])) < _SHORTEST_RUN:
+    if len(run) < 3 or len(others := times[is_earlier & ~is_class]) < _FEW_ROWS:
         return np.inf
-    if len(np.unique(times[~is_earlier])) < 3 and len(run) < 10 * _SHORTEST_RUN:
+    if len(np.unique(times[~is_earlier])) < 3 and len(run) < 100:
         return np.inf  # The log may end in the first few rows of a day.
     share, earlier = is_class[is_earlier].mean(), np.sort(times[is_earlier])
+    if run.mean() * (1 - share) < 10 * share * (1 - run.mean()):
+        return np.inf  # A new season can shift the odds a few times over.
     recent, length = earlier[len(earlier) // 2 :], times.max() - earlier[-1]
     is_sparse = len(run) * np.ptp(recent) < (1 + share) / 2 * len(recent) * length
     pauses = np.sort(np.diff(np.sort(others)))
-    is_chance = bdtrc(run.sum() - 1, len(run), share) > 1e-9
+    is_chance = bdtrc(run.sum() - 1, len(run), share) > 1e-5
     return start if is_sparse and length > 2 * pauses[-3] and not is_chance else np.inf
 
 

@@ -23,7 +23,7 @@ from adacost._input.labels import read_known_labels, reported_label, start_of_on
 from adacost._input.periods import read_duration
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table, as_table
-from adacost._input.times import Times
+from adacost._input.times import Times, read_time_column
 from adacost._model.record import read_record
 from adacost._model.wrapped import class_scores, readable_by
 from adacost._pacing.counters import MemoryCounters
@@ -142,7 +142,7 @@ def backtest(
     split = PeriodSplit(
         time, period, start=start, window=window, label_delay=label_delay
     )
-    schedule = read_schedule(split, X, has_label, label_time)
+    schedule = read_schedule(split, read_time_column(X, time), has_label, label_time)
     classes, codes = np.unique(labels, return_inverse=True)
     true = np.full(len(X), -1)
     true[has_label] = codes

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from adacost._input.labels import find_known
+from adacost._input.labels import find_known, mature_rows
 from adacost._input.periods import Calendar, label_times, read_calendar, read_duration
 from adacost._input.times import Times, read_moment, read_time_column
 from adacost._utils.typing import Array, Data, Floats, Indices
-from adacost._utils.validation import count_rows
 
 
 class Schedule(NamedTuple):
@@ -46,12 +45,14 @@ class Schedule(NamedTuple):
 
 
 def read_schedule(
-    split: "PeriodSplit", X: Data, has_label: Array | None, label_time: Data = None
+    split: "PeriodSplit",
+    times: Times,
+    has_label: Array,
+    label_time: Data = None,
+    as_in_0_3: bool = False,
 ) -> Schedule:
-    """Lay the periods of a splitter over the rows of X."""
-    times = read_time_column(X, split.time)
+    """Lay the periods of a splitter over the rows' times."""
     at, clock = times
-    has_label = np.ones(len(at), bool) if has_label is None else has_label
     delay = 0 if split.label_delay is None and label_time is None else split.label_delay
     usable = label_times(times, has_label, delay, label_time)
     if delay is not None:  # Positives are reported early, so young rows overstate them.
@@ -61,7 +62,7 @@ def read_schedule(
     )
 
     if split.start is None:
-        calendar = read_calendar("period", split.period, clock, as_in_0_3=split._is_old)
+        calendar = read_calendar("period", split.period, clock, as_in_0_3=as_in_0_3)
         middle = np.quantile(at, [0.5], method="lower")
         first = int(calendar.numbers(middle)[0]) + 1
     else:
@@ -84,7 +85,7 @@ class PeriodSplit(BaseCrossValidator):
 
     A splitter for ``cross_validate``, searches and this package's ``cv``. Rows may come
     in any order. Periods without rows are skipped, and so are rows whose label is
-    missing. See :ref:`time`.
+    missing, and the newest stretch in which most are. See :ref:`time`.
 
     Parameters
     ----------
@@ -150,8 +151,12 @@ class PeriodSplit(BaseCrossValidator):
         groups : object
             Ignored.
         """
-        has_label = None if y is None else find_known(y, count_rows(X))[0]
-        schedule = read_schedule(self, X, has_label)
+        times = read_time_column(X, self.time)
+        has_label = np.ones(len(times.values), bool)
+        if y is not None:
+            is_known, labels = find_known(y, len(has_label))
+            has_label = mature_rows(times.values, is_known, labels[is_known])
+        schedule = read_schedule(self, times, has_label, as_in_0_3=self._is_old)
         periods = np.where(np.isinf(schedule.usable), -1, schedule.periods)
         for period in np.unique(periods[periods >= 0]):
             yield schedule.train(period), np.flatnonzero(periods == period)

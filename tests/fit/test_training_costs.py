@@ -76,6 +76,20 @@ def test_every_estimator_and_every_kind_of_cell(model):
         )
 
 
+@pytest.mark.parametrize("prices", [[9.99, 49.99, 199], X["amount"] + 0.125])
+def test_the_logarithm_of_a_few_prices_or_of_thousandths(prices):
+    table = X.assign(amount=np.log1p(np.resize(prices, N)))
+    with pytest.raises(ValueError, match="logarithm or the root of round amounts"):
+        decider(BinaryCosts(fp=2, fn="amount")).fit(table, Y)
+
+
+def test_the_logarithm_of_unrounded_amounts_is_only_suspected():
+    converted, model = X["amount"] * 1.08731, decider(BinaryCosts(fp=2, fn="amount"))
+    model.fit(X.assign(amount=converted / 50), Y)
+    with pytest.warns(UserWarning, match="may hold the logarithms.*wrap the whole"):
+        model.fit(X.assign(amount=np.log1p(converted)), Y)
+
+
 @pytest.mark.parametrize("scaler", [pre.Normalizer(), pre.MinMaxScaler((0, 5))])
 def test_amounts_that_leave_nothing_to_save(scaler):
     model = after(scaler, decider(BinaryCosts(fp=5, fn="amount", tp=5)))

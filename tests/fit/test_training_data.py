@@ -18,7 +18,7 @@ from adacost import (
 )
 from adacost._fit.training_data import read_training_data
 from adacost._input.table import as_table
-from adacost.model_selection import backtest
+from adacost.model_selection import PeriodSplit, backtest
 
 RANDOM = np.random.default_rng(0)
 N = 2000
@@ -99,12 +99,30 @@ def test_a_short_end_of_one_class_is_left_out():
     assert_array_equal(data.weights, X["day"][kept] < 92)
 
 
+def test_a_few_rows_of_a_rare_class_suffice_to_tell():
+    day, y = np.r_[np.arange(5000) / 50, 101, 102, 103, 104], np.arange(5004) % 50 == 0
+    y[-4:] = True
+    with pytest.warns(UserWarning, match="4 of the 4 rows.*were dropped"):
+        assert_array_equal(read(y, pd.DataFrame({"day": day})).weights, day < 100)
+
+
+def test_a_splitter_neither_tests_nor_trains_on_the_young_positives():
+    splits = list(PeriodSplit("day", 10, start=50).split(X, SO_FAR))
+    assert [X["day"][test].max() for _, test in splits] == [59, 69]
+
+
 def test_sound_logs_are_taken_whole():
     burst = pd.concat([X, X[:60].assign(day=100)]), np.r_[Y, np.ones(60, int)]
     outage = X, Y.where(IS_OLD, 1)
     served = IS_OLD & ((X["day"] < 40) | (X["risk"] < 1))  # An alert hides the label.
     for table, y in [burst, outage, (X[served], Y[served])]:
         assert read(y, table).weights.all()
+
+
+def test_a_new_season_after_a_break_may_have_fewer_positives():
+    day = np.r_[np.arange(4000) // 40, 140 + np.arange(400) // 40]
+    y = np.where(day < 100, np.arange(4400) % 5 < 2, np.arange(4400) % 9 == 0)
+    assert read(y, pd.DataFrame({"day": day})).weights.all()
 
 
 def test_missing_labels_need_a_time_and_some_that_are_known():
