@@ -1,7 +1,6 @@
 """Say what mistakes cost, and get the decisions that lose the least."""
 
-from adacost._decision.actions import ActionCosts
-from adacost._decision.costs import BinaryCosts
+from adacost._decision.costs import ActionCosts, BinaryCosts
 from adacost._decision.formulas import Formula, column
 from adacost._decision.limits import Limit
 from adacost._estimators.adacost import AdaCostClassifier

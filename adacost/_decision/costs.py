@@ -1,6 +1,6 @@
 """The one resolver that turns every way of stating costs into numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import permutations
@@ -9,7 +9,6 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from adacost._decision.actions import ActionCosts, cells_of, labels_of, price_actions
 from adacost._decision.cells import (
     Cell,
     as_numbers,
@@ -26,9 +25,10 @@ from adacost._input.labels import (
     require_two_classes,
 )
 from adacost._input.table import as_table
+from adacost._saving.records import SavedAsBuiltins
 from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label
-from adacost._utils.validation import count_rows, describe_labels
+from adacost._utils.validation import describe_labels
 
 
 class _Unstated(int):
@@ -100,6 +100,62 @@ class BinaryCosts:
             )
 
 
+@dataclass(frozen=True)
+class ActionCosts(SavedAsBuiltins):
+    """The cost of each action that can be taken on a row, given its true label.
+
+    :class:`DecisionPolicy` decides by these costs, and the cost metrics price actions
+    with them. See :ref:`decisions`.
+
+    Parameters
+    ----------
+    costs : dict
+        Maps each of two actions or more to its cost whatever the label, or to a dict
+        of costs by true label, in which a label left out costs 0. A cost is a number,
+        the name of a column of X, a formula made with :func:`column`, or a function of
+        X that returns one number per row. A negative cost is a gain. Of equally cheap
+        actions the first is taken.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from adacost import ActionCosts, column
+    >>> from adacost.metrics import cost_loss
+    >>> costs = ActionCosts({
+    ...     "approve": {"fraud": "amount"},
+    ...     "review": 4,
+    ...     "decline": {"ok": 0.1 * column("amount")},
+    ... })
+    >>> X = pd.DataFrame({"amount": [20.0, 500.0, 60.0]})
+    >>> cost_loss(["fraud", "ok", "ok"], ["approve", "review", "decline"], costs, X=X)
+    10.0
+    """
+
+    costs: Mapping[Label, Any]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.costs, Mapping) or len(self.costs) < 2:
+            raise ValueError(
+                f"ActionCosts takes a dict of two actions or more, as in "
+                f"{{'approve': {{'fraud': 100}}, 'review': 4}}; got {self.costs!r:.80}."
+            )
+        check_labels(list(self.costs), "ActionCosts' actions")
+        # A copy, so that editing the dict later leaves fitted policies as they are.
+        costs = {
+            action: dict(cost) if isinstance(cost, Mapping) else cost
+            for action, cost in self.costs.items()
+        }
+        object.__setattr__(self, "costs", costs)
+        for action, cell in _action_cells(self):
+            check_cell(f"The cost of {action!r}", cell)
+
+
+def _action_cells(costs: ActionCosts) -> Iterator[tuple[Label, Cell]]:
+    for action, cost in costs.costs.items():
+        for cell in cost.values() if isinstance(cost, dict) else [cost]:
+            yield action, cell
+
+
 def _are_amounts(mistakes: list[Any], right_answers: list[Any]) -> bool:
     """Tell money from a plain ratio between the mistakes, such as ``fn=5``."""
     if any(reads_x(cell) or cell < 0 for cell in mistakes + right_answers):
@@ -123,7 +179,7 @@ def row_cells(cost_matrix: CostSpec) -> list[Any]:
     if isinstance(cost_matrix, BinaryCosts):
         return list(filter(reads_x, _cells(cost_matrix).values()))
     if isinstance(cost_matrix, ActionCosts):
-        return list(filter(reads_x, cells_of(cost_matrix)))
+        return [cell for _, cell in _action_cells(cost_matrix) if reads_x(cell)]
     return [cost_matrix] if callable(cost_matrix) else []
 
 
@@ -132,6 +188,14 @@ def depends_on_x(cost_matrix: CostSpec) -> bool:
     if isinstance(costs := cost_matrix, BinaryCosts):  # Asked for every single record.
         return any(map(reads_x, (costs.fn, costs.fp, costs.tp, costs.tn)))
     return bool(row_cells(cost_matrix))
+
+
+def labels_of(costs: CostSpec) -> list[Label]:
+    """List the true labels that ``ActionCosts`` name, or all those that a dict does."""
+    if isinstance(costs, Mapping):
+        return [label for key in costs for label in _check_pair(key, "cost_matrix")]
+    by_label = [cost for cost in costs.costs.values() if isinstance(cost, dict)]
+    return [label for cost in by_label for label in cost]
 
 
 def stated_cell(costs: CostSpec, classes: Array, true: int, action: Label) -> Any:
@@ -181,6 +245,17 @@ def stated_actions(cost_matrix: CostSpec) -> Array | None:
     return check_labels(header, "The header of cost_matrix")
 
 
+def find_action(action: Label, actions: Array, source: str) -> int:
+    """Return the position in ``actions`` of an action that ``source`` names."""
+    if action not in (known := actions.tolist()):
+        raise ValueError(
+            f"{source} names the action {action!r}, which is not among the actions "
+            f"{describe_labels(actions)}. Use the actions as the costs have them, in "
+            f"spelling and in type."
+        )
+    return int(known.index(action))
+
+
 def resolve_costs(
     cost_matrix: CostSpec,
     classes: Array,
@@ -211,7 +286,7 @@ def resolve_costs(
     if cost_matrix is None:
         return 1 - np.eye(n_classes)
     if class_weights is not None and isinstance(cost_matrix, ActionCosts | Mapping):
-        _warn_of_slips(cost_matrix, classes)
+        _warn_of_misspelling(labels_of(cost_matrix), classes)
     if isinstance(cost_matrix, str):
         return _balanced_costs(cost_matrix, class_weights)
     if isinstance(cost_matrix, BinaryCosts):
@@ -222,11 +297,11 @@ def resolve_costs(
                 "ActionCosts price actions, and this needs the costs of predicting "
                 "each class. Give them to DecisionPolicy, or use BinaryCosts here."
             )
-        return price_actions(cost_matrix, classes, X)
+        return _action_costs(cost_matrix, classes, X)
     if allow_actions and (actions := stated_actions(cost_matrix)) is not None:
-        rows = _frame_order(cost_matrix.index, classes, "The index of cost_matrix")
+        order = _frame_order(cost_matrix.index, classes, "The index of cost_matrix")
         shape = (n_classes, len(actions))
-        return as_numbers(cost_matrix.iloc[rows], shape, "cost_matrix", classes)
+        return as_numbers(cost_matrix.iloc[order], shape, "cost_matrix", classes)
     if callable(cost_matrix):
         source = "The result of the cost_matrix function"
         return as_numbers(call_on(cost_matrix, X), per_row, source, classes)
@@ -243,15 +318,11 @@ def resolve_costs(
     return matrix
 
 
-def _warn_of_slips(costs: CostSpec, classes: Array) -> None:
+def _warn_of_misspelling(named: list[Label], classes: Array) -> None:
     """Warn of a label that the costs leave out, and that is nearly another label."""
-    if isinstance(costs, ActionCosts):
-        named = labels_of(costs)
-    else:
-        named = [label for key in costs for label in check_pair(key, "cost_matrix")]
     text = [label for label in classes.tolist() if isinstance(label, str)]
     for label in (label for label in text if label not in named):
-        rivals = (other for other in text if _may_be_slip(label, other))
+        rivals = (other for other in text if _may_be_misspelt(label, other))
         others = {other.strip().casefold(): other for other in rivals}
         if close := get_close_matches(label.strip().casefold(), others, 1, 0.8):
             warn.of_costs(
@@ -262,7 +333,7 @@ def _warn_of_slips(costs: CostSpec, classes: Array) -> None:
             return
 
 
-def _may_be_slip(label: str, other: str) -> bool:
+def _may_be_misspelt(label: str, other: str) -> bool:
     """Rule out labels that differ in a number, as grades do, or by a prefix."""
     digits = [[c for c in text if c.isdigit()] for text in (label, other)]
     is_as_long = abs(len(label.strip()) - len(other.strip())) <= 1
@@ -274,7 +345,9 @@ def labelled_matrix(matrix: Any, classes: Array, default: Floats, name: str) -> 
     if isinstance(matrix, Mapping):
         entries, matrix = matrix, default.astype(object)
         for key, value in entries.items():
-            cell = [find_label(label, classes, name) for label in check_pair(key, name)]
+            cell = [
+                find_label(label, classes, name) for label in _check_pair(key, name)
+            ]
             matrix[tuple(cell)] = np.nan if value is np.ma.masked else value
     elif is_labelled_frame(matrix):
         rows = _frame_order(matrix.index, classes, f"The index of {name}")
@@ -289,7 +362,7 @@ def labelled_matrix(matrix: Any, classes: Array, default: Floats, name: str) -> 
     return as_numbers(matrix, default.shape, name, classes)
 
 
-def check_pair(key: Any, name: str) -> tuple[Label, Label]:
+def _check_pair(key: Any, name: str) -> tuple[Label, Label]:
     """Return a dict's key as a (true, predicted) pair."""
     if not (isinstance(key, tuple) and len(key) == 2):
         raise ValueError(
@@ -351,13 +424,35 @@ def _binary_costs(
     return matrix
 
 
+def _action_costs(costs: ActionCosts, classes: Array, X: Data) -> Floats:
+    rows = (len(as_table(X)),) if depends_on_x(costs) else ()
+    matrix = np.zeros((*rows, len(classes), len(costs.costs)), order="F")
+    for place, (action, cost) in enumerate(costs.costs.items()):
+        if isinstance(cost, dict):
+            for label, cell in cost.items():
+                true = find_label(label, classes, "ActionCosts")
+                matrix[..., true, place] = _read_action_cell(action, cell, X)
+        else:
+            matrix[..., place].T[...] = _read_action_cell(action, cost, X)
+    return matrix
+
+
+def _read_action_cell(action: Label, cell: Cell, X: Data) -> Floats:
+    name = f"the {action!r} cost"
+    amounts = read_cell(name, cell, X)
+    # A column may hold gains, but one of both signs has probably been through a scaler.
+    if isinstance(cell, str) and len(amounts) > 1 and amounts.min() < 0 < amounts.max():
+        warn_of_negative_amounts(name, cell, amounts)
+    return amounts
+
+
 def _check_x(X: Data, n_rows: int) -> None:
     if X is None:
         raise ValueError("These costs are read from X, but X is None. Pass X=... too.")
-    if len(as_table(X)) != n_rows:
+    if (n_given := len(as_table(X))) != n_rows:
         raise ValueError(
             f"Costs are read from X, which must have one row per label; got "
-            f"{count_rows(X)} rows for {n_rows} labels."
+            f"{n_given} rows for {n_rows} labels."
         )
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._decision.actions import find_action
 from adacost._decision.cells import Cell, read_cell, reads_x
+from adacost._decision.costs import find_action
 from adacost._input.periods import Calendar, read_calendar
 from adacost._input.table import as_table
 from adacost._input.times import Clock, read_time_column

@@ -27,7 +27,6 @@ from adacost._input.fingerprint import remember_rows
 from adacost._input.labels import find_places
 from adacost._input.table import as_table, check_unique_names
 from adacost._input.times import read_times
-from adacost._model.linear import mean_linear_inputs
 from adacost._model.wrapped import (
     answering_layers,
     check_classifier,
@@ -36,6 +35,7 @@ from adacost._model.wrapped import (
     is_classifier_instance,
     is_routing,
     is_search,
+    mean_linear_inputs,
     stated_costs,
     walk,
 )

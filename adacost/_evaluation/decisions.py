@@ -1,20 +1,20 @@
 """The one way from a model and a table to decisions, and from those to a ledger."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import bdtrc, logit
 
-from adacost._decision.actions import find_action
-from adacost._decision.costs import costs_by_prediction
+from adacost._decision.costs import costs_by_prediction, find_action
 from adacost._decision.limits import LimitUse
 from adacost._decision.rule import Rule, expected_costs
 from adacost._decision.sweep import ScoredRows
 from adacost._evaluation.cost_report import CostReport
-from adacost._evaluation.ledger import Baseline, Ledger
 from adacost._fit.calibration import Calibrator
 from adacost._input.labels import check_labels, find_places, reported_label
 from adacost._input.rows import take_rows
@@ -25,8 +25,13 @@ from adacost._model.record import DecisionRecord, read_record
 from adacost._model.wrapped import class_scores, readable_by, reads_tables
 from adacost._pacing.pace import Pacing
 from adacost._saving.records import saved_as
+from adacost._utils import warn
+from adacost._utils.formatting import format_share
 from adacost._utils.typing import Array, Data, Floats, Indices, Label
 from adacost._utils.validation import count_rows
+
+# A baseline breaks a limit if chance would give its share less often than this.
+_RISK = 0.001
 
 
 @saved_as("decisions")
@@ -79,12 +84,12 @@ class Decisions:
             totals = self.weights @ self.proba  # One class's labels arrive first.
         return reported_label(self.rule.pos_label, classes, totals)
 
-    def with_labels(self, true: Indices, weights: Floats | None = None) -> "Decisions":
+    def with_labels(self, true: Indices, weights: Floats | None = None) -> Decisions:
         """Add each row's position among the classes, and its weight."""
         weights = np.ones(len(true)) if weights is None else weights
         return replace(self, true=true, weights=weights)
 
-    def take(self, rows: Indices) -> "Decisions":
+    def take(self, rows: Indices) -> Decisions:
         """Return some of the rows."""
         by_row = ["taken", "scores", "proba", "true", "weights", "hidden"]
         by_row += ["costs"] * (self.costs.ndim == 3)
@@ -148,7 +153,7 @@ class Decisions:
         chances *= (waiting / chances.sum(axis=1))[:, None]
         return expected_costs(chances, self.costs)
 
-    def account(self, baseline: Data, period: Indices | None = None) -> "Account":
+    def account(self, baseline: Data, period: Indices | None = None) -> Account:
         """Price the decisions against a baseline.
 
         That is one action, one for each row, or None for the cheapest action that the
@@ -169,6 +174,100 @@ class Decisions:
         if taken is None:
             taken = np.full(len(self), self.rule.actions.tolist().index(against.label))
         return Account(ledger, against, taken, self.pos_label)
+
+
+class Baseline(NamedTuple):
+    """The rule that savings are measured against."""
+
+    label: Label  # its one action; None where it decides row by row
+    costs: Floats  # by period
+    counts: Floats  # by action
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Rows and money by period, class and action. The ledgers of parts add up."""
+
+    classes: Array
+    actions: Array
+    counts: Floats  # [period, class, action]
+    paid: Floats  # [period, class, action]
+    # [period, action]: the cost if every row had taken that action, and the same less
+    # that of the first action, which no large cost common to all actions rounds away.
+    always: Floats
+    always_extra: Floats
+
+    def __add__(self, other: Ledger) -> Ledger:
+        sums = "counts", "paid", "always", "always_extra"
+        return replace(self, **{n: getattr(self, n) + getattr(other, n) for n in sums})
+
+    def repriced(self, matrix: Floats) -> Ledger:
+        """Return the ledger of the same decisions under one cost matrix."""
+        totals = self.counts.sum(axis=2)
+        always, extra = totals @ matrix, totals @ (matrix - matrix[:, :1])
+        paid = self.counts * matrix
+        return replace(self, paid=paid, always=always, always_extra=extra)
+
+    def baseline(
+        self,
+        given: Ledger | Label,
+        largest_shares: Mapping[Label, float] | None = None,
+        *,
+        keeps_limits: bool = False,
+    ) -> Baseline:
+        """Read another rule's ledger, an action, or None for the cheapest action.
+
+        ``largest_shares`` are a model's limits. The cheapest action ``keeps_limits`` if
+        asked to, and any baseline that breaks one draws a warning.
+        """
+        actions, limits = self.actions.tolist(), largest_shares or {}
+        shares = np.array([limits.get(action, 1) for action in actions])
+        allowed = np.lexsort([self.always_extra.sum(axis=0), shares < 1])[0]
+        if isinstance(given, Ledger):
+            found = Baseline(None, given.paid.sum((1, 2)), given.counts.sum((0, 1)))
+        else:
+            place = allowed if keeps_limits else self.always_extra.sum(axis=0).argmin()
+            if given is not None:
+                place = find_action(given, self.actions, "baseline")
+            counts = self.counts.sum() * (np.arange(len(actions)) == place)
+            found = Baseline(actions[place], self.always[:, place], counts)
+        self._warn_if_over(found, shares, actions[allowed])
+        return found
+
+    def _warn_if_over(self, baseline: Baseline, shares: Floats, remedy: Label) -> None:
+        total, actions = baseline.counts.sum(), self.actions.tolist()
+        for action, count, share in zip(actions, baseline.counts, shares, strict=True):
+            is_over = count > share * total and share < 1
+            if is_over and (
+                count == total or bdtrc(int(count), int(total), share) < _RISK
+            ):
+                name = self.report(baseline, None).baseline_name
+                warn.of_costs(
+                    f"The model may give {action!r} to {format_share(share)} of the "
+                    f"rows, but is compared with {name}, which gives it to "
+                    f"{format_share(count / total)}. Pass a baseline that could be "
+                    f"run, such as baseline={remedy!r}."
+                )
+
+    def report(
+        self, baseline: Baseline, pos_label: Label, periods: Array | None = None
+    ) -> CostReport:
+        """Return the totals and, given their names, the periods that have rows."""
+        if len(self.classes) == 2:
+            totals = self.counts.sum(axis=(0, 2))
+            pos_label = reported_label(pos_label, self.classes, totals)
+
+        def part(rows: slice) -> CostReport:
+            sums = self.counts[rows].sum(axis=0), self.paid[rows].sum(axis=0)
+            against = baseline.label, float(baseline.costs[rows].sum())
+            return CostReport(self.classes, *sums, *against, self.actions, pos_label)
+
+        if periods is not None and periods.dtype.kind == "M":
+            # As Python objects, nanoseconds would be integers.
+            periods = np.datetime_as_string(periods, unit="auto")
+        names = enumerate([] if periods is None else periods.tolist())
+        segments = {n: part(slice(p, p + 1)) for p, n in names if self.counts[p].any()}
+        return replace(part(slice(None)), segments=segments)
 
 
 class Account(NamedTuple):

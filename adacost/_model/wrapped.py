@@ -1,16 +1,19 @@
-"""Any library's classifier: its scores, and the models nested inside it."""
+"""Any library's classifier: its scores, the models inside it, and a linear core."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from adacost._input.labels import find_label
+from adacost._input.rows import sample_rows
 from adacost._input.table import Table, as_table
+from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
 from adacost._utils.validation import (
     check_choice,
@@ -19,6 +22,8 @@ from adacost._utils.validation import (
 RESPONSE_METHODS = ("predict_proba", "decision_function")
 
 _INNER_MODELS = ("best_estimator_", "final_estimator_", "estimator_", "estimator")
+
+_MOST_ROWS_AVERAGED = 20_000
 
 
 def is_classifier_instance(estimator: Any) -> bool:
@@ -166,3 +171,25 @@ def transform(steps: tuple[Estimator, ...], X: Data) -> Table:
 def is_routing() -> bool:
     """Tell whether scikit-learn's metadata routing is switched on."""
     return bool(get_config()["enable_metadata_routing"])
+
+
+def is_linear(model: Estimator) -> bool:
+    """Tell whether a fitted classifier has probabilities and coefficients."""
+    return all(hasattr(model, n) for n in ("predict_proba", "intercept_", "coef_"))
+
+
+def linear_inputs(model: Estimator, received: Table) -> Data:
+    """Return the matrix that a linear model multiplies by its coefficients."""
+    X = readable_by(model, received)
+    return sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X, np.float64)
+
+
+def mean_linear_inputs(model: Estimator, X: Table, weights: Floats) -> Floats | None:
+    """Average the inputs of the linear model that ``model`` ends in, if it does."""
+    core, steps = next(answering_layers(model))
+    if not is_linear(core):
+        return None
+    rows = sample_rows(weights, _MOST_ROWS_AVERAGED)
+    with warn.ignored(Warning):  # The fit has raised them already.
+        inputs = linear_inputs(core, transform(steps, X.take(rows)))
+    return inputs.T @ (weights[rows] / weights[rows].sum())

@@ -14,8 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from adacost._decision.costs import depends_on_x, resolve_costs
 from adacost._estimators.wrapping import inherited_costs
-from adacost._evaluation.decisions import Decisions, read_actions
-from adacost._evaluation.ledger import Ledger
+from adacost._evaluation.decisions import Decisions, Ledger, read_actions
 from adacost._input.table import as_table
 from adacost._model.record import read_record
 from adacost._utils.typing import Array, CostSpec, Data, Estimator

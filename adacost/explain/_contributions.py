@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from adacost._input.labels import find_label
 from adacost._input.table import as_table
-from adacost._model.linear import is_linear
 from adacost._model.record import read_records
+from adacost._model.wrapped import is_linear
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator, Floats, Label
 from adacost._utils.validation import describe_labels

@@ -7,10 +7,9 @@ from scipy import sparse
 
 from adacost._input.table import Table
 from adacost._model.forest import Forest
-from adacost._model.linear import linear_inputs
 from adacost._model.margins import calibrate, to_margins, to_probabilities
 from adacost._model.record import DecisionRecord
-from adacost._model.wrapped import class_scores
+from adacost._model.wrapped import class_scores, linear_inputs
 from adacost._utils.typing import Floats, Indices
 from adacost.explain._kernels import mean_training_votes, shapley_values
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from adacost._decision.actions import ActionCosts, find_action, labels_of
 from adacost._decision.costs import (
+    ActionCosts,
     BinaryCosts,
-    check_pair,
+    find_action,
     is_labelled_frame,
+    labels_of,
     pos_label_of,
     resolve_costs,
     stated_actions,
@@ -120,10 +121,7 @@ def _warn_if_unrelated(y_true: Array, predictions: dict[str, Array]) -> None:
 def _infer_classes(seen: Array, costs: CostSpec) -> Array:
     if is_labelled_frame(costs):
         return np.unique(check_labels(costs.index, "The index of cost_matrix"))
-    if isinstance(costs, Mapping):
-        named = [part for key in costs for part in check_pair(key, "cost_matrix")]
-        return _with_named_labels(seen, named)
-    if isinstance(costs, ActionCosts):
+    if isinstance(costs, ActionCosts | Mapping):
         return _with_named_labels(seen, labels_of(costs))
     if len(seen) > 1:
         return seen

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._decision.actions import ActionCosts
 from adacost._decision.cells import cell_as_text, reads_x
-from adacost._decision.costs import depends_on_x, mean_costs, stated_cell
+from adacost._decision.costs import ActionCosts, depends_on_x, mean_costs, stated_cell
 from adacost._decision.rule import Rule
 from adacost._evaluation.cost_report import share_fault
 from adacost._evaluation.decisions import Decisions

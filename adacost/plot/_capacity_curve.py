@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adacost._decision.actions import find_action
+from adacost._decision.costs import find_action
 from adacost._decision.limits import (
     Constraints,
     Limit,

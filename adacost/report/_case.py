@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._decision.actions import find_action
+from adacost._decision.costs import find_action
 from adacost._decision.rule import Rule
 from adacost._evaluation.decisions import (
     Account,

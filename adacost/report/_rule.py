@@ -13,9 +13,8 @@ from sklearn.pipeline import Pipeline
 from adacost._decision.cells import cell_as_text, reads_x
 from adacost._decision.costs import depends_on_x, stated_cell
 from adacost._decision.rule import Rule
-from adacost._model.linear import is_linear
 from adacost._model.record import read_records
-from adacost._model.wrapped import walk
+from adacost._model.wrapped import is_linear, walk
 from adacost._utils.formatting import format_amount, format_share
 from adacost._utils.typing import Estimator
 from adacost.explain._contributions import format_value

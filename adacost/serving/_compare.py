@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.pipeline import make_pipeline
 
-from adacost._decision.actions import find_action
+from adacost._decision.costs import find_action
 from adacost._evaluation.decisions import Decisions
 from adacost._input.labels import find_places
 from adacost._utils.formatting import Tabular, format_total

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import skops.io
 
-from adacost._decision.actions import find_action
-from adacost._decision.costs import stated_actions
+from adacost._decision.costs import find_action, stated_actions
 from adacost._input.labels import find_label
 from adacost._input.periods import read_duration
 from adacost._input.table import Table
