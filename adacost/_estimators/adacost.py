@@ -114,7 +114,8 @@ default=None
         takes none. Text is categorical unless ``text_features`` takes it.
     exclude_features : list, mask or None, default=None
         Columns that the costs may read and the model does not learn from, by name, by
-        position or as a boolean mask.
+        position or as a boolean mask. The ids to which a History has added features
+        are left out too, unless ``categorical_features`` names them.
     monotonic_cst : dict, array-like of shape (n_features,) or None, default=None
         For two classes: 1 if the probability of ``classes_[1]`` may never fall as a
         column rises, -1 if it may never rise, and 0 for no constraint. The keys of a

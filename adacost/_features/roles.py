@@ -71,7 +71,23 @@ def read_roles(model: Estimator) -> ColumnRoles:
         None if model.time is None else _position("time", model.time, names, n_columns)
     )
     fills = _fills(model.missing_as, names, n_columns)
+    is_asked_for = np.isin(range(n_columns), list(fills)) | (directions != 0)
+    for asked in (categorical, text):
+        is_asked_for |= False if asked is None else asked
+    excluded |= _ids_with_history(names, n_columns) & ~is_asked_for
     return ColumnRoles(categorical, excluded, directions, time, fills, text)
+
+
+def _ids_with_history(names: Array | None, n_columns: int) -> Array:
+    """Mark the ids that a History has given features, which their names show.
+
+    An id's own class rate outlasts a spell of risk, where History's sums follow it.
+    """
+    if names is None:
+        return np.zeros(n_columns, bool)
+    endings = "_hours_since_event", "_time_since_event"
+    ids = {name.rsplit("_", 3)[0] for name in names if name.endswith(endings)}
+    return np.array([name in ids for name in names])
 
 
 def _fills(missing_as: Any, names: Array | None, n_columns: int) -> dict[int, Any]:

@@ -15,7 +15,7 @@ from scipy.special import bdtrc, gammaln, xlogy
 from adacost._input.columns import find_distinct
 from adacost._input.dates import parse_seconds
 from adacost._input.rows import sample_rows
-from adacost._input.table import Table
+from adacost._input.table import Table, as_table
 from adacost._saving.records import saved_as
 from adacost._utils.typing import Array, Estimator, Floats
 
@@ -40,7 +40,10 @@ def remember_rows(
     """Give a fitted model the fingerprint of its training rows."""
     weights = np.ones(len(table)) if weights is None else weights
     rows = sample_rows(weights, _MOST_ROWS_KEPT)
-    hashes, places = np.unique(_hash_rows(model, table.take(rows)), return_inverse=True)
+    sample = table.take(rows)
+    if len(table) > 20 * len(rows):  # Its columns would be parsed in full otherwise.
+        sample = as_table(sample.native)
+    hashes, places = np.unique(_hash_rows(model, sample), return_inverse=True)
     # In a table of distinct rows with their frequencies, the weights count the repeats.
     are_counts = weights[rows].min() == 1 and not (weights[rows] % 1).any()
     counts = np.bincount(places, weights[rows] if are_counts else None)

@@ -115,7 +115,7 @@ class History(TransformerMixin, SavedEstimator):
     >>> from adacost.history import History
     >>> X = pd.DataFrame({"day": [1, 2, 2, 3], "card": ["a", "a", "b", "a"]})
     >>> history = History("day", ["card"], half_lives=[1])
-    >>> history.fit_transform(X).iloc[:, :4]
+    >>> history.fit_transform(X)
        day card  card_count_1  card_time_since_event
     0    1    a          0.00                    NaN
     1    2    a          0.50                    1.0

@@ -9,7 +9,7 @@ last slot stays empty, and stands for a missing id.
 
 import numpy as np
 
-from adacost._utils.jit import bare_kernel, inlined_kernel
+from adacost._utils.jit import bare_inner_kernel, bare_kernel, inlined_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
 # An item starts with its time and its counts of each kind. A state starts with its time
@@ -19,12 +19,17 @@ TIME, EVENTS, POSITIVES, NEGATIVES, N_FIXED = range(5)
 DUE = 2
 # A state keeps the times of this many labels of each kind, in case some are withdrawn.
 N_LABEL_TIMES = 4
+# A row of ``Layout.sums``: a cell of the state sums a column of the items.
+CELL, HALF_LIFE, COLUMN = range(3)
 # Positions in ``Layout.offsets``. A part that the state lacks is at 0.
 FIRST_TIME, LABEL_TIMES, LATEST_VALUES = range(3)
 
+# A formula also reads these cells of a row, which come after the state's: its time, the
+# whole log's rate and age, and then its amounts.
+NOW, PRIOR, LOG_AGE, AMOUNTS = range(4)
 # The formulas of features; ``_evaluate`` defines them.
-VALUE, SINCE, AGE, IS_LEVEL, MEAN, OVER_MEAN, MEAN_OVER_USUAL = range(7)
-RATE, OVERALL_RATE, BACKLOG, LAST_LABEL, SUM = range(7, 12)
+VALUE, SINCE, AGE, NEWNESS, IS_LEVEL, LAST_LABEL, BACKLOG, SUM, FREQUENCY = range(9)
+BURST, MEAN, OVER_MEAN, MEAN_OVER_USUAL, RATE, OVERALL_RATE, PER_EVENT = range(9, 16)
 # The rate of an id is pulled toward that of the whole log by this many labels,
 _PRIOR_LABELS = 3.0
 # and its recent mean amount toward its usual one by this many events.
@@ -139,8 +144,9 @@ def replay(
     row_slots: Indices,
     amounts: Floats,
     priors: Floats,
+    log_ages: Floats,
     half_lives: Floats,
-    widths: Indices,
+    sums: Indices,
     offsets: Indices,
     horizon: float,
     formulas: Indices,
@@ -148,15 +154,19 @@ def replay(
     rounding: float,
     boundaries: Floats,
     states: Floats,
-    settled: Floats,
+    closed: Floats,
+    factors: Floats,
+    block: Floats,
     features: Floats,
 ) -> None:
     """Write an entity's ``features[:, row]``, from the items strictly before each row.
 
-    ``priors`` are the whole log's rates, and empty without labels. A slot's state is
-    copied to ``settled`` when time reaches its boundary.
+    ``priors`` are the whole log's rates, and empty without labels; entity 0 writes them
+    and ``log_ages``. A slot's state is copied to ``closed`` when time reaches its
+    boundary. ``factors`` is room for each half-life's decay. ``block`` is room for the
+    cells of some rows and one feature of them, so that a formula is a loop over rows.
     """
-    n_applied, empty = 0, states[-1]
+    n_applied, n_held, empty, width = 0, 0, states[-1], states.shape[1]
     for place in range(len(row_order) + 1):
         now = times[row_order[place]] if place < len(row_order) else np.inf
         while n_applied < len(order):
@@ -165,39 +175,50 @@ def replay(
             if item[TIME] >= now:
                 break
             if slot >= 0:
-                _keep_at_boundary(states, settled, boundaries, slot, item[TIME])
-                _advance(states[slot], item[TIME], half_lives, widths, horizon, empty)
+                _keep_at_boundary(states, closed, boundaries, slot, item[TIME])
+                state = states[np.uint64(slot)]
+                _advance(state, item[TIME], half_lives, sums, horizon, empty, factors)
                 if item[EVENTS] < 0:
-                    _withdraw(states[slot], item, half_lives, widths, offsets)
+                    _withdraw(state, item, half_lives, sums, offsets)
                 else:
-                    _add(states[slot], item, half_lives, widths, offsets)
+                    _add(state, item, half_lives, sums, offsets)
             n_applied += 1
         if place == len(row_order):
             break
         row = np.uint64(row_order[place])
-        slot, prior = row_slots[row, entity], priors[row] if len(priors) else 0.0
+        slot = row_slots[row, entity]
+        state, cells = states[slot], block[:, n_held]
         if slot >= 0:
-            _keep_at_boundary(states, settled, boundaries, slot, now)
-            _advance(states[slot], now, half_lives, widths, horizon, empty)
-        for k in range(len(formulas)):
-            value = _evaluate(formulas[k], states[slot], now, unit, amounts[row], prior)
-            if formulas[k, 0] == BACKLOG:  # A difference has an absolute error.
-                value = (value + rounding) - rounding
-            elif formulas[k, 0] >= MEAN:  # Veltkamp's splitting.
-                scaled = value * (rounding + 1)
-                value = scaled - (scaled - value)
-            features[k, row] = value
+            _keep_at_boundary(states, closed, boundaries, slot, now)
+            _advance(state, now, half_lives, sums, horizon, empty, factors)
+        if entity == 0:
+            log_ages[row] = now - state[offsets[FIRST_TIME]]
+        for k in range(width):
+            cells[k] = state[k]
+        cells[width + NOW], cells[width + LOG_AGE] = now, log_ages[row]
+        cells[width + PRIOR] = priors[row] if len(priors) else 0.0
+        for k in range(amounts.shape[1]):
+            cells[width + AMOUNTS + k] = amounts[row, k]
+        n_held += 1
+        if n_held == block.shape[1] or place + 1 == len(row_order):
+            rows, out = row_order[place + 1 - n_held : place + 1], block[-1, :n_held]
+            for k in range(len(formulas)):
+                _evaluate(formulas[k], block, block[width:], half_lives, unit, out)
+                _round(formulas[k, 0], rounding, out)
+                for i in range(n_held):
+                    features[k, np.uint64(rows[i])] = out[i]
+            n_held = 0
 
 
 @inlined_kernel
 def _keep_at_boundary(
-    states: Floats, settled: Floats, boundaries: Floats, slot: int, time: float
+    states: Floats, closed: Floats, boundaries: Floats, slot: int, time: float
 ) -> None:
     """Keep a slot's state once time reaches its boundary, and only then."""
     if time >= boundaries[slot]:
         boundaries[slot] = np.nan
         for k in range(states.shape[1]):
-            settled[slot, k] = states[slot, k]
+            closed[slot, k] = states[slot, k]
 
 
 @inlined_kernel
@@ -205,9 +226,10 @@ def _advance(
     state: Floats,
     time: float,
     half_lives: Floats,
-    widths: Indices,
+    sums: Indices,
     horizon: float,
     empty: Floats,
+    factors: Floats,
 ) -> None:
     """Decay a state to a later time. An id that was silent past the horizon is new."""
     if time <= state[TIME]:
@@ -216,28 +238,25 @@ def _advance(
         for k in range(len(state)):
             state[k] = empty[k]
     else:
-        start = N_FIXED
         for h in range(len(half_lives)):
-            factor = np.exp2((state[TIME] - time) / half_lives[h])
-            for k in range(widths[h]):
-                state[np.uint64(start + k)] *= factor
-            start += widths[h]
+            factors[h] = np.exp2((state[TIME] - time) / half_lives[h])
+        for k in range(len(sums)):
+            state[sums[k, CELL]] *= factors[sums[k, HALF_LIFE]]
     state[TIME] = time
 
 
 @inlined_kernel
 def _add(
-    state: Floats, item: Floats, half_lives: Floats, widths: Indices, offsets: Indices
+    state: Floats, item: Floats, half_lives: Floats, sums: Indices, offsets: Indices
 ) -> None:
-    time, start = item[TIME], N_FIXED
-    for h in range(len(half_lives)):
-        # An item that arrives late has already decayed.
-        weight = (
-            np.exp2((time - state[TIME]) / half_lives[h]) if time < state[TIME] else 1.0
-        )
-        for k in range(widths[h]):
-            state[np.uint64(start + k)] += weight * item[np.uint64(1 + k)]
-        start += widths[h]
+    time = item[TIME]
+    if time < state[TIME]:  # An item that arrives late has already decayed.
+        for k in range(len(sums)):
+            cell, h, column = sums[k, CELL], sums[k, HALF_LIFE], sums[k, COLUMN]
+            state[cell] += np.exp2((time - state[TIME]) / half_lives[h]) * item[column]
+    else:
+        for k in range(len(sums)):
+            state[sums[k, CELL]] += item[sums[k, COLUMN]]
     first, latest = offsets[FIRST_TIME], offsets[LATEST_VALUES]
     if item[EVENTS]:
         if first and not -np.inf < state[first] <= time:
@@ -260,14 +279,14 @@ def _add(
 
 @inlined_kernel
 def _withdraw(
-    state: Floats, item: Floats, half_lives: Floats, widths: Indices, offsets: Indices
+    state: Floats, item: Floats, half_lives: Floats, sums: Indices, offsets: Indices
 ) -> None:
-    kind, start = int(-item[EVENTS]), N_FIXED
-    for h in range(len(half_lives)):
-        if kind <= widths[h]:
+    kind = int(-item[EVENTS])
+    for k in range(len(sums)):
+        if sums[k, COLUMN] == kind:
+            cell, h = sums[k, CELL], sums[k, HALF_LIFE]
             weight = np.exp2((item[DUE] - state[TIME]) / half_lives[h])
-            state[start + kind - 1] = max(state[start + kind - 1] - weight, 0.0)
-        start += widths[h]
+            state[cell] = max(state[cell] - weight, 0.0)
     (start, end), is_found = _label_times(kind, offsets), False
     for k in range(start, end - 1):  # The oldest stays, as the one before is unknown.
         is_found |= state[k] == item[DUE]
@@ -284,40 +303,77 @@ def _label_times(kind: int, offsets: Indices) -> tuple[int, int]:
 
 
 @inlined_kernel
+def _round(kind: int, rounding: float, values: Floats) -> None:
+    if kind == BACKLOG:  # A difference has an absolute error.
+        for i in range(len(values)):
+            values[i] = (values[i] + rounding) - rounding
+    elif kind >= SUM:  # Veltkamp's splitting.
+        for i in range(len(values)):
+            scaled = values[i] * (rounding + 1)
+            values[i] = scaled - (scaled - values[i])
+
+
+@bare_inner_kernel
 def _evaluate(
     formula: Indices,
-    state: Floats,
-    now: float,
+    cells: Floats,
+    of_row: Floats,
+    half_lives: Floats,
     unit: float,
-    amounts: Floats,
-    prior: float,
-) -> float:
-    """Compute a feature. ``formula`` is its kind, then the cells that it reads."""
-    kind, a = formula[0], state[np.uint64(formula[1])]
-    if a == -np.inf and kind != LAST_LABEL:
-        return np.nan
+    out: Floats,
+) -> None:
+    """Compute a feature of some rows, given as in ``_layout.Feature``.
+
+    A time or a latest value of minus infinity is missing.
+    """
+    kind, number, now = formula[0], formula[1], of_row[NOW]
+    a, b = cells[formula[2]], cells[formula[3]]
+    c, d = cells[formula[4]], cells[formula[5]]
+    rows = range(len(out))
     if kind in (VALUE, SUM):
-        return a
-    if kind == SINCE:
-        return max(now - a, 0.0) / unit
-    if kind == AGE:
-        return (now - a) / unit
-    if kind == IS_LEVEL:
-        return 1.0 * (a == formula[2])
-    b, c = state[np.uint64(formula[2])], state[np.uint64(formula[3])]
-    if kind == MEAN:  # sum, count
-        return a / b if b > _LEAST_WEIGHT else np.nan
-    if kind == RATE:  # positives, negatives
-        return (a + _PRIOR_LABELS * prior) / (a + b + _PRIOR_LABELS)
-    if kind == OVERALL_RATE:  # the last negative's time, positives, negatives
-        return b / (b + c)
-    if kind == BACKLOG:  # events, positives, negatives
-        return a - (b + c)
-    if kind == LAST_LABEL:  # the last positive's time, the last negative's
-        return np.nan if max(a, b) == -np.inf else 1.0 * (a >= b)
-    # A recent sum and count, the usual sum and count, and which amount it is.
-    usual = c / state[np.uint64(formula[4])]
-    mean = (a + _PRIOR_EVENTS * usual) / (b + _PRIOR_EVENTS)
-    if kind == MEAN_OVER_USUAL:
-        return mean / usual
-    return amounts[formula[5]] / mean if mean > 0 else np.nan
+        for i in rows:
+            out[i] = a[i] if a[i] > -np.inf else np.nan
+    elif kind in (SINCE, AGE):
+        least = 0.0 if kind == SINCE else -np.inf
+        for i in rows:
+            out[i] = max(now[i] - a[i], least) / unit if a[i] > -np.inf else np.nan
+    elif kind == NEWNESS:  # the first event's time, the state's
+        for i in rows:
+            age = min(max(now[i] - a[i], 0.0), half_lives[number]) / unit
+            out[i] = age if a[i] > -np.inf else 0.0 if b[i] > -np.inf else np.nan
+    elif kind == IS_LEVEL:
+        for i in rows:
+            out[i] = 1.0 * (a[i] == number) if a[i] > -np.inf else np.nan
+    elif kind in (FREQUENCY, BURST):  # a count, and for a burst a shorter one
+        decay = np.log(2) / half_lives[number]
+        for i in rows:
+            # In a young log, the count holds only this share of its final weight.
+            filled = 1 - np.exp2(-of_row[LOG_AGE, i] / half_lives[number])
+            count = a[i] / filled if filled > 0 else 0.0
+            out[i] = b[i] / (count + 1) if kind == BURST else count * decay * unit
+    elif kind == MEAN:  # sum, count
+        for i in rows:
+            out[i] = a[i] / b[i] if b[i] > _LEAST_WEIGHT else np.nan
+    elif kind in (OVER_MEAN, MEAN_OVER_USUAL):  # those, then the usual ones
+        amounts = of_row[AMOUNTS + number]
+        for i in rows:
+            usual = c[i] / d[i]
+            mean = (a[i] + _PRIOR_EVENTS * usual) / (b[i] + _PRIOR_EVENTS)
+            over = amounts[i] / mean if mean > 0 else np.nan
+            out[i] = over if kind == OVER_MEAN else mean / usual
+    elif kind == RATE:  # positives, negatives
+        for i in rows:
+            pulled = a[i] + _PRIOR_LABELS * of_row[PRIOR, i]
+            out[i] = pulled / (a[i] + b[i] + _PRIOR_LABELS)
+    elif kind == OVERALL_RATE:  # positives, negatives, the last negative's time
+        for i in rows:
+            out[i] = a[i] / (a[i] + b[i]) if c[i] > -np.inf else np.nan
+    elif kind == PER_EVENT:  # positives, events
+        for i in rows:
+            out[i] = a[i] / (b[i] + _PRIOR_LABELS)
+    elif kind == BACKLOG:  # events, positives, negatives
+        for i in rows:
+            out[i] = a[i] - (b[i] + c[i])
+    else:  # LAST_LABEL: the last positive's time, the last negative's
+        for i in rows:
+            out[i] = 1.0 * (a[i] >= b[i]) if max(a[i], b[i]) > -np.inf else np.nan

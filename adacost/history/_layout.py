@@ -20,7 +20,7 @@ from adacost._input.periods import show_duration
 from adacost._input.zones import SECONDS_PER_DAY
 from adacost._utils.typing import Floats, Indices
 from adacost.history import _kernels as k
-from adacost.history._kernels import EVENTS, N_FIXED, NEGATIVES, POSITIVES
+from adacost.history._kernels import EVENTS, N_FIXED, NEGATIVES, POSITIVES, TIME
 from adacost.history._settings import Settings
 from adacost.history._sources import FOREVER, Source
 
@@ -30,18 +30,22 @@ _HALF_LIVES_TO_EXPIRE = 16
 _N_BACKLOGS = 2
 # Card networks allow 120 days for a chargeback.
 _DAYS_TO_REPLACE = 180
-_LONGEST_FORMULA = 6
+_MOST_CELLS = 4
 # Among the names of sources, this stands for the log.
 LOG = ""
 
 NameOf = Callable[[Any], str]
+# Each half-life's name, and what to add to an item's column to find its sum.
+Sums = list[tuple[str, int]]
 
 
 class Feature(NamedTuple):
-    """A feature's name, and its formula's kind followed by the cells that it reads."""
+    """A feature's name, and what ``_kernels._evaluate`` needs to compute it."""
 
     name: str
-    formula: tuple[int, ...]
+    formula: int
+    cells: tuple[int, ...]
+    number: int = 0  # of the half-life, the amount or the level that the formula needs
 
 
 class Layout:
@@ -62,11 +66,19 @@ class Layout:
         has_label_times: bool = False,
     ) -> None:
         self.settings, self.horizons = settings, horizons
-        self.half_lives = np.array(half_lives, np.float64)
-        self.widths, self.n_summed = np.array(widths, np.int64), max([1, *widths])
+        self.half_lives = [np.array(own, np.float64) for own in half_lives]
+        self.n_summed = max([1, *widths])
         self.item_width = 1 + self.n_summed + n_latest
         *self._starts, end = accumulate(widths, initial=N_FIXED)
-        has_parts = [settings.version > 1, has_label_times, self.source != LOG]
+        sums = [
+            (start + place, h, 1 + place)
+            for h, start in enumerate(self._starts)
+            for place in range(widths[h])
+        ]
+        # Unsigned, so that the kernel need not check for negative positions.
+        self.sums = [np.array(sums, np.uint32).reshape(-1, 3)] * len(half_lives)
+        is_source = self.source != LOG
+        has_parts = [is_source or bool(settings.bursts), has_label_times, is_source]
         sizes = np.multiply(has_parts, [1, 2 * k.N_LABEL_TIMES, n_latest])
         *offsets, width = accumulate(sizes, initial=end)
         self.offsets = np.where(has_parts, offsets, 0)
@@ -98,13 +110,15 @@ class Layout:
     @cached_property
     def formulas(self) -> list[Indices]:
         """Each entity's formulas, one to a row."""
-        padding = (0,) * _LONGEST_FORMULA
         return [
             np.array(
-                [(f.formula + padding)[: len(padding)] for f in self.features(e, str)],
+                [
+                    [f.formula, f.number, *(f.cells * _MOST_CELLS)[:_MOST_CELLS]]
+                    for f in self.features(entity, str)
+                ],
                 np.int64,
-            ).reshape(-1, len(padding))
-            for e in range(len(self.half_lives))
+            ).reshape(-1, 2 + _MOST_CELLS)
+            for entity in range(len(self.half_lives))
         ]
 
     @cached_property
@@ -112,18 +126,12 @@ class Layout:
         """Where each entity's features begin, and where the last one's end."""
         return list(accumulate(map(len, self.formulas), initial=0))
 
-    def _sums(self, entity: int) -> list[tuple[str, int]]:
-        """Return each half-life's name, and what to add to a column to find its sum."""
+    def _sums(self, entity: int) -> Sums:
         clock = self.settings.clock
         return [
             ("" if h == FOREVER else f"_{show_duration(h, clock)}", start - 1)
-            for h, start in zip(self.half_lives[entity], self._starts, strict=True)
+            for h, start in zip(self.half_lives[entity], self._starts, strict=False)
         ]
-
-    def _times_since(self, prefix: str) -> Iterator[Feature]:
-        yield Feature(f"{prefix}_{self._since}_event", (k.SINCE, EVENTS))
-        if first := self.offsets[k.FIRST_TIME]:
-            yield Feature(f"{prefix}_{self._since}_first_event", (k.SINCE, first))
 
 
 class LogLayout(Layout):
@@ -141,49 +149,74 @@ class LogLayout(Layout):
             widths += [1] * len(bursts[0])
         super().__init__(
             settings,
-            [min(lives), *lives],
+            [min(settings.half_lives), *lives],
             widths,
             _HALF_LIVES_TO_EXPIRE * np.array([max(longest), *longest]),
             has_label_times=settings.has_labels and settings.version > 1,
         )
+        # The whole log gives only rates.
+        is_label = np.isin(self.sums[0][:, k.COLUMN], [POSITIVES, NEGATIVES])
+        self.sums[0] = self.sums[0][is_label]
 
     def features(self, entity: int, name_of: NameOf) -> Iterator[Feature]:
         settings, sums = self.settings, self._sums(entity)
-        n_lives, n_amounts = len(settings.half_lives[0]), len(settings.amounts)
-        lives, (longest, usual) = sums[:n_lives], sums[n_lives - 1]
-        if not entity:
+        lives = sums[: len(settings.half_lives[0])]
+        if entity:
+            id_ = "_".join(map(name_of, settings.entities[entity - 1]))
+            found = [*self._of_events(lives, sums[len(lives) :])]
+            for place, amount in enumerate(map(name_of, settings.amounts)):
+                found += self._of_amount(lives, place, amount)
+            found += self._of_labels(lives) if settings.has_labels else []
+            yield from (each._replace(name=f"{id_}_{each.name}") for each in found)
+        elif settings.has_labels:
             # Positives are often reported first. A rate of 1 would mislead a model, so
             # there is none until the first negative.
-            for h, at in lives if settings.has_labels else []:
-                formula = k.OVERALL_RATE, NEGATIVES, at + POSITIVES, at + NEGATIVES
-                yield Feature(f"overall_positive_rate{h}", formula)
-            return
-        id_ = "_".join(map(name_of, settings.entities[entity - 1]))
-        for h, at in sums[n_lives:] + lives:
-            yield Feature(f"{id_}_count{h}", (k.SUM, at + EVENTS))
-        yield from self._times_since(id_)
-        for place, amount in enumerate(map(name_of, settings.amounts)):
-            size, count = N_FIXED + place, N_FIXED + n_amounts + place
-            mean, overall = f"{id_}_mean_{amount}", (usual + size, usual + count)
-            yield Feature(mean + longest, (k.MEAN, *overall))
             for h, at in lives:
-                cells = k.OVER_MEAN, at + size, at + count, *overall, place
-                yield Feature(f"{id_}_{amount}_over_mean{h}", cells)
-            for h, at in lives[:-1]:
-                cells = k.MEAN_OVER_USUAL, at + size, at + count, *overall, place
-                yield Feature(f"{mean}{h}_over{longest}", cells)
-        if not settings.has_labels:
+                cells = at + POSITIVES, at + NEGATIVES, NEGATIVES
+                yield Feature(f"overall_positive_rate{h}", k.OVERALL_RATE, cells)
+
+    def _of_events(self, lives: Sums, bursts: Sums) -> Iterator[Feature]:
+        # A long count grows with the log's age, which a model would mistake for risk.
+        counts = [*bursts, lives[0]] if bursts else lives
+        for h, at in counts:
+            yield Feature(f"count{h}", k.SUM, (at + EVENTS,))
+        yield Feature(f"{self._since}_event", k.SINCE, (EVENTS,))
+        if not bursts:
             return
+        cells = self.offsets[k.FIRST_TIME], TIME
+        yield Feature(f"{self._since}_first_event", k.NEWNESS, cells)
+        per = "events_per_hour" if self.settings.is_date else "events_per_time"
+        for number, (h, at) in enumerate(lives[1:], 1):
+            yield Feature(per + h, k.FREQUENCY, (at + EVENTS,), number)
+        longer, usual = lives[1]
+        for h, at in counts:
+            yield Feature(
+                f"count{h}_over{longer}", k.BURST, (usual + EVENTS, at + EVENTS), 1
+            )
+
+    def _of_amount(self, lives: Sums, place: int, name: str) -> Iterator[Feature]:
+        size, longest = N_FIXED + place, lives[-1][0]
+        cells = [(at + size, at + size + len(self.settings.amounts)) for _, at in lives]
+        yield Feature(f"mean_{name}{longest}", k.MEAN, cells[-1])
+        for (h, _), own in zip(lives, cells, strict=True):
+            yield Feature(f"{name}_over_mean{h}", k.OVER_MEAN, own + cells[-1], place)
+        for (h, _), own in zip(lives[:-1], cells, strict=False):
+            yield Feature(
+                f"mean_{name}{h}_over{longest}", k.MEAN_OVER_USUAL, own + cells[-1]
+            )
+
+    def _of_labels(self, lives: Sums) -> Iterator[Feature]:
         for h, at in lives:
-            rate = k.RATE, at + POSITIVES, at + NEGATIVES
-            yield Feature(f"{id_}_positive_rate{h}", rate)
+            yield Feature(f"positive_rate{h}", k.RATE, (at + POSITIVES, at + NEGATIVES))
+        for h, at in lives if self.settings.bursts else []:
+            cells = at + POSITIVES, at + EVENTS
+            yield Feature(f"positives_per_event{h}", k.PER_EVENT, cells)
         for h, at in lives[:_N_BACKLOGS]:
-            formula = k.BACKLOG, at + EVENTS, at + POSITIVES, at + NEGATIVES
-            yield Feature(f"{id_}_events_less_labels{h}", formula)
-        yield Feature(f"{id_}_{self._since}_positive", (k.SINCE, POSITIVES))
-        yield Feature(f"{id_}_{self._since}_negative", (k.SINCE, NEGATIVES))
-        last = k.LAST_LABEL, POSITIVES, NEGATIVES
-        yield Feature(f"{id_}_last_label_positive", last)
+            counts = at + EVENTS, at + POSITIVES, at + NEGATIVES
+            yield Feature(f"events_less_labels{h}", k.BACKLOG, counts)
+        yield Feature(f"{self._since}_positive", k.SINCE, (POSITIVES,))
+        yield Feature(f"{self._since}_negative", k.SINCE, (NEGATIVES,))
+        yield Feature("last_label_positive", k.LAST_LABEL, (POSITIVES, NEGATIVES))
 
 
 class SourceLayout(Layout):
@@ -211,30 +244,32 @@ class SourceLayout(Layout):
         if len(spec.entities) > 1:
             id_ = "_".join([id_, *map(str, spec.entities[entity - 1])])
         for h, at in sums:
-            yield Feature(f"{id_}_count{h}", (k.SUM, at + EVENTS))
+            yield Feature(f"{id_}_count{h}", k.SUM, (at + EVENTS,))
         if spec.time is not None:
-            yield from self._times_since(id_)
+            yield Feature(f"{id_}_{self._since}_event", k.SINCE, (EVENTS,))
+            first = self.offsets[k.FIRST_TIME]
+            yield Feature(f"{id_}_{self._since}_first_event", k.SINCE, (first,))
         last = "" if spec.time is None and not sums else "_last"
         latest = iter(range(self.offsets[k.LATEST_VALUES], len(self.empty_state)))
         for total, name in enumerate(spec.numbers, EVENTS + 1):
             for h, at in sums:
-                yield Feature(f"{id_}_{name}_sum{h}", (k.SUM, at + total))
+                yield Feature(f"{id_}_{name}_sum{h}", k.SUM, (at + total,))
             for h, at in sums:
-                mean = k.MEAN, at + total, at + total + len(spec.numbers)
-                yield Feature(f"{id_}_{name}_mean{h}", mean)
-            yield Feature(f"{id_}_{name}{last}", (k.VALUE, next(latest)))
+                cells = at + total, at + total + len(spec.numbers)
+                yield Feature(f"{id_}_{name}_mean{h}", k.MEAN, cells)
+            yield Feature(f"{id_}_{name}{last}", k.VALUE, (next(latest),))
         for name in spec.dates:
             if self.settings.is_date:
-                yield Feature(f"{id_}_{self._since}_{name}", (k.AGE, next(latest)))
+                yield Feature(f"{id_}_{self._since}_{name}", k.AGE, (next(latest),))
             else:  # In seconds since 1970.
-                yield Feature(f"{id_}_{name}{last}", (k.VALUE, next(latest)))
+                yield Feature(f"{id_}_{name}{last}", k.VALUE, (next(latest),))
         count = EVENTS + 2 * len(spec.numbers)
         for (name, levels), cell in zip(spec.levels, latest, strict=True):
             for code, level in enumerate(levels, 1):
                 own, count = f"{id_}_{name}_{level}", count + 1
                 for h, at in sums:
-                    yield Feature(f"{own}_count{h}", (k.SUM, at + count))
-                yield Feature(own + last, (k.IS_LEVEL, cell, code))
+                    yield Feature(f"{own}_count{h}", k.SUM, (at + count,))
+                yield Feature(own + last, k.IS_LEVEL, (cell,), code)
 
 
 def make_layouts(settings: Settings) -> dict[str, Any]:

@@ -21,6 +21,8 @@ from adacost.history._settings import Settings
 # do not see each other in separate calls, an event that is slightly late is exact, and
 # one with a wild date moves nothing on. All workers feed the whole log, so it has more.
 _OPEN_INSTANTS, OPEN_INSTANTS_OF_LOG = 2, 32
+# Features are computed for this many rows at once.
+_BLOCK = 72
 
 
 @saved_as("stored ids")
@@ -186,22 +188,26 @@ def run_pass(
     is_first = is_new if layout.source == LOG else ~is_late
     n_late = kernels.find_late(states, times, row_slots, is_first, is_late)
     row_order = times.argsort(kind="stable")
-    settled, pending = states.copy(), boundaries.copy()
+    closed, pending = states.copy(), boundaries.copy()
     ends = layout.feature_ends
     out = np.empty((ends[-1], len(times))) if features is None else features
     priors = out[ends[1] - 1] if ends[1] else times[:0]
+    ages = np.zeros(len(times))
     starts, kept = np.zeros(n_ids + 1, np.int64), []
 
-    inputs = items, order, slots, times, row_order, row_slots, amounts, priors
+    inputs = items, order, slots, times, row_order, row_slots, amounts, priors, ages
+    n_cells = states.shape[1] + kernels.AMOUNTS + amounts.shape[1] + 1
 
     def replay(entity: int) -> None:
+        half_lives = layout.half_lives[entity]
         kernels.replay(
             entity,
             *inputs,
-            *(layout.half_lives[entity], layout.widths, layout.offsets),
-            *(layout.horizons[entity], layout.formulas[entity], settings.time_unit),
-            layout.rounding,
-            *(pending, states, settled, out[ends[entity] : ends[entity + 1]]),
+            *(half_lives, layout.sums[entity], layout.offsets, layout.horizons[entity]),
+            *(layout.formulas[entity], settings.time_unit, layout.rounding),
+            *(pending, states, closed),
+            *(np.empty(len(half_lives)), np.empty((n_cells, min(len(times), _BLOCK)))),
+            out[ends[entity] : ends[entity + 1]],
         )
 
     def gather() -> None:
@@ -217,7 +223,7 @@ def run_pass(
     jobs = [gather, lambda: replay(0)] if layout.source == LOG else [gather]
     threads.map(lambda job: job(), jobs)
     threads.map(replay, range(1, slots.shape[1]))
-    after = Stored(stored.keys, settled[:-1], kept[0], starts)
+    after = Stored(stored.keys, closed[:-1], kept[0], starts)
     return Outcome(out, is_late if n_late else None, after)
 
 

@@ -31,7 +31,7 @@ _HOUR = 3600
 # It also counts bursts, at these parts of the shortest half-life, rounded likewise.
 _BURST_PARTS = np.array([1 / 64, 1 / 8])
 _ROUND_BURST_HOURS = np.array([1 / 60, 1 / 12, 1 / 4, 1 / 2, *_ROUND_HOURS])
-# Version 2 added the time since the first event, bursts, sources and withdrawals.
+# Version 2 added bursts, sources and withdrawals.
 _VERSION = 2
 
 

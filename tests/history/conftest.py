@@ -119,7 +119,6 @@ def _of_one_id(seen, amount, prior):
     since = {k: seen[k].min(initial=np.inf) for k in ("event", "positive", "negative")}
     usual = mean(30)
     found = {f"time_since_{k}": v if v < np.inf else np.nan for k, v in since.items()}
-    found["time_since_first_event"] = max(seen["event"], default=np.nan)
     found["mean_amount_30"] = usual
     found["last_label_positive"] = np.nan
     if min(since["positive"], since["negative"]) < np.inf:

@@ -9,7 +9,14 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from adacost import AdaCostClassifier, BinaryCosts, MinimumCostClassifier
+from adacost import (
+    ActionCosts,
+    AdaCostClassifier,
+    BinaryCosts,
+    DecisionPolicy,
+    Limit,
+    MinimumCostClassifier,
+)
 from adacost.datasets import make_payments
 from adacost.exceptions import AdaCostWarning
 from adacost.explain import contributions
@@ -126,3 +133,25 @@ def test_a_backtest_replays_only_a_first_step_and_wants_its_delay(log):
     with pytest.warns(AdaCostWarning) as raised:
         backtest(make_pipeline(history, model), log.data, log.target, **rules)
     assert any("the backtest has none" in str(each.message) for each in raised)
+
+
+@pytest.mark.filterwarnings("ignore::adacost.exceptions.AdaCostWarning")
+def test_the_model_leaves_raw_ids_to_limits_and_costs(log):
+    history, model = make_steps()
+    table, y = (
+        history.fit_transform(log.data[:9000], log.target[:9000]),
+        log.target[:9000],
+    )
+    renamed = table.assign(card="x", terminal="y")
+    for kept, is_same in (("from_dtype", True), (["terminal"], False)):
+        model.set_params(categorical_features=kept, n_estimators=5).fit(table, y)
+        assert (
+            model.predict_proba(table) == model.predict_proba(renamed)
+        ).all() == is_same
+    costs = ActionCosts({"pass": {1: "amount"}, "ask": 0.01})
+    policy = DecisionPolicy(
+        make_steps()[1].set_params(n_estimators=5), cost_matrix=costs
+    )
+    limits = {"desk": Limit(3, {"ask": 1}, once_per="card")}
+    taken = policy.fit(table, y).allocate(table[-300:], limits=limits)
+    assert table["card"][-300:][taken == "ask"].nunique() == 3

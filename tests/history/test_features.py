@@ -126,3 +126,35 @@ def test_bad_settings_are_refused(params, message, make_log, make_history):
     with pytest.raises(ValueError, match=message):
         history.fit(X, y)
     assert not history.__sklearn_is_fitted__()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_features_of_auto_equal_their_formulas(seed, make_log):
+    X, y, known = make_log(seed)
+    history = History("at", ["card"])
+    table, at = history.fit_transform(X, y, known), X["at"].to_numpy()
+    short, usual, long = history.half_lives_[0]
+    for row, now in enumerate(at):
+        is_own = (X["card"] == X["card"][row]).to_numpy()
+        ages = now - at[is_own & (at < now)]
+        positives = now - known[is_own & (known < now) & (y == 1)]
+
+        def count(h, ages=ages):
+            return (0.5 ** (ages / h)).sum()
+
+        def full(h, age=now - at[0]):
+            return count(h) / (1 - 0.5 ** (age / h)) if age else 0
+
+        first = min(ages.max(initial=0), short) if is_own.any() else np.nan
+        expected = {"time_since_first_event": first}
+        for h in (short / 64, short / 8, short):
+            expected[f"count_{h:g}"] = count(h)
+            expected[f"count_{h:g}_over_{usual:g}"] = count(h) / (full(usual) + 1)
+        for h in (usual, long):
+            expected[f"events_per_time_{h:g}"] = full(h) * np.log(2) / h
+        for h in (short, usual, long):
+            expected[f"positives_per_event_{h:g}"] = count(h, positives) / (
+                count(h) + 3
+            )
+        found = [table[f"card_{name}"][row] for name in expected]
+        assert_allclose(found, list(expected.values()), rtol=1e-9, atol=1e-12)

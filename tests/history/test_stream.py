@@ -268,7 +268,7 @@ def test_an_event_id_counts_again_after_the_window_by_every_path(store):
 def test_an_unfitted_history_answers_an_empty_call_and_needs_labels():
     assert counter(None).update([]) == []
     history = History(0, [1], half_lives=[1]).fit(np.ones((2, 2)))
-    assert history.update(np.empty((0, 2))).shape == (0, 5)
+    assert history.update(np.empty((0, 2))).shape == (0, 4)
     with pytest.raises(ValueError, match="needs a label for each row"):
         counter(None).add_labels([pay(0)], None)
 
