@@ -127,7 +127,7 @@ def explain(
     X = to_frame([decision.features], version.columns | version.features)
     try:
         found = reasons(version.model, X.set_axis([decision.event_id]), n, **options)
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         if options:
             raise
         why += f" There are no reasons for the risk. {error}"

@@ -14,7 +14,7 @@ from adacost._input.times import Times, read_moment
 from adacost._model.record import read_record
 from adacost._utils import warn
 from adacost._utils.typing import Array, Estimator, Floats, Indices
-from adacost.serving._columns import to_frame
+from adacost.serving._columns import Record, to_frame
 from adacost.serving._log import Log, Row, as_times, read_log
 from adacost.serving._schema import events
 from adacost.serving._settings import Settings
@@ -72,6 +72,20 @@ def read_served(
         places = {row["event_id"]: place for place, row in enumerate(all_rows)}
         X = X.iloc[[places[row["event_id"]] for row in rows]]
     return ServedRows(log, rows, version, as_table(X))
+
+
+def stored_features(
+    connection: sa.Connection, rows: list[Row], version: Version
+) -> dict[int, Record]:
+    """Return, by place among some events, the stored features that a version reads."""
+    query = sa.select(events.c.event_id, events.c.features).where(IS_SERVED)
+    stored = {row.event_id: row.features for row in connection.execute(query)}
+    return {
+        place: features
+        for place, row in enumerate(rows)
+        if (features := stored.get(row["event_id"]))
+        and features.keys() == version.features.keys()
+    }
 
 
 def as_decisions(served: ServedRows, settings: Settings) -> Decisions:

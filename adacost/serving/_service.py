@@ -29,7 +29,14 @@ from adacost.serving._log import (
     read_head,
     read_log,
 )
-from adacost.serving._served import Served, as_decisions, as_frame, between, read_served
+from adacost.serving._served import (
+    Served,
+    as_decisions,
+    as_frame,
+    between,
+    read_served,
+    stored_features,
+)
 from adacost.serving._settings import read_event_ids, read_settings
 from adacost.serving._versions import (
     Candidate,
@@ -156,6 +163,11 @@ class Service:
         options = event_id, label_delay, unreported, explore
         settings = read_settings(model, X, classes, tables, *options)
         candidate = read_new_model(model, settings, trusted)
+        if tables and candidate.history is None:
+            raise ValueError(
+                "sources are read by a History; this model has none. Write "
+                "make_pipeline(History(...), model)."
+            )
         events = entries.read_past(X, y, label_time, settings)
         others = [
             row
@@ -339,12 +351,15 @@ class Service:
         with self._database.reading() as connection:
             head = read_head(connection)
             active = read_version(connection, head.version, trusted)
-            log = read_log(connection, settings, head.position)[0]
+            log, rows = read_log(connection, settings, head.position)
+            # A replay cannot give the features that counted events which are now gone.
+            is_purged = head.purged_before is not None
+            served = stored_features(connection, rows, active) if is_purged else None
         if candidate is None:
             candidate = Candidate(
                 active.stated_history, clone(active.model), list(active.columns)
             )
-        row = train(candidate, log, settings, window, trusted, active)[1]
+        row = train(candidate, log, settings, window, trusted, active, served)[1]
         return upkeep.store_version(self._database, row)
 
     def activate(self, version: int) -> Self:

@@ -1,7 +1,7 @@
 """A version of the model: training it on the log, and storing it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,8 +105,12 @@ def train(
     window: Any,
     trusted: Sequence[str],
     active: Version | None = None,
+    served: Mapping[int, Record] | None = None,
 ) -> tuple[History | None, Row]:
-    """Fit a version; return its History at the log's end, and its row to store."""
+    """Fit a version; return its History at the log's end, and its row to store.
+
+    ``served`` has the features that the ``active`` version's History gave some rows.
+    """
     rows = _training_rows(log, settings, window)
     stated, model, columns = candidate
     X, history, lineage = log.X[columns], None, ""
@@ -115,6 +119,9 @@ def train(
         if active and _parameters(active.stated_history) == _parameters(stated):
             history, lineage = clone(active.history), active.lineage
         X = replay(history, log, columns, settings)
+        if active and served and lineage == active.lineage:
+            stored = to_frame(list(served.values()), active.features)
+            X.loc[list(served), list(stored)] = stored.to_numpy(np.float64)
     model.fit(X.iloc[rows], np.array(log.y[rows].tolist()))
 
     record = read_own_record(model, "A service")

@@ -263,6 +263,7 @@ def test_an_analyst_can_query_the_decisions_and_text_stays_text(create, log):
         ({"unreported": {"accept": 0}}, "names the action 'accept'"),
         ({"unreported": {"approve": "ok"}}, "names the label 'ok'"),
         ({"unreported": {}, "explore": 0.1}, "shows the outcome"),
+        ({"model": booster(), "sources": {"a": [{"card": 1}]}, **BARE}, "has none"),
         ({"model": booster(time=None)}, "names the log's time column"),
         ({"model": booster(cost_matrix=lambda X: 1), **BARE}, "importable by its name"),
     ],

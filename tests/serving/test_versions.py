@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from adacost import AdaCostClassifier
+from adacost import AdaCostClassifier, DecisionPolicy
 from adacost.explain import reasons
 from adacost.history import History
 from adacost.serving import Service, _worker
@@ -170,6 +170,19 @@ def test_an_explanation_is_that_of_the_version_that_decided(create, log, make_mo
     ]:
         with pytest.raises(ValueError, match=message):
             service.explain(event_id)
+
+
+def test_after_a_purge_training_takes_the_features_as_served(create, log, monkeypatch):
+    service, tables, fit = create(), [], DecisionPolicy.fit
+    served = features(serve(service, log, log.live)).set_index("payment")
+    service.purge("2025-01-21")
+    monkeypatch.setattr(
+        DecisionPolicy, "fit", lambda self, X, y: fit(self, tables.append(X) or X, y)
+    )
+    service.retrain()
+    counts = tables[0]["card_count_8D"]
+    assert_allclose(counts, served["card_count_8D"].iloc[counts.index])
+    assert counts.iloc[:20].min() > 0
 
 
 def test_a_purge_and_snapshots_change_no_later_decision(create, log, monkeypatch):
