@@ -74,13 +74,15 @@ def _fill(programme: Programme, plan: Indices, prices: Floats) -> None:
     costs, uses, constraints, room, *_ = programme
     for _ in range(_MOST_FILLS):
         left, gains = room - programme.used(plan), chosen(costs, plan)[:, None] - costs
-        own, where = (each[..., None] for each in programme.charged(plan))
-        fits = (uses - own * (constraints == where) <= left[constraints]).all(axis=0)
+        own, where = programme.charged(plan)
+        returned = own[..., None] * (constraints == where[..., None])
+        fits = (uses - returned <= left.take(constraints)).all(axis=0)
         rows, actions = (fits & (gains > 0)).nonzero()
         if not len(rows):
             return
-        charges = (uses * prices[constraints] - own * prices[where]).sum(axis=0)
-        charges, gains = charges[rows, actions], gains[rows, actions]
+        new_charges = uses[:, rows, actions] * prices[constraints[:, rows, actions]]
+        charges = (new_charges - (own * prices[where])[:, rows]).sum(axis=0)
+        gains = gains[rows, actions]
         # Of changes that are equally good for their charges, the largest comes first.
         order = np.lexsort([-gains, (charges / gains).round(9)])
         for change in order[: _TRIES_PER_FILL + 10 * len(room)]:

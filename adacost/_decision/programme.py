@@ -1,7 +1,7 @@
 """The linear programme of choosing an action for each row, within any constraints.
 
 It is solved by column generation (Dantzig and Wolfe 1960). At given prices, each row
-offers its two cheapest other actions. Rows with like offers are bundled, the more
+offers its cheapest other actions. Rows with like offers are bundled, the more
 finely the nearer they are to changing. A small *master* programme decides how much of
 each bundle changes, and its dual values are the next prices. The steps end when no row
 would change at those prices.
@@ -63,10 +63,10 @@ class Programme(NamedTuple):
         uses, constraints = self.charged(plan)
         return sum_by_group(constraints[uses > 0], uses[uses > 0], len(self.room))
 
-    def offers(self, plan: Indices, prices: Floats) -> Indices:
-        """Return each unit's two cheapest changes of plan, or else the plan itself."""
+    def offers(self, plan: Indices, prices: Floats, n_offers: int) -> Indices:
+        """Return each unit's cheapest changes of plan, or else the plan itself."""
         rows, costs, offers = np.arange(len(plan)), self.priced(prices), [plan]
-        for _ in range(min(2, costs.shape[1] - 1)):
+        for _ in range(min(n_offers, costs.shape[1] - 1)):
             costs[rows, offers[-1]], costs[rows, plan] = np.inf, np.finfo(float).max
             offers.append(costs.argmin(axis=1))
         if self.once < 0:
@@ -83,7 +83,8 @@ class Programme(NamedTuple):
         for place in range(1, len(plans)):
             n_changed = _sum_by(self.units, plans[:place] != plans[place])
             totals[place, n_changed.min(axis=0) == 0] = np.inf
-        return np.take_along_axis(plans[1:], totals[1:].argsort(0)[:2, self.units], 0)
+        cheapest = totals[1:].argsort(axis=0)[:n_offers, self.units]
+        return np.take_along_axis(plans[1:], cheapest, axis=0)
 
 
 def make_programme(costs: Floats, given: Constraints) -> Programme:
@@ -171,9 +172,9 @@ def _generate_columns(programme: Programme) -> tuple[Indices, Floats, Floats]:
     units, firsts = programme.units, np.flatnonzero(_is_first(programme.units))
     plans, weights = programme.free[None], np.ones((1, len(firsts)))
     prices, bundles = np.zeros(len(programme.room)), np.zeros_like(firsts)
-    is_stalled = np.False_
-    for _ in range(_MOST_STEPS):
-        offers = programme.offers(plans[0], prices)
+    is_stalled, n_offers, n_changing = np.False_, 1, np.inf
+    for step in range(_MOST_STEPS):
+        offers = programme.offers(plans[0], prices, n_offers)
         plans = np.vstack([plans, offers])
         weights = np.pad(weights, [(0, len(offers)), (0, 0)])
         uses, constraints = charged = programme.charged(plans)
@@ -182,18 +183,26 @@ def _generate_columns(programme: Programme) -> tuple[Indices, Floats, Floats]:
         changes, noise = costs + paid - (costs[0] + paid[0]), _ROUNDING * (paid - costs)
         changes[np.abs(changes) <= noise + noise[0]] = 0
         is_split = weights[0] < 1
-        is_optimal = not (changes < 0).any() and not changes[weights > 0].any()
+        n_before, n_changing = n_changing, (changes < 0).any(axis=0).sum()
+        is_optimal = not n_changing and not changes[weights > 0].any()
         if is_optimal and np.bincount(bundles[is_split]).max(initial=0) <= 1:
             break
+        # Among similar actions the prices swing, unless each row offers two of them.
+        if step > 1 and n_changing > 0.7 * n_before:
+            n_offers = 2
         # A split bundle is only ever divided, so that the next master can repeat its
         # weights. After a step without gain every bundle is, which prevents a cycle.
         kinds = np.where(is_split | is_stalled, bundles + 1, 0)
-        for key in (*constraints[:, 0], plans[0], offers[0]):
+        keys = [*constraints[:, 0], plans[0], offers[0]]
+        if not np.ptp(keys[0]):  # One period has few kinds, so go by size too.
+            size = uses[0, 0] + uses[0, -len(offers)]
+            keys.append(1 * (size > size.mean()))
+        for key in keys:
             kinds = kinds * (np.ptp(key) + 1) + key[firsts]
         bundles = _bundle(kinds, changes[-len(offers)], is_split)
         new, prices = _master(programme, charged, weights, prices, changes, bundles)
-        moved = weights - new
-        is_stalled = (moved * costs).sum() <= (np.abs(moved) * noise).sum()
+        gained = ((weights - new) * costs - np.abs(weights - new) * noise).sum()
+        is_stalled = gained <= -changes.min() / _RANGE
         order = np.argsort(-new, axis=0, kind="stable")
         order = order if is_stalled else order[: (new > 0).sum(axis=0).max()]
         weights = np.take_along_axis(new, order, axis=0)
@@ -233,19 +242,20 @@ def _master(
     """
     (uses, constraints), owners = charged, bundles[programme.units]
     n_bundles, n_constraints = bundles.max() + 1, len(prices)
-    n_columns = (len(weights) - 1) * n_bundles
     # A move takes the new use and returns the old: within a constraint, the difference.
     kept = uses[:, :1] * (constraints[:, 1:] == constraints[:, :1])
     extra = np.array([uses[:, 1:] - kept, kept - uses[:, :1]])
-    is_entry = extra != 0
     where = np.array(np.broadcast_arrays(constraints[:, 1:], constraints[:, :1]))
-    columns = np.arange(0, n_columns, n_bundles)[:, None] + owners
+    mix = _sum_by(bundles, weights) / np.bincount(bundles)
+    costs, is_entry = _sum_by(bundles, changes[1:]), extra != 0
+    is_column = (costs != 0) | (_sum_by(owners, is_entry.any(axis=(0, 1))) > 0)
+    columns = (is_column.cumsum().reshape(is_column.shape) - 1)[:, owners]
     cells = where[is_entry], np.broadcast_to(columns, extra.shape)[is_entry]
-    matrix = sparse.csc_matrix((extra[is_entry], cells), (n_constraints, n_columns))
-    used = sum_by_group(constraints[:, 0].ravel(), uses[:, 0].ravel(), n_constraints)
+    last, of_bundle = mix[1:][is_column], is_column.nonzero()[1]
+    matrix = sparse.csc_matrix((extra[is_entry], cells), (n_constraints, len(last)))
     # The variables are changes to the last weights, so that 0 is always feasible.
-    last = _sum_by(bundles, weights) / np.bincount(bundles)
-    left = (programme.room - used - matrix @ last[1:].ravel()).clip(0)
+    used = sum_by_group(constraints[:, 0].ravel(), uses[:, 0].ravel(), n_constraints)
+    left = (programme.room - used - matrix @ last).clip(0)
 
     # Scale each constraint to a typical use, and each column to a largest entry of 1.
     logs = np.bincount(cells[0], np.log(np.abs(extra[is_entry])), n_constraints)
@@ -254,23 +264,27 @@ def _master(
     matrix.data /= use_units[matrix.indices]
     sizes = abs(matrix).max(axis=0).toarray().ravel().clip(1)
     matrix.data /= sizes.repeat(np.diff(matrix.indptr))
-    costs = np.r_[_sum_by(bundles, changes[1:]).ravel() / sizes, prices * use_units]
-    saving = max(-costs.min(), costs[last[1:].ravel().nonzero()].max(initial=0))
+    costs = np.r_[costs[is_column] / sizes, prices * use_units]
+    saving = max(-costs.min(), costs[last.nonzero()].max(initial=0))
     cost_unit = saving or costs.max() or 1
-    cells = np.arange(n_columns) % n_bundles, np.arange(n_columns)
-    bounds = ([0, 1] - last[1:].reshape(-1, 1)) * sizes[:, None]
+
+    cells, is_shared = (of_bundle, np.arange(len(last))), is_column.sum(axis=0) > 1
+    bounds = np.c_[-last, 1 - last] * sizes[:, None]
     result = _linprog(
         np.minimum(costs / cost_unit, _RANGE),
-        sparse.coo_matrix((1 / sizes, cells), (n_bundles, len(costs))),
-        last[0],
+        sparse.csr_matrix((1 / sizes, cells), (n_bundles, len(costs)))[is_shared],
+        (1 - np.bincount(of_bundle, last, n_bundles)).clip(0)[is_shared],
         sparse.hstack([matrix, sparse.eye(n_constraints, format="csc")]),
         left / use_units,
         np.r_[bounds, [(0, np.inf)] * n_constraints],
     )
-    moved, unused = np.split(result.x, [n_columns])
-    mix = last[1:] + (moved / sizes).reshape(-1, n_bundles)
-    mix = np.vstack([1 - mix.sum(axis=0), mix])
-    mix[mix < (_LEAST_WEIGHT / sizes.reshape(-1, n_bundles).max(0)).clip(1e-14)] = 0
+    moved, unused = np.split(result.x, [len(last)])
+    mix[1:] = 0
+    mix[1:][is_column] = last + moved / sizes
+    mix[0] = 1 - mix[1:].sum(axis=0)
+    largest = np.ones(n_bundles)
+    np.maximum.at(largest, of_bundle, sizes)
+    mix[mix < (_LEAST_WEIGHT / largest).clip(1e-14)] = 0
     prices = (prices - cost_unit * result.eqlin.marginals / use_units).clip(0)
     return (mix / mix.sum(axis=0))[:, bundles], prices * (unused < 1e-5)
 
