@@ -55,7 +55,8 @@ class Limit(SavedAsBuiltins):
     Parameters
     ----------
     amount : float
-        How much there is, in money or in slots.
+        How much there is, in money or in slots. Uses add up as decimals do, so 0.3 buys
+        three at 0.1: a total may pass it by a part in 1e12, and by 0.0001 at most.
     uses : dict
         What each action takes, at least 0: a number, the name of a column of X, a
         formula made with :func:`column`, or a function of X. Others take nothing.

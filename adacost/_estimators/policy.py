@@ -72,7 +72,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         means ``AdaCostClassifier(random_state=0)``. A
         :class:`~sklearn.frozen.FrozenEstimator` is never refitted, so new prices,
         limits or priors cost one pass of prediction. Put a whole pipeline here, so that
-        costs are read from the raw X.
+        costs are read from the raw X. A frozen model gets all of X, so keep a column
+        for new prices in its ``exclude_features``.
     cost_matrix : ActionCosts, DataFrame or any form in :ref:`costs`, default=None
         A frame has the true labels as its index and the actions as its columns. With
         the forms that classifiers take, the actions are the classes. None takes the
