@@ -1,7 +1,5 @@
 """Fitting a booster, from checked arguments to the values that prediction needs."""
 
-from __future__ import annotations
-
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,7 +13,6 @@ from adacost._boosting.linear import LinearModel, fit_linear_model, make_bases
 from adacost._boosting.loop import (
     Ensemble,
     Round,
-    TrainingRows,
     start_rows,
     warn_of_breakdowns,
     warn_of_dominant_row,
@@ -80,6 +77,22 @@ class BoosterFit(NamedTuple):
     held_out: HeldOut | None = None  # calibrated probabilities, if they are kept
 
 
+class Stopped(NamedTuple):
+    """Finished ensembles, and how many of their rounds to keep."""
+
+    ensembles: list[Ensemble]
+    n_rounds: int
+    held_out_margins: Floats  # after those rounds, one split after another
+    calibration: Floats | None = None  # a rough one, for those margins
+
+    def kept_rounds(self) -> list[list[Round]]:
+        """List what each kept round added, over the ensembles that reached it."""
+        return [
+            [each.rounds[t] for each in self.ensembles if t < len(each.rounds)]
+            for t in range(self.n_rounds)
+        ]
+
+
 def fit_booster(
     data: TrainingData, costs: Floats, mean_costs: Floats, settings: BoostingSettings
 ) -> BoosterFit:
@@ -87,24 +100,21 @@ def fit_booster(
     rule, is_calibrated = settings.rule, settings.is_calibrated
     rows = start_rows(data.y, data.weights, costs, mean_costs, rule, is_calibrated)
     splits = _draw_splits(data, settings) if is_calibrated else []
+    is_per_row = settings.has_beta_function or (
+        rule.algorithm in VARIANTS and costs.ndim == 3
+    )
     with start_threads(settings.n_jobs) as threads:
-        training = _prepare(data, rows, splits, costs.ndim == 3, settings, threads)
-        copy_ids = (
-            training.table.copy_ids if isinstance(training, TreeTraining) else None
-        )
-        is_free = data.groups is None and data.times is None
-        if (
-            copy_ids is not None
-            and splits
-            and is_free
-            and isinstance(settings.cv, str | Integral)
-        ):
-            # Held-out copies of training rows would reward learning rows by heart.
-            with warn.held_back():  # The first preparation has given them.
-                splits = _draw_splits(data := data._replace(groups=copy_ids), settings)
-                training = _prepare(
-                    data, rows, splits, costs.ndim == 3, settings, threads
-                )
+        training: _Training
+        if isinstance(learner := settings.learner, TreeOptions):
+            table, splits = _fit_features(data, splits, settings)
+            options = is_calibrated, is_per_row, settings.n_population
+            training = TreeTraining(table, rows, rule, learner, threads, *options)
+        else:
+            is_kept = ~settings.roles.without_time().excluded
+            kept = ColumnSelector(len(is_kept), np.flatnonzero(is_kept))
+            training = EstimatorTraining(
+                learner, data.X, rows, rule, data.classes, kept
+            )
         if settings.has_auto_rate:
             first, growth, top = training.recipe.learning_rates
             rule = rule._replace(learning_rate=first, rate_growth=growth, top_rate=top)
@@ -126,20 +136,10 @@ def _draw_splits(data: TrainingData, settings: BoostingSettings) -> list[Split]:
     return make_splits(cv, data, seed=settings.random.randint(2**31 - 1))
 
 
-def _prepare(
-    data: TrainingData,
-    rows: TrainingRows,
-    splits: list[Split],
-    has_row_costs: bool,
-    settings: BoostingSettings,
-    threads: Threads,
-) -> _Training:
-    learner, rule, roles = settings.learner, settings.rule, settings.roles
-    if not isinstance(learner, TreeOptions):
-        selector = ColumnSelector(
-            len(roles.excluded), np.flatnonzero(~roles.without_time().excluded)
-        )
-        return EstimatorTraining(learner, data.X, rows, rule, data.classes, selector)
+def _fit_features(
+    data: TrainingData, splits: list[Split], settings: BoostingSettings
+) -> tuple[TrainingFeatures, list[Split]]:
+    """Fit the codecs. If they find copies of rows, draw the splits again."""
     group_ids, folds = data.units, None
     seed = settings.random.randint(2**31 - 1) if splits else 0
     if splits and are_forward(splits, data.order):
@@ -150,21 +150,18 @@ def _prepare(
         folds = time_blocks(data, N_INNER_FOLDS)
     ranked = np.argsort(-data.class_weights, kind="stable")
     labels = RateCounter(data.y, data.weights, ranked, folds, times=data.times)
-    training = Training(data.weights, group_ids, splits, labels, roles.time is not None)
-    table = TrainingFeatures(data.X, roles, training)
-    is_per_row = settings.has_beta_function or (
-        rule.algorithm in VARIANTS and has_row_costs
+    has_time = settings.roles.time is not None
+    training = Training(data.weights, group_ids, splits, labels, has_time)
+    table = TrainingFeatures(data.X, settings.roles, training)
+    is_shuffled = (
+        bool(splits) and isinstance(settings.cv, str | Integral) and not has_time
     )
-    return TreeTraining(
-        table,
-        rows,
-        rule,
-        learner,
-        threads,
-        bool(splits),
-        is_per_row,
-        settings.n_population,
-    )
+    if table.copy_ids is None or data.groups is not None or not is_shuffled:
+        return table, splits
+    # Held-out copies of training rows would reward learning those by heart.
+    data = data._replace(groups=table.copy_ids)
+    with warn.held_back():  # They have just been given.
+        return _fit_features(data, _draw_splits(data, settings), settings)
 
 
 def _fit_textbook(
@@ -209,7 +206,7 @@ def _fit_calibrated(
         ensembles, calibrator, recipe.patience, settings, threads
     )
     has_warned = warn_of_breakdowns(stopped.ensembles, stopped.n_rounds, rule)
-    blend, rough = Blend(None, stopped.held_out_margins), stopped.calibration
+    linear, margins, rough = None, stopped.held_out_margins, stopped.calibration
 
     is_refitted = _wants_refit(settings.refit, splits, data.weights)
     if is_refitted:
@@ -218,45 +215,26 @@ def _fit_calibrated(
         )
     if isinstance(training, TreeTraining) and recipe.has_linear_model:
         folds = [(s, each.binned) for s, each in zip(splits, learners, strict=True)]
-        blend = blend_with_linear_model(
-            training, data, folds, blend.held_out_margins, calibrator, is_refitted
+        linear, margins = _blend_with_linear_model(
+            training, data, folds, margins, calibrator, is_refitted
         )
 
-    calibration, loss = calibrator.fit(
-        blend.held_out_margins, None if blend.linear else rough
-    )
+    calibration, loss = calibrator.fit(margins, None if linear else rough)
     has_warned = has_warned or warn_of_dominant_row(data.weights)
     if not has_warned and calibrator.is_like_chance(loss):
         warn_of_nothing_learnt("its held-out predictions are no better than chance")
     fitted = _pack(stopped, training, rule)
     if settings.keeps_held_out:
-        proba = to_probabilities(calibrate(blend.held_out_margins, calibration))
+        proba = to_probabilities(calibrate(margins, calibration))
         fitted = fitted._replace(held_out=HeldOut(held_out, proba))
     # Only for the default recipe of tables that are not large, where it was measured.
     if recipe.has_linear_model and len(stopped.ensembles) > 1 and rule.n_classes == 2:
-        margins, n_rounds = blend.held_out_margins, stopped.n_rounds
-        calibration = sharpen_for_mean(calibration, margins, weights, n_rounds)
-    if isinstance(training, TreeTraining) and blend.linear:
-        calibration[1:] += calibration[0] * blend.linear.intercepts
-        booster = fitted.booster.with_tables(blend.linear.tables, training.bins)
+        calibration = sharpen_for_mean(calibration, margins, weights, stopped.n_rounds)
+    if isinstance(training, TreeTraining) and linear:
+        calibration[1:] += calibration[0] * linear.intercepts
+        booster = fitted.booster.with_tables(linear.tables, training.bins)
         fitted = fitted._replace(booster=booster)
     return fitted._replace(calibration=calibration)
-
-
-class Stopped(NamedTuple):
-    """Finished ensembles, and how many of their rounds to keep."""
-
-    ensembles: list[Ensemble]
-    n_rounds: int
-    held_out_margins: Floats  # after those rounds, one split after another
-    calibration: Floats | None = None  # a rough one, for those margins
-
-    def kept_rounds(self) -> list[list[Round]]:
-        """List what each kept round added, over the ensembles that reached it."""
-        return [
-            [each.rounds[t] for each in self.ensembles if t < len(each.rounds)]
-            for t in range(self.n_rounds)
-        ]
 
 
 def _boost_folds(
@@ -357,22 +335,18 @@ def _pack(stopped: Stopped, training: _Training, rule: UpdateRule) -> BoosterFit
     return BoosterFit(booster, None, alphas, errors)
 
 
-class Blend(NamedTuple):
-    """What to add to the trees' margins, and the held-out margins with it added."""
-
-    linear: LinearModel | None
-    held_out_margins: Floats
-
-
-def blend_with_linear_model(
+def _blend_with_linear_model(
     training: TreeTraining,
     data: TrainingData,
     folds: list[tuple[Split, Binned]],
     tree_margins: Floats,
     calibrator: Calibrator,
     is_refitted: bool,
-) -> Blend:
-    """Fit a linear model on each fold, and give it the share of least held-out loss."""
+) -> tuple[LinearModel | None, Floats]:
+    """Fit a linear model on each fold, and give it the share of least held-out loss.
+
+    Return it, and the held-out margins with it added.
+    """
     bases = make_bases(training.binned, data.weights, training.table.directions)
 
     def fit(binned: Binned, rows: Indices) -> LinearModel:
@@ -387,11 +361,11 @@ def blend_with_linear_model(
     linear_margins = np.hstack(margins)
     ratio = _best_ratio(tree_margins, linear_margins, calibrator)
     if ratio == 0:
-        return Blend(None, tree_margins)
+        return None, tree_margins
     if is_refitted:
         models = [fit(training.binned, np.flatnonzero(data.weights))]
     intercepts, tables = (ratio * np.mean(f, axis=0) for f in zip(*models, strict=True))
-    return Blend(LinearModel(intercepts, tables), tree_margins + ratio * linear_margins)
+    return LinearModel(intercepts, tables), tree_margins + ratio * linear_margins
 
 
 def _best_ratio(trees: Floats, linear: Floats, calibrator: Calibrator) -> float:

@@ -31,9 +31,17 @@ from adacost._model.wrapped import (
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator
 from adacost._utils.validation import check_number
-from adacost.dask._census import PILOT_ROWS, Census, Rows, fit_pilot, join, take_census
 from adacost.dask._partitions import Partition, Partitions, check_some_weight
-from adacost.dask._sampling import draw_samples, rated_columns
+from adacost.dask._sampling import (
+    PILOT_ROWS,
+    Census,
+    Rows,
+    draw_samples,
+    fit_pilot,
+    join,
+    rated_columns,
+    take_census,
+)
 
 # With fewer rows than this for each class, a sample could miss one.
 _LEAST_ROWS_PER_CLASS = 100

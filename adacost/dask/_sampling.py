@@ -1,7 +1,8 @@
-"""The second pass: a weighted sample that stands for all rows.
+"""Drawing a weighted sample that stands for all rows, in two passes.
 
-A row's *claim* is its share of its class's weight, times the pilot's interest in it. It
-is kept with the probability ``min(1, scale * claim)``, and weighted by the inverse.
+The first counts the classes, and draws the rows for a pilot model. In the second, a
+row's priority is its share of its class's weight, times its importance to the pilot. It
+is kept with the probability ``min(1, scale * priority)``, and weighted by the inverse.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,25 +13,32 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from adacost._decision.costs import costs_by_prediction, resolve_costs
+from adacost._decision.rule import above_cheapest
+from adacost._estimators.adacost import AdaCostClassifier
 from adacost._features.levels import MAX_LEVELS
 from adacost._features.rates import LevelCounts
 from adacost._input.columns import Column, Distinct, as_column
+from adacost._input.labels import MAX_CLASSES, check_labels
 from adacost._input.rows import take_rows
 from adacost._input.times import read_time_column
 from adacost._model.record import read_record
-from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
-from adacost.dask._census import (
-    CEILING,
-    RESERVE,
-    SAMPLE,
-    Census,
-    Pilot,
-    Rows,
-    join,
-    uniform,
-)
-from adacost.dask._partitions import Partition, Partitions
+from adacost._model.wrapped import class_scores
+from adacost._utils import warn
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Indices
+from adacost.dask._partitions import Partition, Partitions, stack
+from adacost.exceptions import DriftWarning
 
+# The independent streams of random numbers that each partition has.
+PILOT, SAMPLE, RESERVE = range(3)
+
+PILOT_ROWS = 30_000
+# A row's importance is at least this, so that no weight is far above its class's mean,
+_LEAST_IMPORTANCE = 0.6
+# and at most this, so that most rows can be passed over without being scored.
+_MOST_IMPORTANCE = 8.0
+# A class with fewer rows than this gives them all to the pilot's fit.
+_ENOUGH_TO_HOLD_OUT = 30
 # The scale is an estimate, so the workers draw this much more than is wanted.
 _SURPLUS = 1.1
 
@@ -40,12 +48,179 @@ _MOST_LEVELS = MAX_LEVELS // 2
 RatedColumns: TypeAlias = dict[int, Callable[[Column], Distinct]]  # ``rate_keys``
 
 
+def _uniform(seed: int, stream: int, partition: Partition) -> Floats:
+    """Return a random number for each row, the same on any worker and on any retry."""
+    random = np.random.default_rng([seed, stream, partition.number])
+    return random.random(len(partition.y))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Drawn rows, in the order of the data. The lowest keys are kept first."""
+
+    X: Data
+    y: Indices
+    weights: Floats
+    keys: Floats
+
+    def take(self, rows: Indices) -> "Rows":
+        """Return the rows at the given positions."""
+        others = self.y[rows], self.weights[rows], self.keys[rows]
+        return Rows(take_rows(self.X, rows), *others)
+
+
+def join(parts: Sequence[Rows]) -> Rows:
+    """Put drawn rows one below another."""
+    others = zip(*((part.y, part.weights, part.keys) for part in parts), strict=True)
+    return Rows(stack([part.X for part in parts]), *map(np.concatenate, others))
+
+
+@dataclass(frozen=True)
+class Census:
+    """The classes of some partitions, or of all, with a few rows of each."""
+
+    classes: Array
+    counts: Indices  # of rows, by class
+    totals: Floats  # of weight, by class
+    n_weightless: int
+    rows: Rows  # a uniform sample of each class
+
+
+def take_census(data: Partitions, n_rows: int, reserved: float, seed: int) -> Census:
+    """Count the classes, and draw at most ``n_rows`` rows, shared equally among them.
+
+    A random share of the rows, ``reserved``, is counted and never drawn.
+    """
+    count = partial(_count, n_rows=n_rows, reserved=reserved, seed=seed)
+    return data.reduce("Counting", count, partial(_merge, n_rows=n_rows))
+
+
+def _count(partition: Partition, n_rows: int, reserved: float, seed: int) -> Census:
+    classes = _sorted_classes([partition.labels])
+    y, weights = partition.places_in(classes), partition.weights
+    keys = _uniform(seed, PILOT, partition)
+    keys[weights == 0] = np.inf
+    if reserved:
+        keys[_uniform(seed, RESERVE, partition) < reserved] = np.inf
+    rows = _first_of_each_class(Rows(partition.X, y, weights, keys), classes, n_rows)
+    n_weightless = len(y) - int(np.count_nonzero(weights))
+    return Census(classes, np.bincount(y), np.bincount(y, weights), n_weightless, rows)
+
+
+def _merge(parts: Sequence[Census], n_rows: int) -> Census:
+    classes = _sorted_classes([part.classes for part in parts])
+    counts, totals, drawn = np.zeros(len(classes), np.int64), np.zeros(len(classes)), []
+    for part in parts:
+        places, rows = classes.searchsorted(part.classes), part.rows
+        counts[places] += part.counts
+        totals[places] += part.totals
+        drawn.append(Rows(rows.X, places[rows.y], rows.weights, rows.keys))
+    rows = _first_of_each_class(join(drawn), classes, n_rows)
+    return Census(classes, counts, totals, sum(p.n_weightless for p in parts), rows)
+
+
+def _sorted_classes(labels: Sequence[Array]) -> Array:
+    # As objects, since NumPy would turn the numbers beside any text into text.
+    check_labels(np.concatenate([some.astype(object) for some in labels]))
+    classes = np.unique(np.concatenate(labels))
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"At most {MAX_CLASSES:,} classes are supported; y has {len(classes):,} or "
+            f"more. Check that y is the label column, or merge classes."
+        )
+    return classes
+
+
+def _first_of_each_class(rows: Rows, classes: Array, n_rows: int) -> Rows:
+    """Keep each class's lowest keys. Doing so in stages gives the same rows."""
+    quota, kept = max(n_rows // len(classes), 1), []
+    for k in range(len(classes)):
+        own = np.flatnonzero((rows.y == k) & (rows.keys < np.inf))
+        if len(own) > quota:
+            own = own[np.argpartition(rows.keys[own], quota)[:quota]]
+        kept.append(own)
+    return rows.take(np.sort(np.concatenate(kept)))
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """Rates each row's importance, which is about 1 on average in each class."""
+
+    model: Estimator  # None finds all rows alike
+    cost_spec: CostSpec
+    time: Any
+    classes: Array
+    totals: Floats
+    mean_losses: Floats  # by class
+
+    def importance(self, X: Data, y: Indices) -> Floats:
+        """Return a number for each row, within the bounds on importance."""
+        if self.model is None or not len(y):
+            return np.ones(len(y))
+        relative = self.losses(X, y) / self.mean_losses[y]
+        return np.minimum(
+            _LEAST_IMPORTANCE + (1 - _LEAST_IMPORTANCE) * relative, _MOST_IMPORTANCE
+        )
+
+    def costs(self, X: Data) -> Floats:
+        """Return the costs of some rows."""
+        options: Any = {"class_weights": self.totals, "allow_actions": True}
+        return resolve_costs(
+            self.cost_spec, self.classes, n_rows=X.shape[0], X=X, **options
+        )
+
+    def losses(self, X: Data, y: Indices) -> Floats:
+        """Return the surprise at each label, times the root of a mistake's cost."""
+        # A partition of sorted data is unlike the pilot's rows, which is no fault.
+        with warn.held_back(DriftWarning):
+            proba = class_scores(self.model, X, "predict_proba", self.classes)
+        costs = self.costs(X)
+        regret = above_cheapest(costs_by_prediction(costs, y)).mean(axis=1)
+        return (1 - proba[np.arange(len(y)), y]) * np.sqrt(regret)
+
+
+def fit_pilot(
+    census: Census,
+    cost_spec: CostSpec,
+    time: Any,
+    options: dict[str, Any] | None,
+    seed: int,
+) -> tuple[Pilot, Rows]:
+    """Return the pilot, and rows of each class that show how it rates new ones.
+
+    ``options`` are parameters of the pilot's model; None fits no model.
+    """
+    rows, n_classes = census.rows, len(census.classes)
+    pilot = Pilot(
+        None, cost_spec, time, census.classes, census.totals, np.ones(n_classes)
+    )
+    counts = np.bincount(rows.y, minlength=n_classes)
+    if options is None or np.count_nonzero(counts) < 2:
+        return pilot, rows
+    is_scarce = counts[rows.y] < _ENOUGH_TO_HOLD_OUT
+    is_held_out = np.random.default_rng(seed).random(len(rows.y)) < 1 / 3
+    train = rows.take(np.flatnonzero(is_scarce | ~is_held_out))
+    test = rows.take(np.flatnonzero(is_scarce | is_held_out))
+    model = AdaCostClassifier(
+        n_estimators=15, learning_rate=0.4, max_depth=4, cv=2, random_state=seed
+    )
+    # In so few rows, names that recur in the whole table would pass for free text.
+    model.set_params(text_features=None)
+    with warn.held_back():  # The final fit repeats those that matter.
+        model.set_params(time=time, **options).fit(train.X, census.classes[train.y])
+    pilot = replace(pilot, model=model)
+    sums = np.bincount(test.y, test.weights * pilot.losses(test.X, test.y), n_classes)
+    weights = np.bincount(test.y, test.weights, n_classes)
+    means = np.divide(sums, weights, out=np.ones(n_classes), where=sums > 0)
+    return replace(pilot, mean_losses=means), test
+
+
 @dataclass(frozen=True)
 class _Drawn:
     """What one partition sends back."""
 
     rows: Rows
-    claims: Floats
+    priorities: Floats
     reserve: Rows
 
 
@@ -69,7 +244,7 @@ def draw_samples(
         _draw, pilot=pilot, scale=scale, rate=rate, columns=columns, seed=seed
     )
     parts, tallies = data.gather_and_reduce("Sampling", draw, add_tallies)
-    claims = np.concatenate([part.claims for part in parts])
+    priorities = np.concatenate([part.priorities for part in parts])
     rows, reserve = join([p.rows for p in parts]), join([p.reserve for p in parts])
     del parts
 
@@ -80,7 +255,7 @@ def draw_samples(
     surplus = tally(rows.X, rows.y, rows.keys >= scale, columns, len(pilot.classes))
     rows = rows.take(kept)
     counts = as_left_out(add_tallies([tallies, surplus]), len(kept)) if n_rows else {}
-    weights = rows.weights / np.minimum(scale * claims[kept], 1)
+    weights = rows.weights / np.minimum(scale * priorities[kept], 1)
     weights *= census.totals[rows.y] / np.bincount(rows.y, weights)[rows.y]
     is_reserved = reserve.keys < _first_left_out(reserve.keys, n_reserved)
     reserve = reserve.take(np.flatnonzero(is_reserved))
@@ -94,14 +269,14 @@ def _first_left_out(keys: Floats, n_kept: int) -> float:
 def _find_scale(census: Census, pilot: Pilot, examples: Rows, n_rows: float) -> float:
     """Return the scale that keeps about ``n_rows``, judging by a few of each class."""
     y, weights = examples.y, examples.weights
-    claims = weights / census.totals[y] * pilot.interest(examples.X, y)
+    priorities = weights / census.totals[y] * pilot.importance(examples.X, y)
     stands_for = census.totals[y] / np.bincount(y, weights)[y]
     # Rows that are sure to be kept leave more room for the others, until none is added.
     is_sure = np.zeros(len(y), bool)
     while not is_sure.all():
         room = n_rows - stands_for[is_sure].sum()
-        scale = room / (stands_for * claims)[~is_sure].sum()
-        if not (is_new := ~is_sure & (scale * claims > 1)).any():
+        scale = room / (stands_for * priorities)[~is_sure].sum()
+        if not (is_new := ~is_sure & (scale * priorities > 1)).any():
             return float(scale)
         is_sure |= is_new
     return float(np.finfo(np.float32).max)
@@ -123,24 +298,24 @@ def _draw(
     except ValueError as error:
         raise ValueError(f"In partition {partition.number}: {error}") from error
     shares = weights / np.where(pilot.totals > 0, pilot.totals, 1)[y]
-    luck = uniform(seed, SAMPLE, partition)
-    has_chance = luck < scale * CEILING * shares
+    draws = _uniform(seed, SAMPLE, partition)
+    is_candidate = draws < scale * _MOST_IMPORTANCE * shares
 
-    keys = uniform(seed, RESERVE, partition) if rate else np.ones(len(y))
+    keys = _uniform(seed, RESERVE, partition) if rate else np.ones(len(y))
     reserved = np.flatnonzero((keys < rate) & (weights > 0))
-    has_chance[reserved] = False
+    is_candidate[reserved] = False
     reserve = Rows(partition.X, y, weights, keys).take(reserved)
 
-    places = np.flatnonzero(has_chance)
+    places = np.flatnonzero(is_candidate)
     X = take_rows(partition.X, places)
-    claims = shares[places] * pilot.interest(X, y[places])
-    rows = Rows(X, y[places], weights[places], luck[places] / claims)
+    priorities = shares[places] * pilot.importance(X, y[places])
+    rows = Rows(X, y[places], weights[places], draws[places] / priorities)
     kept = np.flatnonzero(rows.keys < scale)
 
     is_left_out = np.ones(len(y), bool)
     is_left_out[reserved] = is_left_out[places[kept]] = False
     tallies = tally(partition.X, y, is_left_out, columns, len(pilot.classes))
-    return _Drawn(rows.take(kept), claims[kept], reserve), tallies
+    return _Drawn(rows.take(kept), priorities[kept], reserve), tallies
 
 
 def rated_columns(model: Estimator) -> RatedColumns:

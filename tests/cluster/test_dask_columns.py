@@ -82,3 +82,14 @@ def test_arrays_of_one_parquet_frame_are_lined_up(as_array, tmp_path):
     rows = table[columns].to_numpy() if as_array else table[columns]
     plain = clone(MODEL).fit(rows, table["y"])
     assert_array_equal(fit((X, y)).predict_proba(rows), plain.predict_proba(rows))
+
+
+def test_free_text_is_learnt_from_a_sample(spread):
+    random = np.random.default_rng(0)
+    words = random.choice([a + b for a in "bcdfghklmn" for b in "aeiou"], (4000, 6))
+    has_cue = (words == "ba").any(axis=1)
+    table = pd.DataFrame({"note": list(map(" ".join, words))})
+    y = random.random(4000) < np.where(has_cue, 0.6, 0.03)
+    model = fit(spread(table.assign(label=y)), n_estimators=20)
+    proba = model.predict_proba(table)[:, 1]
+    assert_allclose([proba[has_cue].mean(), proba[~has_cue].mean()], [0.6, 0.03], 0.3)

@@ -11,11 +11,13 @@ import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
 
-from adacost import AdaCostClassifier, trusted_types
+from adacost import AdaCostClassifier, MinimumCostClassifier, trusted_types
 from adacost._features import ridge, text, words
 from adacost._features.codec import Training
 from adacost._features.rates import RateCounter
@@ -271,6 +273,15 @@ def test_the_column_has_one_contribution(model):
     assert_allclose(expit(log_odds), model.predict_proba(X)[:, 1])
 
 
+def test_reasons_find_the_text_behind_a_pipeline_and_yield_to_wording():
+    X, y = make_table(0)
+    swap = make_column_transformer(("passthrough", ["amount", "note"]))
+    model = MinimumCostClassifier(make_pipeline(swap, booster()), cv=2).fit(X, y)
+    row = X[X["note"].str.contains("refund")].head(1)
+    found = reasons(model, row, wording={"note": "The note"})[0][0]
+    assert (found.text, "refund" in found.words[0]) == ("The note", True)
+
+
 def test_the_export_names_the_column_and_the_remedy(model):
     with pytest.raises(ValueError, match=r"'note' is read as free text.*exclude_feat"):
         to_onnx(model)
@@ -278,13 +289,17 @@ def test_the_export_names_the_column_and_the_remedy(model):
 
 @pytest.mark.parametrize(
     ("note", "kind"),
-    [(None, "missing"), ("N/A", "missing"), ("ce n'est pas bon", "unseen")],
+    [
+        (None, "is missing"),
+        ("N/A", "is missing"),
+        ("ce n'est pas bon", "has unseen words"),
+    ],
 )
 def test_the_monitor_notices_blank_or_foreign_text(model, note, kind):
     X = make_table(1, 300)[0]
     assert not monitor(model, X).alarms
     alarms = monitor(model, X.assign(note=note)).alarms
-    assert any(a.kind == kind and "'note'" in a.message for a in alarms)
+    assert any("'note' " + kind in a.message for a in alarms)
 
 
 def test_the_parameter():

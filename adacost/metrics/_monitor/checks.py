@@ -96,6 +96,7 @@ class WatchedColumn(NamedTuple):
     name: Any
     gaps: tuple[Array, Array]  # masks of the missing values, and of the unseen ones
     usual: tuple[float, float]
+    unseen_name: str
 
 
 def usual_actions(record: DecisionRecord, reference: Data) -> Floats | None:
@@ -168,7 +169,9 @@ def watch_columns(
     for position, column in table.columns_at(used).items():
         codec = encoder.codec(position)
         gaps = codec.find_gaps(codec.read(column))
-        watched.append(WatchedColumn(column.name, gaps, usual(position)))
+        watched.append(
+            WatchedColumn(column.name, gaps, usual(position), codec.unseen_name)
+        )
     return watched
 
 
@@ -313,7 +316,8 @@ def check_gaps(period: Period, columns: list[WatchedColumn], filling: set[Any]) 
                 )
                 for events, rate in _both_sides(round(share * n_rows), n_rows, usual)
             ):
-                state = "is missing" if kind == "missing" else "has unseen levels"
+                unseen = f"has unseen {column.unseen_name}"
+                state = "is missing" if kind == "missing" else unseen
                 message = (
                     f"Column {column.name!r} {state} in {share:.1%} of the rows, "
                     f"against {usual:.1%} in training."
