@@ -96,7 +96,7 @@ def counts_and_a_limit(n_rows=20_000, n_offers=10):
     """Time ``allocate`` with a count for each offer, without and with a budget."""
     random = np.random.default_rng(0)
     names = [f"offer_{place}" for place in range(n_offers)]
-    X = pd.DataFrame(random.normal(2, 4, (n_rows, n_offers)), columns=names)
+    X = pd.DataFrame(random.normal(2, 4, (n_rows, n_offers)).round(4), columns=names)
     X["size"], X["day"] = random.uniform(1, 9, n_rows), random.uniform(0, 30, n_rows)
     y = np.arange(n_rows) % 2
     uses = {name: (0.5 + i / 10) * column("size") for i, name in enumerate(names)}

@@ -37,7 +37,7 @@ def make_batch(seed, n, n_levels=None):
     )
     for action in ACTIONS[1:]:
         X[f"gain_{action}"] = (
-            rng.normal(2, 4, n)
+            rng.normal(2, 4, n).round(4)
             if n_levels is None
             else rng.integers(n_levels, size=n) * X["size"]
         )

@@ -21,7 +21,7 @@ COIN = FrozenEstimator(DummyClassifier().fit([[0], [0]], [0, 1]))
 
 def make_rows(n, n_days=1, seed=0):
     rng = np.random.default_rng(seed)
-    gains = {action: rng.uniform(1, 9, n) for action in "ab"}
+    gains = {action: rng.uniform(1, 9, n).round(4) for action in "ab"}
     others = {"use": rng.uniform(1, 3, n), "day": np.arange(n) % n_days}
     return pd.DataFrame(gains | others | {"id": np.arange(n)})
 
