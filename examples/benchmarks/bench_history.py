@@ -3,6 +3,7 @@
 import argparse
 import pickle
 import tempfile
+import tracemalloc
 import uuid
 import warnings
 from functools import partial
@@ -54,8 +55,8 @@ def handbook(task, options):
     print("AUC, average precision, card precision:", np.mean(scores, axis=0).round(3))
 
 
-def polars_windows(table, is_delayed):
-    """Compute 18 columns. Without the delay, the label rates leak."""
+def polars_windows(table):
+    """Compute 18 columns: counts, mean amounts, and rates of labels a week old."""
     columns = {}
     for entity in IDS:
         for days in (1, 7, 30):
@@ -69,31 +70,111 @@ def polars_windows(table, is_delayed):
             def mean(name, days=days):
                 return pl.col(name).rolling_mean_by("at", f"{days}d", closed="left")
 
-            rate = known("y") / known("one") if is_delayed else mean("y")
+            rate = known("y") / known("one")
             own = {"count": total("one", days), "mean": mean("amount"), "rate": rate}
             columns |= {f"{entity} {n} {days}": e.over(entity) for n, e in own.items()}
     return table.with_columns(**columns)
 
 
-def batch(task, options):
-    X, y, half = task.X, task.y, len(task.y) // 2
-    table = pl.from_pandas(X)
-    labelled = table.with_columns(y=y, one=1)
-    jobs = {
-        "History on pandas": partial(clone(HISTORY).fit_transform, X, y),
-        "History on Polars": partial(clone(HISTORY).fit_transform, table, y),
-        "History on half the rows": partial(
-            clone(HISTORY).fit_transform, X[:half], y[:half]
-        ),
-        "Polars, labels a week late": partial(polars_windows, labelled, True),
-        "Polars, labels at once": partial(polars_windows, labelled, False),
+def polars_source(rows, source):
+    """Compute a source's 11 columns: counts, sums, means, recency, the last value."""
+    both = pl.concat(
+        [rows.with_row_index(), source.with_columns(one=1)], how="diagonal"
+    ).sort("at")
+    columns = {}
+    for days in (7, 30, 90):
+        for name in ("one", "amount"):
+            total = (
+                pl.col(name)
+                .fill_null(0)
+                .rolling_sum_by("at", f"{days}d", closed="left")
+            )
+            columns[f"{name} {days}"] = total.over("customer")
+    means = {
+        f"mean {d}": pl.col(f"amount {d}") / pl.col(f"one {d}") for d in (7, 30, 90)
     }
-    seconds = median_seconds(list(jobs.values()), 7)
+    table = both.with_columns(**columns).filter(pl.col("index").is_not_null())
+    return (
+        table.with_columns(**means)
+        .join_asof(
+            source.with_columns(last="at"),
+            on="at",
+            by="customer",
+            allow_exact_matches=False,
+            check_sortedness=False,
+        )
+        .with_columns(recency=pl.col("at") - pl.col("last"))
+    )
+
+
+def compare(jobs, repeats=5):
+    seconds = median_seconds(list(jobs.values()), repeats)
     for name, own in zip(jobs, seconds, strict=True):
         print(f"{name}: {own:.2f} s, {own / seconds[0]:.2f} times the first")
-    for n_rows in (half, len(y)):
-        size = len(pickle.dumps(clone(HISTORY).fit(X[:n_rows], y[:n_rows])))
-        print(f"State after {n_rows:,} rows: {size / 1e6:.1f} MB")
+
+
+def batch(task, options):
+    X, y, tenth = task.X, task.y, len(task.y) // 10
+    table = pl.from_pandas(X)
+    labelled = table.with_columns(y=y, one=1)
+    same = clone(HISTORY).set_params(half_lives=["1D", "7D", "30D"])
+    compare(
+        {
+            "History, at the peer's lengths": partial(same.fit_transform, table, y),
+            "Polars": partial(polars_windows, labelled),
+        }
+    )
+    compare(
+        {
+            "History, a tenth": partial(
+                HISTORY.fit_transform, table[:tenth], y[:tenth]
+            ),
+            "History, all rows": partial(HISTORY.fit_transform, table, y),
+        }
+    )
+
+
+def sources(task, options):
+    """Take the payments as a source, for a snapshot of every customer each day."""
+    source = pl.from_pandas(task.X.drop(columns="terminal"))
+    days = source.select(pl.col("at").dt.truncate("1d").unique().sort())
+    rows = days.join(source.select(pl.col("customer").unique()), how="cross").sort("at")
+    history = History("at", ["customer"], half_lives=["7D", "30D", "90D"])
+    print(f"{len(rows):,} snapshots")
+    compare(
+        {
+            "History": partial(history.fit_transform, rows, sources={"paid": source}),
+            "Polars": partial(polars_source, rows, source),
+        }
+    )
+
+
+def memory(task, options):
+    """Measure the state by id, saved and in a process that serves."""
+    X, y = task.X, task.y
+    paid = {"paid": X.drop(columns="terminal")}
+    for name, history, n_ids in (
+        ("The log", clone(HISTORY).fit(X, y), X[IDS].nunique().sum()),
+        (
+            "Without labels",
+            History("at", IDS, ["amount"]).fit(X),
+            X[IDS].nunique().sum(),
+        ),
+        (
+            "A customer with a source",
+            History("at", ["customer"]).fit(X, sources=paid),
+            X.customer.nunique(),
+        ),
+    ):
+        saved = pickle.dumps(history)
+        tracemalloc.start()
+        (loaded := pickle.loads(saved)).transform(X[-1:])
+        size = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        del loaded
+        print(
+            f"{name}: {len(saved) / n_ids:.0f} B an id saved, {size / n_ids:.0f} live"
+        )
 
 
 def live(task):
@@ -181,6 +262,8 @@ def on_dask(task, options):
 JOBS = {
     "handbook": handbook,
     "batch": batch,
+    "sources": sources,
+    "memory": memory,
     "record": record,
     "server": server,
     "backtest": backtest_overhead,

@@ -23,6 +23,8 @@ DEFAULT_METHODS = {
     "text": ["AdaCost", "Levels", "skrub"],
     "held-out-text": ["AdaCost", "Levels", "skrub"],
     "logs": LOG_METHODS,
+    "bursts": ["History", "Hourly"],
+    "sources": ["History", "Yearly"],
     "held-out-logs": LOG_METHODS,
     "tuning": BINARY_METHODS,
     "held-out": BINARY_METHODS,

@@ -75,7 +75,7 @@ def adacost(prepare: Any = pd.DataFrame, **parameters: Any) -> Method:
 def history_features(task: Any) -> pd.DataFrame:
     entities, amount, known = task.log
     history = History(task.time, entities, [amount] if amount else None)
-    return history.fit_transform(task.X, task.y, known)
+    return history.fit_transform(task.X, task.y, known, task.sources)
 
 
 def adacost_with_history() -> Method:
@@ -224,6 +224,7 @@ PEERS = {
     "Reference": Method(fit_reference, numbers_and_categories),
     "Windows": hand_made("1D", "7D", "30D"),
     "Hourly": hand_made("1h", "1D", "7D", "30D"),
+    "Yearly": hand_made("7D", "30D", "90D", "365D"),
     "AdaBoost": Method(fit_weighted_adaboost, one_hot, by_own_rule),
     "CSBoost": Method(fit_csboost, one_hot, by_own_rule, binary_only=True),
     "CSLogit": Method(fit_cslogit, one_hot, by_own_rule, binary_only=True),

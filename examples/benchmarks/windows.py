@@ -7,13 +7,14 @@ from recipe import PARAMETERS, PATIENCE
 from sklearn.linear_model import LogisticRegression
 
 
-def window_sums(ids, times, values, asked, length):
+def window_sums(ids, times, values, asked, length, asking=None):
     """Add up each id's values in the ``length`` of time before ``asked``."""
+    asking = ids if asking is None else asking
     span = 2 * (max(times.max(), asked.max()) + length + 1)
     order = np.argsort(keys := ids * span + times, kind="stable")
     totals = np.r_[0, values[order].cumsum()]
     start, end = (
-        keys[order].searchsorted(ids * span + asked - back) for back in (length, 0)
+        keys[order].searchsorted(asking * span + asked - back) for back in (length, 0)
     )
     return totals[end] - totals[start]
 
@@ -39,7 +40,40 @@ def window_features(task, windows):
                 f"{entity} {name} {window}": np.where(ids < 0, np.nan, values)
                 for name, values in own.items()
             }
+    for name, source in (task.sources or {}).items():
+        own = source_features(task, source, windows)
+        found |= {f"{name} {key}": values for key, values in own.items()}
     return task.X.drop(columns=[*entities, task.time]).assign(**found)
+
+
+def source_features(task, source, windows):
+    """Give each row its id's recency, and counts, sums and means of a source."""
+    (entity,) = source.columns.intersection(task.log.entities)
+    rows, source = task.X[[task.time, entity]], source.sort_values(task.time)
+    both = pd.concat([source[list(rows)], rows])
+    ids, asking = np.split(pd.factorize(both[entity])[0], [len(source)])
+    seconds = (both[task.time] - both[task.time].min()).dt.total_seconds().to_numpy()
+    times, now = np.split(seconds, [len(source)])
+    last = pd.merge_asof(
+        pd.DataFrame({"at": now, "id": asking}),
+        pd.DataFrame({"at": times, "id": ids, "last": times}),
+        on="at",
+        by="id",
+        allow_exact_matches=False,
+    )["last"]
+    found, values = {"recency": now - last.to_numpy()}, source.drop(columns=list(rows))
+    numbers = list(values.select_dtypes("number"))
+    values = pd.get_dummies(values, dtype=float).fillna(0).assign(count=1)
+    for window in windows:
+        length = pd.Timedelta(window).total_seconds()
+        own = {
+            key: window_sums(ids, times, values[key].to_numpy(), now, length, asking)
+            for key in values
+        }
+        with np.errstate(invalid="ignore"):
+            own |= {f"mean {key}": own[key] / own["count"] for key in numbers}
+        found |= {f"{key} {window}": each for key, each in own.items()}
+    return found
 
 
 class ForwardLightGBM:

@@ -14,7 +14,14 @@ _PACKAGED = {
 }
 _WITH_FOLDER = {
     build.__name__: build
-    for build in (*logs.TUNING, *logs.HELD_OUT, *text.TUNING, *text.HELD_OUT)
+    for build in (
+        *logs.TUNING,
+        *logs.BURSTS,
+        *logs.WITH_SOURCES,
+        *logs.HELD_OUT,
+        *text.TUNING,
+        *text.HELD_OUT,
+    )
 }
 SETS = {
     "tuning": [*from_files.BINARY, *(build.__name__ for build in packaged.BINARY)],
@@ -24,6 +31,8 @@ SETS = {
         *(build.__name__ for build in packaged.MULTICLASS),
     ],
     "logs": [build.__name__ for build in logs.TUNING],
+    "bursts": [build.__name__ for build in logs.BURSTS],
+    "sources": [build.__name__ for build in logs.WITH_SOURCES],
     "held-out-logs": [build.__name__ for build in logs.HELD_OUT],
     "text": [build.__name__ for build in text.TUNING],
     "held-out-text": [build.__name__ for build in text.HELD_OUT],

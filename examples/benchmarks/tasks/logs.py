@@ -1,6 +1,7 @@
 """Event logs: rows have a time and ids, and their labels come later.
 
-History's defaults were chosen on ``TUNING``. ``HELD_OUT`` must play no part in that.
+History's defaults were chosen on ``TUNING``, ``BURSTS`` and ``WITH_SOURCES``.
+``HELD_OUT`` must play no part in that.
 """
 
 from pathlib import Path
@@ -92,6 +93,61 @@ def returns(folder) -> Task:
     return as_log(task, ["customer"], "14D", "value", months, "365D")
 
 
+def stolen(folder) -> Task:
+    """Simulated bursts on stolen cards. Chargebacks take up to 45 days."""
+    X = pd.read_parquet(in_folder(folder, "stolen_cards.parquet"))
+    reported, mature = X.pop("reported"), pd.Timedelta("45D")
+    X["delay"] = (reported - X["at"]).fillna(mature)
+    costs = binary_costs(fp=5, tp=5, fn=X.amount + 15)
+    task = make_task(X, reported.notna(), costs, time="at")
+    edges, at = pd.date_range("2025-05-01", periods=4, freq="25D"), task.X["at"]
+    task = as_log(task, ["card", "merchant", "device"], "delay", "amount", edges)
+    return task._replace(splits=forward_splits(at, at + mature, edges, "120D"))
+
+
+def cdnow(folder) -> Task:
+    """Whether a customer buys within 28 days of a month's end."""
+    purchases = pd.read_parquet(in_folder(folder, "cdnow_purchases.parquet"))
+    ends = pd.date_range("1997-04-01", "1998-06-01", freq="MS") - pd.Timedelta("1s")
+    X = pd.DataFrame({"at": ends}).merge(purchases.customer.drop_duplicates(), "cross")
+    bought = purchases[list(X)].astype(X.dtypes).assign(soon=1).sort_values("at")
+    soon = pd.merge_asof(
+        X,
+        bought,
+        on="at",
+        by="customer",
+        direction="forward",
+        tolerance=pd.Timedelta("28D"),
+    ).soon
+    task = make_task(X, soon.notna(), binary_costs(fn=8), time="at")
+    months = pd.date_range("1998-03-01", periods=4, freq="MS")
+    task = as_log(task, ["customer"], "28D", None, months, "180D")
+    return task._replace(sources={"purchases": purchases})
+
+
+def coursework(folder) -> Task:
+    """Whether a student fails to hand work in, asked a week before the deadline."""
+    table, students, marks = (
+        pd.read_parquet(in_folder(folder, f"coursework{part}.parquet"))
+        for part in ("", "_students", "_marks")
+    )
+    X = table.drop(columns="y").merge(students, on="student", how="left")
+    task = make_task(X, table.y, binary_costs(fn=3), time="at")
+    edges = pd.date_range("2014-10-01", periods=4, freq="2MS")
+    task = as_log(task, ["student", "module"], "22D", None, edges, "500D")
+    return task._replace(sources={"marks": marks.drop(columns="assessment")})
+
+
+def fines(folder) -> Task:
+    """Whether an open traffic fine is paid within 28 days of a month's end."""
+    table = pd.read_parquet(in_folder(folder, "fines.parquet"))
+    events = pd.read_parquet(in_folder(folder, "fines_events.parquet"))
+    task = make_task(table.drop(columns="y"), table.y, binary_costs(fn=40), time="at")
+    edges = pd.date_range("2008-01-01", periods=4, freq="4MS")
+    task = as_log(task, ["fine", "officer", "article"], "28D", "amount", edges, "600D")
+    return task._replace(sources={"events": events})
+
+
 def patient_log(folder) -> Task:
     """Covid tests by patient, most of whom have only one or two, and by clinic."""
     table = r_table("medicaldata", "covid_testing")
@@ -133,4 +189,6 @@ def strike_log(folder) -> Task:
 
 
 TUNING = (cards, flight_log, no_shows, returns)
+BURSTS = (stolen,)
+WITH_SOURCES = (cdnow, coursework, fines)
 HELD_OUT = (patient_log, rating_log, stop_log, booking_log, strike_log)

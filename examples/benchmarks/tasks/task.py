@@ -27,6 +27,7 @@ class Task(NamedTuple):
     time: str | None = None
     splits: list[tuple[np.ndarray, np.ndarray]] | None = None
     log: Log | None = None
+    sources: dict[str, pd.DataFrame] | None = None
 
 
 def make_task(
