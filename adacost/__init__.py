@@ -10,7 +10,7 @@ from adacost._estimators.policy import DecisionPolicy
 from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._saving.records import publish, trusted_types
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "ActionCosts",
