@@ -24,7 +24,7 @@ from adacost._input.labels import (
     find_positive,
     require_two_classes,
 )
-from adacost._input.table import as_table
+from adacost._input.table import Table, as_table
 from adacost._saving.records import SavedAsBuiltins
 from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label
@@ -282,7 +282,7 @@ def resolve_costs(
             )
         return as_numbers(sample_cost, per_row, "sample_cost", classes)
     if depends_on_x(cost_matrix):
-        _check_x(X, n_rows)
+        X = _checked_table(X, n_rows)
     if cost_matrix is None:
         return 1 - np.eye(n_classes)
     if class_weights is not None and isinstance(cost_matrix, ActionCosts | Mapping):
@@ -407,7 +407,7 @@ def _binary_costs(
             f"{describe_labels(classes)} that an alert stands for."
         )
     positive = find_positive(costs.pos_label, classes, class_weights)
-    shape = (len(as_table(X)), 2, 2) if depends_on_x(costs) else (2, 2)
+    shape = (len(X), 2, 2) if depends_on_x(costs) else (2, 2)
     # Column-major, so that each cell's amounts are contiguous.
     matrix = np.empty(shape, order="F")
     for (name, cell), (true, predicted) in zip(
@@ -425,7 +425,7 @@ def _binary_costs(
 
 
 def _action_costs(costs: ActionCosts, classes: Array, X: Data) -> Floats:
-    rows = (len(as_table(X)),) if depends_on_x(costs) else ()
+    rows = (len(X),) if depends_on_x(costs) else ()
     matrix = np.zeros((*rows, len(classes), len(costs.costs)), order="F")
     for place, (action, cost) in enumerate(costs.costs.items()):
         if isinstance(cost, dict):
@@ -446,14 +446,15 @@ def _read_action_cell(action: Label, cell: Cell, X: Data) -> Floats:
     return amounts
 
 
-def _check_x(X: Data, n_rows: int) -> None:
+def _checked_table(X: Data, n_rows: int) -> Table:
     if X is None:
         raise ValueError("These costs are read from X, but X is None. Pass X=... too.")
-    if (n_given := len(as_table(X))) != n_rows:
+    if len(table := as_table(X)) != n_rows:
         raise ValueError(
             f"Costs are read from X, which must have one row per label; got "
-            f"{n_given} rows for {n_rows} labels."
+            f"{len(table)} rows for {n_rows} labels."
         )
+    return table
 
 
 def costs_by_prediction(costs: Floats, y: Indices) -> Floats:

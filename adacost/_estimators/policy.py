@@ -93,9 +93,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
     n_jobs : int, default=None
         How many fits run at once, through joblib.
     time : str or int, default=None
-        The column that says when each row happened, by name or position: see
-        :ref:`time`. An integer ``cv`` then gives blocks of time. None takes the
-        estimator's own, and an estimator of this package that has none gets this one.
+        The column of each row's time, as in :class:`MinimumCostClassifier`.
     limits : dict of Limit, default=None
         Budgets or slots by name, each with a ``per``. The rows given to ``fit`` must be
         all those of their periods, or have weights that make up for the others.
@@ -174,50 +172,43 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows, in any form that the estimator takes.
-        y : array-like of shape (n_samples,)
-            Their true labels. With ``time``, None or NaN is one not known yet.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many rows each one stands for, in the estimator's fit and in the shares.
-        groups : array-like of shape (n_samples,), default=None
-            Each row's group, for ``cv``.
-        **params
-            Passed to the estimator's ``fit``; under metadata routing, as it requests.
+        X, y, sample_weight, groups, **params
+            As for :meth:`MinimumCostClassifier.fit`. The weights also count in the
+            shares of ``capacity``.
         """
-        with self._fitting():
-            if params.get("sample_cost") is not None:
-                raise TypeError(
-                    "DecisionPolicy takes no sample_cost. Put the amounts in columns "
-                    "of X, and name them in cost_matrix."
-                )
-            params.update(sample_weight=sample_weight, groups=groups)
-            fitter = make_fitter(self, X, y, "predict_proba", **params)
-            if fitter.is_default:
-                fitter = self._with_own_splitter(fitter)
-            find_response_method(fitter.estimator, "predict_proba")
-            rule = self._read_rule(fitter.estimator, fitter.data)
-            capacity = {} if self.capacity is None else self.capacity
-            shares = read_capacity(capacity, rule.actions, 1)
-            rule = rule._replace(capacity=dict(capacity))
-            limits = self._read_limits(rule, shares, fitter)
-            if capacity or limits or not _calibrates_itself(fitter.estimator):
-                model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
-                rule = price_rule(rule, limits, model, fitter, held_out)
-            else:
-                model = fitter.fit_in_place()
-            self._keep_fitted(model, fitter)
-            if rule.cost_spec is None:
-                warn_if_costs_ignored(self)
-            self.limit_prices_ = {n: p.price for n, p in rule.limits.items()}
-            self.shadow_prices_ = {}
-            if rule.surcharges is not None:
-                prices = dict(zip(rule.actions.tolist(), rule.surcharges, strict=True))
-                self.shadow_prices_ = {a: float(prices[a]) for a in capacity}
-                # At a finite price, a large enough new row would take a closed action.
-                rule.surcharges[shares == 0] = np.inf
-            self._rule_, self.actions_ = rule, rule.actions
-        return self
+        return super().fit(X, y, sample_weight, groups=groups, **params)
+
+    def _fit(self, X: Data, y: Data, sample_cost: Data, /, **params: Any) -> None:
+        if sample_cost is not None:
+            raise TypeError(
+                "DecisionPolicy takes no sample_cost. Put the amounts in columns "
+                "of X, and name them in cost_matrix."
+            )
+        fitter = make_fitter(self, X, y, "predict_proba", **params)
+        if fitter.is_default:
+            fitter = self._with_own_splitter(fitter)
+        find_response_method(fitter.estimator, "predict_proba")
+        rule = self._read_rule(fitter.estimator, fitter.data)
+        capacity = {} if self.capacity is None else self.capacity
+        shares = read_capacity(capacity, rule.actions, 1)
+        rule = rule._replace(capacity=dict(capacity))
+        limits = self._read_limits(rule, shares, fitter)
+        if capacity or limits or not _calibrates_itself(fitter.estimator):
+            model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
+            rule = _price_rule(rule, limits, model, fitter, held_out)
+        else:
+            model = fitter.fit_in_place()
+        self._keep_fitted(model, fitter)
+        if rule.cost_spec is None:
+            warn_if_costs_ignored(self)
+        self.limit_prices_ = {n: p.price for n, p in rule.limits.items()}
+        self.shadow_prices_ = {}
+        if rule.surcharges is not None:
+            prices = dict(zip(rule.actions.tolist(), rule.surcharges, strict=True))
+            self.shadow_prices_ = {a: float(prices[a]) for a in capacity}
+            # At a finite price, a large enough new row would take a closed action.
+            rule.surcharges[shares == 0] = np.inf
+        self._rule_, self.actions_ = rule, rule.actions
 
     def _with_own_splitter(self, fitter: CrossFitter) -> CrossFitter:
         """Give the default estimator this policy's ``cv``, and fit it on each fold."""
@@ -358,10 +349,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows to decide on.
-        y : array-like of shape (n_samples,)
-            Their true labels.
+        X, y
+            As for :meth:`fit`, with no label missing.
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights. ``class_prior`` does not reweight these rows, so weight those
             of an undersampled extract here.
@@ -383,7 +372,7 @@ def _calibrates_itself(estimator: Estimator) -> bool:
     )
 
 
-def price_rule(
+def _price_rule(
     rule: Rule,
     limits: dict[str, Limit],
     model: Estimator,
@@ -393,7 +382,7 @@ def price_rule(
     """Check the held-out probabilities, and return the rule with its prices."""
     data, (rows, proba) = fitter.data, held_out
     y, weights = data.y[rows], held_out_weights(as_row_counts(data.weights), rows)
-    warn_if_miscalibrated(type(model).__name__, proba, y, weights, data.classes)
+    _warn_if_miscalibrated(type(model).__name__, proba, y, weights, data.classes)
     if not (rule.capacity or limits):
         return rule
     if rule.prior_factors is not None:
@@ -431,7 +420,7 @@ def _weights_of_whole_periods(
     return held * totals / np.maximum(np.bincount(own, held)[own], np.finfo(float).tiny)
 
 
-def warn_if_miscalibrated(
+def _warn_if_miscalibrated(
     name: str, proba: Floats, y: Indices, weights: Floats, classes: Array
 ) -> None:
     """Compare held-out probabilities with the labels, overall and in bands."""

@@ -17,6 +17,7 @@ from adacost._fit.threshold.user_objective import (
     Scoring,
     argument_names,
     describe,
+    is_exact,
     refuse_ranking,
 )
 from adacost._fit.training_costs import read_training_costs
@@ -29,13 +30,6 @@ from adacost.metrics._ranking_scorer import RANKING_METRICS
 
 # What scikit-learn's metrics, and ours, call an argument that is not a decision.
 _SCORE_ARGUMENTS = {"y_score", "y_prob", "y_proba", "pred_decision"}
-_SYMMETRIC: tuple[str, ...] = (
-    "accuracy",
-    "balanced_accuracy",
-    "matthews_corrcoef",
-    "g_mean",
-)
-_SYMMETRIC += COST_OBJECTIVES
 # Up to this many rows with even text labels need no pos_label, as scikit-learn's
 # estimator checks fit such a table.
 _FEW_ROWS = 30
@@ -44,7 +38,7 @@ _SKLEARN_SCORER = type(sklearn.metrics.get_scorer("accuracy"))
 _TRUE, _TAKEN = np.array([[0, 0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 0, 0, 1]])
 
 
-def read_scoring(scoring: Scoring, has_costs: bool) -> Scoring:
+def _read_scoring(scoring: Scoring, has_costs: bool) -> Scoring:
     """Check ``scoring``, and name the exact objective wherever it stands for one."""
     if isinstance(scoring, CostScorer):
         return scoring.metric
@@ -90,8 +84,10 @@ def _probe(scorer: Scoring, classes: Array, y: Array, predicted: Array) -> float
 
 
 def _treats_classes_alike(scoring: Scoring, classes: Array) -> bool:
-    """Tell whether a scikit-learn scorer plainly ignores which class is which."""
-    if isinstance(scoring, str) and scoring not in OBJECTIVES:
+    """Tell whether an objective plainly ignores which class is which."""
+    if is_exact(scoring):
+        return scoring not in ("f1", "precision", "recall")
+    if isinstance(scoring, str):
         scoring = sklearn.metrics.get_scorer(scoring)
     if not isinstance(scoring, _SKLEARN_SCORER):
         return False
@@ -154,7 +150,7 @@ def read_goal(
     scorer_costs = scoring.cost_matrix if isinstance(scoring, CostScorer) else None
     stated = [costs for costs in (cost_matrix, scorer_costs) if costs is not None]
     has_costs = bool(stated) or sample_cost is not None
-    scoring = read_scoring(scoring, has_costs)
+    scoring = _read_scoring(scoring, has_costs)
     pos_label = agreed_pos_label(
         classes,
         {
@@ -169,8 +165,7 @@ def read_goal(
     if own and own.default in classes.tolist():
         pos_label, is_guess = own.default, False
     is_even = default_positive(classes, data.class_weights) is None
-    is_symmetric = scoring in _SYMMETRIC or _treats_classes_alike(scoring, classes)
-    needs_positive = has_limits or not is_symmetric
+    needs_positive = has_limits or not _treats_classes_alike(scoring, classes)
     if pos_label is None and is_even and not (needs_positive and len(y) > _FEW_ROWS):
         positive = 1
     else:

@@ -132,9 +132,7 @@ default=None
     random_state : int or RandomState, default=None
         Seeds the bootstrap, and the shuffle under ``confidence``. None is a fixed seed.
     time : str or int, default=None
-        The column that says when each row happened, by name or position: see
-        :ref:`time`. An integer ``cv`` then gives blocks of time. None takes the
-        estimator's own, and an estimator of this package that has none gets this one.
+        The column of each row's time, as in :class:`MinimumCostClassifier`.
 
     Attributes
     ----------
@@ -228,7 +226,7 @@ default=None
         state = 0 if self.random_state is None else self.random_state
         seed = int(check_random_state(state).randint(2**31 - 1))
         model, self._tuning_, self.curve_, best = tune_threshold(
-            fitter, goal, constraints, fitter.score_params, self.cv, self.n_jobs, seed
+            fitter, goal, constraints, self.cv, self.n_jobs, seed
         )
         self._keep_fitted(model, fitter)
         self.best_threshold_ = float(self.curve_["threshold"][best])

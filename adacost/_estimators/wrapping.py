@@ -172,7 +172,7 @@ def make_fitter(
     if is_routing() and given:
         routed, params = process_routing(wrapper, "fit", **given), {}
 
-    if isinstance(estimator := with_time(estimator, time, data), FrozenEstimator):
+    if isinstance(estimator := _with_time(estimator, time, data), FrozenEstimator):
         if params:
             raise TypeError(
                 f"A FrozenEstimator is never fitted, so it has no use for "
@@ -276,7 +276,7 @@ def stated_time(model: Estimator, X: Data = None) -> Any:
     return None
 
 
-def with_time(estimator: Estimator, time: Any, data: TrainingData) -> Estimator:
+def _with_time(estimator: Estimator, time: Any, data: TrainingData) -> Estimator:
     """Return a clone in which the first of this package's models has the time."""
     if time is None:
         return estimator

@@ -58,18 +58,14 @@ class CostReport(Tabular):
     costs: Floats
     baseline_label: Label
     baseline_cost: float
-    actions: Array = None  # type: ignore[assignment]
+    actions: Array
     pos_label: Label = None
     segments: dict[Label, CostReport] = field(default_factory=dict)
     limits: dict[str, dict[str, float]] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        if self.actions is None:
-            object.__setattr__(self, "actions", self.labels)
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Through __init__, which fills the fields that an older pickle lacks.
-        CostReport.__init__(self, **state)
+        CostReport.__init__(self, **{"actions": state["labels"]} | state)
 
     @property
     def baseline_name(self) -> str:

@@ -84,14 +84,10 @@ class CrossFitter(NamedTuple):
         """Fit one of our own models on X as it is, since its cv may list positions."""
         model, data = clone(self.estimator).set_params(**params), self.data
         y = data.classes[data.y]
-        if not (
-            data.times is None
-            or data.weights.all()
-            or "sample_weight" in self.fit_params
-        ):
-            y = np.where(
-                data.weights > 0, y.astype(object), np.array(None)
-            )  # Not known yet.
+        has_weights = "sample_weight" in self.fit_params
+        if not (has_weights or data.times is None or data.weights.all()):
+            y = y.astype(object)
+            y[data.weights == 0] = None  # Their labels are not known yet.
         return model.fit(readable_by(model, data.X), y, **self.fit_params)
 
     def _fit_default(self, cv: Any, n_jobs: int | None) -> tuple[Estimator, HeldOut]:

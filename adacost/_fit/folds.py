@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
 from sklearn.model_selection import (
     PredefinedSplit,
     StratifiedGroupKFold,
@@ -17,6 +16,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from adacost._fit.training_data import TrainingData
 from adacost._input.rows import Split, are_forward, take_metadata
+from adacost._model.wrapped import is_routing
 from adacost._tree.binning import even_parts
 from adacost._utils import warn
 from adacost._utils.typing import Array, Floats, Indices
@@ -91,7 +91,7 @@ def _given_pairs(cv: Any, data: TrainingData, params: dict[str, Any]) -> Iterabl
 def _check_groups_alias(cv: Any, groups: Array | None) -> None:
     """Say so if the splitter asks for its groups by a name that did not reach it."""
     alias = split_requests(cv).get("groups", "groups")
-    if alias == "groups" or not get_config()["enable_metadata_routing"]:
+    if alias == "groups" or not is_routing():
         return
     problem = f"cv requests its groups as {alias!r}, which fit did not get"
     remedy = (

@@ -16,7 +16,7 @@ from adacost._input.table import Table
 from adacost._input.times import Clock, read_time_column
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Floats, Indices
-from adacost._utils.validation import check_groups, check_weights, count_rows
+from adacost._utils.validation import check_groups, check_weights
 
 
 class TrainingData(NamedTuple):
@@ -64,24 +64,24 @@ def read_training_data(
     ``row_inputs`` are the other arguments of ``fit``, checked for their order only.
     """
     times, clock = (None, None) if time is None else read_time_column(X, time)
-    is_known = None if times is None or y is None else find_known(y, len(X))[0]
-    rows = None if is_known is None or is_known.all() else np.flatnonzero(is_known)
-    labels = check_labels(y if rows is None else take_rows(y, rows))
-    if rows is None and (count_rows(X) != len(labels) or not len(labels)):
+    is_known = np.ones(len(X), bool)
+    if times is not None and y is not None:
+        is_known = find_known(y, len(X))[0]
+    labels = check_labels(y if is_known.all() else take_rows(y, is_known.nonzero()[0]))
+    if len(labels) != is_known.sum() or not len(X):
         raise ValueError(
             f"X and y must have the same number of rows, of at least 1; got "
-            f"{count_rows(X)} and {len(labels)}."
+            f"{len(X)} and {len(labels)}."
         )
     inputs = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
     warn_if_misaligned(**inputs | row_inputs)
     weights = check_weights(sample_weight, len(X), reports_totals=False)
-    is_used = np.ones(len(X), bool)
-    if times is not None and is_known is not None:
-        is_used = mature_rows(times, is_known, labels)
-        labels = labels[is_used[is_known]]
+    is_used = is_known if times is None else mature_rows(times, is_known, labels)
     # Rows that are left out keep their place, for splits and costs given by position.
     codes, used = np.zeros(len(X), np.int32), weights * is_used
-    classes, codes[is_used] = encode_classes(labels, weights[is_used])
+    classes, codes[is_used] = encode_classes(
+        labels[is_used[is_known]], weights[is_used]
+    )
     groups = check_groups(groups, len(X))
     data = TrainingData(X, classes, codes, used, groups, times, clock, weights)
     return data if clock is None else _without_one_class_end(data, clock)

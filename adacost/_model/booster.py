@@ -115,10 +115,8 @@ def _check_nodes(forest: Forest) -> None:
     n_parents = np.bincount(np.r_[roots[:-1], lefts, lefts + 1], minlength=len(nodes))
     _require((sizes > 0).all() and (n_parents == 1).all(), "the children")
     limits = np.where(nodes["left"], len(forest.features), 1)  # A leaf's feature is 0.
-    _require(
-        ((nodes["feature"] >= 0) & (nodes["feature"] < limits)).all(), "the splits"
-    )
-    _require((nodes["low"] <= nodes["high"]).all(), "the splits")
+    is_known = (nodes["feature"] >= 0) & (nodes["feature"] < limits)
+    _require((is_known & (nodes["low"] <= nodes["high"])).all(), "the splits")
 
 
 def _check_values(forest: Forest, n_classes: int) -> None:
@@ -132,12 +130,9 @@ def _check_values(forest: Forest, n_classes: int) -> None:
     } | ({} if forest.covers is None else {"covers": (n_nodes,)})
     for name, shape in shapes.items():
         values = getattr(forest, name)
-        _require(
-            isinstance(values, np.ndarray) and values.shape == shape, f"the {name}"
-        )
-        _require(
-            values.dtype == np.float64 and np.isfinite(values).all(), f"the {name}"
-        )
+        part = f"the {name}"
+        _require(isinstance(values, np.ndarray) and values.shape == shape, part)
+        _require(values.dtype == np.float64 and np.isfinite(values).all(), part)
 
 
 def _sizes(starts: Indices, total: int, part: str) -> Indices:

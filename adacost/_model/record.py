@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import get_config
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,6 +18,7 @@ from adacost._model.booster import Booster
 from adacost._model.margins import ScoreCalibration
 from adacost._model.wrapped import (
     answering_layers,
+    is_routing,
     readable_by,
     stated_costs,
     transform,
@@ -122,7 +122,7 @@ def read_record(model: Estimator) -> DecisionRecord:
 def _decides_by_sample_cost(model: Estimator) -> bool:
     if getattr(model, "cost_matrix", None) is not None:
         return False
-    if get_config()["enable_metadata_routing"]:
+    if is_routing():
         return bool(get_routing_for_object(model).consumes("predict", ["sample_cost"]))
     return "sample_cost" in inspect.signature(model.predict).parameters
 

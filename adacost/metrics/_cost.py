@@ -16,7 +16,7 @@ from adacost._input.table import Table, as_table
 from adacost._model.record import DecisionRecord, read_record
 from adacost._model.wrapped import stated_costs, transform, walk
 from adacost._utils import warn
-from adacost._utils.typing import Array, CostSpec, Data, Estimator
+from adacost._utils.typing import Array, CostSpec, Data, Estimator, Indices
 from adacost._utils.validation import (
     check_choice,
     check_weights,
@@ -85,35 +85,29 @@ def cost_report(
     money saved: 3
     savings: 75.0%
     """
-    X = as_table(X) if X is not None else None
-    decisions, _ = read_decisions(
-        y_true,
-        {"y_pred": y_pred},
-        cost_matrix,
-        X=X,
-        sample_cost=sample_cost,
-        labels=labels,
-        sample_weight=sample_weight,
-        baseline=baseline,
-        by=by,
-    )
+    X = None if X is None else as_table(X)
+    pricing = cost_matrix, X, sample_cost, labels, sample_weight
+    decisions, _ = read_decisions(y_true, {"y_pred": y_pred}, *pricing, baseline, by=by)
     names = segment = None
     if by is not None:
         names, segment = read_segments(by, X, len(decisions), MAX_SEGMENTS)
-    if not (limits := check_limits(limits)):
-        return decisions.account(baseline, segment).report(names)
-    decisions = _with_limits(decisions, limits, X, time)
-
-    def with_use(report: CostReport, part: Decisions) -> CostReport:
-        uses = {name: use.summary(part.weights) for name, use in part.limits.items()}
-        return replace(report, limits=uses)
-
+    if limits := check_limits(limits):
+        decisions = _with_limits(decisions, limits, X, time)
     report = decisions.account(baseline, segment).report(names)
+    return _with_use(report, decisions, segment) if limits else report
+
+
+def _with_use(
+    report: CostReport, decisions: Decisions, segment: Indices | None = None
+) -> CostReport:
+    """Add what is used of each limit to a report, and to those of its segments."""
+    weights = decisions.weights
     groups = [] if segment is None else rows_by_group(segment)
-    parts = [decisions.take(rows) for rows in groups if decisions.weights[rows].any()]
-    segments = map(with_use, report.segments.values(), parts)
+    parts = [decisions.take(rows) for rows in groups if weights[rows].any()]
+    segments = map(_with_use, report.segments.values(), parts)
+    uses = {name: use.summary(weights) for name, use in decisions.limits.items()}
     by_name = dict(zip(report.segments, segments, strict=True))
-    return replace(with_use(report, decisions), segments=by_name)
+    return replace(report, limits=uses, segments=by_name)
 
 
 def _with_limits(
@@ -181,15 +175,9 @@ def cost_loss(
     >>> cost_loss([0, 0, 1, 1], [0, 1, 1, 0], [[0, 1], [5, 0]])
     1.5
     """
-    return cost_report(
-        y_true,
-        y_pred,
-        cost_matrix,
-        X=X,
-        sample_cost=sample_cost,
-        labels=labels,
-        sample_weight=sample_weight,
-    ).mean_cost
+    pricing = cost_matrix, X, sample_cost, labels, sample_weight
+    decisions, _ = read_decisions(y_true, {"y_pred": y_pred}, *pricing)
+    return decisions.account(None).report().mean_cost
 
 
 def savings_score(
@@ -225,15 +213,9 @@ def savings_score(
     >>> savings_score([0, 0, 0, 0, 1], [0, 0, 0, 1, 1], [[0, 1], [5, 0]])
     0.75
     """
-    report = cost_report(
-        y_true,
-        y_pred,
-        cost_matrix,
-        X=X,
-        sample_cost=sample_cost,
-        labels=labels,
-        sample_weight=sample_weight,
-    )
+    pricing = cost_matrix, X, sample_cost, labels, sample_weight
+    decisions, _ = read_decisions(y_true, {"y_pred": y_pred}, *pricing)
+    report = decisions.account(None).report()
     return _checked_savings(report, "Use cost_loss, or cost_report's money_saved.")
 
 
@@ -301,19 +283,10 @@ class CostScorer(Scorer):
             costs, priced = _own_costs(estimator, record, X)
         _check_prices_actions(record, costs)
         warn_if_misaligned(X=X, y_true=y_true, sample_weight=sample_weight)
-        y_true = check_labels(y_true, "y_true")
-        weights = check_weights(sample_weight, len(y_true), reports_totals=False)
-        if (labels := getattr(estimator, "classes_", None)) is not None:
-            labels = labels_with_model(y_true, labels, costs)
-        report = cost_report(
-            y_true,
-            record.predict(estimator, X, sample_cost),
-            costs,
-            X=priced,
-            sample_cost=sample_cost,
-            labels=labels,
-            sample_weight=weights,
-        )
+        classes = getattr(estimator, "classes_", None)
+        y_pred = record.predict(estimator, X, sample_cost)
+        pricing = costs, priced, sample_cost, classes, sample_weight
+        report = _price_model(y_true, y_pred, *pricing).account(None).report()
         if self.metric == "neg_cost":
             return -report.mean_cost
         return _checked_savings(
@@ -366,19 +339,28 @@ def relative_score(
     """Return ``(worst cost - cost) / (worst cost - best cost)``."""
     _check_has_costs(rule, None, sample_cost)
     warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
-    y = check_labels(y)
-    decisions, _ = read_decisions(
-        y,
-        {"y_pred": y_pred},
-        rule.cost_spec,
-        X=X,
-        sample_cost=sample_cost,
-        labels=labels_with_model(y, rule.classes, rule.cost_spec),
-        sample_weight=check_weights(sample_weight, len(y), reports_totals=False),
-    )
+    pricing = rule.cost_spec, X, sample_cost, rule.classes, sample_weight
+    decisions = _price_model(y, y_pred, *pricing)
     worst, best = decisions.options.max(axis=1), decisions.options.min(axis=1)
     at_stake = (worst - best).sum()
     return float((worst - decisions.paid()).sum() / at_stake) if at_stake else 1.0
+
+
+def _price_model(
+    y: Data,
+    y_pred: Array,
+    costs: CostSpec,
+    X: Data,
+    sample_cost: Data,
+    classes: Data,
+    weights: Data,
+) -> Decisions:
+    """Price a model's predictions; the rows and the model may each lack a class."""
+    y = check_labels(y, "y_true")
+    labels = None if classes is None else labels_with_model(y, classes, costs)
+    weights = check_weights(weights, len(y), reports_totals=False)
+    pricing = costs, X, sample_cost, labels, weights
+    return read_decisions(y, {"y_pred": y_pred}, *pricing)[0]
 
 
 def _own_costs(

@@ -312,7 +312,7 @@ def _fit(
 
 
 def _decide(
-    model: Estimator, table: Table, log: _Log, books: MemoryCounters
+    model: Estimator, table: Table, log: _Log, counters: MemoryCounters
 ) -> Decisions:
     record = read_record(model)
     if record.rule.limits and (log.weights != 1).any():
@@ -320,7 +320,7 @@ def _decide(
             "A policy with limits is paced event by event, so it needs the whole log; "
             "got sample_weight. Pass all rows, without weights."
         )
-    pacing = Pacing(record.rule, books, sorts=True)
+    pacing = Pacing(record.rule, counters, sorts=True)
     decisions = decide(record, record.received(table), pacing=pacing)
     if not hasattr(model, "predict_proba"):
         return replace(decisions, scores=None)

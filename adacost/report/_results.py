@@ -12,7 +12,6 @@ from adacost._utils.formatting import format_period, format_share, format_total
 from adacost._utils.typing import Label
 from adacost.metrics import MonitorReport
 from adacost.metrics._comparison import compare_rules
-from adacost.metrics._monitor.checks import usual_actions, watch_columns
 from adacost.metrics._monitor.monitor import watch
 from adacost.metrics._segments import segment_figures
 from adacost.model_selection import BacktestResult
@@ -135,10 +134,8 @@ def decisions_section(case: Case) -> Blocks:
 def monitored(case: Case) -> MonitorReport:
     """Run the monitor's checks on the report's decisions."""
     record, table, periods = case.record, case.source.features, case.periods()
-    columns = None if table is None else watch_columns(record, record.received(table))
-    account = case.decisions.account(case.baseline, periods[1])
-    usual = usual_actions(record, None)
-    return watch(record, case.decisions, account, periods, usual, columns)
+    received = None if table is None else record.received(table)
+    return watch(record, case.decisions, periods, received, case.baseline)
 
 
 def alarm_notes(watched: MonitorReport) -> Iterator[str | Folded]:

@@ -42,13 +42,12 @@ def tune_threshold(
     fitter: CrossFitter,
     goal: Goal,
     constraints: Constraints,
-    score_params: dict[str, Any],
     cv: Any,
     n_jobs: int | None,
     seed: int,
 ) -> tuple[Estimator, Tuning, Curve, int]:
     """Return the model, the inputs of the search, its curve and the best position."""
-    data = fitter.data
+    data, score_params = fitter.data, fitter.score_params
     labels = data.classes[[1 - goal.positive, goal.positive]]
     is_positive = data.y == goal.positive
     exact = is_exact(goal.scoring)

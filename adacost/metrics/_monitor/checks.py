@@ -4,7 +4,6 @@ No model's probabilities are exact, and enough rows would show it. So each bound
 multiplies the odds by a tolerance ``factor``, toward the side that it guards.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -250,11 +249,8 @@ def check_actions(period: Period, decisions: Decisions, usual: Floats | None) ->
     tested = [int(usual.argmin())] if len(actions) == 2 else range(len(actions))
     risk, n_known = period.risk / (2 * len(tested)), usual.sum()
     for place in tested:
-        count, share = round(shares[place] * n_rows), float(usual[place] / n_known)
-        if any(
-            is_too_many(events, n_rows, scale_odds(rate, period.factor), risk, n_known)
-            for events, rate in _both_sides(count, n_rows, share)
-        ):
+        share = float(usual[place] / n_known)
+        if _has_moved(shares[place], share, n_rows, period.factor, risk, n_known):
             message = (
                 f"{format_share(shares[place])} of the rows got {actions[place]!r}, "
                 f"against the usual {format_share(share)}."
@@ -268,8 +264,9 @@ def check_limits(period: Period, limits: list[RateLimit], n_limits: int) -> None
         period.figures[figure] = rate = period.share(hits, counted & is_judged)[0]
         at_best, n_rows = period.share(hits, counted)
         count = round(at_best * n_rows) if n_rows else 0
-        events, allowed = list(_both_sides(count, n_rows, bound))[name[:3] == "min"]
-        allowed = scale_odds(allowed, period.factor ** (2 if np.isinf(n_known) else 1))
+        is_floor = name.startswith("min_")
+        events, allowed = (n_rows - count, 1 - bound) if is_floor else (count, bound)
+        allowed = _scale_odds(allowed, period.factor ** (2 if np.isinf(n_known) else 1))
         if is_too_many(events, n_rows, allowed, period.risk / n_limits, n_known):
             message = f"{figure} is {format_share(rate)}, against {name}={bound:g}."
             period.alarm("limit", figure, rate, bound, message)
@@ -310,12 +307,7 @@ def check_gaps(period: Period, columns: list[WatchedColumn], filling: set[Any]) 
             period.figures[f"{kind}_{column.name}"] = share = period.share(gaps)[0]
             if share < usual and column.name in filling:
                 continue
-            if any(
-                is_too_many(
-                    events, n_rows, scale_odds(rate, twice) + _GAP_ALLOWANCE, risk
-                )
-                for events, rate in _both_sides(round(share * n_rows), n_rows, usual)
-            ):
+            if _has_moved(share, usual, n_rows, twice, risk, slack=_GAP_ALLOWANCE):
                 unseen = f"has unseen {column.unseen_name}"
                 state = "is missing" if kind == "missing" else unseen
                 message = (
@@ -325,10 +317,21 @@ def check_gaps(period: Period, columns: list[WatchedColumn], filling: set[Any]) 
                 period.alarm(kind, column.name, share, usual, message)
 
 
-def _both_sides(count: int, n_rows: int, share: float) -> Iterator[tuple[int, float]]:
-    """Yield a count with its expected share, and then the same for the other rows."""
-    yield count, share
-    yield n_rows - count, 1 - share
+def _has_moved(
+    share: float,
+    usual: float,
+    n_rows: int,
+    factor: float,
+    risk: float,
+    n_known: float = np.inf,
+    slack: float = 0.0,
+) -> bool:
+    """Tell whether a share is further from the usual one than chance, either way."""
+    count = round(share * n_rows)
+    return any(
+        is_too_many(events, n_rows, _scale_odds(rate, factor) + slack, risk, n_known)
+        for events, rate in [(count, usual), (n_rows - count, 1 - usual)]
+    )
 
 
 def greatest_total(
@@ -366,7 +369,7 @@ def greatest_total(
     return float(weights @ worst[:, 0] + spread * min(best.fun, 0))
 
 
-def scale_odds(share: float, factor: float) -> float:
+def _scale_odds(share: float, factor: float) -> float:
     """Multiply a share's odds by a factor."""
     return factor * share / (1 + (factor - 1) * share)
 

@@ -1,6 +1,7 @@
 """Reading the monitor's arguments, and running its checks period by period."""
 
 import re
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from adacost._input.table import Table, as_table
 from adacost._model.record import DecisionRecord, read_own_record
 from adacost._utils import warn
 from adacost._utils.formatting import format_total
-from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
+from adacost._utils.typing import Array, Data, Estimator, Indices
 from adacost._utils.validation import check_number, check_weights
 from adacost.exceptions import DriftWarning, TimeWarning
 from adacost.history import History
@@ -23,12 +24,6 @@ from adacost.metrics._groups import (
     without_segments,
 )
 from adacost.metrics._monitor import checks
-from adacost.metrics._monitor.checks import (
-    WatchedColumn,
-    read_limits,
-    usual_actions,
-    watch_columns,
-)
 from adacost.metrics._monitor.report import MonitorReport
 
 # The chance of any false alarm in a report is split evenly among the kinds of check
@@ -155,13 +150,9 @@ def monitor(
         decisions, model, X, _ = model._decided(start, end)
         record = read_own_record(model, "monitor")
         received = record.received(X)
-        periods = read_monitored_periods(record, X, received, by, period)
-        account = decisions.account(baseline, periods[1])
-        usual, columns = (
-            usual_actions(record, reference),
-            watch_columns(record, received),
-        )
-        return watch(record, decisions, account, periods, usual, columns, tolerance)
+        periods = _read_periods(record, X, received, by, period)
+        options = baseline, reference, tolerance, True
+        return watch(record, decisions, periods, received, *options)
     record = read_own_record(model, "monitor")
     warn_if_misaligned(
         X=X, y=y, by=by, baseline=baseline, sample_weight=sample_weight, actions=actions
@@ -173,20 +164,18 @@ def monitor(
         true[is_known] = find_places(labels, record.classes, "y")
     with warn.held_back(DriftWarning) as drifts:  # The report says the same.
         received = record.received(without_segments(model, X, by))
-        periods = read_monitored_periods(record, X, received, by, period)
+        periods = _read_periods(record, X, received, by, period)
         decisions = decide(record, received, sample_cost, actions=actions)
         if reference is not None:
             reference = without_segments(model, reference, by)
-        usual = usual_actions(record, reference)
-    if not np.bincount(periods[1], weights).all():
-        raise ValueError(
-            "Each period needs some weight; sample_weight is zero for all rows of one. "
-            "Drop those rows."
-        )
-    decisions = decisions.with_labels(true, weights)
-    account = None if y is None else decisions.account(baseline, periods[1])
-    columns = watch_columns(record, received)
-    report = watch(record, decisions, account, periods, usual, columns, tolerance)
+        if not np.bincount(periods[1], weights).all():
+            raise ValueError(
+                "Each period needs some weight; sample_weight is zero for all rows of "
+                "one. Drop those rows."
+            )
+        decisions = decisions.with_labels(true, weights)
+        options = baseline, reference, tolerance, y is not None
+        report = watch(record, decisions, periods, received, *options)
     report.notes.extend({str(each) for each in drifts if isinstance(each, TimeWarning)})
     return report
 
@@ -194,28 +183,22 @@ def monitor(
 def watch(
     record: DecisionRecord,
     decisions: Decisions,
-    account: Account | None,
     segments: tuple[Array, Indices],
-    usual: Floats | None,
-    columns: list[WatchedColumn] | None,
+    received: Table | None,
+    baseline: Data,
+    reference: Data = None,
     tolerance: float = 0.3,
+    has_labels: bool = True,
 ) -> MonitorReport:
-    """Run the checks on each period of some decisions; ``account`` needs labels."""
+    """Run the checks on each period of some decisions, and on any ``received`` rows."""
     names, true = segments[0], decisions.true
-    limits = read_limits(record, decisions.taken, true if account else None)
+    account = decisions.account(baseline, segments[1]) if has_labels else None
+    usual = checks.usual_actions(record, reference)
+    columns = None if received is None else checks.watch_columns(record, received)
+    limits = checks.read_limits(record, decisions.taken, true if account else None)
     n_limits = len(limits) + len(decisions.limits)
     periods = _make_periods(decisions, *segments, 1 + float(tolerance))
-    money: list[Any] = [(None, 0.0)] * len(periods)
-    if account:
-        whole, paid = account.report(), account.ledger.paid
-        saved = account.baseline.costs - paid.sum(axis=(1, 2))
-        if (true < 0).any():
-            options, rows = decisions.waiting_options(segments[1]), np.arange(len(true))
-            gains = (
-                options[rows, account.baseline_taken] - options[rows, decisions.taken]
-            )
-            saved += np.bincount(segments[1], gains)
-        money = [*zip(paid, saved.tolist(), strict=True), (whole.costs, saved.sum())]
+    money = _money(decisions, account, segments[1]) if account else repeat((None, 0))
     filling = _history_columns(record, [column.name for column in columns or []])
     is_weighted = (decisions.weights != 1).any()
     for each, own in zip(periods, money, strict=False):
@@ -260,8 +243,19 @@ def watch(
         total=total | {"alarms": len(alarms)},
         alarms=alarms,
         notes=notes,
-        baseline=whole.baseline_name if account else None,
+        baseline=account.report().baseline_name if account else None,
     )
+
+
+def _money(decisions: Decisions, account: Account, period: Indices) -> list[Any]:
+    """List each period's costs by cell and money saved, and then those of all rows."""
+    paid, rows = account.ledger.paid, np.arange(len(decisions))
+    saved = account.baseline.costs - paid.sum(axis=(1, 2))
+    if (decisions.true < 0).any():
+        options = decisions.waiting_options(period)
+        gains = options[rows, account.baseline_taken] - options[rows, decisions.taken]
+        saved += np.bincount(period, gains)
+    return [*zip(paid, saved.tolist(), strict=True), (paid.sum(axis=0), saved.sum())]
 
 
 def _history_columns(record: DecisionRecord, names: list[Any]) -> set[Any]:
@@ -275,7 +269,7 @@ def _history_columns(record: DecisionRecord, names: list[Any]) -> set[Any]:
     }
 
 
-def read_monitored_periods(
+def _read_periods(
     record: DecisionRecord, X: Table, received: Table, by: Data, period: Any
 ) -> tuple[Array, Indices]:
     """Return the periods in order, and each row's place among them."""
