@@ -107,8 +107,9 @@ def _is_rounded(values: Floats) -> bool:
 
 def _is_shaped_like_logarithms(values: Floats) -> bool:
     """Amounts have a long right tail; their logarithms are bell-shaped and under 25."""
-    is_in_range = 2 < values.mean() < values.max() < 25 and values.std() > 0.3
-    return bool(is_in_range and skew(values) < 0.5 and kurtosis(values) > -0.7)
+    if values.min() < 0 or values.max() > 25 or values.mean() < 2 or values.std() < 0.3:
+        return False
+    return bool(skew(values) < 0.5 and kurtosis(values) > -0.7)
 
 
 def _sign_of_scaling(values: Floats) -> str:

@@ -242,6 +242,13 @@ def mature_rows(times: Floats, is_known: Array, labels: Array) -> Array:
     return is_known & (times < start)
 
 
+def rows_to_judge(times: Floats, is_known: Array, labels: Array) -> Array:
+    """Do as :func:`mature_rows`, but keep a stretch so short that it may be chance."""
+    is_mature = mature_rows(times, is_known, labels)
+    is_later = times > times[is_mature].max(initial=-np.inf)
+    return is_mature if (is_later & ~is_known).sum() >= 2 * _FEW_ROWS else is_known
+
+
 def start_of_one_class(times: Floats, labels: Array) -> float:
     """Return the time from which a log lacks all classes but one, or else inf."""
     if len(times) < 3 * _FEW_ROWS:

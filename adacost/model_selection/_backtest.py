@@ -19,7 +19,12 @@ from adacost._decision.rule import Rule
 from adacost._estimators.wrapping import inherited_costs
 from adacost._evaluation.decisions import Decisions, decide, join, take_baseline
 from adacost._fit.cross_fitting import weight_params
-from adacost._input.labels import read_known_labels, reported_label, start_of_one_class
+from adacost._input.labels import (
+    read_known_labels,
+    reported_label,
+    rows_to_judge,
+    start_of_one_class,
+)
 from adacost._input.periods import read_duration
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table, as_table
@@ -86,7 +91,8 @@ def backtest(
         The log, in any order.
     y : array-like of shape (n_samples,)
         The labels. A missing one is not known yet: its row is decided, and is neither
-        trained on nor priced.
+        trained on nor priced. Nor is the newest stretch in which most are missing
+        priced, as one class's labels arrive first.
     time, period, start, window, label_delay
         As for :class:`PeriodSplit`.
     label_time : array-like of shape (n_samples,), default=None
@@ -188,6 +194,8 @@ def backtest(
             parts[name].append(_decide(model, table, log, counters[name]))
             models[name] += [model] * keep_models
         rows = np.concatenate([stretch.rows for stretch in stretches])
+        is_priced = rows_to_judge(schedule.times.values, has_label, labels)
+        log = log._replace(true=np.where(is_priced, true, -1))
         decided = _priced(parts, X, log, rows, cost_matrix)
         rows = np.sort(rows)
         baseline = take_baseline(baseline, rows, len(X))

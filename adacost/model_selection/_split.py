@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from adacost._input.labels import find_known, mature_rows
+from adacost._input.labels import find_known, rows_to_judge
 from adacost._input.periods import Calendar, label_times, read_calendar, read_duration
 from adacost._input.times import Times, read_moment, read_time_column
 from adacost._utils.typing import Array, Data, Floats, Indices
@@ -155,7 +155,7 @@ class PeriodSplit(BaseCrossValidator):
         has_label = np.ones(len(times.values), bool)
         if y is not None:
             is_known, labels = find_known(y, len(has_label))
-            has_label = mature_rows(times.values, is_known, labels[is_known])
+            has_label = rows_to_judge(times.values, is_known, labels[is_known])
         schedule = read_schedule(self, times, has_label, as_in_0_3=self._is_old)
         periods = np.where(np.isinf(schedule.usable), -1, schedule.periods)
         for period in np.unique(periods[periods >= 0]):

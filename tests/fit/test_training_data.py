@@ -111,6 +111,21 @@ def test_a_splitter_neither_tests_nor_trains_on_the_young_positives():
     assert [X["day"][test].max() for _, test in splits] == [59, 69]
 
 
+def test_a_backtest_does_not_price_the_young_positives_alone():
+    options = {"time": "day", "period": 20, "start": 50, "retrain_every": None}
+    options |= {"cost_matrix": [[0, 1], [5, 0]], "baseline": 0, "progress": False}
+    late, full = (backtest(GaussianNB(), X, y, **options) for y in (SO_FAR, Y))
+    late, full = late.figures["model"], full.figures["model"]
+    assert_array_equal(late["waiting"], full["rows"] * [0, 1, 1])
+    assert_array_equal(late["money_saved"], full["money_saved"] * [1, 0, 0])
+
+
+def test_labels_that_are_lost_by_chance_cost_a_splitter_only_their_rows():
+    y = np.r_[np.arange(95) % 2, np.nan, 1, np.nan, np.nan, np.nan]
+    ((_, test),) = PeriodSplit(0, 50, start=50).split(np.arange(100)[:, None], y)
+    assert test.tolist() == [*range(50, 95), 96]
+
+
 def test_sound_logs_are_taken_whole():
     burst = pd.concat([X, X[:60].assign(day=100)]), np.r_[Y, np.ones(60, int)]
     outage = X, Y.where(IS_OLD, 1)
