@@ -163,12 +163,16 @@ def _demand_curve(
     uses = programme.uses[place]
     without = np.where(uses > 0, np.inf, costs).min(axis=1, keepdims=True)
     highest = _gains_per_use(without - costs, uses)
-    costs, uses, highest = (each[highest > 0] for each in (costs, uses, highest))
+    order = np.argsort(-highest)[: np.count_nonzero(highest > 0)]
+    costs, uses, highest = costs[order], uses[order], highest[order]
     # Below its highest price, a row may still move on to an action that uses more.
     steps = -np.sort(-np.r_[highest, highest / 4, 0])
     ranks = np.geomspace(1, len(steps) - 1 or 1, _DEMAND_POINTS).astype(np.int64)
     grid = np.unique(np.r_[0, steps[ranks - 1]])[::-1] * (1 + MARGIN)
-    demand = [chosen(uses, (costs + p * uses).argmin(axis=1)).sum() for p in grid]
+    demand = [
+        chosen(uses[:n], (costs[:n] + p * uses[:n]).argmin(axis=1)).sum()
+        for p, n in zip(grid, (-highest).searchsorted(-grid, "right"), strict=True)
+    ]
     return grid, np.maximum.accumulate(demand)
 
 
