@@ -133,9 +133,8 @@ class Pacer:
         pacing, column = self._read_policy()[1], as_column("time", [time])
         clock = pacing.limits[0].calendar.clock
         moment = np.array([read_moment("time", time, clock)])
-        given = read_times(column)
-        times = Times(moment, follow_summer_time(column, given, clock))
-        return pacing.status(times, is_exact=given.clock.describe() == clock.describe())
+        clock = follow_summer_time(column, read_times(column), clock)
+        return pacing.status(Times(moment, clock))
 
     def _read_policy(self) -> tuple[DecisionRecord, Pacing]:
         policy, record, _ = self._current

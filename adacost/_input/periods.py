@@ -131,34 +131,37 @@ def read_calendar(
     *,
     as_in_0_3: bool = False,
 ) -> Calendar:
-    """Read a period's length. Periods count from local midnight on 1 January 1970.
+    """Read a period's length. Periods are cut as from local midnight on 1 January 1970.
 
-    Whole weeks begin on a Monday. From a given ``origin``, all but whole days and
+    Weeks (``"W"``) begin on a Monday. From a given ``origin``, all but whole days and
     months are elapsed time, as in pandas' ``resample``. Release 0.3 cut so from the
     first Monday of 1970, which what it has stored still needs.
     """
-    parts = (
-        _LENGTH.fullmatch(given) if isinstance(given, str) and clock.is_date else None
-    )
-    is_monthly = bool(parts and parts[2] in _MONTHS and (parts[1] or "1").isdigit())
-    if parts and is_monthly:
-        length = float(parts[1] or 1) * _MONTHS[parts[2]]
+    parts = clock.is_date and isinstance(given, str) and _LENGTH.fullmatch(given)
+    count, unit = parts.groups("1") if parts else ("", "")
+    if is_monthly := unit in _MONTHS and count.isdigit():
+        length = float(count) * _MONTHS[unit]
     else:
         length = read_duration(name, given, clock)
     if not length:
         raise ValueError(f"{name} must be longer than 0; got {given!r}.")
-    calendar = Calendar(clock, length, is_monthly, origin or 0.0)
-    if origin is None and not as_in_0_3:
-        if clock.zone and calendar.is_elapsed:  # Singapore's offset was 7:30 in 1970.
-            return calendar._replace(origin=-clock.zone.offsets.item(-1))
-        first = _FIRST_MONDAY * (clock.is_date and length % _SECONDS["W"] == 0)
-        return calendar._replace(origin=float(clock.utc(np.array(first))))
-    if origin is None:
+    if as_in_0_3:
         is_fixed = clock.is_date and not is_monthly
         origin = float(clock.utc(np.array(_FIRST_MONDAY * is_fixed)))
-    if not is_monthly and length % SECONDS_PER_DAY:
-        clock = Clock(clock.is_date)
-    return Calendar(clock, length, is_monthly, origin)
+    if origin is not None:
+        follows_clock = is_monthly or not length % SECONDS_PER_DAY
+        clock = clock if follows_clock else Clock(clock.is_date)
+        return Calendar(clock, length, is_monthly, origin)
+
+    calendar = Calendar(clock, length, is_monthly, 0.0)
+    offset = clock.zone.offsets.item(-1) if clock.zone else 0.0
+    # Period 0 is one of those next to midnight in UTC. So a time has about the same
+    # number in every zone, and a pacer's counters can go on in another.
+    rest = math.fmod(offset, calendar.mean_length)
+    if calendar.is_elapsed:  # By today's offset: Singapore's was 7:30 in 1970.
+        return calendar._replace(origin=-rest)
+    first = _FIRST_MONDAY if unit == "W" else offset - rest
+    return calendar._replace(origin=float(clock.utc(np.array(first))))
 
 
 def _months(local: Floats) -> Indices:

@@ -10,7 +10,6 @@ from functools import partial
 from threading import Lock
 from typing import Any, TypeVar
 
-from adacost._decision.limits import add_use
 from adacost._redis import RedisStore, Seen, key_of, run_script
 from adacost._saving.records import saved_as
 
@@ -30,25 +29,15 @@ class Counters:
     joined: dict[int, float] = field(default_factory=dict)
     # The ids that have paid, each after its period's number and a colon.
     paid: dict[str, int] = field(default_factory=dict)
-    # When each period starts and ends, on the clock of the first row that used it.
-    spans: dict[int, list[float]] = field(default_factory=dict)
+    # For each period with a use: its calendar's name, start, end and time of last use.
+    spans: dict[int, list[Any]] = field(default_factory=dict)
 
-    def pending(self) -> "Counters":
-        """Return a copy for one call to update, whose ``paid`` holds only new ids."""
-        used, n_rows, joined = dict(self.used), dict(self.n_rows), dict(self.joined)
-        return Counters(self.first_open, used, n_rows, joined, {}, dict(self.spans))
-
-    def used_at(self, period: int, time: float) -> float:
-        """Return the use that counts against a row.
-
-        That is its own period's, and that of any other which is still running by the
-        clock that it began on. So a change of zone or offset starts no new count.
-        """
-        used = self.used.get(period, 0.0)
-        for other, (start, end) in self.spans.items():
-            if start <= time < end and other != period:
-                used = add_use(used, self.used[other])
-        return used
+    def pending(self, ids: list[str] | None) -> "Counters":
+        """Return a copy for one call to update, with only these of the paid ids."""
+        ids = list(self.paid) if ids is None else ids
+        paid = {name: self.paid[name] for name in ids if name in self.paid}
+        by_period = self.used.copy(), self.n_rows.copy(), self.joined.copy()
+        return Counters(self.first_open, *by_period, paid, self.spans.copy())
 
     def drop_closed(self) -> None:
         """Forget the periods before the first open one."""
@@ -60,9 +49,8 @@ class Counters:
 
 # For each limit, the ids whose payment a call looks up, or None for all of them.
 Ids = Sequence[list[str] | None]
-# It gets the stored counters, and their pending copies to update. It is called again
-# if another worker wrote in between.
-Write = Callable[[list[Counters], list[Counters]], _Result]
+# It updates the pending counters, and is called again if another worker was faster.
+Write = Callable[[list[Counters]], _Result]
 
 
 class MemoryCounters:
@@ -80,8 +68,7 @@ class MemoryCounters:
         """Keep what ``write`` puts in the pending copies, unless it raises."""
         with self._lock:
             stored = [self._stored.get(key) or Counters() for key in keys]
-            pending = [old.pending() for old in stored]
-            result = write(stored, pending)
+            result = write(pending := list(map(Counters.pending, stored, ids)))
             for key, old, new in zip(keys, stored, pending, strict=True):
                 old.paid.update(new.paid)
                 new.paid = old.paid
@@ -99,57 +86,43 @@ _LEAST_LEASE_SECONDS, _PAUSE_SECONDS = 0.1, 0.001
 # A hash's field for a period is one of these names, a colon and the period's number.
 _FIELDS = {"used": "used", "rows": "n_rows", "from": "joined", "span": "spans"}
 
-# KEYS: the format, for each limit a hash of its counters and a sorted set of the ids
-# that have paid, and the lease. One JSON reply is parsed faster than nested arrays.
+# KEYS: the format, the lock, and for each limit a hash of its counters and a sorted set
+# of the ids that have paid. The lock's lease has no TTL, which would let it be evicted.
+# One JSON reply is parsed faster than nested arrays.
 _READ = """
-if ARGV[3] ~= '0' then redis.call('SET', KEYS[#KEYS], ARGV[2], 'NX', 'PX', ARGV[3]) end
+local asked, holder, lease = unpack(cjson.decode(ARGV[1]))
+local turn, ends = unpack(redis.call('HMGET', KEYS[2], 'turn', 'ends'))
+if lease > 0 and tonumber(ends or 0) < write_time then
+    redis.call('HSET', KEYS[2], 'holder', holder, 'ends', write_time + 1e6 * lease)
+end
 local stored = {}
-for i, ids in ipairs(cjson.decode(ARGV[1])) do
+for i, ids in ipairs(asked) do
     local paid = {}
     if ids == cjson.null then
-        ids, paid = {}, redis.call('ZRANGE', KEYS[2 * i + 1], 0, -1)
+        ids, paid = {}, redis.call('ZRANGE', KEYS[2 * i + 2], 0, -1)
     end
     for _, id in ipairs(ids) do
-        if redis.call('ZSCORE', KEYS[2 * i + 1], id) then paid[#paid + 1] = id end
+        if redis.call('ZSCORE', KEYS[2 * i + 2], id) then paid[#paid + 1] = id end
     end
-    stored[i] = {redis.call('HGETALL', KEYS[2 * i]), paid}
+    stored[i] = {redis.call('HGETALL', KEYS[2 * i + 1]), paid}
 end
-return cjson.encode({redis.call('GET', KEYS[1]) or '1', stored})
+return cjson.encode({redis.call('GET', KEYS[1]) or '1', turn or '0', stored})
 """
-# Counts of rows just add up. Spending succeeds only if the field `turn` is as it was
-# read: it goes up whenever someone spends, or closes a period.
+# Counts of rows just add up. A call that changes anything else gives the `turn` that it
+# has read, and fails if another such call came in between, or holds the lease.
 _WRITE = """
-local changes, holder = cjson.decode(ARGV[1]), redis.call('GET', KEYS[#KEYS])
-for i, new in ipairs(changes) do
-    local is_overtaken = (redis.call('HGET', KEYS[2 * i], 'turn') or '') ~= new.turn
-    if #new.spent > 0 and (is_overtaken or holder and holder ~= ARGV[3]) then
-        return 0
-    end
-end
-redis.call('SET', KEYS[1], ARGV[2])
-if holder == ARGV[3] then redis.call('DEL', KEYS[#KEYS]) end
-for i, new in ipairs(changes) do
-    local hash, paid = KEYS[2 * i], KEYS[2 * i + 1]
-    for _, spent in ipairs(new.spent) do redis.call('HSET', hash, unpack(spent)) end
-    for _, seen in ipairs(new.seen) do
-        redis.call('HINCRBY', hash, 'rows:' .. seen[1], seen[2])
-        local joined = redis.call('HGET', hash, 'from:' .. seen[1])
-        if not joined or tonumber(seen[3]) < tonumber(joined) then
-            redis.call('HSET', hash, 'from:' .. seen[1], seen[3])
-        end
-    end
-    for _, id in ipairs(new.paid) do redis.call('ZADD', paid, id[1], id[2]) end
-    local first = tonumber(new.first)
-    local closes = first > tonumber(redis.call('HGET', hash, 'first') or '-inf')
-    if closes or #new.spent > 0 then redis.call('HINCRBY', hash, 'turn', 1) end
-    if closes then
-        redis.call('HSET', hash, 'first', new.first)
-        redis.call('ZREMRANGEBYSCORE', paid, '-inf', '(' .. new.first)
-        for _, name in ipairs(redis.call('HKEYS', hash)) do
-            if (tonumber(name:sub(6)) or first) < first then
-                redis.call('HDEL', hash, name)
-            end
-        end
+local format, own_turn, own, commands = unpack(cjson.decode(ARGV[1]))
+local lock = redis.call('HMGET', KEYS[2], 'turn', 'holder', 'ends')
+local turn, holder, ends = unpack(lock)
+local is_locked = holder ~= own and tonumber(ends or 0) >= write_time
+if own_turn and (is_locked or own_turn ~= (turn or '0')) then return 0 end
+redis.call('SET', KEYS[1], format)
+if own_turn then redis.call('HINCRBY', KEYS[2], 'turn', 1) end
+if holder == own then redis.call('HDEL', KEYS[2], 'holder', 'ends') end
+for i, of_limit in ipairs(commands) do
+    for _, command in ipairs(of_limit) do
+        local key = KEYS[command[1]:sub(1, 1) == 'H' and 2 * i + 1 or 2 * i + 2]
+        redis.call(command[1], key, unpack(command, 2))
     end
 end
 return 1, true
@@ -167,59 +140,57 @@ class ServerCounters:
         """Keep what ``write`` puts in the pending copies, unless it raises."""
         name = partial(key_of, self._store, "pacer")
         names = [name(kind, key) for key in keys for kind in ("book", "paid")]
-        names = [name("settings"), *names, name("lease")]
-        holder, lease, n_tries = os.urandom(8).hex(), 0, 0
+        names = [name("settings"), name("lock"), *names]
+        holder, lease, n_tries = os.urandom(8).hex(), 0.0, 0
         while True:
             start = time.monotonic()
-            reply = self._run(_READ, names, [json.dumps(ids), holder, lease])
-            version, read = json.loads(reply)
+            reply = self._run(_READ, names, [json.dumps([ids, holder, lease])])
+            version, turn, read = json.loads(reply)
             if int(version) > STORE_FORMAT:
                 raise ValueError(
                     f"{self._store!r} holds a pacer in format {int(version)}, and this "
                     f"release reads formats up to {STORE_FORMAT}. Upgrade adacost."
                 )
-            stored, turns = zip(*(_parse(*each) for each in read), strict=True)
-            pending = [old.pending() for old in stored]
-            result = write(list(stored), pending)
-            changes = list(map(_changes, stored, pending, turns))
-            if not any(each["seen"] for each in changes) or self._run(
-                _WRITE, names, [json.dumps(changes), STORE_FORMAT, holder]
-            ):
+            stored = [_parse(*each) for each in read]
+            result = write(pending := [old.pending(None) for old in stored])
+            commands = list(map(_commands, stored, pending))
+            only_counts = all(each[0] == "HINCRBY" for own in commands for each in own)
+            request = [STORE_FORMAT, not only_counts and turn, holder, commands]
+            if not any(commands) or self._run(_WRITE, names, [json.dumps(request)]):
                 return result
             if (n_tries := n_tries + 1) >= _TRIES_BEFORE_LEASE:
-                seconds = _LEAST_LEASE_SECONDS + 3 * (time.monotonic() - start)
-                lease = int(1000 * seconds)
+                lease = _LEAST_LEASE_SECONDS + 3 * (time.monotonic() - start)
                 time.sleep(_PAUSE_SECONDS)
 
 
 CounterStore = MemoryCounters | ServerCounters
 
 
-def _parse(fields: list[str], paid: list[str]) -> tuple[Counters, str]:
-    """Return a limit's counters, and the hash's field ``turn``."""
+def _parse(fields: list[str], paid: list[str]) -> Counters:
     fields = list(fields)  # Lua spells an empty list as {}.
     values = dict(zip(fields[::2], fields[1::2], strict=True))
-    old = Counters(float(values.pop("first", "-inf")))
-    old.paid, turn = dict.fromkeys(paid, 0), values.pop("turn", "")
+    values.pop("turn", None)  # of format 1
+    old = Counters(float(values.pop("first", "-inf")), paid=dict.fromkeys(paid, 0))
     for name, value in values.items():
         getattr(old, _FIELDS[name[:4]])[int(name[5:])] = json.loads(value)
-    return old, turn
+    return old
 
 
-def _changes(old: Counters, new: Counters, turn: str) -> dict[str, Any]:
-    """Spell numbers as text, which Lua passes on without rounding."""
-    return {
-        "turn": turn,
-        "first": repr(new.first_open),
-        "spent": [
-            [f"used:{period}", repr(used), f"span:{period}", repr(new.spans[period])]
-            for period, used in new.used.items()
-            if used != old.used.get(period, 0.0)
-        ],
-        "seen": [
-            [str(period), str(n_new), repr(new.joined[period])]
-            for period, count in new.n_rows.items()
-            if (n_new := count - old.n_rows.get(period, 0))
-        ],
-        "paid": [[str(period), name] for name, period in new.paid.items()],
-    }
+def _commands(old: Counters, new: Counters) -> list[list[str]]:
+    """List the Redis commands that turn ``old`` into ``new``, without their keys."""
+    commands = [["ZADD", str(n), i] for i, n in new.paid.items() if i not in old.paid]
+    if new.first_open > old.first_open:
+        new.drop_closed()
+        commands.append(["HSET", "first", str(new.first_open)])
+        commands.append(["ZREMRANGEBYSCORE", "-inf", f"({new.first_open}"])
+    for kind, attribute in _FIELDS.items():
+        before, after = getattr(old, attribute), getattr(new, attribute)
+        commands += [["HDEL", f"{kind}:{n}"] for n in before if n not in after]
+        commands += [
+            ["HINCRBY", f"rows:{n}", str(value - before.get(n, 0))]
+            if kind == "rows"
+            else ["HSET", f"{kind}:{n}", json.dumps(value)]
+            for n, value in after.items()
+            if value != before.get(n)
+        ]
+    return commands

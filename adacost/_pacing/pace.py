@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from adacost._decision.rule import Rule
 from adacost._input.periods import read_calendar
 from adacost._input.table import Table
 from adacost._input.times import Clock, Times, check_in_proportion
-from adacost._input.zones import SECONDS_PER_DAY, read_zone
+from adacost._input.zones import read_zone
 from adacost._pacing.counters import Counters, CounterStore, Ids, Write
 from adacost._utils import warn
 from adacost._utils.typing import Floats, Indices
@@ -28,12 +28,22 @@ _SHARE_TO_CLOSE = 0.01
 # The usual volume weighs as much as this many rows, plus this share of a period's.
 _PRIOR_ROWS, _PRIOR_SHARE = 20, 0.02
 
-# Periods shorter than a day are numbered from this moment, in any zone. So a retrained
-# policy with another zone finds its period within one of the current number.
-_NUMBERING_TIME = 1.7e9
-
 # A call of at least so many rows warns if this share of them goes back in time.
 _FEWEST_ROWS_TO_WARN, _MOST_BACKWARD = 20, 0.25
+
+
+class _Place(NamedTuple):
+    """A row's time, and the number, the start and the end of its period."""
+
+    time: float
+    period: int
+    start: float
+    end: float
+
+    @property
+    def phase(self) -> float:
+        """The share of the period that has passed."""
+        return (self.time - self.start) / (self.end - self.start)
 
 
 class PacedLimit:
@@ -44,56 +54,61 @@ class PacedLimit:
         self.amount = float(priced.limit.amount)
         self.most = float(with_tolerance(self.amount))
         self._time_range, clock = priced.time_range, priced.calendar.clock
-        self._follows_rows = bool(clock.zone and clock.zone.is_bare_offset)
-        if clock.zone and self._follows_rows:
+        if clock.zone and clock.zone.is_bare_offset:
             clock = Clock(True, read_zone(clock.zone.name))
         self.calendar = calendar = read_calendar("per", priced.limit.per, clock)
-        self._is_elapsed, self._first_number = calendar.is_elapsed, 0
-        if clock.is_date and calendar.mean_length < SECONDS_PER_DAY:
-            moment = np.array([_NUMBERING_TIME])
-            self._first_number = calendar.numbers(moment).item()
         # Another amount, model or zone goes on with the counters; another length not.
         self.key = json.dumps([name, calendar.length, calendar.is_monthly])
+        self._calendar_name = f"{clock.zone and clock.zone.name} {calendar.origin}"
         self._usual = priced.usual_rows
         self._arrivals = priced.arrival_quantiles.tolist()
         self._prices, self._demand = priced.prices.tolist(), priced.demand.tolist()
         self._prior = _PRIOR_ROWS + _PRIOR_SHARE * self._usual
         self._rows_to_close = max(2, _SHARE_TO_CLOSE * self._usual)
-        self._last_period = 0, 0.0, 0.0
+        self._last_located = clock.zone, _Place(0, 0, 0, 0)
 
-    def starts(self, *periods: int) -> list[float]:
-        """Return the times at which periods begin."""
-        return self.calendar.starts(np.array(periods) + self._first_number).tolist()
+    def locate(self, times: Times) -> list[_Place]:
+        """Find each row's period, on the clock that the row's time is written in."""
+        (at, clock), calendar = times, self.calendar
+        (zone, (_, period, start, end)), own = self._last_located, at.tolist()
+        if zone is clock.zone and start <= min(own) and max(own) < end:
+            return [_Place(time, period, start, end) for time in own]
+        # Summer time puts a row's offset from UTC ahead of a calendar's bare offset.
+        ahead = (clock.local(at) - calendar.clock.local(at)).round()
+        ahead = ahead % calendar.length if calendar.is_elapsed else ahead
+        periods = calendar.numbers(at + ahead)
+        starts, ends = (calendar.starts(periods + k) - ahead for k in (0, 1))
+        places = list(
+            map(_Place, own, periods.tolist(), starts.tolist(), ends.tolist())
+        )
+        self._last_located = clock.zone, places[-1]
+        return places
 
-    def locate(self, times: Times) -> tuple[list[int], list[float], list[float]]:
-        """Return each row's period, the share of it that has passed, and its shift.
+    def used(self, counters: Counters, place: _Place) -> float:
+        """Return the use that counts against a row.
 
-        That is how far a row's own offset from UTC is ahead of the calendar's.
+        Beside its own period's, that is the use of a period on another zone's calendar
+        which is still running, or was last used during the row's. So after a change of
+        zone the limit holds on both calendars.
         """
-        at, shifts = times.values, [0.0] * len(times.values)
-        if self._follows_rows and times.clock.zone is not self.calendar.clock.zone:
-            ahead = (times.clock.local(at) - self.calendar.clock.local(at)).round()
-            ahead = ahead % self.calendar.length if self._is_elapsed else ahead
-            at, shifts = at + ahead, ahead.tolist()
-        (number, start, end), own = self._last_period, at.tolist()
-        if start <= min(own) and max(own) < end:
-            phases = [(time - start) / (end - start) for time in own]
-            return [number] * len(own), phases, shifts
-        numbers = self.calendar.numbers(at)
-        starts, ends = self.calendar.starts(numbers), self.calendar.starts(numbers + 1)
-        numbers -= self._first_number
-        self._last_period = numbers.item(-1), starts.item(-1), ends.item(-1)
-        return numbers.tolist(), ((at - starts) / (ends - starts)).tolist(), shifts
+        used = counters.used.get(place.period, 0.0)
+        for other, (name, start, end, last_use) in counters.spans.items():
+            if (
+                name != self._calendar_name
+                and other != place.period
+                and start < place.end
+                and (place.time < end or place.start <= last_use)
+            ):
+                used = add_use(used, counters.used[other])
+        return used
 
-    def price(
-        self, counters: Counters, period: int, phase: float, left: float
-    ) -> float:
+    def price(self, counters: Counters, place: _Place, left: float) -> float:
         """Return the price at which the rows still to come would use what is left."""
-        n_seen = counters.n_rows.get(period, 0)
+        n_seen, phase = counters.n_rows.get(place.period, 0), place.phase
         usual, arrivals = self._usual, self._arrivals
         # Only the time since the period's first row shows the volume, as the pacer may
         # not have been running before.
-        joined = min(counters.joined.get(period, 1), phase)
+        joined = min(counters.joined.get(place.period, 1), phase)
         missed = bisect_left(arrivals, joined) / len(arrivals)
         # Where many rows share a time, only their count tells how far along they are.
         least = bisect_left(arrivals, phase) / len(arrivals)
@@ -101,38 +116,45 @@ class PacedLimit:
         done = min(max(missed + n_seen / usual, least), most)
         volume = (n_seen + self._prior) / (usual * (done - missed) + self._prior)
         rate = left / max(usual * (1 - done) * volume, 1)
-        place = bisect_right(self._demand, rate)
-        if place in (0, len(self._demand)):
-            return self._prices[-1 if place else 0]
-        low, high = self._demand[place - 1 : place + 1]
-        dear, cheap = self._prices[place - 1 : place + 1]
+        step = bisect_right(self._demand, rate)
+        if step in (0, len(self._demand)):
+            return self._prices[-1 if step else 0]
+        low, high = self._demand[step - 1 : step + 1]
+        dear, cheap = self._prices[step - 1 : step + 1]
         return dear + (cheap - dear) * (rate - low) / (high - low)
 
-    def check_times(self, counters: Counters, times: Times) -> None:
+    def check_unit(self, counters: Counters, times: Times) -> None:
         """Refuse times in another unit than those trained on and counted so far."""
         (first, last), length = self._time_range, self.calendar.mean_length
-        reached = (counters.first_open + self._first_number) * length
-        check_in_proportion(times, first, max(last, reached), length)
+        last = max(last, counters.first_open * length)
+        check_in_proportion(times, first, last, length)
 
-    def check_open(self, counters: Counters, period: int) -> None:
+    def check_open(self, counters: Counters, place: _Place) -> None:
         """Refuse a period whose use is no longer known."""
-        if period < counters.first_open:
-            starts = self.starts(period, int(counters.first_open))
-            own, first = map(self.calendar.clock.show, starts)
+        if place.period < counters.first_open:
+            starts = self.calendar.starts(np.array([place.period, counters.first_open]))
+            own, first = map(self.calendar.clock.show, starts.tolist())
             raise ValueError(
                 f"The limit {self.name!r} takes events from {first} on; got one of the "
                 f"period from {own}, which is closed. Send rows in time order, and "
                 f"replay old ones with a new Pacer."
             )
 
-    def count(self, counters: Counters, period: int, phase: float) -> None:
-        """Note one more row in a period."""
+    def count(self, counters: Counters, place: _Place, use: float) -> None:
+        """Add a row and its use to its period, which may close older ones."""
+        time, period, start, end = place
         counters.n_rows[period] = n_rows = counters.n_rows.get(period, 0) + 1
-        counters.joined[period] = min(counters.joined.get(period, 1), phase)
+        counters.joined[period] = min(counters.joined.get(period, 1), place.phase)
+        if use:
+            counters.used[period] = add_use(counters.used.get(period, 0.0), use)
+            span = [self._calendar_name, start, end, time]
+            name, *ends, last_use = counters.spans.get(period, span)
+            name = name if name == self._calendar_name else "several"
+            counters.spans[period] = [name, *ends, max(last_use, time)]
         if (
             n_rows >= self._rows_to_close
             and period - OPEN_PERIODS > counters.first_open
-            and self.starts(period)[0] <= self.calendar.clock.today()
+            and start <= self.calendar.clock.today()
         ):
             counters.first_open = period - OPEN_PERIODS
 
@@ -141,17 +163,19 @@ class PacedLimit:
         per, clock = self.stated.per, self.calendar.clock
         before = read_calendar("per", per, clock, as_in_0_3=True)
 
-        def renumber(stored: list[Counters], pending: list[Counters]) -> None:
-            if not (old := stored[0]).n_rows or (new := pending[1]).n_rows:
+        def renumber(both: list[Counters]) -> None:
+            if not (old := both[0]).n_rows or (new := both[1]).n_rows:
                 return
-            spans = {n: before.starts(n + np.arange(2)) for n in old.n_rows}
-            oldest = self.calendar.numbers(spans[min(spans)].mean(keepdims=True)).item()
-            step = oldest - self._first_number - min(spans)
+            ends = {n: before.starts(n + np.arange(2)) for n in old.n_rows}
+            oldest = self.calendar.numbers(ends[min(ends)].mean(keepdims=True)).item()
+            step = oldest - min(ends)
             new.first_open = old.first_open + step
             new.n_rows = {n + step: n_rows for n, n_rows in old.n_rows.items()}
             new.joined = {n + step: phase for n, phase in old.joined.items()}
-            new.used = {n + step: used for n, used in old.used.items()}
-            new.spans = {n + step: spans[n].tolist() for n in old.used}
+            for n, used in old.used.items():
+                start, end = ends[n].tolist()
+                new.used[n + step] = used
+                new.spans[n + step] = ["release 0.3", start, end, start]
             for number, _, name in (each.partition(":") for each in old.paid):
                 new.paid[f"{int(number) + step}:{name}"] = int(number) + step
 
@@ -159,38 +183,52 @@ class PacedLimit:
         store.transact(keys, [None, []], renumber)
 
 
-class _Uses(NamedTuple):
-    """What one call's rows would take from one limit, and what they were charged."""
+class _Account:
+    """What one call's rows would take from one limit, and what they are charged."""
 
-    limit: PacedLimit
-    uses: Floats  # [row, action]
-    periods: list[int]
-    phases: list[float]
-    shifts: list[float]
-    ids: list[str | None] | None  # as in ``Counters.paid``
-    charged: Floats
-    prices: Floats
-    left: Floats
+    def __init__(self, limit: PacedLimit, rule: Rule, X: Table, times: Times) -> None:
+        self.limit, self.places = limit, limit.locate(times)
+        self.periods = [place.period for place in self.places]
+        n_rows, stated = len(self.places), limit.stated
+        self.uses = read_uses(limit.name, stated, rule.actions, X, n_rows)
+        self.ids: dict[int, str] = {}  # by row, spelled as in ``Counters.paid``
+        if stated.once_per is not None:
+            texts, codes = X.ids(stated.once_per, "once_per")
+            texts = [text.encode("unicode_escape").decode() for text in texts]
+            for row, code in enumerate(codes.tolist()):
+                if code >= 0:
+                    self.ids[row] = f"{self.periods[row]}:{texts[code]}"
 
-    def has_paid(self, row: int, old: Counters, new: Counters) -> bool:
-        """Tell whether a row's id has already been charged in its period."""
-        name = self.ids[row] if self.ids else None
-        return name in old.paid or name in new.paid
+    def begin(self, counters: Counters) -> None:
+        """Start a try at the call, on the counters as they now stand."""
+        self.counters, unknown = counters, [np.nan] * len(self.places)
+        self.charged, self.prices, self.left = unknown, unknown[:], unknown[:]
 
-    def charge(self, row: int, action: int, new: Counters) -> None:
-        """Add an action's use to the pending counters."""
-        if use := self.uses.item(row, action):
-            period, self.charged[row] = self.periods[row], use
-            new.used[period] = add_use(new.used.get(period, 0.0), use)
-            if period not in new.spans:
-                ends = self.limit.starts(period, period + 1)
-                new.spans[period] = [end - self.shifts[row] for end in ends]
-            if self.ids and (name := self.ids[row]):
-                new.paid[name] = period
+    def add_prices(self, row: int, costs: list[float]) -> list[float]:
+        """Add the price of each action's use to its cost; infinity if it cannot fit."""
+        limit, place = self.limit, self.places[row]
+        used = limit.used(self.counters, place)
+        self.left[row] = left = max(limit.amount - used, 0.0)
+        if self.ids.get(row) in self.counters.paid:
+            return costs
+        self.prices[row] = price = limit.price(self.counters, place, left)
+        return [
+            np.inf if use and add_use(used, use) > limit.most else cost + price * use
+            for cost, use in zip(costs, self.uses[row].tolist(), strict=True)
+        ]
 
+    def charge(self, row: int, action: int) -> None:
+        """Count a row, and charge its action unless its id has paid in this period."""
+        name, paid = self.ids.get(row), self.counters.paid
+        self.charged[row] = use = 0.0 if name in paid else self.uses.item(row, action)
+        if use and name:
+            paid[name] = self.periods[row]
+        self.limit.count(self.counters, self.places[row], use)
 
-# One limit's uses, its stored counters, and their pending update.
-_Accounts = list[tuple[_Uses, Counters, Counters]]
+    def use(self) -> LimitUse:
+        """Return what the rows were charged, and at which prices."""
+        by_row = self.periods, self.charged, self.prices, self.left
+        return LimitUse(self.limit.amount, *map(np.array, by_row))
 
 
 class Pacing:
@@ -211,7 +249,7 @@ class Pacing:
         self.rule, self.counters = rule, counters
         self._sorts, self._audits = sorts, audits
         self.limits = [PacedLimit(*each) for each in rule.limits.items()]
-        self._has_taken_over = False
+        self._keys, self._has_taken_over = [limit.key for limit in self.limits], False
 
     def charge(
         self, regrets: Floats, X: Table, times: Times
@@ -226,53 +264,50 @@ class Pacing:
                 "Pacer decides rows in the order given, and these are not in time "
                 "order, so it spends its limits badly. Sort them by time."
             )
+        accounts = [_Account(limit, self.rule, X, times) for limit in self.limits]
 
-        def decide(accounts: _Accounts) -> tuple[Indices, dict[str, LimitUse]]:
+        def decide(pending: list[Counters]) -> Indices:
+            for own, counters in zip(accounts, pending, strict=True):
+                own.begin(counters)
+                if not counters.n_rows.keys() >= set(own.periods):
+                    own.limit.check_unit(counters, times)
             taken = regrets.argmin(axis=1)
-            for own, old, _ in accounts:
-                own.limit.check_times(old, times)
             for row in self._order(times):
-                for own, _, new in accounts:
-                    own.limit.check_open(new, own.periods[row])
+                action = taken.item(row)
                 # Prices cannot change the choice if the cheapest action uses nothing.
-                if self._audits or any(
-                    own.uses.item(row, taken.item(row)) for own, _, _ in accounts
-                ):
-                    costs, time = regrets[row].tolist(), times.values.item(row)
-                    taken[row] = _charge_cheapest(row, time, costs, accounts)
-                for own, _, new in accounts:
-                    own.limit.count(new, own.periods[row], own.phases[row])
-            return taken, {
-                limit.name: LimitUse(limit.amount, np.array(periods), *by_row)
-                for (limit, _, periods, _, _, _, *by_row), _, _ in accounts
-            }
+                if self._audits or any(own.uses.item(row, action) for own in accounts):
+                    taken[row] = action = _choose(row, regrets[row].tolist(), accounts)
+                for own in accounts:
+                    own.limit.check_open(own.counters, own.places[row])
+                    own.charge(row, action)
+            return taken
 
-        return self._transact(X, times, decide)
+        taken = self._transact([list(own.ids.values()) for own in accounts], decide)
+        return taken, {own.limit.name: own.use() for own in accounts}
 
     def replay(self, taken: Indices, X: Table, times: Times) -> None:
         """Count actions that were decided elsewhere, as ``charge`` did; refuse none."""
+        accounts = [_Account(limit, self.rule, X, times) for limit in self.limits]
 
-        def count(accounts: _Accounts) -> None:
-            for row in self._order(times):
-                for own, old, new in accounts:
-                    if not own.has_paid(row, old, new):
-                        own.charge(row, taken.item(row), new)
-                    own.limit.count(new, own.periods[row], own.phases[row])
+        def count(pending: list[Counters]) -> None:
+            for own, counters in zip(accounts, pending, strict=True):
+                own.begin(counters)
+                for row in self._order(times):
+                    own.charge(row, taken.item(row))
 
-        self._transact(X, times, count)
+        self._transact([list(own.ids.values()) for own in accounts], count)
 
-    def status(self, times: Times, is_exact: bool) -> dict[str, dict[str, float]]:
-        """Tell how each limit stands at one time, or else in that time's period."""
+    def status(self, time: Times) -> dict[str, dict[str, float]]:
+        """Tell how each limit stands at one time."""
 
         def look(limit: PacedLimit, counters: Counters) -> dict[str, float]:
-            (period,), (phase,), _ = limit.locate(times)
-            limit.check_open(counters, period)
-            used = counters.used_at(period, times.values.item() if is_exact else np.nan)
-            left, n_rows = max(limit.amount - used, 0.0), counters.n_rows.get(period, 0)
-            price = limit.price(counters, period, phase, left)
+            limit.check_open(counters, place := limit.locate(time)[0])
+            left = max(limit.amount - (used := limit.used(counters, place)), 0.0)
+            n_rows = counters.n_rows.get(place.period, 0)
+            price = limit.price(counters, place, left)
             return {"used": used, "left": left, "rows": n_rows, "price": price}
 
-        stored = self._with_counters([[]] * len(self.limits), lambda _, new: new)
+        stored = self._transact([[]] * len(self.limits), list)
         return dict(zip(self.rule.limits, map(look, self.limits, stored), strict=True))
 
     def _order(self, times: Times) -> Iterable[int]:
@@ -280,63 +315,21 @@ class Pacing:
             return map(int, times.values.argsort(kind="stable"))
         return range(len(times.values))
 
-    def _transact(
-        self, X: Table, times: Times, update: Callable[[_Accounts], _Result]
-    ) -> _Result:
-        uses = [_read_uses(limit, self.rule, X, times) for limit in self.limits]
-        return self._with_counters(
-            [list(filter(None, set(own.ids))) if own.ids else [] for own in uses],
-            lambda old, new: update(list(zip(uses, old, new, strict=True))),
-        )
-
-    def _with_counters(self, ids: Ids, write: Write[_Result]) -> _Result:
+    def _transact(self, ids: Ids, write: Write[_Result]) -> _Result:
         if not self._has_taken_over:
             for limit in self.limits:
                 limit.take_over(self.counters)
             self._has_taken_over = True
-        return self.counters.transact([limit.key for limit in self.limits], ids, write)
+        return self.counters.transact(self._keys, ids, write)
 
 
-def _read_uses(limit: PacedLimit, rule: Rule, X: Table, times: Times) -> _Uses:
-    periods, phases, shifts = limit.locate(times)
-    uses, ids = read_uses(limit.name, limit.stated, rule.actions, X, len(periods)), None
-    if limit.stated.once_per is not None:
-        texts, places = X.ids(limit.stated.once_per, "once_per")
-        texts = [text.encode("unicode_escape").decode() for text in texts]
-        ids = [
-            None if place < 0 else f"{period}:{texts[place]}"
-            for period, place in zip(periods, places.tolist(), strict=True)
-        ]
-    unknown = np.array([np.nan] * len(periods))
-    by_row = np.zeros(len(periods)), unknown, unknown.copy()
-    return _Uses(limit, uses, periods, phases, shifts, ids, *by_row)
-
-
-def _charge_cheapest(
-    row: int, time: float, costs: list[float], accounts: _Accounts
-) -> int:
-    """Take a row's cheapest action that fits, at the current prices, and charge it."""
-    unpaid = []
-    for own, old, new in accounts:
-        limit, period = own.limit, own.periods[row]
-        used = new.used_at(period, time)
-        # A call that is tried again finds the charges of its last try here.
-        own.charged[row], own.prices[row] = 0, np.nan
-        own.left[row] = left = max(limit.amount - used, 0)
-        if own.has_paid(row, old, new):
-            continue
-        own.prices[row] = price = limit.price(new, period, own.phases[row], left)
-        costs = [
-            np.inf if use and add_use(used, use) > limit.most else cost + price * use
-            for cost, use in zip(costs, own.uses[row].tolist(), strict=True)
-        ]
-        unpaid.append((own, new))
+def _choose(row: int, costs: list[float], accounts: list[_Account]) -> int:
+    """Return a row's cheapest action that fits, at the current prices."""
+    for own in accounts:
+        costs = own.add_prices(row, costs)
     if (least := min(costs)) == np.inf:
         raise ValueError(
             f"Every row needs an action, but no limit has room for any of row {row}'s. "
             f"Add an action that uses none, such as doing nothing."
         )
-    choice = costs.index(least)
-    for own, new in unpaid:
-        own.charge(row, choice, new)
-    return choice
+    return costs.index(least)

@@ -50,9 +50,10 @@ def assert_same_groups(found, expected):
 @pytest.mark.parametrize("zone", ZONES)
 def test_periods_are_those_of_pandas(zone):
     local = (at := make_times(zone)).dt.tz_localize(None)
-    for length in ["7min", "45min", "90min", "2h", "5h", "6h", "36h", "1D", "3D", "5D"]:
+    days = ["1D", "2D", "3D", "7D", pd.Timedelta(weeks=2)]
+    for length in ["7min", "45min", "90min", "2h", "5h", "6h", "36h", *days]:
         assert_same_groups(cut(at, length)[0], local.dt.floor(length))
-    for length, name in {"1W": "W", "7D": "W", "MS": "M", "QS": "Q", "YS": "Y"}.items():
+    for length, name in {"1W": "W", "MS": "M", "QS": "Q", "YS": "Y"}.items():
         assert_array_equal(cut(at, length)[1], local.dt.to_period(name).dt.start_time)
     for length in ["30s", "15min", "30min", "1h"]:
         numbers, starts = cut(at, length)

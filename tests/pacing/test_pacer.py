@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -287,6 +288,46 @@ def test_another_zone_starts_no_new_count(per, store, make_policy, make_days):
         found.append(count_by([0] * 9, pacer, at).item())
         assert pacer.status(at[0])["desk"]["left"] == 0
     assert found == [5, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("per", "step"), [("1D", "20min"), ("5h", "5min"), ("90min", "2min")]
+)
+def test_a_limit_holds_in_the_old_zone_and_the_new(per, step, make_policy, make_days):
+    X, y = make_days(0, 5, 100)
+    zones = ["UTC", "Pacific/Auckland", "Asia/Kolkata", "America/Los_Angeles"]
+    policies = {
+        zone: make_policy(limits=five_per(per)).fit(
+            X.assign(at=X["at"].dt.tz_localize(zone)), y
+        )
+        for zone in zones
+    }
+    at = pd.date_range(NOON, periods=600, freq=step, tz="UTC")
+    rows = pd.DataFrame(keen([0] * 600)).assign(at=at)
+    for (old, new), cut in zip(permutations(zones, 2), range(80, 200, 7), strict=False):
+        pacer = Pacer(policies[old])
+        before = pacer.decide(rows[cut - 8 : cut])
+        pacer.policy = policies[new]
+        taken = pd.Series(np.r_[before, pacer.decide(rows[cut:])] == "review")
+        by_old, by_new = (
+            taken.groupby(at[cut - 8 :].tz_convert(zone).tz_localize(None).floor(per))
+            for zone in (old, new)
+        )
+        # The old zone's running period, and every period of the new zone.
+        assert by_old.transform("sum")[7] <= 5
+        assert by_new.cumsum()[8:][taken].max() == 5
+        assert (by_new.sum().iloc[3:-1] == 5).all()
+
+
+@pytest.mark.parametrize("first", ["2025-03-28", "2025-10-24"])
+def test_summer_time_costs_no_day_its_slots(first, make_policy, make_days):
+    X, y = make_days(0, 5, 100)
+    X["at"] = as_text(X["at"].dt.tz_localize("Europe/Berlin"))
+    pacer = Pacer(make_policy(limits=five_per("1D")).fit(X, y))
+    days = pd.date_range(first, periods=5).repeat(8)
+    hours = pd.to_timedelta(np.tile([0.5] * 3 + [23.5] * 5, 5), "h")
+    at = (days + hours).tz_localize("Europe/Berlin")
+    assert count_by(days, pacer, as_text(at), True).tolist() == [5] * 5
 
 
 def test_an_hour_in_singapore_begins_on_the_hour(make_policy, make_days):

@@ -1,5 +1,6 @@
 """A pacer and a history on a real server that crashes, fills up or loses replies."""
 
+import itertools
 import pickle
 import subprocess
 import time
@@ -14,6 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from adacost import Pacer
+from adacost._pacing import counters
 from adacost.history import History, RedisStore, _server
 
 pytestmark = pytest.mark.filterwarnings("ignore::adacost.exceptions.DriftWarning")
@@ -164,6 +166,27 @@ def test_a_server_that_may_evict_our_keys_is_refused(
     monkeypatch.setattr("adacost._redis.time.monotonic", lambda: later)
     with pytest.raises(ValueError, match="noeviction"):
         worker.send(rows(1))
+
+
+def test_a_lease_cannot_be_evicted_and_runs_out(policy, own_server, admin, monkeypatch):
+    first, other = (PacerWorker(policy, RedisStore(own_server.url, "a")) for _ in "12")
+    parse, n_reads = counters._parse, itertools.count()
+
+    def overtake_twice_then_die(*args):
+        monkeypatch.setattr(counters, "_parse", parse)
+        if next(n_reads) == 2:
+            raise KeyboardInterrupt
+        other.send(rows(0))
+        monkeypatch.setattr(counters, "_parse", overtake_twice_then_die)
+        return parse(*args)
+
+    first.send(rows(0))
+    monkeypatch.setattr(counters, "_parse", overtake_twice_then_die)
+    with pytest.raises(KeyboardInterrupt):
+        first.send(rows(1))
+    assert admin.hexists("a:pacer:lock", "holder")
+    assert {admin.ttl(key) for key in admin.scan_iter()} == {-1}
+    assert (other.send(rows(2)), other.count()) == (["review"], 4)
 
 
 @pytest.mark.parametrize(
