@@ -97,7 +97,7 @@ class PeriodSplit(BaseCrossValidator):
         of the column's zone.
     start : date, str or number, default=None
         When the first period begins. None is the first start of a period after half of
-        the rows, where weeks begin on Monday and other lengths are as ``dt.floor``'s.
+        the rows, where ``"W"`` begins on Monday and other lengths are ``dt.floor``'s.
     window : str, timedelta or number, default=None
         How far before a period its training rows may lie. None is any time.
     label_delay : str, timedelta or number, default=None
