@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -178,22 +179,22 @@ def backtest(
     if cost_matrix is None:
         cost_matrix = _own_costs(candidates)
 
-    jobs = [(name, stretch) for name in candidates for stretch in stretches]
+    jobs = [(name, first) for name in candidates for first in stretches]
     fits = Parallel(n_jobs, prefer="threads", return_as="generator")(
-        delayed(_fit)(candidates[name], tables[name], log, stretch.first)
-        for name, stretch in jobs
+        delayed(_fit)(candidates[name], tables[name], log, first)
+        for name, first in jobs
     )
     fits = tqdm(fits, "Backtest", len(jobs), unit="fit", disable=not progress)
     counters = {name: MemoryCounters({}) for name in candidates}
     parts: dict[Label, list[Decisions]] = {name: [] for name in candidates}
     models: dict[Label, list[Estimator]] = {name: [] for name in candidates}
     with warn.held_back() as warnings:
-        for (name, stretch), (model, raised) in zip(jobs, fits, strict=True):
+        for (name, first), (model, raised) in zip(jobs, fits, strict=True):
             warnings += raised
-            table = tables[name].take(stretch.rows)
+            table = tables[name].take(stretches[first])
             parts[name].append(_decide(model, table, log, counters[name]))
             models[name] += [model] * keep_models
-        rows = np.concatenate([stretch.rows for stretch in stretches])
+        rows = np.concatenate(list(stretches.values()))
         is_priced = rows_to_judge(schedule.times.values, has_label, labels)
         log = log._replace(true=np.where(is_priced, true, -1))
         decided = _priced(parts, X, log, rows, cost_matrix)
@@ -225,22 +226,14 @@ class _Log(NamedTuple):
     schedule: Schedule
 
 
-class _Stretch(NamedTuple):
-    """The periods that one model decides."""
-
-    first: int
-    rows: Indices
-
-
-def _stretches(schedule: Schedule, retrain_every: int | None) -> list[_Stretch]:
+def _stretches(schedule: Schedule, retrain_every: int | None) -> dict[int, Indices]:
+    """Map the first period that each model decides to the rows of all its periods."""
     step = retrain_every or len(schedule.edges)
-    numbers = schedule.periods // step
-    stretches = [
-        _Stretch(number * step, np.flatnonzero(numbers == number))
-        for number in np.unique(numbers[numbers >= 0]).tolist()
-    ]
-    for stretch in stretches:  # A gap in the log is reported before anything is fitted.
-        schedule.train(stretch.first)
+    firsts = schedule.periods // step * step
+    stretches = {}
+    for first in np.unique(firsts[firsts >= 0]).tolist():
+        schedule.train(first)  # A gap in the log is reported before anything is fitted.
+        stretches[first] = np.flatnonzero(firsts == first)
     return stretches
 
 
@@ -248,20 +241,10 @@ def _for_replay(
     history: History, label_delay: Any, label_time: Data, schedule: Schedule
 ) -> History:
     """Return a clone that leaves any server alone, and learns no label too early."""
-    delays = [
-        delay for delay in (history.label_delay, label_delay) if delay is not None
-    ]
-    longest = max(
-        delays,
-        key=lambda delay: read_duration("label_delay", delay, schedule.times.clock),
-        default=None,
-    )
-    is_instant = label_delay is None and label_time is None
-    if (
-        is_instant
-        and delays
-        and read_duration("label_delay", longest, schedule.times.clock)
-    ):
+    length = partial(read_duration, "label_delay", clock=schedule.times.clock)
+    delays = [each for each in (history.label_delay, label_delay) if each is not None]
+    longest = max(delays, key=length, default=None)
+    if label_delay is None and label_time is None and delays and length(longest):
         warn.of_time(
             f"The History has label_delay={longest!r}, and the backtest has none, so "
             f"its models train on labels that were not known yet. Give it the same."
@@ -332,9 +315,7 @@ def _decide(
     decisions = decide(record, record.received(table), pacing=pacing)
     if not hasattr(model, "predict_proba"):
         return replace(decisions, scores=None)
-    if getattr(record.model, "response_method_", None) == "decision_function" and (
-        record.cut_off
-    ):
+    if record.cut_off and record.model.response_method_ == "decision_function":
         proba = class_scores(model, table, "predict_proba", record.classes)
         return replace(decisions, scores=proba)
     return decisions
