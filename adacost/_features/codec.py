@@ -85,6 +85,7 @@ class Training(NamedTuple):
     splits: list[Split]
     labels: RateCounter
     has_time: bool
+    has_own_splits: bool = False  # whether ``cv`` is a splitter or a list
     columns: Sequence[Column] = ()  # all of them
     is_monotonic: bool = False
     is_text: bool | None = None  # as the user says; None leaves it to the values

@@ -14,9 +14,9 @@ MAX_TERMS = 100_000
 # A term is kept if this many rows have it. Copies of a text count as one row.
 _LEAST_ROWS = 5
 # The penalty is chosen on about this many rows, among these values of C.
-_TUNING_ROWS, _STRENGTHS = 4000, 3.0 ** np.arange(-3, 4)
+_TUNING_ROWS, _STRENGTHS = 3000, 3.0 ** np.arange(-3, 4)
 # More passes gain nothing on held-out rows, and a fixed number keeps the time linear.
-_N_PASSES = 5
+_N_PASSES = 4
 _INTERCEPT_VARIANCE = 0.01
 
 
@@ -142,18 +142,27 @@ class Ridge(NamedTuple):
         weights = self.fit(sources[~self.rows.is_copy_in(sources, rows)]).T
         return (self.X[self.rows.places[rows]] @ weights[:-1] + weights[-1]).T
 
-    def tuned(self, parts: list[tuple[Indices, Indices]]) -> "Ridge":
-        """Move the penalty from the usual value while the last parts' rows gain."""
-        sizes = np.cumsum([len(rows) for rows, _ in parts[::-1]])
-        parts = parts[::-1][: sizes.searchsorted(_TUNING_ROWS) + 1]
+    def tune_and_cross_fit(
+        self, parts: list[tuple[Indices, Indices]]
+    ) -> tuple["Ridge", Floats]:
+        """Choose the penalty on the last parts, and score each part by its sources."""
 
         @cache
-        def gain(step: int) -> float:
-            ridge = self._replace(strength=_STRENGTHS[step])
-            return sum(self.rows.gains(ridge.margins(*p), p[0]).sum() for p in parts)
+        def score(step: int, part: int) -> Floats:
+            return self._replace(strength=_STRENGTHS[step]).margins(*parts[part])
 
+        def gain(step: int) -> float:
+            return sum(
+                self.rows.gains(score(step, p), parts[p][0]).sum() for p in tried
+            )
+
+        sizes = np.cumsum([len(rows) for rows, _ in parts[::-1]])
+        tried = range(len(parts))[::-1][: sizes.searchsorted(_TUNING_ROWS) + 1]
         step = int(_STRENGTHS.searchsorted(3))
-        for way in (-1, 1):
+        for way in (1, -1):
             while 0 <= step + way < len(_STRENGTHS) and gain(step + way) > gain(step):
                 step += way
-        return self._replace(strength=_STRENGTHS[step])
+        margins = np.zeros(self.rows.targets.shape)
+        for part, (rows, _) in enumerate(parts):
+            margins[:, rows] = score(step, part)
+        return self._replace(strength=_STRENGTHS[step]), margins

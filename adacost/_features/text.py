@@ -39,6 +39,7 @@ _SHARE_OF_COPIES = 0.05
 _SAMPLED_TEXTS = 500
 _WORDS_OF_SENTENCE = 6  # Shorter values may be names.
 _SEPARATOR = re.compile(r"(?<=\S)[\s*#]+(?=\S)")
+_WITH_DIGIT = re.compile(r"\b[^\W\d]*\d\w*")
 # For the shares of gaps, these are missing, as is the commonest text over this share.
 _SHARE_OF_BLANK = 0.1
 _BLANKS = ["", "n a", "na", "nan", "no comment", "none", "null", "unknown"]
@@ -76,9 +77,13 @@ class Text(Codec):
         *sums, squares, n_known = np.add.reduce(known).tolist()
         norm = squares**0.5 or 1
         margins = [s / norm + b for s, b in zip(sums, intercepts, strict=True)]
-        # A text is unseen if most of its words are, as in another language.
-        gap = UNSEEN if 2 * n_known < found.n_words else 0
-        return [*margins, found.length, MISSING if found.whole in self.blanks else gap]
+        return [*margins, found.length, self.gap(found, n_known)]
+
+    def gap(self, found: words.Terms, n_known: float) -> int:
+        """Tell whether a text is blank, or has mostly unseen words, as foreign text."""
+        if found.whole in self.blanks:
+            return MISSING
+        return UNSEEN if 2 * n_known < found.n_words else 0
 
     @cached_property
     def _look_up(self) -> tuple[dict[int, int], Floats, list[float]]:
@@ -144,7 +149,7 @@ class _Survey(NamedTuple):
     counts: Indices  # by text: its rows
     may_be_copy: Array  # by text: whether its rows must not learn from each other
     is_copied: bool  # whether the table seems to hold copies of rows
-    is_text: bool  # whether it is free text even if levels would predict as well
+    least_lead: float | None  # of words over levels, to be text; None if it is anyway
     is_identifier: bool  # whether it is one, should its words say nothing
 
 
@@ -169,29 +174,25 @@ def fit_text(column: Column, training: Training) -> Fitted | None:
     weights = training.weights * scales[y] / copies[places]
     rows = TextRows(places, survey.may_be_copy, np.equal.outer(classes, y), weights)
 
-    parts, margins = _inner_parts(rows, training), np.zeros(rows.targets.shape)
-    ridge = Ridge(X, rows).tuned(parts)
-    for part, sources in parts:
-        margins[:, part] = ridge.margins(part, sources)
-    gains = rows.gains(margins[:, train], train)
-    is_useful = len(terms) > 0 and _z_score(gains, rows, train) > 1
-    if not (
-        survey.is_text or (is_useful and _beats_levels(gains, rows, survey, training))
-    ):
+    ridge, margins = Ridge(X, rows).tune_and_cross_fit(_inner_parts(rows, training))
+    least = survey.least_lead
+    if least is not None and _lead_over_levels(margins, rows, survey, training) < least:
         return None
     copy_ids = None
     if survey.is_copied and (copies - 1).sum() > _SHARE_OF_COPIES * len(train):
         others = len(texts) + np.arange(len(places))
         copy_ids = np.where(survey.may_be_copy[places], places, others)
-    if not is_useful:
+    gains = rows.gains(margins[:, train], train)
+    if not len(terms) or _z_score(gains, rows, train) < 1 + survey.is_identifier:
         if survey.is_identifier:
             warn_of_identifier(column, len(distinct.of_type(str)))
         return Fitted(Unused(), np.zeros(len(places)), copy_ids=copy_ids)
 
     def cross_fit(sources: Indices) -> dict[int, Floats]:
-        """Score a split's held-out rows by its training rows; others by their parts."""
-        own, counter = margins.copy(), training.labels
-        if counter.times is None or counter.is_time_ordered:  # not in blocks of time
+        own = margins.copy()
+        # A user's splits may keep apart rows that the parts mix, so their held-out rows
+        # are scored from their training rows alone.
+        if training.has_own_splits:
             others = np.setdiff1d(train, sources, assume_unique=True)
             if len(others := others[~rows.is_copy_in(others, sources)]):
                 own[:, others] = ridge.margins(others, sources)
@@ -201,7 +202,9 @@ def fit_text(column: Column, training: Training) -> Fitted | None:
     if counts.max() > _SHARE_OF_BLANK * len(train):
         blanks.append(found[counts.argmax()].whole)
     codec = Text(terms, idf, classes, ridge.fit(train).astype(np.float32), blanks)
-    values = np.array(list(map(codec.score, found)))[places].T
+    gaps = list(map(codec.gap, found, X[:, terms <= words.LAST_WORD].getnnz(axis=1)))
+    others = np.array([[text.length for text in found], gaps])[:, places]
+    values = np.vstack([margins, others])
     return Fitted(codec, values, codec.find_gaps(values)[1], cross_fit, copy_ids)
 
 
@@ -227,11 +230,14 @@ def _survey(distinct: Distinct, training: Training) -> _Survey | None:
         return None
     is_unique = n_single >= max(ENOUGH_TO_JUDGE, 0.9 * counts.sum())
     is_identifier = is_unique and not (is_long or is_named)
-    return _Survey(counts, may_be_copy, is_copied, is_text, is_identifier)
+    # Names stay levels unless words clearly win. Sentences that are not from a fixed
+    # list are text unless levels clearly win, as levels are saved as written.
+    least_lead = None if is_text else -3 if is_long and n_single else 2
+    return _Survey(counts, may_be_copy, is_copied, least_lead, is_identifier)
 
 
 def _words_per_phrase(distinct: Distinct, counts: Indices) -> float:
-    """Return the mean words of the values, or 0 if they are codes or quantities."""
+    """Return the values' mean words, less numbers; 0 for codes and quantities."""
     used = np.flatnonzero(counts)
     if len(used) <= MAX_LEVELS_WITHOUT_RATES + 1:
         return 0
@@ -247,8 +253,10 @@ def _words_per_phrase(distinct: Distinct, counts: Indices) -> float:
     ):
         return 0
     # Values such as "shop 12" and "shop 13" differ in their numbers alone.
-    forms = {re.sub(r"\w*\d\w*| ", "", words.space_words(text)) for text in texts}
-    return float(np.mean(sizes)) if len(forms) > 1 else 0
+    forms = [_WITH_DIGIT.subn("", words.space_words(text)) for text in texts]
+    if len({form.replace(" ", "") for form, _ in forms}) == 1:
+        return 0
+    return max(float(np.mean(sizes) - np.mean([count for _, count in forms])), 1)
 
 
 def _is_copied(places: Indices, is_long: bool, training: Training) -> bool:
@@ -297,16 +305,19 @@ def _z_score(gains: Floats, rows: TextRows, train: Indices) -> float:
     return float(gains.sum() / error) if error else 0
 
 
-def _beats_levels(
-    gains: Floats, rows: TextRows, survey: _Survey, training: Training
-) -> bool:
-    """Tell whether the terms predict clearly better than the values' class rates."""
+def _lead_over_levels(
+    margins: Floats, rows: TextRows, survey: _Survey, training: Training
+) -> float:
+    """Return by how many standard errors the terms beat the values' class rates."""
     train = np.flatnonzero(training.weights)
     rates = training.labels.cross_fit(rows.places, len(survey.counts), train)[:-1]
     if survey.is_copied:  # The rates of copies come from their own labels.
         rates *= ~rows.may_be_copy[rows.places]
-    # Trees can bend rates in any way, so they are judged after an isotonic fit.
     fit = partial(IsotonicRegression().fit_transform, sample_weight=rows.weights[train])
-    proba = np.array(list(map(fit, rates[:, train], rows.targets[:, train])))
-    margins = logit(proba.clip(1e-6, 1 - 1e-6)) - logit(rows.shares)
-    return _z_score(gains - rows.gains(margins, train), rows, train) > 3
+
+    def gains(scores: Floats) -> Floats:
+        """Judge scores after an isotonic fit, as trees use only their order."""
+        proba = np.array(list(map(fit, scores[:, train], rows.targets[:, train])))
+        return rows.gains(logit(proba.clip(1e-6, 1 - 1e-6)) - logit(rows.shares), train)
+
+    return _z_score(gains(margins) - gains(rates), rows, train)

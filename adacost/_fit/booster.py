@@ -151,12 +151,11 @@ def _fit_features(
     ranked = np.argsort(-data.class_weights, kind="stable")
     labels = RateCounter(data.y, data.weights, ranked, folds, times=data.times)
     has_time = settings.roles.time is not None
-    training = Training(data.weights, group_ids, splits, labels, has_time)
+    is_own = bool(splits) and not isinstance(settings.cv, str | Integral)
+    training = Training(data.weights, group_ids, splits, labels, has_time, is_own)
     table = TrainingFeatures(data.X, settings.roles, training)
-    is_shuffled = (
-        bool(splits) and isinstance(settings.cv, str | Integral) and not has_time
-    )
-    if table.copy_ids is None or data.groups is not None or not is_shuffled:
+    is_shuffled = bool(splits) and not (is_own or has_time) and data.groups is None
+    if table.copy_ids is None or not is_shuffled:
         return table, splits
     # Held-out copies of training rows would reward learning those by heart.
     data = data._replace(groups=table.copy_ids)

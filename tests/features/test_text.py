@@ -171,14 +171,17 @@ def test_random_words_are_left_out_and_an_identifier_is_named():
     assert log_loss(y, booster().fit(X, y).predict_proba(X)) < 1.01 * log_loss(
         y, without
     )
-    for ids in (lambda k: f"order {k}", lambda k: f"{WORDS[k % 7]} {k:05}"):
+    for ids in (
+        lambda k: f"order {k}",
+        lambda k: f"GB29 {WORDS[k % 7]} 60 16 13 {k:05}",
+    ):
         with pytest.warns(InputWarning, match="'note' looks like an identifier"):
             booster().fit(X.assign(note=list(map(ids, X.index))), y)
 
 
 @pytest.mark.parametrize("parts", ["shuffled", "groups", "blocks", "forward"])
 def test_no_label_reaches_its_own_row_or_a_copy(parts, monkeypatch):
-    monkeypatch.setattr(ridge.Ridge, "tuned", lambda self, parts: self)
+    monkeypatch.setattr(ridge, "_STRENGTHS", np.array([3.0]))
     X, y = make_table(0, 400)
     rows = np.arange(400).repeat(2)
     column, order = Column("note", X["note"].to_numpy(object)[rows]), np.arange(800)
@@ -189,7 +192,7 @@ def test_no_label_reaches_its_own_row_or_a_copy(parts, monkeypatch):
     def margins(labels):
         counter = RateCounter(labels, np.ones(800), np.arange(2), folds, times=times)
         fitted = text.fit_text(
-            column, Training(np.ones(800), groups, [], counter, False)
+            column, Training(np.ones(800), groups, [], counter, False, True)
         )
         return np.array(
             [
@@ -264,6 +267,16 @@ def test_a_saved_model_has_no_text_no_rare_term_and_a_bounded_size(monkeypatch):
     assert words.word_term("zebulon") not in terms
     monkeypatch.setattr(ridge, "MAX_TERMS", 20)
     assert booster().fit(X, y)._booster_.encoder.codecs[0].weights.shape == (1, 21)
+
+
+def test_sentences_that_mostly_recur_are_not_saved_either():
+    X, y = make_table(0, 60)
+    rows = np.arange(60).repeat(15)
+    X, y = X.iloc[rows].copy(), y[rows] ^ (np.random.default_rng(1).random(900) < 0.2)
+    X.iloc[0, 0] += " for Zebulon"
+    model = booster().fit(X, y)
+    assert b"Zebulon" not in pickle.dumps(model)
+    assert auc(model, X, y) > 0.75
 
 
 def test_the_column_has_one_contribution(model):
