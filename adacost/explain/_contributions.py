@@ -14,9 +14,15 @@ from adacost._model.wrapped import is_linear
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator, Floats, Label
 from adacost._utils.validation import describe_labels
-from adacost.explain._cores import linear_parts, refuse, tree_parts
+from adacost.explain._margins import (
+    check_wrappers,
+    find_risky_label,
+    linear_parts,
+    refuse,
+    through_wrappers,
+    tree_parts,
+)
 from adacost.explain._pipelines import trace_columns
-from adacost.explain._wrappers import check_wrappers, find_risky_label, through_wrappers
 from adacost.history._history import split_history
 
 # A part of the log-odds that belongs to no column is worth a warning from this size.

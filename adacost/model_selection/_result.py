@@ -21,13 +21,7 @@ from adacost._utils.formatting import (
     format_share,
     format_total,
 )
-from adacost._utils.typing import (
-    Array,
-    Data,
-    Floats,
-    Indices,
-    Label,
-)
+from adacost._utils.typing import Array, Data, Floats, Indices, Label
 from adacost._utils.validation import import_extra
 from adacost.metrics import CostReport, SavingsComparison
 from adacost.metrics._comparison import compare_rules

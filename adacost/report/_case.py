@@ -1,50 +1,98 @@
-"""Decisions priced against one baseline and named in the reader's words."""
+"""The decisions that a report is about, priced and named in the reader's words."""
 
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from adacost._decision.costs import find_action
 from adacost._decision.rule import Rule
-from adacost._evaluation.decisions import (
-    Account,
-    Decisions,
-    read_actions,
-    take_baseline,
-)
+from adacost._evaluation.decisions import Account, Decisions, take_baseline
 from adacost._input.labels import find_label
+from adacost._input.table import Table
 from adacost._model.record import DecisionRecord
 from adacost._utils.formatting import format_total
-from adacost._utils.typing import Array, Data, Floats, Indices, Label
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices, Label
 from adacost._utils.validation import describe_labels
 from adacost.metrics import CostReport
 from adacost.metrics._groups import read_groups, read_periods, read_segments
 from adacost.metrics._segments import MAX_SEGMENTS
 from adacost.model_selection._result import resampled_units
 from adacost.report._blocks import quoted
-from adacost.report._sources import Source
 
 _MOST_PERIODS = 1000
 
 
-class Case(NamedTuple):
+@dataclass
+class Case:
     """What every section starts from."""
 
-    source: Source  # in the model's own labels
-    decisions: Decisions  # of all rows, with the reader's names for the classes
-    account: Account
-    money: CostReport
-    segments: tuple[Array, Indices] | None
-    units: tuple[Indices | None, str]  # what the intervals resample, and its name
-    unit: str
-    notes: list[str]
+    method: str  # how the rows were decided, in words
+    record: DecisionRecord  # in the model's own labels; a backtest's has no model
+    decisions: Decisions
+    positions: Indices  # of these rows among those that the user gave
+    n_given: int
+    notes: list[str] = field(default_factory=list)
+    # These are unknown for a backtest.
+    model: Estimator = None  # with any History
+    X: Table | None = None
+    features: Table | None = None  # X with the History's features
+    sample_cost: Data = None
+    derived: Sequence[str] = ()  # the columns of X that a History added
+    # A log was decided earlier, by models that changed over time.
+    logs: dict[Label, Decisions] = field(default_factory=dict)  # by candidate
+    candidate: Label = "served"
+    subject: str = "the model"
+    periods: tuple[Array, Indices] | None = None  # their starts, and each row's
+    # These follow from the reader's options.
+    baseline: Data = None  # one action, or each row's
+    segments: tuple[Array, Indices] | None = None
+    resampled: tuple[Indices | None, str] = None, "rows"  # by the intervals, and a name
+    unit: str = ""
 
-    @property
-    def record(self) -> DecisionRecord:
-        return self.source.record
+    def group(self, X: Data, by: Data, groups: Data) -> None:
+        """Find the rows' periods and segments, and what the intervals resample."""
+        decisions, rows, times = self.decisions, self.positions, self.decisions.times
+        if times and not self.periods:
+            column = times.clock.as_array(times.values)[:, None]
+            self.periods = read_periods(column, 0, None, _MOST_PERIODS)
+        if by is not None:
+            if (decisions.weights != 1).any():
+                raise ValueError(
+                    "The intervals by segment need whole rows, and this backtest had "
+                    "sample_weight. Leave by as None."
+                )
+            names, places = read_segments(by, X, self.n_given, MAX_SEGMENTS)
+            self.segments = without_empty(names, places[rows][decisions.true >= 0])
+        if groups is not None:
+            places = read_groups(groups, X, self.n_given, "groups")[1]
+            self.resampled = places[rows], "groups"
+        elif self.logs and times:
+            self.resampled = resampled_units(times)
+
+    def price(self, baseline: Data, pos_label: Label, class_names: Any) -> None:
+        """Settle the baseline, and then give the classes the reader's names."""
+        if not self.decisions.known_weights.any():
+            raise ValueError("A report needs rows with labels; got none. See monitor.")
+        if baseline is not None:
+            self.baseline = take_baseline(baseline, self.positions, self.n_given)
+        own = self.decisions.account(self.baseline)
+        pos_label = own.pos_label if pos_label is None else pos_label
+        rule = _renamed(self.decisions.rule, pos_label, class_names)
+        self.decisions = replace(self.decisions, rule=rule)
+        self.logs = {name: replace(log, rule=rule) for name, log in self.logs.items()}
+        actions = rule.actions[own.baseline_taken]
+        self.baseline = actions if own.baseline.label is None else actions.item(0)
+
+    @cached_property
+    def account(self) -> Account:
+        return self.decisions.account(self.baseline)
+
+    @cached_property
+    def money(self) -> CostReport:
+        return self.account.report()
 
     @property
     def pos_label(self) -> Label:
@@ -61,41 +109,28 @@ class Case(NamedTuple):
         return np.asarray(scores if proba is None else proba)[:, self.positive]
 
     @property
-    def baseline(self) -> Data:
-        """The baseline's one action, or each row's."""
-        label, actions = self.account.baseline.label, self.decisions.rule.actions
-        return actions[self.account.baseline_taken] if label is None else label
-
-    @property
     def baseline_name(self) -> str:
         """The baseline, as the object of a sentence."""
-        if (action := self.account.baseline.label) is None:
-            return "the decisions given as the baseline"
-        return f"giving every row {quoted(action)}"
+        if np.isscalar(self.baseline):
+            return f"giving every row {quoted(self.baseline)}"
+        return "the decisions given as the baseline"
 
     def labelled(self) -> tuple[Indices, Decisions, Account]:
         """Return the rows that have a label, their decisions and their account."""
         rows = np.flatnonzero(self.decisions.true >= 0)
-        account = self.account._replace(
-            baseline_taken=self.account.baseline_taken[rows]
+        taken = self.account.baseline_taken[rows]
+        return (
+            rows,
+            self.decisions.take(rows),
+            self.account._replace(baseline_taken=taken),
         )
-        return rows, self.decisions.take(rows), account
-
-    def periods(self) -> tuple[Array, Indices]:
-        """Return the days, weeks or months that the rows span, and each row's."""
-        if not (times := self.decisions.times):
-            return np.array(["all"]), np.zeros(len(self.decisions), np.intp)
-        column = times.clock.as_array(times.values)[:, None]
-        return read_periods(column, 0, None, _MOST_PERIODS)
 
     def sample(self, n_rows: int) -> tuple[Indices, str]:
         """Return at most so many rows, the same each time, and words for them."""
         n_all = len(self.decisions)
         rows = np.sort(np.random.RandomState(0).permutation(n_all)[:n_rows])
-        return (
-            rows,
-            "all rows" if n_all <= n_rows else f"{n_rows:,} rows drawn at random",
-        )
+        words = "all rows" if n_all <= n_rows else f"{n_rows:,} rows drawn at random"
+        return rows, words
 
     def amount(self, value: float, show: Any = format_total) -> str:
         """Show a cost in a table: with a currency's symbol, but with no longer unit."""
@@ -110,43 +145,10 @@ class Case(NamedTuple):
         return 0 < len(self.unit) <= 3 and unicodedata.category(self.unit[-1]) == "Sc"
 
 
-def open_case(
-    source: Source, X: Data, by: Data, groups: Data, baseline: Data, **words: Any
-) -> Case:
-    """Price the decisions. ``by``, ``groups`` and ``baseline`` cover the rows given."""
-    decisions, rows, n_given = source.decisions, source.positions, source.n_given
-    if not decisions.known_weights.any():
-        raise ValueError("A report needs rows with labels; got none. See monitor.")
-    segments = None
-    units: tuple[Indices | None, str] = None, "rows"
-    if by is not None:
-        if (decisions.weights != 1).any():
-            raise ValueError(
-                "The intervals by segment need whole rows, and this backtest had "
-                "sample_weight. Leave by as None."
-            )
-        names, places = read_segments(by, X, n_given, MAX_SEGMENTS)
-        present, places = np.unique(places[rows][decisions.true >= 0], False, True)
-        segments = names[present], places
-    if groups is not None:
-        units = read_groups(groups, X, n_given, "groups")[1][rows], "groups"
-    elif source.is_log and decisions.times:
-        units = resampled_units(decisions.times)
-
-    rule, label = decisions.rule, words["pos_label"]
-    label = decisions.pos_label if label is None else label
-    named = _renamed(rule, label, words["class_names"])
-    baseline = (
-        source.baseline if baseline is None else take_baseline(baseline, rows, n_given)
-    )
-    if np.isscalar(baseline):
-        baseline = named.actions.item(find_action(baseline, rule.actions, "baseline"))
-    elif baseline is not None:
-        baseline = named.actions[read_actions(baseline, rule, len(rows), "baseline")]
-    decisions = replace(decisions, rule=named)
-    account, unit = decisions.account(baseline), str(words["unit"] or "").strip()
-    found = account, account.report(), segments, units, unit, [*source.notes]
-    return Case(source, decisions, *found)
+def without_empty(names: Array, places: Indices) -> tuple[Array, Indices]:
+    """Drop the periods or segments that have no row, and number the others anew."""
+    present, places = np.unique(places, return_inverse=True)
+    return names[present], places
 
 
 def _renamed(rule: Rule, pos_label: Label, class_names: Any) -> Rule:

@@ -127,20 +127,17 @@ def _chance_of_total(proba: Floats, outcomes: Floats, total: float) -> float:
     totals = outcomes[top, labels].sum(axis=1)
     totals += random.normal(means[rest].sum(), np.sqrt(variances[rest].sum()), _DRAWS)
     is_tied = np.isclose(totals, total, rtol=1e-9)
-    return float(
-        2
-        * min(np.mean(is_tied | (totals < total)), np.mean(is_tied | (totals > total)))
+    under, over = (
+        np.mean(is_tied | (totals < total)),
+        np.mean(is_tied | (totals > total)),
     )
+    return float(2 * min(under, over))
 
 
 def _shares(risks: Floats, hits: Array, weights: Floats) -> tuple[float, float, int]:
     """Return the expected share, the realised one, and the effective number of rows."""
-    total = weights.sum()
-    return (
-        weights @ risks / total,
-        weights @ hits / total,
-        round(total**2 / (weights @ weights)),
-    )
+    shares = weights / weights.sum()
+    return shares @ risks, weights @ hits / weights.sum(), round(1 / (shares @ shares))
 
 
 def _chance_of_share(risks: Floats, hits: Array, weights: Floats) -> float:
@@ -219,10 +216,10 @@ def benefit_section(case: Case) -> Blocks:
         cells["Calibration slope"] = with_interval("{:.2f}".format, slope, *bounds)
         if abs(slope - 1) > max(ndtri(1 - _SLOPE_RISK / 2) * error, _LEAST_GAP):
             fault = "extreme" if slope < 1 else "cautious"
-            _flag(
-                case,
-                f"The calibration slope is {slope:.2f}: the risks are too {fault}.",
+            finding = (
+                f"The calibration slope is {slope:.2f}: the risks are too {fault}."
             )
+            _flag(case, finding)
     yield Table([*cells], [[*cells.values()]], n_labels=2)
     if own.proba is not None:
         yield _decision_curve(case, hits, risks, weights)

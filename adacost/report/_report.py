@@ -16,12 +16,10 @@ from adacost._utils import warn
 from adacost._utils.typing import Data, Estimator, Label
 from adacost.metrics._groups import without_segments
 from adacost.model_selection import BacktestResult
-from adacost.report import _causes as causes
+from adacost.report import _model as about
 from adacost.report import _results as results
 from adacost.report import _sources as sources
-from adacost.report._case import open_case
 from adacost.report._probabilities import benefit_section, expectations_section
-from adacost.report._rule import fit_notes, provenance, rule_section
 
 # Matplotlib's style belongs to the whole process.
 _STYLE_LOCK = Lock()
@@ -198,33 +196,38 @@ def model_report(
     with _STYLE_LOCK, warn.recorded() as raised:
         warn_if_misaligned(X=X, y=y, by=by, baseline=baseline, groups=groups)
         if result:
-            source = sources.from_backtest(result, candidate)
+            case = sources.from_backtest(result, candidate)
         elif is_service:
-            X = (source := sources.from_service(model, start, end)).X
+            X = (case := sources.from_service(model, start, end)).X
         elif cv is None:
             table = without_segments(model, X, by)
-            source = sources.from_new_rows(model, table, y, sample_cost)
+            case = sources.from_new_rows(model, table, y, sample_cost)
         else:
-            source = sources.from_folds(model, as_table(X), y, sample_cost, cv, groups)
-        words = {"unit": unit, "class_names": class_names, "pos_label": pos_label}
-        case = open_case(source, X, by, groups, baseline, **words)
-        answer, watched = results.answer(case), results.monitored(case)
-        sections = {
-            "The rule": rule_section(case, watched),
-            "What it decided": results.decisions_section(case),
-            "Period by period": results.periods_section(case, result),
-            "Expected against realised": expectations_section(case),
-            "Ranking and net benefit": benefit_section(case),
-            "By segment": results.segments_section(case),
-            "If a cost is wrong": causes.costs_section(case),
-            "What drives it": causes.drivers_section(case, wording),
-            "If a value is left blank": causes.blanks_section(case),
-            "The backtest": results.backtest_section(case, backtest),
-        }
+            case = sources.from_folds(model, as_table(X), y, sample_cost, cv, groups)
+        case.unit = str(unit or "").strip()
+        case.price(baseline, pos_label, class_names)
+        case.group(X, by, groups)
         with warn.held_back():  # Deciding and pricing rows again would repeat them.
+            (answer, figures), watched = results.answer(case), results.monitored(case)
+            sections = {
+                "The rule": about.rule_section(case, watched),
+                "What it decided": results.decisions_section(case),
+                "Period by period": results.periods_section(case),
+                "Expected against realised": expectations_section(case),
+                "Ranking and net benefit": benefit_section(case),
+                "By segment": results.segments_section(case),
+                "If a cost is wrong": about.costs_section(case),
+                "What drives it": about.drivers_section(case, wording),
+                "If a value is left blank": about.blanks_section(case),
+                "The backtest": results.backtest_section(case, backtest),
+            }
             blocks = {heading: list(own) for heading, own in sections.items()}
-    page = {"sections": blocks, "facts": provenance(case), "units": case.units[1]}
-    notes = [*case.notes, *fit_notes(case), *results.alarm_notes(watched), *raised]
+    notes = [
+        *case.notes,
+        *about.fit_notes(case),
+        *results.alarm_notes(watched),
+        *raised,
+    ]
     if shown := result or backtest:
         notes += [f"In the backtest: {text}" for text in shown.warnings]
     if backtest and backtest.comparison and backtest.comparison.caveat:
@@ -232,10 +235,16 @@ def model_report(
     notes = list(dict.fromkeys(notes))
     title = "Model report" if title is None else str(title)
     html = _TEMPLATES.get_template("page.html").render(
-        page, title=title, date=datetime.date.today(), answer=answer, notes=notes
+        title=title,
+        scope=f"{datetime.date.today()}. {results.scope(case)}",
+        answer=answer,
+        figures=figures,
+        sections=blocks,
+        notes=notes,
+        resampled=case.resampled[1],
+        facts=about.provenance(case),
     )
-    summary = f"{answer.sentence} {answer.verdict} {answer.left_out}".strip()
-    return ModelReport(title, summary, list(map(str, notes)), html)
+    return ModelReport(title, " ".join(answer), list(map(str, notes)), html)
 
 
 def _check_given(kind: str, given: set[str]) -> None:

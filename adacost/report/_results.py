@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -28,38 +28,27 @@ from adacost.report._blocks import (
     with_interval,
 )
 from adacost.report._case import Case
-from adacost.report._rule import by_class_and_action
+from adacost.report._model import by_class_and_action
 
 _ACTIONS_PER_TABLE, _MOST_PERIODS, _MOST_COLUMN_NOTES = 3, 30, 3
 _RATIO = "{:.2f}".format
 
 
-class Answer(NamedTuple):
-    """The top of the page."""
-
-    sentence: str
-    verdict: str
-    figures: dict[str, Cell]
-    scope: str
-    left_out: str
-
-
-def answer(case: Case) -> Answer:
-    """Say how much is saved, and how sure that is."""
-    name, money, decisions = "the model", case.money, case.decisions
-    found = compare_rules(decisions, {name: decisions.taken}, case.account, *case.units)
-    saved, (low, high) = found.money_saved[name], found.money_saved_interval[name]
+def answer(case: Case) -> tuple[list[str], dict[str, Cell]]:
+    """Say how much is saved and how sure that is, in paragraphs and in figures."""
+    name, money, own = "the model", case.money, case.decisions
+    group, units = case.resampled
+    found = compare_rules(own, {name: own.taken}, case.account, group, units)
+    saved, (low, high) = money.money_saved, found.money_saved_interval[name]
     sentence = (
-        f"On these {money.counts.sum():,.0f} rows, {case.source.subject} "
+        f"On these {money.counts.sum():,.0f} rows, {case.subject} "
         f"{'saves' if saved >= 0 else 'loses'} {case.spelled(abs(saved))} against "
         f"{case.baseline_name}."
     )
     verdict = "That is too little evidence to say that it beats the baseline."
     if found.caveat:
         case.notes.append(found.caveat)
-        verdict = (
-            f"A few {case.units[1]} carry most of the cost, so that is not reliable."
-        )
+        verdict = f"A few {units} carry most of the cost, so that is not reliable."
     elif low > 0:
         verdict = "So the saving is more than the luck of these rows."
     elif high < 0:
@@ -75,13 +64,18 @@ def answer(case: Case) -> Answer:
         figures["Share of the cost saved"] = cell
     figures["Cost with the model"] = Cell(case.amount(money.total_cost))
     figures["Cost of the baseline"] = Cell(case.amount(money.baseline_cost))
-    scope = case.source.method
-    if times := decisions.times:
+    return [*filter(None, [sentence, verdict, _left_out(case)])], figures
+
+
+def scope(case: Case) -> str:
+    """Say how the rows were decided, from when they are, and the unit of the costs."""
+    text = case.method
+    if times := case.decisions.times:
         first, last = map(times.clock.show, (times.values.min(), times.values.max()))
-        scope += f" The rows are from {first} to {last}."
+        text += f" The rows are from {first} to {last}."
     if case.amount(0) == "0":
-        scope += f" Costs are in {case.unit or 'the unit in which they were stated'}."
-    return Answer(sentence, verdict, figures, scope, _left_out(case))
+        text += f" Costs are in {case.unit or 'the unit in which they were stated'}."
+    return text
 
 
 def _left_out(case: Case) -> str:
@@ -133,23 +127,22 @@ def decisions_section(case: Case) -> Blocks:
 
 def monitored(case: Case) -> MonitorReport:
     """Run the monitor's checks on the report's decisions."""
-    record, table, periods = case.record, case.source.features, case.periods()
-    received = None if table is None else record.received(table)
-    return watch(record, case.decisions, periods, received, case.baseline)
+    periods = case.periods or (np.array(["all"]), np.zeros_like(case.positions))
+    received = None if case.features is None else case.record.received(case.features)
+    return watch(case.record, case.decisions, periods, received, case.baseline)
 
 
 def alarm_notes(watched: MonitorReport) -> Iterator[str | Folded]:
     """Give each of the monitor's findings once, with the periods that have it."""
     alike, of_columns = defaultdict(list), []
     for alarm in watched.alarms:
+        where = ""
+        if alarm.period is not None and len(watched.periods) > 1:
+            where = f" That is in the period from {format_period(alarm.period)}."
         # The section on expectations has a stricter test of the totals over all rows.
-        is_located = alarm.period is not None and len(watched.periods) > 1
-        if is_located or alarm.kind not in ("cost", "class"):
-            alike[alarm.kind, alarm.subject].append(alarm)
-    for (kind, _), (first, *others) in alike.items():
-        note = first.message
-        if first.period is not None and len(watched.periods) > 1:
-            note += f" That is in the period from {format_period(first.period)}."
+        if where or alarm.kind not in ("cost", "class"):
+            alike[alarm.kind, alarm.subject].append(alarm.message + where)
+    for (kind, _), (note, *others) in alike.items():
         if others:
             note += f" {len(others):,} later period(s) show the same."
         if kind in ("missing", "unseen"):
@@ -202,19 +195,14 @@ def segments_section(case: Case) -> Blocks:
     yield by_columns(columns, "Outcomes")
 
 
-def periods_section(case: Case, result: BacktestResult | None) -> Blocks:
+def periods_section(case: Case) -> Blocks:
     """Show a backtest's or a service's saving over time."""
-    if not case.source.is_log:
-        return
-    by_name, periods = {"served": case.decisions}, case.periods()
-    if result and result.decided:
-        rule, periods = case.decisions.rule, (result.periods, result.decided.period)
-        by_name = {n: replace(d, rule=rule) for n, d in result.decided.by_name.items()}
-    fields = price_periods(by_name, case.baseline, *periods)
-    priced = BacktestResult(
-        rows=None, predictions=None, probabilities=None, warnings=[], **fields
-    )
-    yield from _period_blocks(case, priced, case.baseline_name, case.source.candidate)
+    if case.logs and case.periods:
+        fields = price_periods(case.logs, case.baseline, *case.periods)
+        priced = BacktestResult(
+            rows=None, predictions=None, probabilities=None, warnings=[], **fields
+        )
+        yield from _period_blocks(case, priced, case.baseline_name, case.candidate)
 
 
 def backtest_section(case: Case, result: BacktestResult | None) -> Blocks:
@@ -241,7 +229,7 @@ def _period_blocks(
     case: Case, result: BacktestResult, against: str, name: Label
 ) -> Blocks:
     found, n_candidates = result.comparison, len(result.figures)
-    if found and (n_candidates > 1 or not case.source.is_log):
+    if found and (n_candidates > 1 or not case.logs):
 
         def cells(show: Any, values: dict[Any, float], bounds: Any) -> list[Cell]:
             return [with_interval(show, v, *bounds[n]) for n, v in values.items()]

@@ -1,9 +1,8 @@
 """Where a report's decisions come from: new rows, folds, a backtest or a service."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -12,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.wrapping import stated_time
-from adacost._evaluation.decisions import Decisions, decide, join
+from adacost._evaluation.decisions import decide, join
 from adacost._fit.cross_fitting import unrouted_fit_params
 from adacost._fit.folds import make_splits
 from adacost._fit.training_data import read_training_data
@@ -37,6 +36,7 @@ from adacost.history._history import holds_history, split_history
 from adacost.metrics._groups import read_groups
 from adacost.model_selection import BacktestResult
 from adacost.report._blocks import quoted
+from adacost.report._case import Case, without_empty
 
 # From this share of training rows on, a report is refused. Fewer get a warning.
 _MOST_SEEN = 0.05
@@ -54,27 +54,7 @@ _TIME_BLOCKS = (
 )
 
 
-class Source(NamedTuple):
-    """Decisions with their labels, and what is known of the model that made them."""
-
-    method: str  # how the rows were decided, in words
-    record: DecisionRecord  # for a backtest, it has a rule and no model
-    decisions: Decisions
-    positions: Indices  # of these rows among those that the user gave
-    n_given: int
-    notes: list[str]
-    model: Estimator = None  # with any History
-    X: Table | None = None
-    features: Table | None = None  # X with the History's features
-    derived: Sequence[str] = ()  # the columns of X that a History added
-    sample_cost: Data = None
-    baseline: Data = None  # a backtest's own, for these rows
-    candidate: Label = "served"
-    subject: str = "the model"
-    is_log: bool = False  # decided earlier, by models that changed over time
-
-
-def from_new_rows(model: Estimator, X: Table, y: Data, sample_cost: Data) -> Source:
+def from_new_rows(model: Estimator, X: Table, y: Data, sample_cost: Data) -> Case:
     """Decide rows that a fitted model has not seen, as it would in service."""
     check_is_fitted(model, msg="%(name)s is not fitted. Fit it first, or pass cv=5.")
     is_known, labels = read_known_labels(y, len(X))
@@ -96,7 +76,7 @@ def from_new_rows(model: Estimator, X: Table, y: Data, sample_cost: Data) -> Sou
     true[is_known] = find_places(labels, record.classes, "y")
     method = "A fitted model decided these rows."
     found = decisions.with_labels(true), np.arange(len(X)), len(X), notes
-    return Source(method, record, *found, model, X, features, sample_cost=sample_cost)
+    return Case(method, record, *found, model, X, features, sample_cost)
 
 
 def _shares_seen(model: Estimator, X: Table) -> list[float]:
@@ -119,7 +99,7 @@ def _check_unseen(shares: list[float]) -> list[str]:
 
 def from_folds(
     model: Estimator, X: Table, y: Data, sample_cost: Data, cv: Any, groups: Data
-) -> Source:
+) -> Case:
     """Decide each row by a clone that was fitted on other rows."""
     if not isinstance(core := unwrap(model).model, BaseCostEstimator):
         raise ValueError(
@@ -147,11 +127,8 @@ def from_folds(
     params = _fit_params(model, sample_cost, data.groups)
 
     def fit(rows: Indices) -> Estimator:
-        table, own = (
-            readable_by(model, X.take(rows)),
-            take_metadata(params, rows, len(X)),
-        )
-        return clone(model).fit(table, labels[rows], **own)
+        own = take_metadata(params, rows, len(X))
+        return clone(model).fit(readable_by(model, X.take(rows)), labels[rows], **own)
 
     def take(record: DecisionRecord, rows: Indices) -> tuple[Table, Data]:
         costs = None if sample_cost is None else take_rows(sample_cost, rows)
@@ -177,9 +154,8 @@ def from_folds(
         f"Each row was decided out of fold, by one of {len(splits)} models that were "
         f"fitted without it. The rule and the reasons are those of a fit on all rows."
     )
-    table, costs = X.take(rows), take(record, rows)[1]
-    found = decisions, rows, len(X), notes, final, table, table
-    return Source(method, record, *found, sample_cost=costs)
+    found, table = (decisions, rows, len(X), notes), X.take(rows)
+    return Case(method, record, *found, final, table, table, take(record, rows)[1])
 
 
 def _fit_params(model: Estimator, sample_cost: Data, groups: Data) -> dict[str, Any]:
@@ -194,14 +170,14 @@ def _fit_params(model: Estimator, sample_cost: Data, groups: Data) -> dict[str, 
     return {k: v for k, v in (params | {name: sample_cost}).items() if v is not None}
 
 
-def from_backtest(result: BacktestResult, candidate: Label) -> Source:
+def from_backtest(result: BacktestResult, candidate: Label) -> Case:
     """Take what one of a backtest's candidates decided."""
-    if result.decided is None:
+    if (kept := result.decided) is None:
         raise ValueError(
             "This result is from before version 0.4, and does not hold its decisions' "
             "costs. Run the backtest again."
         )
-    by_name = result.decided.by_name
+    by_name = kept.by_name
     if (name := next(iter(by_name)) if candidate is None else candidate) not in by_name:
         raise ValueError(f"candidate must be one of {[*by_name]}; got {name!r:.60}.")
     decisions, is_single = by_name[name], not isinstance(result.rows, dict)
@@ -211,21 +187,15 @@ def from_backtest(result: BacktestResult, candidate: Label) -> Source:
         f"A backtest of {len(result.periods):,} periods. Each was decided by a model "
         f"that knew only the labels which had arrived before it began."
     )
-    return Source(
-        method,
-        DecisionRecord(None, decisions.rule),
-        decisions,
-        result.rows if is_single else result.rows[name],
-        result.decided.n_rows,
-        [],
-        baseline=result.decided.baseline,
-        candidate=name,
-        subject="the model" if is_single else quoted(name),
-        is_log=True,
-    )
+    record = DecisionRecord(None, decisions.rule)
+    rows = result.rows if is_single else result.rows[name]
+    case = Case(method, record, decisions, rows, kept.n_rows, baseline=kept.baseline)
+    case.logs, case.periods = by_name, without_empty(result.periods, kept.period)
+    case.candidate, case.subject = name, "the model" if is_single else quoted(name)
+    return case
 
 
-def from_service(service: Any, start: Any, end: Any) -> Source:
+def from_service(service: Any, start: Any, end: Any) -> Case:
     """Take the decisions that a service has stored."""
     decisions, model, table, derived = service._decided(start, end)
     record = read_own_record(model, "model_report")
@@ -233,6 +203,7 @@ def from_service(service: Any, start: Any, end: Any) -> Source:
         "These are the decisions as they were served. The rule and the reasons are "
         "those of the model that is active now."
     )
-    source = Source(method, record, decisions, np.arange(len(table)), len(table), [])
-    source = source._replace(model=model, X=table, features=table, derived=derived)
-    return source._replace(subject="the service", is_log=True)
+    case = Case(method, record, decisions, np.arange(len(table)), len(table))
+    case.model, case.X, case.features, case.derived = model, table, table, derived
+    case.logs, case.subject = {case.candidate: decisions}, "the service"
+    return case

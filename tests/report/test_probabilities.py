@@ -1,7 +1,5 @@
 """Gaps beyond chance are flagged, and the AUC and the slope have honest intervals."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -12,7 +10,7 @@ from scipy.stats import binom
 from adacost._decision.rule import Rule
 from adacost._evaluation.decisions import Decisions
 from adacost.report import _probabilities as probabilities
-from adacost.report._case import open_case
+from adacost.report._case import Case
 
 
 @pytest.fixture
@@ -28,16 +26,9 @@ def flags(monkeypatch):
             np.c_[1 - risks, risks],
         )
         decisions = Decisions(Rule(classes, classes), taken, costs, proba, proba)
-        source = SimpleNamespace(
-            decisions=decisions.with_labels(hits.astype(int)),
-            positions=np.arange(len(risks)),
-            n_given=len(risks),
-            is_log=False,
-            baseline=None,
-            notes=[],
-        )
-        words = {"unit": "$", "class_names": ["ok", "fraud"], "pos_label": 1}
-        case = open_case(source, None, None, None, None, **words)
+        decisions, rows = decisions.with_labels(hits.astype(int)), np.arange(len(risks))
+        case = Case("", None, decisions, rows, len(rows), unit="$")
+        case.price(None, 1, ["ok", "fraud"])
         assert [*probabilities.expectations_section(case)]
         assert [*probabilities.benefit_section(case)]
         return " ".join(case.notes)
