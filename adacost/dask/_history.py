@@ -21,11 +21,11 @@ from adacost.dask._partitions import matching_blocks, merge_all, open_blocks, st
 from adacost.history import History
 from adacost.history._batch import Stretch, follow
 from adacost.history._events import Events, read_events
-from adacost.history._history import Plan, fit_to, make_plan
 from adacost.history._labels import read_labels
 from adacost.history._layout import make_layouts
 from adacost.history._memory import Contents
 from adacost.history._pass import read_log
+from adacost.history._plan import Plan, fit_to, make_plan
 from adacost.history._settings import (
     Survey,
     merge_surveys,

@@ -1,5 +1,6 @@
-"""Refusing rows whose features would be wrong, given what a history has stored."""
+"""Refusing rows whose features would be wrong."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,16 @@ _MOST_ROWS_OF_THE_PAST = 32
 _MOST_UNSTORED_CALLS = 50
 # or after a silence this many times as long as its newest instants took.
 _LONGEST_SILENCE = 100
+
+
+def refuse_repeated_names(names: list[str]) -> None:
+    """Refuse an output in which two columns would have one name."""
+    if len(set(names)) < len(names):
+        raise ValueError(
+            f"Each column of the output needs a name of its own; "
+            f"{Counter(names).most_common(1)[0][0]!r} would stand twice. Pass the raw "
+            f"log, without earlier features, and name each entity and amount once."
+        )
 
 
 def check_log(settings: Settings, times: Times) -> None:

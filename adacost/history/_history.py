@@ -1,10 +1,9 @@
 """What each id did before, as a scikit-learn transformer."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
@@ -22,12 +21,12 @@ from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator, Label, Self
 from adacost._utils.validation import count_rows
 from adacost.history._batch import Stretch, follow
-from adacost.history._events import Events, read_events
-from adacost.history._guards import check_log
-from adacost.history._labels import Labels, read_labels, with_replaced
+from adacost.history._caller import Caller, Stores, threads_for
+from adacost.history._events import read_events
+from adacost.history._guards import check_log, refuse_repeated_names
+from adacost.history._labels import read_labels, with_replaced
 from adacost.history._layout import LOG
 from adacost.history._memory import Contents, MemoryStore, empty_contents
-from adacost.history._pass import read_log
 from adacost.history._server import ServerStore, read_settings, refuse_other_settings
 from adacost.history._settings import (
     Settings,
@@ -43,7 +42,6 @@ from adacost.history._sources import (
     read_source,
     with_sources,
 )
-from adacost.history._state import Caller, Stores, threads_for
 
 Sources = Mapping[str, Data] | None
 
@@ -79,7 +77,7 @@ class History(TransformerMixin, SavedEstimator):
     half_lives : "auto" or list, default="auto"
         How fast the sums forget, as in ``["1h", "1D", "30D"]``. ``"auto"`` takes 2, 16
         and 128 times the mean gap between an id's events, for each entity, and counts
-        bursts at 1/64 and 1/8 of the shortest. Sources then get a day to a year.
+        bursts at 1/64 and 1/8 of the shortest. Sources then get up to a year.
     event_id : str or int, default=None
         A column that identifies each event. One that is sent again within
         ``retry_window`` then counts once, and a new label replaces the event's old one.
@@ -260,7 +258,7 @@ class History(TransformerMixin, SavedEstimator):
             raise ValueError("add_labels needs a label for each row as y; got None.")
         if count_rows(rows):
             caller, stores = self._join(rows)
-            caller.add_labels(stores, *_read_labels(caller, rows, y, label_time))
+            caller.add_labels(stores, *caller.read_labels(rows, y, label_time))
         return self
 
     def add_events(self, source: str, rows: Data) -> Self:
@@ -329,7 +327,7 @@ class History(TransformerMixin, SavedEstimator):
         """Stop counting, after ``since``, labels as ``add_labels`` got them."""
         if count_rows(rows):
             caller, stores = self._join(rows)
-            events, labels = _read_labels(caller, rows, y, label_time)
+            events, labels = caller.read_labels(rows, y, label_time)
             ends = read_like(as_column("since", since), events.times.clock)
             labels = labels._replace(withdrawn=np.fmax(ends[labels.rows], labels.known))
             caller.add_labels(stores, events._replace(event_ids=None), labels)
@@ -354,7 +352,7 @@ class History(TransformerMixin, SavedEstimator):
     def _adopt(self, settings: Settings) -> Settings:
         self._caller_ = Caller(settings)
         self._names_ = self._caller_.names(self._columns())
-        _refuse_repeats([*self._columns(), *self._names_])
+        refuse_repeated_names([*self._columns(), *self._names_])
         self._settings_, self.half_lives_ = settings, settings.half_lives
         self.n_late_events_ = 0
         return settings
@@ -434,9 +432,9 @@ class History(TransformerMixin, SavedEstimator):
             nothing = np.empty((len(self._names_), 0))
             return as_table(X).with_features(self._names_, nothing), lambda: None
         X, caller = self._check(X), self._caller_
-        if is_records(X.native):
-            keys = {key for record in X.native for key in record}
-            _refuse_repeats([*keys, *self._names_])
+        for record in X.native if is_records(X.native) else []:
+            if len(record) > self.n_features_in_:
+                refuse_repeated_names([*record, *self._names_])
         stores = self._stores(caller)
         features, n_late, write = caller.features(stores, X, self.n_jobs, mode)
 
@@ -476,20 +474,6 @@ class History(TransformerMixin, SavedEstimator):
         return tags
 
 
-def _read_labels(
-    caller: Caller, rows: Data, y: Data, label_time: Data
-) -> tuple[Events, Labels]:
-    if not caller.settings.has_labels:
-        raise ValueError(
-            "This History has no features of labels, as it was given neither y nor "
-            "label_delay. Fit it again with one of them."
-        )
-    events = read_log(caller.settings, rows, amounts=[])
-    labels = read_labels(caller.settings, events, rows, y, label_time)
-    assert labels is not None
-    return events, labels
-
-
 def _checked(store: Any) -> RedisStore:
     if not isinstance(store, RedisStore):
         raise TypeError(
@@ -497,43 +481,6 @@ def _checked(store: Any) -> RedisStore:
             f"RedisStore(client_or_url, prefix)."
         )
     return store
-
-
-def _refuse_repeats(names: list[str]) -> None:
-    if len(set(names)) < len(names):
-        raise ValueError(
-            f"Each column of the output needs a name of its own; "
-            f"{Counter(names).most_common(1)[0][0]!r} would stand twice. Pass the raw "
-            f"log, without earlier features, and name each entity and amount once."
-        )
-
-
-class Plan(NamedTuple):
-    """A history's settings and its features' names, for workers to share."""
-
-    settings: Settings
-    names: list[str]
-
-
-def make_plan(
-    history: History, row: Data, survey: Survey, sources: dict[str, Table]
-) -> Plan:
-    """Resolve a history's settings, given a row of its log and the log's survey."""
-    as_table(row).checked(history, reset=True)
-    return Plan(history._resolve(survey, sources), history._names_)
-
-
-def fit_to(
-    history: History,
-    row: Data,
-    survey: Survey,
-    sources: dict[str, Table],
-    contents: dict[str, Contents],
-) -> None:
-    """Fit a history, given the state after its log's last stretch."""
-    with history._fitting():
-        make_plan(history, row, survey, sources)
-        history._keep(contents)
 
 
 def split_history(model: Estimator) -> tuple[History | None, Estimator]:

@@ -52,6 +52,32 @@ def find_spans(times: Floats, slots: Indices, spans: Floats) -> None:
 
 
 @bare_kernel
+def write_items(
+    times: Floats,
+    amounts: Floats,
+    is_positive: Array,
+    known: Floats,
+    withdrawn: Floats,
+    items: Floats,
+) -> None:
+    """Fill zeroed items with the log's events, and then its labels and withdrawals."""
+    n_amounts = amounts.shape[1]
+    for row in range(len(times)):
+        items[row, TIME], items[row, EVENTS] = times[row], 1
+        for k in range(n_amounts):
+            if amounts[row, k] == amounts[row, k]:
+                items[row, N_FIXED + k] = abs(amounts[row, k])
+                items[row, N_FIXED + n_amounts + k] = 1
+    for label in range(len(known)):
+        item = items[len(times) + label]
+        kind = POSITIVES if is_positive[label] else NEGATIVES
+        if withdrawn[label] == withdrawn[label]:
+            item[TIME], item[EVENTS], item[DUE] = withdrawn[label], -kind, known[label]
+        else:
+            item[TIME], item[kind] = known[label], 1
+
+
+@bare_kernel
 def find_slots(starts: Indices, entities: Indices, slots: Indices) -> None:
     """Give each stored item the slot of its owner, and none for the other entities."""
     for owner in range(len(entities)):
@@ -155,18 +181,18 @@ def replay(
     boundaries: Floats,
     states: Floats,
     closed: Floats,
-    factors: Floats,
-    block: Floats,
+    room: Floats,
     features: Floats,
 ) -> None:
     """Write an entity's ``features[:, row]``, from the items strictly before each row.
 
     ``priors`` are the whole log's rates, and empty without labels; entity 0 writes them
     and ``log_ages``. A slot's state is copied to ``closed`` when time reaches its
-    boundary. ``factors`` is room for each half-life's decay. ``block`` is room for the
-    cells of some rows and one feature of them, so that a formula is a loop over rows.
+    boundary. ``room`` holds each half-life's decay, then the cells of a block of rows
+    and one feature of them, so that each formula is a loop over rows.
     """
     n_applied, n_held, empty, width = 0, 0, states[-1], states.shape[1]
+    factors, block = room[: len(half_lives), 0], room[len(half_lives) :]
     for place in range(len(row_order) + 1):
         now = times[row_order[place]] if place < len(row_order) else np.inf
         while n_applied < len(order):

@@ -50,7 +50,7 @@ def read_labels(
     else:
         known = label_times(events.times, has_label, delay, label_time)
     rows = np.flatnonzero(has_label)
-    never = np.broadcast_to(np.nan, len(rows))
+    never = np.full(len(rows), np.nan)
     return Labels(rows, settings.is_positive(labels), known[rows], never)
 
 
@@ -107,5 +107,5 @@ def replace_earlier(
             token = f"label{version or ''}:{id_}"
         found.append((row, is_positive, known, np.nan))
         tokens.append(token)
-    rows, kinds, dues, withdrawn = np.array(found, np.float64).reshape(-1, 4).T
+    rows, kinds, dues, withdrawn = np.array(found, np.float64).reshape(-1, 4).T.copy()
     return Labels(rows.astype(np.intp), kinds > 0, dues, withdrawn, tokens, records)

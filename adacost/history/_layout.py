@@ -84,7 +84,6 @@ class Layout:
         self.offsets = np.where(has_parts, offsets, 0)
         self.empty_state = np.full(width, -np.inf)
         self.empty_state[N_FIXED:end] = 0
-        self.rounding = k.ROUNDING if settings.version > 1 else 0.0
         self._since = "hours_since" if settings.is_date else "time_since"
 
     @property
@@ -119,6 +118,29 @@ class Layout:
                 np.int64,
             ).reshape(-1, 2 + _MOST_CELLS)
             for entity in range(len(self.half_lives))
+        ]
+
+    @cached_property
+    def rules(self) -> list[tuple[Any, ...]]:
+        """What ``_kernels.replay`` takes of this layout, for each entity."""
+        rounding = k.ROUNDING if self.settings.version > 1 else 0.0
+        return [
+            (
+                lives,
+                sums,
+                self.offsets,
+                horizon,
+                formulas,
+                self.settings.time_unit,
+                rounding,
+            )
+            for lives, sums, horizon, formulas in zip(
+                self.half_lives,
+                self.sums,
+                self.horizons.tolist(),
+                self.formulas,
+                strict=True,
+            )
         ]
 
     @cached_property
@@ -231,9 +253,9 @@ class SourceLayout(Layout):
         n_levels = sum(len(levels) for _, levels in spec.levels)
         super().__init__(
             settings,
-            [lives[0], *lives],
-            [1 + 2 * len(spec.numbers) + n_levels] * len(lives[0]),
-            np.full(len(lives) + 1, FOREVER),
+            [lives] * (len(spec.entities) + 1),
+            [1 + 2 * len(spec.numbers) + n_levels] * len(lives),
+            np.full(len(spec.entities) + 1, FOREVER),
             n_latest=len(spec.numbers) + len(spec.dates) + len(spec.levels),
         )
 

@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import compress, count
 from threading import Lock
@@ -19,6 +19,8 @@ from adacost.history._layout import Layout
 from adacost.history._pass import Call, Outcome, Stored, join_ids, nothing_stored
 
 Compute = Callable[[Stored, Array], Outcome]
+# A heap of sorted runs of items, each after its first time and a serial number.
+Runs = list[tuple[float, int, Floats]]
 
 _FEWEST_WRITES_TO_SWEEP = 64
 
@@ -119,8 +121,7 @@ class MemoryStore:
         self._packed: Contents | None = contents  # until the first call
         # By key: the state, and the items that every call reads.
         self._ids: dict[str, tuple[Floats, Floats]] = {}
-        # By key: a heap of runs of labels that are not due, by their first time.
-        self._waiting: dict[str, list[tuple[float, int, Floats]]] = {}
+        self._waiting: dict[str, Runs] = {}  # by key: the labels that are not due
         self._new_id = layout.empty_state, np.empty((0, layout.item_width))
         self._serial = count()
 
@@ -162,21 +163,11 @@ class MemoryStore:
         states, items = [], []
         for key in call.keys:
             state, near = self._ids.get(key, self._new_id)
-            if due := self._pop_due(key, call.until):
-                near = np.concatenate(
-                    [near, *(_cut(run, call.until)[0] for run in due)]
-                )
-                for run in due:  # Reading changes nothing.
-                    self._wait(key, run)
+            if (heap := self._waiting.get(key)) and heap[0][0] <= call.until:
+                near = np.concatenate([near, *_due(heap, call.until)])
             states.append(state)
             items.append(near)
         return compute(join_ids(call.keys, states, items), is_new), is_new
-
-    def _pop_due(self, key: str, until: float) -> list[Floats]:
-        heap, due = self._waiting.get(key), []
-        while heap and heap[0][0] <= until:
-            due.append(heappop(heap)[2])
-        return due
 
     def _wait(self, key: str, run: Floats) -> None:
         if len(run):
@@ -185,8 +176,10 @@ class MemoryStore:
 
     def _write(self, call: Call, is_new: Array, after: Stored) -> None:
         for place, key in enumerate(after.keys):
-            for run in self._pop_due(key, call.until):
-                self._wait(key, _cut(run, call.until)[1])
+            heap = self._waiting.get(key)
+            while heap and heap[0][0] <= call.until:
+                run = heappop(heap)[2]
+                self._wait(key, run[_n_due(run, call.until) :])
             # Copies, so that one id does not keep a whole batch in memory.
             near, later = _split(after.items_of(place), call.until)
             self._ids[key] = after.states[place].copy(), near.copy()
@@ -224,17 +217,26 @@ class MemoryStore:
         self._packed = None
 
 
-def _cut(items: Floats, now: float) -> tuple[Floats, Floats]:
-    n_due = bisect_right(items[:, TIME], now)
-    return items[:n_due], items[n_due:]
+def _n_due(items: Floats, now: float) -> int:
+    # Usually just the first is due, which saves the search.
+    if len(items) > 1 and items.item(0, TIME) <= now < items.item(1, TIME):
+        return 1
+    return bisect_right(items[:, TIME], now)
+
+
+def _due(heap: Runs, now: float) -> Iterator[Floats]:
+    """Yield the labels that are due, and leave the heap as it is."""
+    places = [0]
+    for place in places:
+        if place < len(heap) and heap[place][0] <= now:
+            places += 2 * place + 1, 2 * place + 2
+            yield heap[place][2][: _n_due(heap[place][2], now)]
 
 
 def _split(items: Floats, now: float) -> tuple[Floats, Floats]:
     """Set apart the labels that come after ``now`` and after the last event."""
-    if not len(items) or items[-1, EVENTS] > 0 or items[-1, TIME] <= now:
+    if not len(items) or items.item(-1, EVENTS) > 0 or items.item(-1, TIME) <= now:
         return items, items[:0]
     events = (items[:, EVENTS] > 0).nonzero()[0]
-    n_near = max(
-        bisect_right(items[:, TIME], now), events[-1] + 1 if len(events) else 0
-    )
+    n_near = max(_n_due(items, now), events[-1] + 1 if len(events) else 0)
     return items[:n_near], items[n_near:]

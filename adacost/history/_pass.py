@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Data, Floats, Indices
 from adacost.history import _kernels as kernels
 from adacost.history._events import Events, entity_numbers, read_events, read_slots
-from adacost.history._kernels import DUE, EVENTS, N_FIXED, NEGATIVES, POSITIVES, TIME
+from adacost.history._kernels import EVENTS, N_FIXED, TIME
 from adacost.history._labels import Labels, Record
 from adacost.history._layout import LOG, Layout, SourceLayout
 from adacost.history._settings import Settings
@@ -23,6 +24,7 @@ from adacost.history._settings import Settings
 _OPEN_INSTANTS, OPEN_INSTANTS_OF_LOG = 2, 32
 # Features are computed for this many rows at once.
 _BLOCK = 72
+_NO_LABELS = Labels(np.empty(0, np.intp), np.empty(0, bool), np.empty(0), np.empty(0))
 
 
 @saved_as("stored ids")
@@ -36,7 +38,7 @@ class Stored(NamedTuple):
 
     def items_of(self, place: int) -> Floats:
         """Return one id's items."""
-        return self.items[self.starts[place] : self.starts[place + 1]]
+        return self.items[self.starts.item(place) : self.starts.item(place + 1)]
 
     def event_times(self) -> tuple[Floats, Floats]:
         """Return the times of the whole log's newest events, and their counts."""
@@ -60,7 +62,7 @@ class Stored(NamedTuple):
 
 def join_ids(keys: list[str], states: list[Floats], items: list[Floats]) -> Stored:
     """Put ids together, given each one's state and items."""
-    starts = np.array([0, *map(len, items)]).cumsum()
+    starts = np.array([0, *accumulate(map(len, items))])
     return Stored(keys, np.array(states), np.concatenate(items), starts)
 
 
@@ -103,45 +105,31 @@ def make_call(
     events: Events, layout: Layout, labels: Labels | None, has_events: bool = True
 ) -> Call:
     """Turn rows into the items of their events, then of their labels."""
-    times, n_amounts = events.times.values, events.amounts.shape[1]
-    n_events, n_labels = len(times) * has_events, len(labels.rows) if labels else 0
+    times, labels = events.times.values, labels or _NO_LABELS
+    n_events, n_labels = len(times) * has_events, len(labels.rows)
     items = np.zeros((n_events + n_labels, layout.item_width))
     slots, token_times = events.slots[:n_events], times[:n_events]
-    ids, tokens, records = events.event_ids, None, {}
-    items[:n_events, TIME], items[:n_events, EVENTS] = token_times, 1
-    if n_events and layout.source != LOG:
-        items[:, EVENTS + 1 :] = events.amounts
+    ids, tokens, records, ends = events.event_ids, None, {}, labels.withdrawn
+    if n_labels:
+        slots = np.concatenate([slots, events.slots.take(labels.rows, axis=0)])
+        # A withdrawal must come after its label, if only by the last bit.
+        ends, is_withdrawn = ends.copy(), ends == ends
+        earliest = np.nextafter(labels.known[is_withdrawn], np.inf)
+        ends[is_withdrawn] = np.maximum(ends[is_withdrawn], earliest)
+    if layout.source == LOG:
+        kernels.write_items(token_times, events.amounts, *labels[1:3], ends, items)
     elif n_events:
-        is_present = events.amounts == events.amounts
-        sizes = np.where(is_present, np.abs(events.amounts), 0)
-        items[:n_events, N_FIXED : N_FIXED + n_amounts] = sizes
-        items[:n_events, N_FIXED + n_amounts :] = is_present
+        items[:, TIME], items[:, EVENTS], items[:, 2:] = times, 1, events.amounts
     if ids is not None:
         tokens = [each and f"event:{each}" for each in ids[:n_events]]
-    if labels:
-        _write_labels(labels, items[n_events:])
-        slots = np.concatenate([slots, events.slots.take(labels.rows, axis=0)])
-    if labels and tokens is not None:
+    if n_labels and tokens is not None:
         tokens += labels.tokens or [None] * n_labels
         records = {n_events + p: each for p, each in (labels.records or {}).items()}
         # A label must count once even if it is sent again when its delay has passed.
         delayed = times[labels.rows] + (layout.settings.label_delay or 0)
         token_times = np.r_[token_times, np.maximum(items[n_events:, TIME], delayed)]
-    until = float(times.max(initial=-np.inf))
+    until = times.item(times.argmax()) if len(times) else -np.inf
     return Call(events.keys, items, slots, until, tokens, token_times, records)
-
-
-def _write_labels(labels: Labels, items: Floats) -> None:
-    items[:, TIME], items[:, POSITIVES] = labels.known, labels.is_positive
-    items[:, NEGATIVES] = ~labels.is_positive
-    if len(places := np.flatnonzero(labels.withdrawn == labels.withdrawn)):
-        due = labels.known[places]
-        items[places] = 0
-        # A withdrawal must come after its label, if only by the last bit.
-        earliest = np.nextafter(due, np.inf)
-        items[places, TIME] = np.maximum(labels.withdrawn[places], earliest)
-        kinds = np.where(labels.is_positive[places], POSITIVES, NEGATIVES)
-        items[places, EVENTS], items[places, DUE] = -kinds, due
 
 
 class Outcome(NamedTuple):
@@ -196,18 +184,14 @@ def run_pass(
     starts, kept = np.zeros(n_ids + 1, np.int64), []
 
     inputs = items, order, slots, times, row_order, row_slots, amounts, priors, ages
-    n_cells = states.shape[1] + kernels.AMOUNTS + amounts.shape[1] + 1
+    n_cells = len(layout.half_lives[-1]) + states.shape[1] + kernels.AMOUNTS + 1
+    room = np.empty((slots.shape[1], n_cells + amounts.shape[1], _BLOCK))
 
     def replay(entity: int) -> None:
-        half_lives = layout.half_lives[entity]
+        own = out[ends[entity] : ends[entity + 1]]
+        rules = layout.rules[entity]
         kernels.replay(
-            entity,
-            *inputs,
-            *(half_lives, layout.sums[entity], layout.offsets, layout.horizons[entity]),
-            *(layout.formulas[entity], settings.time_unit, layout.rounding),
-            *(pending, states, closed),
-            *(np.empty(len(half_lives)), np.empty((n_cells, min(len(times), _BLOCK)))),
-            out[ends[entity] : ends[entity + 1]],
+            entity, *inputs, *rules, pending, states, closed, room[entity], own
         )
 
     def gather() -> None:

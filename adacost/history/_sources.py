@@ -24,7 +24,7 @@ _LONG_AGO = -(2.0**36)
 # A column's commonest levels get features, if each has this share of the rows.
 _MOST_LEVELS, _LEAST_SHARE = 12, 0.005
 # Half-lives in days, for ids that are decided on often and for the others.
-_SHORT_DAYS, _LONG_DAYS = [1 / 24, 1, 7, 30, 365], [1, 7, 30, 90, 365]
+_SHORT_DAYS, _LONG_DAYS = [1 / 24, 1, 7, 30, 365], [7, 30, 90, 365]
 
 
 class Source(NamedTuple):
@@ -34,7 +34,7 @@ class Source(NamedTuple):
     time: Any  # None if its rows are known from the start
     entities: list[list[Any]]
     log_entities: list[list[Any]]  # the same ids, as the history names them
-    half_lives: list[list[float]]  # by entity; empty if each id has one row, undated
+    half_lives: list[float]  # empty if each id has one row, which is undated
     numbers: list[Any]
     dates: list[Any]
     levels: list[list[Any]]  # pairs of a column and its commonest levels
@@ -139,10 +139,10 @@ def _survey(
             f"would leak; it has several rows for an id, and dates in "
             f"{source.dates[0]!r}. Name its time as the log does, or drop the dates."
         )
-    for place in places:
-        undated = [FOREVER] * bool(has_repeats)
-        lives = undated if source.time is None else _half_lives(settings, place)
-        source.half_lives.append(lives)
+    lives = _half_lives(settings, places)
+    if source.time is None:
+        lives = [FOREVER] * bool(has_repeats)
+    source.half_lives.extend(lives)
     return source
 
 
@@ -161,12 +161,13 @@ def _kind_of(column: Column) -> str | None:
     return None
 
 
-def _half_lives(settings: Settings, entity: int) -> list[float]:
-    own = settings.half_lives[entity]
+def _half_lives(settings: Settings, entities: list[int]) -> list[float]:
+    """Choose by the log alone, so that no later row of a source has a say."""
+    own = min(settings.half_lives[entity] for entity in entities)
     if not settings.bursts:  # They were given.
         return own
     if not settings.is_date:
-        return [own[0] * multiple for multiple in (1 / 16, 1 / 4, 1, 4, 16)]
+        return [own[0] * multiple for multiple in (1 / 64, 1 / 8, 1 / 2, 2, 8)]
     days = _LONG_DAYS if own[0] > 8 * SECONDS_PER_DAY else _SHORT_DAYS
     return [float(round(each * SECONDS_PER_DAY)) for each in days]
 
@@ -197,7 +198,7 @@ def read_source(
     for own, (_, levels) in zip(codes, source.levels, strict=True):
         summed += [own == code for code in range(1, len(levels) + 1)]
     latest = [np.where(v == v, v, -np.inf) for v in (*numbers, *dates, *codes)]
-    columns = summed * bool(source.half_lives[0]) + latest
+    columns = summed * bool(source.half_lives) + latest
     values = np.array(columns, np.float64).reshape(len(columns), len(table)).T
     return Events(times, keys, slots, values, None)
 

@@ -105,3 +105,12 @@ def test_a_prepared_update_stores_nothing_until_told(make_log, make_history):
     pd.testing.assert_frame_equal(table, twin.update(X[90:120]))
     history = skops.io.loads(skops.io.dumps(history), ["adacost.history.History"])
     pd.testing.assert_frame_equal(history.update(X[120:]), twin.update(X[120:]))
+
+
+def test_waiting_labels_count_in_time_whatever_their_order(make_log, make_history):
+    X, y, known = make_log(5)
+    expected, history = make_history().fit_transform(X, y, known), make_history()
+    for rows in np.array_split(np.random.default_rng(0).permutation(len(X)), 40):
+        history.add_labels(X.iloc[rows], y[rows], known[rows])
+    found = pd.concat([history.update(X[at : at + 3]) for at in range(0, len(X), 3)])
+    assert_same(found, expected)

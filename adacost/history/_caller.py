@@ -1,4 +1,4 @@
-"""A live history's state: a store for each table, and the calls on them."""
+"""The calls that a live history makes on its stores, of which each table has one."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -9,11 +9,11 @@ import numpy as np
 from adacost._input.table import Table
 from adacost._input.times import Times, check_in_proportion
 from adacost._utils.threads import Threads, start_threads
-from adacost._utils.typing import Array, Floats
+from adacost._utils.typing import Array, Data, Floats
 from adacost._utils.validation import check_n_jobs
 from adacost.history._events import WHOLE_LOG, Events
 from adacost.history._guards import UnstoredCalls, check_log, refuse_late_rows
-from adacost.history._labels import Labels, replace_earlier
+from adacost.history._labels import Labels, read_labels, replace_earlier
 from adacost.history._layout import LOG, make_layouts
 from adacost.history._memory import Compute
 from adacost.history._pass import (
@@ -85,12 +85,26 @@ class Caller:
                 outcome, write = stores[LOG].prepare(call, compute)
             else:
                 outcome, write = stores[LOG].apply(call, compute, mode == "write"), None
+        if not outcomes and outcome.is_late is None:
+            return outcome.features, 0, write
         outcomes.insert(0, outcome)
         late = [each.is_late for each in outcomes if each.is_late is not None]
         n_late = int(np.any(late, axis=0).sum()) if late else 0
-        if len(outcomes) == 1:
-            return outcome.features, n_late, write
         return np.concatenate([each.features for each in outcomes]), n_late, write
+
+    def read_labels(
+        self, rows: Data, y: Data, label_time: Data
+    ) -> tuple[Events, Labels]:
+        """Read the labels of earlier events, whose amounts are not needed."""
+        if not self.settings.has_labels:
+            raise ValueError(
+                "This History has no features of labels, as it was given neither y nor "
+                "label_delay. Fit it again with one of them."
+            )
+        events = read_log(self.settings, rows, amounts=[])
+        labels = read_labels(self.settings, events, rows, y, label_time)
+        assert labels is not None
+        return events, labels
 
     def add_labels(self, stores: Stores, events: Events, labels: Labels) -> None:
         """Store labels or withdrawals. A label replaces its event's earlier one."""
