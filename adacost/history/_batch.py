@@ -50,11 +50,10 @@ def follow(
     ):
         old = before.get(name) or empty_contents(layout)
         if name == LOG:
-            given = events, labels, None, np.inf
+            after[name] = _extend(layout, old, events, labels, threads, out)
         else:
-            rows = for_source(layout, X, events)
-            given = sources[name], None, rows, after[LOG].ids.log_time()
-        after[name] = _extend(layout, old, *given, threads, out)
+            asked = for_source(layout, X, events), after[LOG].ids.log_time()
+            after[name] = _extend(layout, old, sources[name], None, threads, out, *asked)
     return features, after
 
 
@@ -63,10 +62,10 @@ def _extend(
     before: Contents,
     events: Events,
     labels: Labels | None,
-    rows: Events | None,
-    open_from: float,
     threads: Threads,
     features: Floats,
+    rows: Events | None = None,
+    open_from: float = np.inf,
 ) -> Contents:
     """Write the features of ``rows``, or else of the events; return the new state."""
     old, settings = before.ids, layout.settings

@@ -212,8 +212,8 @@ class MemoryStore:
             self._wait(key, later)
         self._tokens, self._records = unpack_tokens(contents)
         # Sweeping once per as many writes as there is state takes constant time each.
-        sizes = map(len, (ids.keys, ids.items, self._tokens, self._records))
-        self._writes_to_sweep = _FEWEST_WRITES_TO_SWEEP + sum(sizes)
+        size = len(ids.keys) + len(ids.items) + len(self._tokens) + len(self._records)
+        self._writes_to_sweep = _FEWEST_WRITES_TO_SWEEP + size
         self._packed = None
 
 

@@ -251,7 +251,7 @@ class ServerStore:
 
     def labels_of(self, event_ids: Iterable[str]) -> dict[str, Record]:
         """Return the current labels of those events that have one."""
-        found, remaining = {}, iter(event_ids)
+        found, remaining = dict[str, Record](), iter(event_ids)
         while part := list(islice(remaining, _PART_SIZE)):
             labels = self._run(_READ_LABELS, self._keys, list(map(_ascii, part)))
             found |= {i: json.loads(r) for i, r in zip(part, labels, strict=True) if r}
