@@ -53,7 +53,9 @@ def follow(
             after[name] = _extend(layout, old, events, labels, threads, out)
         else:
             asked = for_source(layout, X, events), after[LOG].ids.log_time()
-            after[name] = _extend(layout, old, sources[name], None, threads, out, *asked)
+            after[name] = _extend(
+                layout, old, sources[name], None, threads, out, *asked
+            )
     return features, after
 
 
