@@ -7,11 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from adacost._decision.costs import (
-    BinaryCosts,
-    costs_by_prediction,
-    resolve_costs,
-)
+from adacost._decision.costs import BinaryCosts, costs_by_prediction, resolve_costs
 from adacost._saving.records import saved_as
 from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label

@@ -6,9 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from adacost._decision.costs import (
-    pos_label_of,
-)
+from adacost._decision.costs import pos_label_of
 from adacost._decision.rule import Rule, expected_costs, shift_log_odds
 from adacost._fit.training_costs import read_training_costs
 from adacost._fit.training_data import TrainingData

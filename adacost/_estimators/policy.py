@@ -8,10 +8,7 @@ from sklearn.model_selection import PredefinedSplit
 
 from adacost._decision.allocation import allocate
 from adacost._decision.cells import reads_x
-from adacost._decision.costs import (
-    pos_label_of,
-    stated_actions,
-)
+from adacost._decision.costs import pos_label_of, stated_actions
 from adacost._decision.limits import (
     Constraints,
     Limit,

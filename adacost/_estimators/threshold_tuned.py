@@ -32,11 +32,7 @@ from adacost._input.labels import check_labels, find_places, require_two_classes
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table
 from adacost._model.record import CutOff, DecisionRecord, Scored
-from adacost._model.wrapped import (
-    RESPONSE_METHODS,
-    class_scores,
-    stated_costs,
-)
+from adacost._model.wrapped import RESPONSE_METHODS, class_scores, stated_costs
 from adacost._saving.migration import State
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
 from adacost._utils.validation import check_choice, check_weights

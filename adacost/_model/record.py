@@ -23,13 +23,7 @@ from adacost._model.wrapped import (
     stated_costs,
     transform,
 )
-from adacost._utils.typing import (
-    Array,
-    Data,
-    Estimator,
-    Floats,
-    Indices,
-)
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
 
 
 class CutOff(NamedTuple):

@@ -15,9 +15,7 @@ from adacost._input.rows import sample_rows
 from adacost._input.table import Table, as_table
 from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
-from adacost._utils.validation import (
-    check_choice,
-)
+from adacost._utils.validation import check_choice
 
 RESPONSE_METHODS = ("predict_proba", "decision_function")
 

@@ -23,11 +23,7 @@ from adacost._features.rates import Population
 from adacost._fit.cross_fitting import weight_keyword
 from adacost._fit.folds import split_requests
 from adacost._input.table import as_table
-from adacost._model.wrapped import (
-    answering_layers,
-    is_routing,
-    walk,
-)
+from adacost._model.wrapped import answering_layers, is_routing, walk
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator
 from adacost._utils.validation import check_number

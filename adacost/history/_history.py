@@ -36,12 +36,7 @@ from adacost.history._settings import (
     resolve_settings,
     survey_events,
 )
-from adacost.history._sources import (
-    as_source,
-    as_sources,
-    read_source,
-    with_sources,
-)
+from adacost.history._sources import as_source, as_sources, read_source, with_sources
 
 Sources = Mapping[str, Data] | None
 

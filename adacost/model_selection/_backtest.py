@@ -44,11 +44,7 @@ from adacost._utils.typing import (
     Indices,
     Label,
 )
-from adacost._utils.validation import (
-    check_n_jobs,
-    check_number,
-    check_weights,
-)
+from adacost._utils.validation import check_n_jobs, check_number, check_weights
 from adacost.history import History
 from adacost.history._history import holds_history, split_history
 from adacost.model_selection._result import BacktestResult, evaluate

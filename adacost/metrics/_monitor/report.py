@@ -3,12 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from adacost._utils.formatting import (
-    Tabular,
-    format_period,
-    format_share,
-    format_total,
-)
+from adacost._utils.formatting import Tabular, format_period, format_share, format_total
 from adacost._utils.typing import Array, Floats
 from adacost._utils.validation import import_extra
 
