@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -10,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adacost._input.columns import Column, find_distinct, refuse_new_type
-from adacost._input.zones import SECONDS_PER_DAY, zone_name
-from adacost._utils.typing import Array, Floats, Indices
+from adacost._input.zones import SECONDS_PER_DAY, read_zone, zone_name
+from adacost._utils.typing import Floats, Indices
 
 # The time column gives a calendar part if the training rows span this many days. Over
 # fewer, the part would only tell one stretch of the past from another.
@@ -69,23 +68,25 @@ def read_dates(column: Column) -> tuple[Floats, list[str]]:
     seconds, places, zones = column.parsed(_parse_dates)
     if column.zone or len(zones) < 2:
         return seconds, [column.zone] if column.zone else zones
-    counts: Counter[str] = Counter()
-    for zone, count in zip(zones, np.bincount(places, None, len(zones)), strict=True):
-        counts[zone] += count if zone else 0
-    return seconds, sorted(+counts, key=lambda zone: (-counts[zone], zone))
+    ranked = sorted(zip(-np.bincount(places, None, len(zones)), zones, strict=True))
+    return seconds, [zone for count, zone in ranked if count and zone]
 
 
-def rows_by_zone(column: Column) -> dict[str, Array]:
-    """Mark the rows of each zone, in a column that has several."""
-    _, places, zones = column.parsed(_parse_dates)
-    names, codes = np.unique(zones, return_inverse=True)
-    return {name: codes[places] == k for k, name in enumerate(names.tolist()) if name}
+def read_offsets(column: Column) -> Floats:
+    """Return each date's offset from UTC in seconds, or NaN if it is given in UTC."""
+    seconds, places, zones = column.parsed(_parse_dates)
+    offsets = np.full(len(seconds), np.nan)
+    for place, name in enumerate([column.zone] if column.zone else zones):
+        if name not in ("", "UTC"):
+            rows = ... if column.zone else places == place
+            offsets[rows] = read_zone(name).local(seconds[rows]) - seconds[rows]
+    return offsets.round()
 
 
 class _ParsedDates(NamedTuple):
     seconds: Floats
     places: Indices  # among the zones, if there are any
-    zones: list[str]  # a missing date's is ""
+    zones: list[str]  # distinct; a missing date's is ""
 
     def take(self, rows: Indices) -> "_ParsedDates":
         places = self.places[rows] if self.zones else self.places
@@ -98,9 +99,8 @@ def _parse_dates(column: Column) -> _ParsedDates:
         ticks = column.values.astype("datetime64[us]")
         seconds = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / 1e6)
         return _ParsedDates(seconds, _NO_PLACES, [])
-    if len(column.values) == 1 and (
-        moment := _parse(column.values[0])
-    ):  # A live event.
+    # Fast path: one live event.
+    if len(column.values) == 1 and (moment := _parse(column.values[0])):
         zones = [zone_name(moment, column.values[0])] if moment.tzinfo else []
         return _ParsedDates(np.array([_seconds(moment)]), _FIRST, zones)
     with suppress(TypeError, ValueError):  # The general path names what is wrong.
@@ -116,7 +116,8 @@ def _parse_dates(column: Column) -> _ParsedDates:
     if column.zone or True not in zoned:
         return _ParsedDates(seconds, _NO_PLACES, [])
     zones = [zone_name(m, v) if m else "" for m, v in zip(moments, values, strict=True)]
-    return _ParsedDates(seconds, places, zones)
+    names, codes = np.unique(zones, return_inverse=True)
+    return _ParsedDates(seconds, codes[places], names.tolist())
 
 
 def _parse_timestamps(texts: list[str]) -> _ParsedDates:

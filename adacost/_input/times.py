@@ -12,7 +12,7 @@ from adacost._input.columns import (
     as_column,
     read_numbers,
 )
-from adacost._input.dates import read_dates, rows_by_zone
+from adacost._input.dates import read_dates, read_offsets
 from adacost._input.table import as_table
 from adacost._input.zones import SECONDS_PER_DAY, Zone, read_zone
 from adacost._saving.records import saved_as
@@ -65,6 +65,9 @@ class Clock(NamedTuple):
         return (self.local(times) * 1e6).round().astype("datetime64[us]")
 
 
+_NUMBERS = Clock(False)
+
+
 @saved_as("times")
 class Times(NamedTuple):
     """Each row's time: seconds since 1970 in UTC, or the column's own numbers."""
@@ -102,17 +105,14 @@ def follow_summer_time(column: Column, times: Times, fitted: Clock | None) -> Cl
     clock, own = fitted or times.clock, times.clock.zone
     if not (own and clock.zone and clock.zone.is_bare_offset and len(times.values)):
         return clock
-    usual, at = read_zone(clock.zone.name), times.values
-    offset, is_mixed = usual.offsets.item(), len(read_dates(column)[1]) > 1
-    if own.is_bare_offset and not is_mixed:
+    usual = read_zone(clock.zone.name)
+    offset = usual.offsets.item()
+    if own.is_bare_offset and len(read_dates(column)[1]) == 1:
         is_near = abs(own.offsets.item() - offset) <= _LARGEST_SHIFT
         return Clock(True, own if is_near else usual)
-    offsets = np.full(len(at), offset)
-    for name, rows in (rows_by_zone(column) if is_mixed else {own.name: ...}).items():
-        if name != "UTC":
-            offsets[rows] = (read_zone(name).local(at[rows]) - at[rows]).round()
-    offsets[abs(offsets - offset) > _LARGEST_SHIFT] = offset
-    at, offsets = np.sort(at), offsets[at.argsort(kind="stable")]
+    order = times.values.argsort(kind="stable")
+    at, offsets = times.values[order], read_offsets(column)[order]
+    offsets = np.where(abs(offsets - offset) <= _LARGEST_SHIFT, offsets, offset)
     lasts = np.flatnonzero(np.diff(offsets))  # The last row of each season.
     if not fitted and (np.diff(at[lasts]) < _SHORTEST_SEASON).any():
         # These are the offsets of several places, so keep to the commonest.
@@ -147,15 +147,16 @@ def check_in_proportion(times: Times, first: float, last: float, unit: float) ->
 
 def read_times(column: Column) -> Times:
     """Read dates or numbers, with NaN for a missing one."""
-    kind: str = column.values.dtype.kind
+    if (kind := column.values.dtype.kind) in "fiu":
+        return Times(column.values.astype(np.float64), _NUMBERS)
     column = column.declared(False)
     if kind in "OUT":
         cells = (as_builtin(column, cell) for cell in column.values)
         first = next((cell for cell in cells if cell is not None), None)
         kind = "f" if isinstance(first, (int, float)) else "M"
     try:
-        if kind in "fiu":
-            return Times(read_numbers(column).astype(np.float64), Clock(False))
+        if kind == "f":
+            return Times(read_numbers(column), _NUMBERS)
         seconds, zones = read_dates(column)
     except NewTypeError as error:
         raise ValueError(

@@ -3,10 +3,12 @@
 import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from adacost._decision.cells import reads_x
 from adacost._decision.limits import LimitUse, add_use, read_uses, with_tolerance
 from adacost._decision.pricing import PricedLimit
 from adacost._decision.rule import Rule
@@ -16,7 +18,7 @@ from adacost._input.times import Clock, Times, check_in_proportion
 from adacost._input.zones import read_zone
 from adacost._pacing.counters import Counters, CounterStore, Ids, Write
 from adacost._utils import warn
-from adacost._utils.typing import Floats, Indices
+from adacost._utils.typing import Array, Floats, Indices
 
 _Result = TypeVar("_Result")
 
@@ -49,8 +51,11 @@ class _Place(NamedTuple):
 class PacedLimit:
     """A priced limit, in the form that is fastest for one event at a time."""
 
-    def __init__(self, name: str, priced: PricedLimit) -> None:
+    def __init__(self, name: str, priced: PricedLimit, actions: Array) -> None:
         self.name, self.stated = name, priced.limit
+        self._read_uses = partial(read_uses, name, priced.limit, actions)
+        is_fixed = not any(map(reads_x, priced.limit.uses.values()))
+        self._fixed_uses = self._read_uses(None, 1).tolist() if is_fixed else []
         self.amount = float(priced.limit.amount)
         self.most = float(with_tolerance(self.amount))
         self._time_range, clock = priced.time_range, priced.calendar.clock
@@ -83,6 +88,10 @@ class PacedLimit:
         )
         self._last_located = clock.zone, places[-1]
         return places
+
+    def uses(self, X: Table, n_rows: int) -> list[list[float]]:
+        """Return what each action would take on each row."""
+        return self._fixed_uses * n_rows or self._read_uses(X, n_rows).tolist()
 
     def used(self, counters: Counters, place: _Place) -> float:
         """Return the use that counts against a row.
@@ -186,14 +195,13 @@ class PacedLimit:
 class _Account:
     """What one call's rows would take from one limit, and what they are charged."""
 
-    def __init__(self, limit: PacedLimit, rule: Rule, X: Table, times: Times) -> None:
+    def __init__(self, limit: PacedLimit, X: Table, times: Times) -> None:
         self.limit, self.places = limit, limit.locate(times)
         self.periods = [place.period for place in self.places]
-        n_rows, stated = len(self.places), limit.stated
-        self.uses = read_uses(limit.name, stated, rule.actions, X, n_rows)
+        self.uses = limit.uses(X, len(self.places))
         self.ids: dict[int, str] = {}  # by row, spelled as in ``Counters.paid``
-        if stated.once_per is not None:
-            texts, codes = X.ids(stated.once_per, "once_per")
+        if limit.stated.once_per is not None:
+            texts, codes = X.ids(limit.stated.once_per, "once_per")
             texts = [text.encode("unicode_escape").decode() for text in texts]
             for row, code in enumerate(codes.tolist()):
                 if code >= 0:
@@ -214,13 +222,13 @@ class _Account:
         self.prices[row] = price = limit.price(self.counters, place, left)
         return [
             np.inf if use and add_use(used, use) > limit.most else cost + price * use
-            for cost, use in zip(costs, self.uses[row].tolist(), strict=True)
+            for cost, use in zip(costs, self.uses[row], strict=True)
         ]
 
     def charge(self, row: int, action: int) -> None:
         """Count a row, and charge its action unless its id has paid in this period."""
         name, paid = self.ids.get(row), self.counters.paid
-        self.charged[row] = use = 0.0 if name in paid else self.uses.item(row, action)
+        self.charged[row] = use = 0.0 if name in paid else self.uses[row][action]
         if use and name:
             paid[name] = self.periods[row]
         self.limit.count(self.counters, self.places[row], use)
@@ -248,7 +256,7 @@ class Pacing:
     ) -> None:
         self.rule, self.counters = rule, counters
         self._sorts, self._audits = sorts, audits
-        self.limits = [PacedLimit(*each) for each in rule.limits.items()]
+        self.limits = [PacedLimit(*each, rule.actions) for each in rule.limits.items()]
         self._keys, self._has_taken_over = [limit.key for limit in self.limits], False
 
     def charge(
@@ -264,7 +272,7 @@ class Pacing:
                 "Pacer decides rows in the order given, and these are not in time "
                 "order, so it spends its limits badly. Sort them by time."
             )
-        accounts = [_Account(limit, self.rule, X, times) for limit in self.limits]
+        accounts = [_Account(limit, X, times) for limit in self.limits]
 
         def decide(pending: list[Counters]) -> Indices:
             for own, counters in zip(accounts, pending, strict=True):
@@ -275,7 +283,7 @@ class Pacing:
             for row in self._order(times):
                 action = taken.item(row)
                 # Prices cannot change the choice if the cheapest action uses nothing.
-                if self._audits or any(own.uses.item(row, action) for own in accounts):
+                if self._audits or any(own.uses[row][action] for own in accounts):
                     taken[row] = action = _choose(row, regrets[row].tolist(), accounts)
                 for own in accounts:
                     own.limit.check_open(own.counters, own.places[row])
@@ -287,7 +295,7 @@ class Pacing:
 
     def replay(self, taken: Indices, X: Table, times: Times) -> None:
         """Count actions that were decided elsewhere, as ``charge`` did; refuse none."""
-        accounts = [_Account(limit, self.rule, X, times) for limit in self.limits]
+        accounts = [_Account(limit, X, times) for limit in self.limits]
 
         def count(pending: list[Counters]) -> None:
             for own, counters in zip(accounts, pending, strict=True):

@@ -311,12 +311,13 @@ class ServerStore:
         """Do as :meth:`apply` in one script; a part of a long call has a ``start``."""
         is_part, continues = start is not None, bool(start)
         sent = np.flatnonzero(is_new)
-        members = _as_members(call.items[sent]) if writes else None
         # Events that are sent again may be refused, so those beside them must wait.
         stops = not is_part and _has_events(call)
+        waits = stops and len(sent) < len(is_new)
+        members = _as_members(call.items[sent]) if writes and not waits else None
         read, is_new[sent], expired = self._add(call, sent, members, continues, stops)
         outcome = compute(self._parse(call.keys, read), is_new)
-        if writes and stops and not is_new[sent].all():
+        if writes and stops and not is_new.all():
             self._store_in_parts(call, np.flatnonzero(is_new))
         elif members is not None:
             for item, member in zip(sent.tolist(), members, strict=True):

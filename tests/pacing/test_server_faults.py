@@ -201,6 +201,16 @@ def test_a_refused_call_stores_nothing(command, start, own_server, admin):
     assert worker.count() == 1
 
 
+def test_a_late_event_that_stands_twice_in_a_call_stores_nothing(store):
+    log = [{"at": at, "card": "a", "id": at} for at in range(300)]
+    history = History("at", ["card"], half_lives=[99], event_id="id", store=store)
+    history.fit(log[:200])
+    before, late = history.transform(log[290:]), log[5] | {"id": -1}
+    with pytest.raises(ValueError, match="sent again"):
+        history.update([late, late, log[200]])
+    assert history.transform(log[290:]) == before
+
+
 def test_a_call_that_fills_the_server_is_stored_whole(own_server, admin, monkeypatch):
     (worker := HistoryWorker(None, RedisStore(own_server.url, "a"))).send(rows(0))
     run = _server.run_script
