@@ -129,7 +129,8 @@ def model_report(
         All the rows of some time, and not an extract with other class shares. Without
         ``cv``, they are refused if 5% or more are the model's training rows. A model
         tells those by hashes of up to 5,000 of them, so it can miss a very small part
-        of a large table, and rows that an earlier step encoded by cross-fitting.
+        of a large table. Behind a ``TargetEncoder``, it tells the whole training table,
+        and a part of it only by the columns that are not encoded.
     y : array-like of shape (n_rows,), optional
         Their true labels. Rows whose label is missing are left out of the figures.
     cv : int, splitter or iterable of splits, default=None
@@ -138,7 +139,8 @@ def model_report(
         No row may be held out twice.
     groups : str or array-like of shape (n_rows,), default=None
         Rows of one group, such as one patient's, stay in one fold, and are resampled
-        together for the saving's interval. Text names a column of X.
+        together for the saving's interval. Text names a column of X, on which ``cv``
+        fits too; so give an id that is no feature as an array.
     unit : str, default=None
         What the costs are in: a symbol such as ``"€"``, or words like ``"bed days"``.
     class_names : dict or list, default=None
@@ -200,7 +202,7 @@ def model_report(
         elif is_service:
             X = (case := sources.from_service(model, start, end)).X
         elif cv is None:
-            table = without_segments(model, X, by)
+            table = without_segments(model, without_segments(model, X, by), groups)
             case = sources.from_new_rows(model, table, y, sample_cost)
         else:
             case = sources.from_folds(model, as_table(X), y, sample_cost, cv, groups)

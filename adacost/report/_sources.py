@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.validation import check_is_fitted
 
 from adacost._estimators.base import BaseCostEstimator
@@ -15,7 +16,7 @@ from adacost._evaluation.decisions import decide, join
 from adacost._fit.cross_fitting import unrouted_fit_params
 from adacost._fit.folds import make_splits
 from adacost._fit.training_data import read_training_data
-from adacost._input.fingerprint import share_seen
+from adacost._input.fingerprint import are_alike, share_seen
 from adacost._input.labels import find_places, read_known_labels
 from adacost._input.rows import are_forward, take_metadata, take_rows
 from adacost._input.table import Table
@@ -26,7 +27,7 @@ from adacost._model.record import (
     read_record,
     read_records,
 )
-from adacost._model.wrapped import is_routing, readable_by, unwrap, walk
+from adacost._model.wrapped import is_routing, readable_by, transform, unwrap, walk
 from adacost._pacing.counters import MemoryCounters
 from adacost._pacing.pace import Pacing
 from adacost._utils import warn
@@ -43,6 +44,10 @@ _MOST_SEEN = 0.05
 _SAME_SIZE = (
     "There are as many rows here as in training. If they are the same rows, every "
     "figure is too hopeful: judge the model on rows that it has not seen."
+)
+_ENCODED = (
+    "Behind its TargetEncoder, the model cannot tell whether some of these rows were "
+    "training rows. If they were, every figure is too hopeful. With cv, none is."
 )
 _HISTORY = (
     "The History gave these rows their features without any label from after its fit. "
@@ -64,13 +69,22 @@ def from_new_rows(model: Estimator, X: Table, y: Data, sample_cost: Data) -> Cas
         features, notes = X.with_same_rows(history.transform(X)), [_HISTORY]
     record = read_own_record(inner, "model_report")
     pacing = Pacing(record.rule, MemoryCounters({}), sorts=True)
-    received = record.received(features)
     with warn.held_back(DriftWarning) as drifts:  # The monitor's checks say the same.
-        decisions = decide(record, received, sample_cost, pacing=pacing)
+        decisions = decide(
+            record, record.received(features), sample_cost, pacing=pacing
+        )
     notes += [str(each) for each in drifts if isinstance(each, TimeWarning)]
     notes += _check_unseen(shares := _shares_seen(inner, features))
-    # A step such as TargetEncoder gives the training rows other values than in fit.
-    if record.n_rows == len(X) and (record.steps or np.isnan(shares[0])):
+    is_same_size, is_unknown = record.n_rows == len(X), np.isnan(shares[0])
+    if (
+        is_same_size
+        and is_known.all()
+        and _gave_the_encodings(record, features, labels)
+    ):
+        _check_unseen([1])
+    if is_unknown and any(map(_encodes_target, record.steps)):
+        notes.append(_ENCODED)
+    elif is_same_size and (record.steps or is_unknown):
         notes.append(_SAME_SIZE)
     true = np.full(len(X), -1)
     true[is_known] = find_places(labels, record.classes, "y")
@@ -81,20 +95,45 @@ def from_new_rows(model: Estimator, X: Table, y: Data, sample_cost: Data) -> Cas
 
 def _shares_seen(model: Estimator, X: Table) -> list[float]:
     records = (record for record in read_records(model) if not record.is_foreign)
-    return [share_seen(record.model, record.received(X)) for record in records]
+    return [
+        share_seen(own.model, own.received(X), any(map(_encodes_target, own.steps)))
+        for own in records
+    ]
+
+
+def _encodes_target(step: Estimator) -> bool:
+    parts = step.get_params().values() if hasattr(step, "get_params") else ()
+    return any(isinstance(part, TargetEncoder) for part in (step, *parts))
+
+
+def _gave_the_encodings(record: DecisionRecord, X: Table, y: Data) -> bool:
+    """Tell whether a target encoder among the steps was fitted on exactly these rows.
+
+    This needs no hash, so it also works where every column is encoded.
+    """
+    for place, step in enumerate(record.steps):
+        if _encodes_target(step):
+            rows = readable_by(step, transform(record.steps[:place], X))
+            with warn.ignored(Warning):
+                in_fit = (twin := clone(step)).fit_transform(rows, y)
+            later = twin.transform(rows)
+            # An encoder that is frozen or gets no column is alike on any rows.
+            if are_alike(later, step.transform(rows)) and not are_alike(later, in_fit):
+                return True
+    return False
 
 
 def _check_unseen(shares: list[float]) -> list[str]:
     share = np.nan_to_num(shares).max()
-    found = f"About {max(share, 0.01):.0%} of these rows, or more, were its training"
+    found = f"About {max(share, 0.01):.0%} of these rows match its training rows"
     if share >= _MOST_SEEN:
         raise ValueError(
-            f"A report must judge rows that the model was not fitted on. {found} rows, "
+            f"A report must judge rows that the model was not fitted on. {found}, "
             f"so every figure would be too hopeful. Pass held-out rows, or judge all "
             f"rows out of fold with model_report(model, X, y, cv=5). For a log with a "
             f"time, report on a backtest."
         )
-    return [f"The figures flatter the model. {found} rows."] * bool(share)
+    return [f"The figures flatter the model. {found}."] * bool(share)
 
 
 def from_folds(

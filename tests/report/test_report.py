@@ -14,6 +14,7 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
@@ -21,7 +22,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.svm import LinearSVC
 
 from adacost import (
@@ -47,7 +48,8 @@ from adacost.metrics import (
     net_benefit,
 )
 from adacost.model_selection import backtest
-from adacost.report import model_report
+from adacost.report import _probabilities, _results, model_report
+from adacost.report._blocks import Picture
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(
@@ -70,15 +72,19 @@ def booster(**params):
 
 def linear(**params):
     return MinimumCostClassifier(
-        LogisticRegression(), **{"cost_matrix": MATRIX} | params
+        LogisticRegression(), **{"cost_matrix": MATRIX, "cv": 2} | params
     )
 
 
 @pytest.fixture(autouse=True)
-def _without_rendering(request, monkeypatch):
-    """Paint the pictures but skip their slow rendering, which one test reads."""
-    if "users_text" not in request.node.name:
-        monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+def _without_pictures(request, monkeypatch):
+    """Pictures are slow. Each kind of page paints them, and one test renders them."""
+    if "users_text" in request.node.name:
+        return
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+    if not re.search("each_kind|is_shown", request.node.name):
+        for module in (_probabilities, _results):
+            monkeypatch.setattr(module, "draw", lambda _, text: Picture("data:", text))
 
 
 class Page(HTMLParser):
@@ -285,6 +291,7 @@ def test_a_model_of_sample_cost_and_a_baseline_for_each_row():
     assert "50 rows have no label yet" in " ".join(report.warnings)
 
 
+@pytest.mark.slow
 def test_a_log_is_paced_and_its_backtest_is_shown():
     log = make_payments(70, n_cards=200, n_terminals=200, random_state=0)
     X, y = log.data.drop(columns="payment"), log.target
@@ -351,9 +358,7 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else(tmp_path):
 
 
 def test_any_librarys_warnings_go_on_the_page():
-    model = MinimumCostClassifier(LogisticRegression(), cost_matrix=MATRIX).fit(
-        X[OLD], Y[OLD]
-    )
+    model = linear().fit(X[OLD], Y[OLD])
     report = model_report(model, X[NEW].to_numpy(), Y[NEW])
     assert any("does not have valid feature names" in text for text in report.warnings)
     assert "valid feature names" in Page(report).text["What to be wary of"]
@@ -375,9 +380,7 @@ def test_bad_input_is_refused():
 
 def test_results_show_as_tables_in_a_notebook():
     y, day = np.where(Y == "default", "<b>", "ok"), np.arange(4000) // 1000
-    model = MinimumCostClassifier(LogisticRegression(), cost_matrix=MATRIX).fit(
-        table := X.assign(day=day), y
-    )
+    model = linear().fit(table := X.assign(day=day), y)
     results = [
         cost_report(y, decided := model.predict(table), by=y),
         compare_savings(y, {"<b>": decided}, MATRIX),
@@ -413,32 +416,32 @@ def test_a_tuners_goal_is_shown_beside_what_it_reached():
     assert f"it is {flagged[Y[NEW] == 'default'].mean():.1%}" in text
 
 
-def test_rows_that_wait_for_a_label_count_toward_limits():
-    table = X.assign(day=np.arange(4000) // 100)
-    limits = {"desk": Limit(5, {"check": 1}, per=1)}
-    policy = DecisionPolicy(
-        booster(), cost_matrix=ACTIONS, time="day", limits=limits, cv=2
-    )
-    policy.fit(table[OLD], Y[OLD])
-    whole, half = (
-        Page(model_report(policy, table[NEW], y)).numbers("The rule", "desk check: 1")
-        for y in (Y[NEW], np.where(np.arange(500) % 2, Y[NEW], None))
-    )
-    assert whole == half
+DAYS = X.assign(day=np.arange(4000) // 100)
 
 
-def test_a_kinder_blank_is_counted_among_the_unpaced_decisions():
-    table = X.assign(day=np.r_[np.arange(3500) // 100, np.full(500, 40)])
-    policy = DecisionPolicy(
+@pytest.fixture(scope="module")
+def policy():
+    return DecisionPolicy(
         booster(missing_as={"debt": -3}),
         cost_matrix=ACTIONS,
         time="day",
         limits={"desk": Limit(5, {"check": 1}, per=1)},
         cv=2,
-    ).fit(table[OLD], Y[OLD])
-    decided = policy.predict(table[NEW])
+    ).fit(DAYS[OLD], Y[OLD])
+
+
+def test_rows_that_wait_for_a_label_count_toward_limits(policy):
+    whole, half = (
+        Page(model_report(policy, DAYS[NEW], y)).numbers("The rule", "desk check: 1")
+        for y in (Y[NEW], np.where(np.arange(500) % 2, Y[NEW], None))
+    )
+    assert whole == half
+
+
+def test_a_kinder_blank_is_counted_among_the_unpaced_decisions(policy):
+    decided = policy.predict(table := DAYS[NEW].assign(day=40))
     kindest = pd.Series(decided).mode()[0]
-    notes = " ".join(model_report(policy, table[NEW], Y[NEW]).warnings)
+    notes = " ".join(model_report(policy, table, Y[NEW]).warnings)
     assert f" of {np.sum(decided != kindest)} other decisions" in notes
 
 
@@ -455,6 +458,45 @@ def test_training_rows_are_refused(model):
     for rows in (np.arange(3500), np.arange(900, 800, -1), np.arange(3400, 4000)):
         with pytest.raises(ValueError, match=r"not fitted on.*cv=5"):
             model_report(model, pl.from_pandas(X.iloc[rows]), Y[rows])
+
+
+SHOPS = X.assign(shop=np.random.default_rng(1).integers(150, size=4000).astype(str))
+
+
+@pytest.mark.parametrize(
+    ("encoded", "rest", "seen"),
+    [
+        (["shop"], "passthrough", [slice(600), slice(100, 200), slice(500, 1200)]),
+        (["shop", "late"], "drop", [slice(599, None, -1)]),
+        ([], "passthrough", [slice(600)]),
+    ],
+)
+def test_training_rows_are_refused_behind_a_target_encoder(encoded, rest, seen):
+    table = SHOPS if encoded else X
+    step = make_column_transformer((TargetEncoder(), encoded), remainder=rest)
+    model = make_pipeline(step, linear().set_params(estimator__max_iter=1000))
+    model = pickle.loads(pickle.dumps(model.fit(table[:600], Y[:600])))
+    for rows in seen:
+        with pytest.raises(ValueError, match="not fitted on"):
+            model_report(model, table[rows], Y[rows])
+    notes = " ".join(model_report(model, table[-600:], Y[-600:]).warnings)
+    assert ("cannot tell whether" in notes) == (encoded != ["shop"])
+
+
+def test_training_rows_are_refused_behind_a_history():
+    log = SHOPS.assign(at=np.arange(4000))[:900]
+    model = make_pipeline(History("at", ["shop"], label_delay=5), booster())
+    with warnings.catch_warnings():  # So short a log draws some.
+        warnings.simplefilter("ignore", AdaCostWarning)
+        model.fit(log[:600], Y[:600])
+    with pytest.raises(ValueError, match="report on a backtest"):
+        model_report(model, log[500:], Y[500:900])
+
+
+def test_a_fitted_model_need_not_know_the_column_of_groups():
+    model, patient = linear().fit(X[OLD], Y[OLD]), np.arange(500) // 5
+    named = model_report(model, X[NEW].assign(id=patient), Y[NEW], groups="id")
+    assert named.summary == model_report(model, X[NEW], Y[NEW], groups=patient).summary
 
 
 def test_the_training_rows_of_a_frozen_model_are_refused_and_a_few_are_noted():
@@ -501,7 +543,7 @@ def test_with_cv_every_row_is_judged_out_of_fold_in_the_readers_words():
 
 def test_cv_takes_sample_costs_missing_labels_and_forward_splits():
     costs = np.array(MATRIX) * X["loan"].to_numpy()[:900, None, None]
-    model = make_pipeline(StandardScaler(), linear(cost_matrix=None, cv=2))
+    model = make_pipeline(StandardScaler(), linear(cost_matrix=None))
     y, cv = (
         np.where(np.arange(900) % 3, Y[:900], None),
         [*TimeSeriesSplit(2).split(X[:900])],
@@ -574,6 +616,10 @@ def test_a_backtest_is_shown_as_it_was_decided_even_after_pickling():
     assert page.numbers("Period by period", "limited")[:3] == shown(*money)
     assert "from 2025-03-15 to 2025-04-11 15:45:00" in top
     assert "9 per day" in page.text["The rule"]
+    wary = page.text["What to be wary of"]
+    assert set(re.findall(r"period from (\S+)\.", wary)) <= {
+        row[0] for row in page.rows["Period by period"]
+    }
 
     today = np.where(X["late"] > 2, "check", "lend")
     rows, decided = result.rows["free"], result.predictions["free"]
@@ -594,7 +640,7 @@ def test_a_service_is_shown_as_it_served_without_its_hidden_outcomes(tmp_path):
     log = LOG.assign(id=np.arange(4000))
     costs = ActionCosts({"lend": {"default": "loan"}, "refuse": {"repaid": 150}})
     policy = DecisionPolicy(
-        booster(exclude_features=["id"]), cost_matrix=costs, time="at"
+        booster(exclude_features=["id"]), cost_matrix=costs, time="at", cv=2
     )
     options = {"event_id": "id", "label_delay": "3D", "unreported": {"lend": "repaid"}}
     url, live, y = f"sqlite:///{tmp_path / 'log.db'}", log[2000:], Y[2000:]
