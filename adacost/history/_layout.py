@@ -271,7 +271,8 @@ class SourceLayout(Layout):
             yield Feature(f"{id_}_{self._since}_event", k.SINCE, (EVENTS,))
             first = self.offsets[k.FIRST_TIME]
             yield Feature(f"{id_}_{self._since}_first_event", k.SINCE, (first,))
-        last = "" if spec.time is None and not sums else "_last"
+        # Of several undated rows, none is the last.
+        last, has_last = "_last" * bool(sums), spec.time is not None or not sums
         latest = iter(range(self.offsets[k.LATEST_VALUES], len(self.empty_state)))
         for total, name in enumerate(spec.numbers, EVENTS + 1):
             for h, at in sums:
@@ -279,19 +280,21 @@ class SourceLayout(Layout):
             for h, at in sums:
                 cells = at + total, at + total + len(spec.numbers)
                 yield Feature(f"{id_}_{name}_mean{h}", k.MEAN, cells)
-            yield Feature(f"{id_}_{name}{last}", k.VALUE, (next(latest),))
+            if has_last:
+                yield Feature(f"{id_}_{name}{last}", k.VALUE, (next(latest),))
         for name in spec.dates:
             if self.settings.is_date:
                 yield Feature(f"{id_}_{self._since}_{name}", k.AGE, (next(latest),))
             else:  # In seconds since 1970.
                 yield Feature(f"{id_}_{name}{last}", k.VALUE, (next(latest),))
         count = EVENTS + 2 * len(spec.numbers)
-        for (name, levels), cell in zip(spec.levels, latest, strict=True):
+        for (name, levels), cell in zip(spec.levels, latest, strict=False):
             for code, level in enumerate(levels, 1):
                 own, count = f"{id_}_{name}_{level}", count + 1
                 for h, at in sums:
                     yield Feature(f"{own}_count{h}", k.SUM, (at + count,))
-                yield Feature(own + last, k.IS_LEVEL, (cell,), code)
+                if has_last:
+                    yield Feature(own + last, k.IS_LEVEL, (cell,), code)
 
 
 def make_layouts(settings: Settings) -> dict[str, Any]:

@@ -119,7 +119,8 @@ class Settings:
     def as_json(self) -> str:
         """The form in which a server keeps these settings."""
         fields = asdict(self)
-        if self.version == 1:  # Servers compare the text with what they have stored.
+        # A server compares this text with what release 0.3 may have stored.
+        if self.version == 1 and not self.sources:
             del fields["version"], fields["bursts"], fields["sources"]
         return json.dumps(fields, sort_keys=True)
 

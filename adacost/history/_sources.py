@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adacost._input.columns import Column, read_numbers
-from adacost._input.table import Table, as_table, check_unique_names
+from adacost._input.table import Table, as_table, check_unique_names, is_records
 from adacost._input.times import Times, read_time_column, read_times
 from adacost._input.zones import SECONDS_PER_DAY
 from adacost._utils.typing import Data, Floats
@@ -56,7 +56,10 @@ def as_sources(sources: Any) -> dict[str, Table]:
 def as_source(name: str, rows: Data) -> Table:
     """Wrap some rows of a source."""
     table = as_table(rows)
-    if table.names is None and not (isinstance(rows, np.ndarray) and rows.ndim == 2):
+    is_array = isinstance(rows, np.ndarray) and rows.ndim == 2
+    if is_records(rows):
+        table.names = list(dict.fromkeys(chain(*rows)))
+    elif table.names is None and not (is_array or (type(rows) is list and not rows)):
         raise TypeError(
             f"The source {name!r} must be a data frame in memory, a list of dicts or "
             f"an array of 2 dimensions; got a {type(rows).__name__}. Convert it."
@@ -186,6 +189,10 @@ def read_source(
     with _naming(source.name):
         keys, slots = read_slots(table, source.entities)
         slots[:, 0] = -1  # They are no events of the whole log.
+        for own in [] if source.half_lives else slots.T[1:]:  # An id's last row stands.
+            is_last = np.zeros(len(own), bool)
+            is_last[len(own) - 1 - np.unique(own[::-1], return_index=True)[1]] = True
+            own[~is_last] = -1
         moment = _LONG_AGO + time.time() * is_added
         times = Times(np.full(len(table), moment), settings.clock)
         if source.time is not None:

@@ -8,6 +8,7 @@ import uuid
 import warnings
 from functools import partial
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 import pandas as pd
@@ -107,8 +108,13 @@ def polars_source(rows, source):
     )
 
 
-def compare(jobs, repeats=5):
-    seconds = median_seconds(list(jobs.values()), repeats)
+def compare(jobs, repeats=3):
+    """Print median CPU times, after a turn to warm up."""
+    runs = [
+        [timed(job, process_time)[1] for job in jobs.values()]
+        for _ in range(repeats + 1)
+    ]
+    seconds = np.median(runs[1:], axis=0)
     for name, own in zip(jobs, seconds, strict=True):
         print(f"{name}: {own:.2f} s, {own / seconds[0]:.2f} times the first")
 

@@ -150,7 +150,7 @@ def test_an_undated_source_takes_new_values_and_sums_repeated_ids(store):
     X = pd.DataFrame({"at": [1, 1], "who": ["a", "b"]})
     sources = {"p": [{"who": "a", "age": 9}], "q": [{"who": "a", "debt": 4}] * 2}
     history = History("at", ["who"], store=store).fit(X, sources=sources)
-    history.add_events("p", [{"who": "a", "age": 7}, {"who": "b", "age": 3}])
+    history.add_events("p", pd.DataFrame({"who": [*"aba"], "age": [8, 3, 7]}))
     table = history.update(X.assign(at=2))
     assert table[["p_age", "q_count", "q_debt_sum"]].to_numpy().tolist() == [
         [7, 2, 8],

@@ -492,6 +492,14 @@ def test_the_state_that_a_release_left_in_a_server_goes_on(path, own_server):
     assert pacer.decide(TASKS["log"]["X"][180:]).tolist() == decisions
 
 
+def test_a_saved_history_goes_on_taking_events_and_keeps_its_features_in_a_refit():
+    log, new = TASKS["log"]["X"], TASKS["log"]["X"][180:]
+    history = pickle.loads(FIXTURES[3]["history"]["pickle"])
+    expected = history.pinned().fit_transform(log, [*Y[:180], *[None] * 20])[180:]
+    found = pd.concat([history.update(new[row : row + 1]) for row in range(20)])
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-9)
+
+
 def private_modules(saved):
     """Return the private modules of ours that an object's pickle names."""
     return set(re.findall(rb"adacost(?:\.\w+)*\._[\w.]+", pickle.dumps(saved, 4)))
