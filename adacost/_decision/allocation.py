@@ -5,9 +5,12 @@ import numpy as np
 from adacost._decision.limits import Constraints
 from adacost._decision.programme import Programme, chosen, make_programme, solve
 from adacost._decision.transport import assign_within_counts
+from adacost._utils.jit import bare_kernel, inlined_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
-_MOST_FILLS, _TRIES_PER_FILL = 8, 1000
+# A programme's costs, uses and constraints, the room that is left, and the plan.
+_State = tuple[Floats, Floats, Indices, Floats, Indices]
+_MOST_FILLS = 8
 _FAR_MORE, _SHARE_OF_SMALL = 1000, 0.25
 
 
@@ -20,17 +23,12 @@ def allocate(costs: Floats, constraints: Constraints) -> Indices:
 
 def _solve_in_whole_rows(programme: Programme) -> Indices:
     """Give the rows that the solution splits their free actions, and fill the room."""
-    costs, uses, constraints, room, free, units, _ = programme
-    is_useful = (costs < 0) & (uses <= room[constraints]).all(axis=0)
-    costs, taken = np.where(is_useful, costs, np.inf), free.copy()
-    costs[np.arange(len(costs)), free] = 0
-    rows = np.flatnonzero(is_useful.any(axis=1))
-    rows = rows[units[rows].argsort(kind="stable")]
-    programme = programme._replace(costs=costs).take(rows)
+    taken, (programme, rows) = programme.free.copy(), _drop_useless(programme)
     plans, weights, prices = solve(programme)
-    plan = np.where(weights[0, programme.units] > 1 - 1e-6, plans[0], programme.free)
-    _drop_excess(programme, plan)
-    is_cut = (weights[0] < 1)[programme.units] | (plan != plans[0])
+    weights = weights.take(programme.units, axis=1)
+    rounded = np.select(list(weights > 1 - 1e-6), list(plans), programme.free)
+    _drop_excess(programme, plan := rounded.copy())
+    is_cut = (weights.max(axis=0) < 1) | (plan != rounded)
     if programme.once < 0:
         _fill(programme, plan, prices)
     _retry_largest_first(programme, plan, is_cut)
@@ -39,12 +37,24 @@ def _solve_in_whole_rows(programme: Programme) -> Indices:
     return taken
 
 
+def _drop_useless(programme: Programme) -> tuple[Programme, Indices]:
+    """Rule out actions that gain nothing or never fit; keep the rows with a choice."""
+    costs, uses, constraints, room, free, units, _ = programme
+    is_useful = (costs < 0) & (uses <= room.take(constraints)).all(axis=0)
+    costs = np.where(is_useful, costs, np.inf)
+    costs[np.arange(len(costs)), free] = 0
+    rows = np.flatnonzero(is_useful.any(axis=1))
+    rows = rows[units[rows].argsort(kind="stable")]
+    return programme._replace(costs=costs).take(rows), rows
+
+
 def _retry_largest_first(programme: Programme, plan: Indices, is_cut: Array) -> None:
     """Improve a plan whose rounding cut a unit that gains far more than many others.
 
     That unit may be worth more than all of them, or its room may now be idle.
     """
-    gains = -np.bincount(programme.units, programme.costs.min(axis=1))[programme.units]
+    least = chosen(programme.costs, programme.costs.argmin(axis=1))
+    gains = -np.bincount(programme.units, least)[programme.units]
     is_small = gains < gains[is_cut].max(initial=0) / _FAR_MORE
     if is_small.sum() <= _SHARE_OF_SMALL * len(plan):
         return
@@ -73,21 +83,46 @@ def _fill(programme: Programme, plan: Indices, prices: Floats) -> None:
     """Spend what is left on the changes that gain the most for what they take."""
     costs, uses, constraints, room, *_ = programme
     for _ in range(_MOST_FILLS):
-        left, gains = room - programme.used(plan), chosen(costs, plan)[:, None] - costs
-        own, where = programme.charged(plan)
-        returned = own[..., None] * (constraints == where[..., None])
-        fits = (uses - returned <= left.take(constraints)).all(axis=0)
-        rows, actions = (fits & (gains > 0)).nonzero()
+        state = costs, uses, constraints, room - programme.used(plan), plan
+        _mark_improvements(state, is_better := np.empty(costs.shape, bool))
+        rows, new = np.divmod(np.flatnonzero(is_better), costs.shape[1])
         if not len(rows):
             return
-        new_charges = uses[:, rows, actions] * prices[constraints[:, rows, actions]]
-        charges = (new_charges - (own * prices[where])[:, rows]).sum(axis=0)
-        gains = gains[rows, actions]
+        both = np.array([plan[rows], new])
+        charges = (uses[:, rows, both] * prices[constraints[:, rows, both]]).sum(axis=0)
+        gains = costs[rows, plan[rows]] - costs[rows, new]
         # Of changes that are equally good for their charges, the largest comes first.
-        order = np.lexsort([-gains, (charges / gains).round(9)])
-        for change in order[: _TRIES_PER_FILL + 10 * len(room)]:
-            row, new, after = rows[change], actions[change], left.copy()
-            after[constraints[:, row, plan[row]]] += uses[:, row, plan[row]]
-            after[constraints[:, row, new]] -= uses[:, row, new]
-            if costs[row, new] < costs[row, plan[row]] and after.min() >= 0:
-                plan[row], left = new, after
+        order = np.lexsort([-gains, ((charges[1] - charges[0]) / gains).round(9)])
+        _make_improvements(state, rows[order], new[order])
+
+
+@inlined_kernel
+def _improves(state: _State, row: int, new: int) -> bool:
+    """Tell whether another action costs a row less, and fits in what is left."""
+    costs, uses, constraints, left, plan = state
+    for limit in range(len(uses)):
+        extra, constraint = uses[limit, row, new], constraints[limit, row, new]
+        if constraints[limit, row, plan[row]] == constraint:
+            extra -= uses[limit, row, plan[row]]
+        if extra > left[constraint]:
+            return False
+    return bool(costs[row, new] < costs[row, plan[row]])
+
+
+@bare_kernel
+def _mark_improvements(state: _State, is_better: Array) -> None:
+    for row in range(is_better.shape[0]):
+        for new in range(is_better.shape[1]):
+            is_better[row, new] = _improves(state, row, new)
+
+
+@bare_kernel
+def _make_improvements(state: _State, rows: Indices, actions: Indices) -> None:
+    _, uses, constraints, left, plan = state
+    for change in range(len(rows)):
+        row, new = rows[change], actions[change]
+        if _improves(state, row, new):
+            for limit in range(len(uses)):
+                left[constraints[limit, row, plan[row]]] += uses[limit, row, plan[row]]
+                left[constraints[limit, row, new]] -= uses[limit, row, new]
+            plan[row] = new

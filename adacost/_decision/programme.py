@@ -1,7 +1,8 @@
 """The linear programme of choosing an action for each row, within any constraints.
 
-It is solved by column generation (Dantzig and Wolfe 1960). At given prices, each row
-offers its cheapest other actions. Rows with like offers are bundled, the more
+One limit alone is a knapsack for each period, which is filled in order of gain per use.
+Several are solved by column generation (Dantzig and Wolfe 1960). At given prices, each
+row offers its cheapest other actions. Rows with like offers are bundled, the more
 finely the nearer they are to changing. A small *master* programme decides how much of
 each bundle changes, and its dual values are the next prices. The steps end when no row
 would change at those prices.
@@ -16,8 +17,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import OptimizeResult, linprog
 
+from adacost._decision.knapsack import cheapest_within, fill_knapsacks, find_upgrades
 from adacost._decision.limits import Constraints, sum_by_group, with_tolerance
-from adacost._utils.jit import bare_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
 _ROUNDING = 1e-11  # relative to a unit's own cost and charges
@@ -74,9 +75,9 @@ class Programme(NamedTuple):
         # A unit may also pay for its best largest use, for none, or for any.
         uses, own = self.uses[self.once], self.constraints[self.once, :, 0]
         costs = self.priced(np.where(np.bincount(own, None, len(prices)), 0, prices))
-        _best_caps(costs, uses, self.units, prices[own], caps := np.empty(len(plan)))
-        for cap in (caps[:, None], 0, np.inf):
-            offers.append(np.where(uses > cap, np.inf, costs).argmin(axis=1))
+        upgrades = find_upgrades(costs, uses, self.units)
+        best = upgrades.caps(upgrades.ratios > prices[own[upgrades.rows]], self.units)
+        offers += [cheapest_within(costs, uses, cap) for cap in (best, 0, np.inf)]
         plans = np.array(offers)
         paid = self.charged(plans)[0][self.once] * prices[own]
         totals = _sum_by(self.units, chosen(costs, plans) + paid)
@@ -138,9 +139,11 @@ def _sum_by(groups: Indices, lines: Array) -> Floats:
 def solve(programme: Programme) -> tuple[Indices, Floats, Floats]:
     """Return plans, their best weights ``[plan, unit]``, and the constraints' prices.
 
-    The first plan has all the weight, but for at most one unit per constraint.
+    At most one unit per constraint is split between plans.
     """
-    costs, _, _, room, free, units, once = programme
+    costs, uses, constraints, room, free, units, once = programme
+    if len(uses) == 1:
+        return fill_knapsacks(costs, uses[0], units, constraints[0, :, 0], room)
     if once >= 0 or len(units) < max(_FEWEST_ROWS_TO_SAMPLE, 1000 * len(room)):
         return _generate_columns(programme)
     # Take prices from a sample, and solve only for the rows that they leave in doubt.
@@ -298,26 +301,3 @@ def _linprog(*problem: Array) -> OptimizeResult:
         f"The limits could not be solved: {result.message} Check the costs and the "
         f"uses for extreme values."
     )
-
-
-@bare_kernel
-def _best_caps(
-    costs: Floats, uses: Floats, units: Indices, prices: Floats, caps: Floats
-) -> None:
-    """Find the largest use that each unit should pay for, by trying ever lower ones."""
-    end = 0
-    while end < len(costs):
-        start, cap, least = end, np.inf, np.inf
-        while end < len(costs) and units[end] == units[start]:
-            end += 1
-        while cap > 0:
-            total, largest = 0.0, 0.0
-            for row in range(start, end):
-                cost, use = np.inf, 0.0
-                for action in range(costs.shape[1]):
-                    if uses[row, action] < cap and costs[row, action] < cost:
-                        cost, use = costs[row, action], uses[row, action]
-                total, largest = total + cost, max(largest, use)
-            cap = largest
-            if total + prices[start] * cap <= least:
-                least, caps[start:end] = total + prices[start] * cap, cap

@@ -1,0 +1,105 @@
+"""The linear programme of one limit: a multiple-choice knapsack for each period.
+
+A *unit* is some adjacent rows that are charged only their largest use. Under a *cap* on
+that use, each of them takes its cheapest action. An *upgrade* raises a unit's cap, from
+one corner of the convex hull of its caps and costs to the next.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adacost._utils.jit import bare_kernel
+from adacost._utils.typing import Array, Floats, Indices
+
+
+class Upgrades(NamedTuple):
+    """The upgrades of all units. Those of one unit gain ever less per use."""
+
+    rows: Indices  # the first of its unit
+    lower: Floats  # the cap before
+    upper: Floats  # the cap after
+    ratios: Floats  # the gain per use
+
+    def caps(self, is_bought: Array, units: Indices) -> Floats:
+        """Return each row's cap after some upgrades, as a column."""
+        caps = np.zeros(len(units))
+        np.maximum.at(caps, units[self.rows], self.upper * is_bought)
+        return caps[units, None]
+
+
+def fill_knapsacks(
+    costs: Floats, uses: Floats, units: Indices, periods: Indices, room: Floats
+) -> tuple[Indices, Floats, Floats]:
+    """Buy the best upgrades that fit in each period, and a part of the next.
+
+    Return the plans without and with that one, their weights by unit, and the prices.
+    """
+    rows, lower, upper, ratios = upgrades = find_upgrades(costs, uses, units)
+    order = np.flatnonzero(ratios > 0)
+    order = order[periods[rows[order]].argsort(kind="stable")]
+    ends = np.bincount(periods[rows[order]]).cumsum()
+    is_bought, is_partial = np.zeros((2, len(rows)), bool)
+    shares, prices = np.zeros(units.max(initial=-1) + 1), np.zeros(len(room))
+    for period, own in enumerate(np.split(order, ends)[:-1]):
+        ranked = own[np.argsort(-ratios[own], kind="stable")]
+        sizes = upper[ranked] - lower[ranked]
+        n_bought = sizes.cumsum().searchsorted(room[period], "right")
+        is_bought[ranked[:n_bought]] = True
+        if n_bought < len(ranked):
+            last, left = ranked[n_bought], room[period] - sizes[:n_bought].sum()
+            is_partial[last], prices[period] = True, ratios[last]
+            shares[units[rows[last]]] = np.clip(left / sizes[n_bought], 0, 1)
+    caps = (upgrades.caps(each, units) for each in (is_bought, is_bought | is_partial))
+    plans = np.array([cheapest_within(costs, uses, cap) for cap in caps])
+    return plans, np.array([1 - shares, shares]), prices
+
+
+def cheapest_within(costs: Floats, uses: Floats, caps: Floats | float) -> Indices:
+    """Return each row's cheapest action that uses no more than its cap."""
+    return np.where(uses > caps, np.inf, costs).argmin(axis=1)
+
+
+def find_upgrades(costs: Floats, uses: Floats, units: Indices) -> Upgrades:
+    """List the upgrades. Each row must have an action that uses nothing."""
+    found = Upgrades(np.empty(costs.size, np.intp), *np.empty((3, costs.size)))
+    n_found = _walk_hulls(costs, uses, units, *found)
+    return Upgrades(*(each[:n_found] for each in found))
+
+
+@bare_kernel
+def _walk_hulls(
+    costs: Floats,
+    uses: Floats,
+    units: Indices,
+    rows: Indices,
+    lower: Floats,
+    upper: Floats,
+    ratios: Floats,
+) -> int:
+    """Try ever lower caps on each unit, write its upgrades, and count them all."""
+    end = n = 0
+    while end < len(costs):
+        start, cap, last_total = end, np.inf, 0.0
+        while end < len(costs) and units[end] == units[start]:
+            end += 1
+        while cap > 0:
+            total, largest = 0.0, 0.0
+            for row in range(start, end):
+                cost, use = np.inf, 0.0
+                for action in range(costs.shape[1]):
+                    if uses[row, action] < cap and costs[row, action] < cost:
+                        cost, use = costs[row, action], uses[row, action]
+                total, largest = total + cost, max(largest, use)
+            if cap < np.inf:
+                gain = total - last_total
+                # Join this upgrade to those above it that gain as much per use.
+                while n and rows[n - 1] == start:
+                    if ratios[n - 1] < gain / (cap - largest):
+                        break
+                    n -= 1
+                    gain, cap = gain + ratios[n] * (upper[n] - lower[n]), upper[n]
+                rows[n], lower[n], upper[n] = start, largest, cap
+                ratios[n], n = gain / (cap - largest), n + 1
+            cap, last_total = largest, total
+    return n
