@@ -132,9 +132,8 @@ def contributions(model: Estimator, X: Data, background: Data = None) -> Contrib
     if not (core.booster or is_linear(core.model)):
         refuse(f"a {type(core.model).__name__}")
     check_wrappers(records)
-    first = [*core.steps, core.model][0]
+    first, owners = trace_columns(core)
     n_columns = getattr(first, "n_features_in_", 0)
-    owners = trace_columns(list(core.steps), np.arange(n_columns))
     rows, others = core.received(X).checked(core.model), None
     if background is not None:
         try:

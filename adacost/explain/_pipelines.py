@@ -5,6 +5,7 @@ one input. No tag says so (``Normalizer`` keeps its columns' names, yet mixes th
 the steps that do are listed here.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
+from adacost._features.codec import Codec
+from adacost._model.record import DecisionRecord, read_records
 from adacost._utils.typing import Estimator, Indices
 
 # These turn every input into the same number of outputs, in order.
@@ -31,7 +34,22 @@ _COLUMNWISE = (
 )
 
 
-def trace_columns(steps: list[Estimator], columns: Indices) -> Indices:
+def trace_columns(core: DecisionRecord) -> tuple[Estimator, Indices]:
+    """Return the step that reads X, and the column behind each input of the model."""
+    first = [*core.steps, core.model][0]
+    columns = np.arange(getattr(first, "n_features_in_", 0))
+    return first, _trace_all(core.steps, columns)
+
+
+def find_codecs(model: Estimator) -> dict[int, Codec]:
+    """Return the booster's codecs, by the position of the column that each reads."""
+    *_, core = read_records(model)
+    codecs = getattr(core.booster.encoder, "codecs", {}) if core.booster else {}
+    owners = trace_columns(core)[1]
+    return {int(owners[position]): codec for position, codec in codecs.items()}
+
+
+def _trace_all(steps: Iterable[Estimator], columns: Indices) -> Indices:
     """Return, for each output of the last step, the one of ``columns`` behind it."""
     for step in steps:
         columns = _trace(step, columns)
@@ -50,7 +68,7 @@ def _trace(step: Estimator, columns: Indices) -> Indices:
     if isinstance(step, SelectorMixin):
         return columns[step.get_support()]
     if isinstance(step, Pipeline):
-        return trace_columns([each for _, each in step.steps], columns)
+        return _trace_all([each for _, each in step.steps], columns)
     if type(step) is preprocessing.OneHotEncoder:
         return columns.repeat(_one_hot_widths(step))
     if type(step) is SimpleImputer:  # It drops the columns that were empty in fit.

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._features.codec import Codec
 from adacost._input.labels import find_label
-from adacost._model.record import read_records
 from adacost._utils.formatting import Tabular
 from adacost._utils.typing import Data, Estimator, Label
 from adacost._utils.validation import check_number, describe_labels, import_extra
@@ -19,7 +17,7 @@ from adacost.explain._contributions import (
     plain_value,
     toward_class,
 )
-from adacost.explain._pipelines import trace_columns
+from adacost.explain._pipelines import find_codecs
 from adacost.history._history import split_history
 
 # A contribution under this is rounding, not a reason.
@@ -145,20 +143,11 @@ class Reasons(Tabular):
 
     def _blocks(self) -> list[Any]:
         is_worded = self._is_worded
-        table: list[list[Any]] = [
-            [
-                "row",
-                "rank",
-                *(["reason"] if is_worded else ["column", "value"]),
-                "share",
-            ]
-        ]
+        headings = ["reason"] if is_worded else ["column", "value"]
+        table: list[list[Any]] = [["row", "rank", *headings, "share"]]
         for row, rank, reason in self._lines(_MOST_ROWS_SHOWN):
-            about = (
-                [in_words(reason)]
-                if is_worded
-                else [reason.column, format_value(reason.value)]
-            )
+            plain = [reason.column, format_value(reason.value)]
+            about = [in_words(reason)] if is_worded else plain
             share = f"{reason.share:.0%}" if reason.share > 0.005 else "<1%"
             table.append([row, rank, *about, share])
         blocks = [f"What raised the risk of {self.pos_label!r}:", table]
@@ -256,11 +245,11 @@ def reasons(
     label, values, _ = toward_class(parts, pos_label)
     values = np.where(values > _LEAST_CONTRIBUTION, values, 0)
     totals = values.sum(axis=1)
-    values[
-        (values < min_share * totals[:, None]) | [name in exclude for name in names]
-    ] = 0
+    values[values < min_share * totals[:, None]] = 0
+    values[:, [name in exclude for name in names]] = 0
 
-    codecs, code = _find_codecs(model), find_label(label, parts.classes, "pos_label")
+    codecs = find_codecs(split_history(model)[1])
+    code = find_label(label, parts.classes, "pos_label")
 
     def reason(row: int, column: int) -> Reason:
         value, added = plain_value(parts.data[row, column]), values.item(row, column)
@@ -281,17 +270,6 @@ def reasons(
     ]
     index = X.index.tolist() if hasattr(X, "iloc") else list(range(len(rows)))
     return Reasons(rows, label, index)
-
-
-def _find_codecs(model: Estimator) -> dict[int, Codec]:
-    """Return the booster's codecs, by the position of the column that each reads."""
-    *_, core = read_records(split_history(model)[1])
-    if core.booster is None:
-        return {}
-    first = [*core.steps, core.model][0]
-    sources = trace_columns(list(core.steps), np.arange(first.n_features_in_))
-    codecs = getattr(core.booster.encoder, "codecs", {})
-    return {int(sources[position]): codec for position, codec in codecs.items()}
 
 
 def _fill(field: re.Match[str], value: Any) -> str:

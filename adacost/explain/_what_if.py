@@ -84,24 +84,24 @@ def cost_sensitivity(
             f"{len(true):,}."
         )
     decisions = decide(record, received, sample_cost, actions=actions).with_labels(true)
-    account, usages = decisions.account(baseline), record.usages(received)
-    return vary_costs(
-        decisions, account, usages, record.is_least_cost, factors, n_costs
-    )
+    usages = record.usages(received) if record.is_least_cost else None
+    return vary_costs(decisions, decisions.account(baseline), usages, factors, n_costs)
 
 
 def vary_costs(
     decisions: Decisions,
     account: Account,
-    usages: dict[str, Usage],
-    is_least_cost: bool,
+    usages: dict[str, Usage] | None,
     factors: Sequence[float] = (0.5, 2),
     n_costs: int = 10,
 ) -> dict[str, list[Any]]:
-    """Return the columns of :func:`cost_sensitivity`, for labelled decisions."""
+    """Return the columns of :func:`cost_sensitivity`, for labelled decisions.
+
+    With no ``usages`` of limits, not even an empty dict, no row is decided again.
+    """
     rule, costs, proba = decisions.rule, decisions.costs, decisions.proba
     rows, lines = np.arange(len(decisions)), []
-    if is_least_cost and proba is not None:
+    if usages is not None and proba is not None:
         expected = expected_regrets(proba, costs)
         before = _reallocate(rule, expected, usages)
     for classes, action in _largest_costs(decisions)[:n_costs]:
@@ -110,7 +110,7 @@ def vary_costs(
             paid = decisions.options.copy()
             paid[np.isin(decisions.true, classes), action] *= factor
             n_changed, gain = np.nan, np.nan
-            if is_least_cost and proba is not None:
+            if usages is not None and proba is not None:
                 moved = expected.copy(order="F")
                 stake = (proba[:, classes] * costs[..., classes, action]).sum(axis=1)
                 moved[:, action] += (factor - 1) * stake

@@ -15,7 +15,7 @@ from adacost._input.dates import read_dates, read_durations
 from adacost._input.table import as_table
 from adacost._model.record import read_records
 from adacost._utils.typing import Array, Data, Estimator
-from adacost.explain._pipelines import trace_columns
+from adacost.explain._pipelines import find_codecs
 from adacost.export._decisions import cost_columns
 from adacost.export._graph import spell
 from adacost.export._third_party import flat_steps
@@ -70,14 +70,11 @@ def find_schema(model: Estimator, X: Data) -> Schema:
 
 def find_levels(model: Estimator) -> dict[int, list[Any]]:
     """Return, by position, the levels that the model looks text up in."""
-    *_, core = read_records(model)
-    codecs = getattr(core.booster.encoder, "codecs", {}) if core.booster else {}
-    first = [*core.steps, core.model][0]
     try:
-        sources = trace_columns(list(core.steps), np.arange(first.n_features_in_))
+        codecs = find_codecs(model)
     except ValueError:  # A step mixes columns, so the model does not read X's text.
         return {}
-    return {int(sources[p]): v for p, c in codecs.items() if (v := c.onnx_levels)}
+    return {p: v for p, c in codecs.items() if (v := c.onnx_levels)}
 
 
 @lru_cache(maxsize=4)

@@ -10,10 +10,9 @@ from adacost.metrics._cost import (
     make_cost_scorer,
     savings_score,
 )
-from adacost.metrics._curves import cost_curve, threshold_curve
+from adacost.metrics._curves import cost_curve, net_benefit, threshold_curve
 from adacost.metrics._monitor.monitor import monitor
 from adacost.metrics._monitor.report import Alarm, MonitorReport
-from adacost.metrics._net_benefit import net_benefit
 from adacost.metrics._profit import (
     ProfitScorer,
     expected_maximum_profit,

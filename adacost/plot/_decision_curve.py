@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from adacost._utils.typing import Data, Estimator, Floats, Label, Self
-from adacost.metrics._net_benefit import net_benefit
+from adacost.metrics._curves import net_benefit
 from adacost.metrics._scored_rows import positive_scores
 from adacost.plot._drawing import (
     Axes,

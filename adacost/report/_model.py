@@ -195,10 +195,10 @@ def _column_constraints(case: Case) -> list[str | Folded]:
 def costs_section(case: Case) -> Blocks:
     """Show what halving or doubling each cost would do."""
     rows, decisions, account = case.labelled()
-    can_redecide, usages = case.record.is_least_cost and not case.logs, {}
-    if can_redecide and case.features is not None:
+    usages = None
+    if case.record.is_least_cost and case.features is not None and not case.logs:
         usages = case.record.usages(case.record.received(case.features.take(rows)))
-    found = vary_costs(decisions, account, usages, can_redecide)
+    found = vary_costs(decisions, account, usages)
     names = [
         f"Deciding {quoted(action)}" + f" on a true {quoted(true)}" * (true is not None)
         for true, action in zip(found["true"], found["action"], strict=True)
@@ -209,7 +209,7 @@ def costs_section(case: Case) -> Blocks:
         "Saving": map(case.amount, found["money_saved"]),
     }
     ending = ". Changed decisions are left out: they need a new fit or replay."
-    if can_redecide:
+    if usages is not None:
         changed = [counted(n, len(rows)) for n in found["n_changed"]]
         columns["Decisions that would change"] = changed
         columns["Gain from changing them"] = map(case.amount, found["gain"])
