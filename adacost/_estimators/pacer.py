@@ -30,7 +30,8 @@ class Pacer:
     ----------
     policy : DecisionPolicy
         A fitted policy with ``limits``, or a pipeline or search that ends in one. Set
-        this attribute to a retrained policy to go on with what has been used.
+        this attribute to a retrained policy to go on with what has been used. If that
+        has another time zone, the running period's limit holds on both clocks.
     store : RedisStore, default=None
         Where the use is kept. None keeps it in this object, which can be saved.
 
