@@ -14,10 +14,16 @@ from adacost._features.levels import (
 )
 from adacost._features.numbers import Numbers, Unused
 from adacost._input.columns import Column, Distinct, find_distinct
-from adacost._input.dates import TIME_PARTS, calendar_parts, day_numbers, read_dates
+from adacost._input.dates import (
+    SECONDS_PER_DAY,
+    TIME_PARTS,
+    Zone,
+    calendar_parts,
+    day_numbers,
+    read_dates,
+)
 from adacost._input.rows import are_forward
 from adacost._input.times import read_times
-from adacost._input.zones import SECONDS_PER_DAY, Zone
 from adacost._saving.records import saved_as
 from adacost._utils import warn
 from adacost._utils.typing import Floats, Indices

@@ -1,26 +1,33 @@
-"""Dates and durations as seconds, and the calendar parts of a date."""
+"""Dates and durations as seconds, their time zones, and a date's calendar parts."""
 
 import datetime
 import re
+from bisect import bisect_left
 from collections.abc import Collection
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from adacost._input.columns import Column, find_distinct, refuse_new_type
-from adacost._input.zones import SECONDS_PER_DAY, read_zone, zone_name
+from adacost._saving.records import saved_as
 from adacost._utils.typing import Floats, Indices
 
+SECONDS_PER_DAY = 86_400
 # The time column gives a calendar part if the training rows span this many days. Over
 # fewer, the part would only tell one stretch of the past from another.
 TIME_PARTS = {"time of day": 1, "weekday": 13, "day of month": 180, "month": 700}
 
+# The years 1900 and 2200, in days since 1970. Outside them a zone's offset is constant.
+_FIRST_DAY, _LAST_DAY = -25_567, 84_006
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.timezone.utc)
 _DIGITS_AS_ZERO = str.maketrans("123456789", "0" * 9)
 _NO_PLACES, _FIRST = np.empty(0, np.intp), np.zeros(1, np.intp)
+_FIXED_OFFSET = re.compile(r"(?:fixed )?(?:UTC)?(?:([+-])(\d\d):?(\d\d))?")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _TIMESTAMP = re.compile(r"0000-00-00[T ]00:00(?::00(?:\.0+)?)?(Z|[+-]00(?::?00)?|)")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -36,6 +43,75 @@ _ANY_DATE = re.compile(
     )([T\ ].*)?""",
     re.IGNORECASE | re.VERBOSE,
 )
+
+
+@saved_as("zone")
+class Zone(NamedTuple):
+    """A time zone as a table of offsets, so that saved models need no database."""
+
+    name: str
+    changes: Floats  # in seconds, as the offsets from UTC are
+    offsets: Floats  # one before the first change, and one from each on
+
+    def local(self, seconds: Floats) -> Floats:
+        """Return what the zone's clocks show at times in UTC."""
+        return seconds + self.offsets[self.changes.searchsorted(seconds, "right")]
+
+    def utc(self, local: Floats) -> Floats:
+        """Return the first time at which the clocks show or have passed a reading."""
+        ends = np.maximum.accumulate(self.changes + self.offsets[:-1])
+        stretch = ends.searchsorted(local, "right")
+        starts = np.r_[-np.inf, self.changes]
+        return np.maximum(local - self.offsets[stretch], starts[stretch])
+
+    @property
+    def is_bare_offset(self) -> bool:
+        """Whether only an offset is known, so that summer time may move it."""
+        return self.name.removeprefix("UTC").startswith(("+", "-"))
+
+    @property
+    def tzinfo(self) -> datetime.tzinfo:
+        """The same zone, for Python's dates."""
+        return _tzinfo(self.name)
+
+
+def _zone_name(moment: datetime.datetime, given: object) -> str:
+    """Return the name of a date's zone, or else its offset, such as "+0200".
+
+    Where the date was ``given`` as text, "Z" is UTC, but "+00:00" may be London's.
+    """
+    named = getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
+    is_utc = given.endswith("Z") if isinstance(given, str) else moment.tzname() == "UTC"
+    return str(named or ("UTC" if is_utc else moment.strftime("%z")))
+
+
+@lru_cache
+def read_zone(name: str) -> Zone:
+    """Tabulate a zone, given its name or its fixed offset."""
+    tzinfo = _tzinfo(name)
+
+    def offset(second: int) -> float:
+        moment = (_UTC_EPOCH + datetime.timedelta(seconds=second)).astimezone(tzinfo)
+        return (moment.utcoffset() or datetime.timedelta()).total_seconds()
+
+    changes, offsets = [], [offset(_FIRST_DAY * SECONDS_PER_DAY)]
+    step = 3 * SECONDS_PER_DAY  # No zone has changed twice within it.
+    seconds = range(_FIRST_DAY * SECONDS_PER_DAY, _LAST_DAY * SECONDS_PER_DAY, step)
+    for second in seconds if isinstance(tzinfo, ZoneInfo) else []:
+        if (new := offset(second)) != offsets[-1]:
+            before = range(second - step, second + 1)
+            place = bisect_left(before, True, key=lambda s: offset(s) != offsets[-1])
+            changes.append(before[place])
+            offsets.append(new)
+    return Zone(name, np.array(changes, np.float64), np.array(offsets))
+
+
+def _tzinfo(name: str) -> datetime.tzinfo:
+    if not (fixed := _FIXED_OFFSET.fullmatch(name)):
+        return ZoneInfo(name)
+    sign, hours, minutes = fixed.groups("0")
+    offset = datetime.timedelta(hours=int(hours), minutes=int(minutes))
+    return datetime.timezone(-offset if sign == "-" else offset)
 
 
 def is_date_text(column: Column, text: list[str]) -> bool:
@@ -101,7 +177,7 @@ def _parse_dates(column: Column) -> _ParsedDates:
         return _ParsedDates(seconds, _NO_PLACES, [])
     # Fast path: one live event.
     if len(column.values) == 1 and (moment := _parse(column.values[0])):
-        zones = [zone_name(moment, column.values[0])] if moment.tzinfo else []
+        zones = [_zone_name(moment, column.values[0])] if moment.tzinfo else []
         return _ParsedDates(np.array([_seconds(moment)]), _FIRST, zones)
     with suppress(TypeError, ValueError):  # The general path names what is wrong.
         return _parse_timestamps(column.values.tolist())
@@ -115,7 +191,9 @@ def _parse_dates(column: Column) -> _ParsedDates:
     seconds = np.array([_seconds(m) if m else np.nan for m in moments])[places]
     if column.zone or True not in zoned:
         return _ParsedDates(seconds, _NO_PLACES, [])
-    zones = [zone_name(m, v) if m else "" for m, v in zip(moments, values, strict=True)]
+    zones = [
+        _zone_name(m, v) if m else "" for m, v in zip(moments, values, strict=True)
+    ]
     names, codes = np.unique(zones, return_inverse=True)
     return _ParsedDates(seconds, codes[places], names.tolist())
 
@@ -135,7 +213,7 @@ def _parse_timestamps(texts: list[str]) -> _ParsedDates:
     epochs = [_spelled_in_full(f"1970-01-01T00:00{offset}") for offset in codes]
     moments = list(map(datetime.datetime.fromisoformat, epochs))
     ticks += np.array([round(_seconds(m) * 1e6) for m in moments])[places]
-    return _ParsedDates(ticks / 1e6, places, list(map(zone_name, moments, codes)))
+    return _ParsedDates(ticks / 1e6, places, list(map(_zone_name, moments, codes)))
 
 
 def read_durations(column: Column) -> Floats:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adacost._input.columns import as_column
+from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.times import Clock, Times, read_like
-from adacost._input.zones import SECONDS_PER_DAY
 from adacost._saving.records import saved_as
 from adacost._utils.typing import Array, Data, Floats, Indices
 

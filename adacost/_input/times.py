@@ -12,9 +12,14 @@ from adacost._input.columns import (
     as_column,
     read_numbers,
 )
-from adacost._input.dates import read_dates, read_offsets
+from adacost._input.dates import (
+    SECONDS_PER_DAY,
+    Zone,
+    read_dates,
+    read_offsets,
+    read_zone,
+)
 from adacost._input.table import as_table
-from adacost._input.zones import SECONDS_PER_DAY, Zone, read_zone
 from adacost._saving.records import saved_as
 from adacost._utils.typing import Data, Floats
 

@@ -12,10 +12,10 @@ from adacost._decision.cells import reads_x
 from adacost._decision.limits import LimitUse, add_use, read_uses, with_tolerance
 from adacost._decision.pricing import PricedLimit
 from adacost._decision.rule import Rule
+from adacost._input.dates import read_zone
 from adacost._input.periods import read_calendar
 from adacost._input.table import Table
 from adacost._input.times import Clock, Times, check_in_proportion
-from adacost._input.zones import read_zone
 from adacost._pacing.counters import Counters, CounterStore, Ids, Write
 from adacost._utils import warn
 from adacost._utils.typing import Array, Floats, Indices

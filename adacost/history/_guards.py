@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.times import Times, check_in_proportion
-from adacost._input.zones import SECONDS_PER_DAY
 from adacost._utils.typing import Array, Floats
 from adacost.history._pass import OPEN_INSTANTS_OF_LOG, Stored
 from adacost.history._settings import Settings

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.periods import show_duration
-from adacost._input.zones import SECONDS_PER_DAY
 from adacost._utils.typing import Floats, Indices
 from adacost.history import _kernels as k
 from adacost.history._kernels import EVENTS, N_FIXED, NEGATIVES, POSITIVES, TIME

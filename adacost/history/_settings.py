@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
+from adacost._input.dates import SECONDS_PER_DAY, read_zone
 from adacost._input.labels import find_positive, read_known_labels
 from adacost._input.periods import read_duration
 from adacost._input.times import Clock
-from adacost._input.zones import SECONDS_PER_DAY, read_zone
 from adacost._saving.records import saved_as
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Floats, Label

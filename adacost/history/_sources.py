@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adacost._input.columns import Column, read_numbers
+from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.table import Table, as_table, check_unique_names, is_records
 from adacost._input.times import Times, read_time_column, read_times
-from adacost._input.zones import SECONDS_PER_DAY
 from adacost._utils.typing import Data, Floats
 from adacost.history._events import WHOLE_LOG, Events, read_amounts, read_slots
 from adacost.history._settings import Settings, Survey

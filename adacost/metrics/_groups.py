@@ -6,11 +6,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from adacost._input.columns import as_column, find_blanks
+from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.periods import read_calendar
 from adacost._input.rows import take_rows
 from adacost._input.table import Table, as_table, is_records
 from adacost._input.times import Clock, read_time_column
-from adacost._input.zones import SECONDS_PER_DAY
 from adacost._utils.typing import Array, Data, Estimator, Indices
 from adacost._utils.validation import check_groups, count_rows
 

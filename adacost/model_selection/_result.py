@@ -10,9 +10,9 @@ from adacost._decision.costs import ActionCosts, depends_on_x, mean_costs, state
 from adacost._decision.rule import Rule
 from adacost._evaluation.cost_report import share_fault
 from adacost._evaluation.decisions import Decisions
+from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.labels import check_labels
 from adacost._input.times import Times
-from adacost._input.zones import SECONDS_PER_DAY
 from adacost._saving.records import SavedAsBuiltins, saved_as
 from adacost._utils.formatting import (
     Tabular,

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
 from adacost import AdaCostClassifier
-from adacost._input.zones import read_zone
+from adacost._input.dates import read_zone
 from adacost.model_selection import PeriodSplit
 
 
