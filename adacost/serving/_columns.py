@@ -15,6 +15,7 @@ import pandas as pd
 from adacost._input.columns import (
     LARGEST_EXACT_INTEGER,
     Column,
+    find_blanks,
     find_distinct,
     parse_number,
     refuse_new_type,
@@ -24,16 +25,17 @@ from adacost._input.table import Table, as_table, check_unique_names
 from adacost._input.times import Clock, read_times
 from adacost._saving.records import saved_as
 from adacost._utils.typing import Data, Floats
+from adacost.serving._database import Row
 
-Record = dict[str, Any]
 _TYPES = {"number": int | float, "date": datetime.date, "duration": datetime.timedelta}
+_BY_DTYPE = dict.fromkeys("fiub", "number") | {"M": "date", "m": "duration"}
 
 
 @saved_as("column kind")
 class Kind(NamedTuple):
     """What a column held in the past log."""
 
-    name: str  # "number", "date", "duration", "text", or "any" if it was all missing
+    name: str  # "number", "date", "duration", "text", or "any" for ids and blanks
     is_categorical: bool = False
     clock: Clock | None = None  # of dates
 
@@ -50,26 +52,29 @@ def named_table(X: Data, parameter: str) -> Table:
     return table
 
 
-def read_kinds(table: Table) -> dict[str, Kind]:
+def read_kinds(table: Table, event_id: str | None = None) -> dict[str, Kind]:
     """Find the kind of each column."""
-    return {column.name: _read_kind(column) for column in table.columns()}
+    return {
+        column.name: Kind("any") if column.name == event_id else _read_kind(column)
+        for column in table.columns()
+    }
 
 
 def _read_kind(column: Column) -> Kind:
-    name = {"M": "date", "m": "duration", "O": "", "U": "", "T": ""}.get(
-        column.values.dtype.kind, "number"
-    )
-    if not name:
+    name = _BY_DTYPE.get(column.values.dtype.kind, "text")
+    if name == "text":
         cells = [cell for cell in find_distinct(column).values if cell is not None]
         fitting = (n for n, t in _TYPES.items() if all(isinstance(c, t) for c in cells))
-        name = next(fitting, "text") if cells else "any"
+        name = next(fitting, "text")
+    if name == "number" and find_blanks(column).all():
+        name = "any"  # File readers give an empty column as numbers.
     clock = read_times(column).clock if name == "date" else None
     if clock and clock.zone and not column.zone and clock.zone.is_bare_offset:
         return Kind("text")  # As text, each date keeps its own offset from UTC.
     return Kind(name, column.is_categorical, clock)
 
 
-def to_records(table: Table, kinds: Mapping[str, Kind], parameter: str) -> list[Record]:
+def to_records(table: Table, kinds: Mapping[str, Kind], parameter: str) -> list[Row]:
     """Return the known columns of each row, as values that JSON can hold."""
     columns = [
         _encode(table.column(name, f"The log of {parameter}"), kind)
@@ -90,7 +95,10 @@ def _encode(column: Column, kind: Kind) -> list[Any]:
         return list(map(_as_json, read_durations(column).tolist()))
     if kind.name == "number" and column.values.dtype.kind in "fiub":
         return list(map(_as_json, column.values.tolist()))
-    values, places = find_distinct(column)
+    # As levels, ids of any type become text, such as UUIDs.
+    values, places = find_distinct(
+        column.declared(kind.name == "any" or column.is_categorical)
+    )
     values = [_encode_cell(value, column, kind) for value in values]
     return [values[place] for place in places.tolist()]
 
@@ -129,7 +137,7 @@ def spell_times(times: Floats, clock: Clock) -> list[Any]:
     ]
 
 
-def to_frame(records: Sequence[Record], kinds: Mapping[str, Kind]) -> pd.DataFrame:
+def to_frame(records: Sequence[Row], kinds: Mapping[str, Kind]) -> pd.DataFrame:
     """Undo :func:`to_records`."""
     return pd.DataFrame(
         {
@@ -153,7 +161,7 @@ def to_series(cells: list[Any], kind: Kind) -> pd.Series:
         # Beside a missing value, large integers would be rounded to floats.
         is_rounded = numbers.hasnans and numbers.abs().max() >= LARGEST_EXACT_INTEGER
         series = series if is_rounded else numbers
-    elif series.notna().any():
+    elif kind.name == "any" or series.notna().any():
         series = series.where(series.notna(), np.nan).infer_objects()
     else:
         series = pd.Series(np.nan, series.index, object)

@@ -1,7 +1,6 @@
 """What another model would have saved, where actions have hidden some outcomes."""
 
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,7 @@ from adacost._utils.typing import Floats, Indices
 from adacost.metrics._comparison import ratio_intervals
 from adacost.model_selection import backtest
 from adacost.model_selection._result import resampled_units
-from adacost.serving._log import Log, Row, as_times
-from adacost.serving._served import ServedRows, action_places, as_decisions
-from adacost.serving._settings import Settings
+from adacost.serving._log import Log
 from adacost.serving._versions import Candidate
 
 _CONFIDENCE = 0.95
@@ -79,42 +76,37 @@ class Comparison(Tabular):
 
 
 def compare_on_log(
-    candidate: Candidate,
-    log: Log,
-    rows: list[Row],
-    served: ServedRows,
-    settings: Settings,
-    options: dict[str, Any],
+    candidate: Candidate, log: Log, served: Log, decisions: Decisions, **options: Any
 ) -> Comparison:
-    """Backtest a candidate on a log's ``rows``, against those that were ``served``."""
-    decisions, (history, model, columns) = as_decisions(served, settings), candidate
-    first = served.log.times[:1]
-    if options["start"] is None and log.times[0] + settings.label_delay < first[0]:
-        options = options | {"start": as_times(first, settings)[0]}
-    old = slice(log.times.searchsorted(served.log.times[-1], "right"))
+    """Backtest a candidate on a log, against the decisions of its ``served`` events."""
+    settings, (history, model, columns) = log.settings, candidate
+    has_past = log.times[0] + settings.label_delay < served.times[0]
+    if options["start"] is None and has_past:
+        options["start"] = settings.as_series(served.times[:1])[0]
+    old = slice(log.times.searchsorted(served.times[-1], "right"))
     result = backtest(
         model if history is None else make_pipeline(history, model),
         log.X[columns][old],
-        log.y_of(log.is_known)[old],
+        log.y[old],
         time=settings.time,
         label_delay=settings.delay,
-        label_time=as_times(log.label_times[old], settings),
+        label_time=settings.as_series(log.label_times[old]),
         sources=(history and log.sources) or None,
         progress=False,
         **options,
     )
     actions = decisions.rule.actions
-    places = find_places(result.predictions, actions, "The candidate", find_action)
-    by_id = dict(zip((rows[r]["event_id"] for r in result.rows), places, strict=True))
-    is_tested = np.array([row["event_id"] in by_id for row in served.rows])
-    tested = list(compress(served.rows, is_tested))
+    proposed = find_places(result.predictions, actions, "The candidate", find_action)
+    places = np.array(
+        [served.places.get(log.rows[r]["event_id"], -1) for r in result.rows]
+    )
+    tested, proposed = places[places >= 0], proposed[places >= 0]
+    planned = [row["instead_of"] or row["action"] for row in served.rows]
     return estimate(
-        decisions.take(np.flatnonzero(is_tested)),
-        action_places(
-            [r["instead_of"] or r["action"] for r in tested], actions, settings
-        ),
-        np.array([row["chance"] for row in tested]),
-        np.array([by_id[row["event_id"]] for row in tested]),
+        decisions.take(tested),
+        settings.find_actions(planned, actions)[tested],
+        np.array(served.column("chance"))[tested],
+        proposed,
     )
 
 

@@ -1,11 +1,15 @@
-"""The connection to SQLite or PostgreSQL: the write lock, time-outs and errors."""
+"""The service's tables, and the connection to SQLite or PostgreSQL.
+
+Events, reports and the rows of sources are one log. Each entry has the next position,
+with no gaps, and never changes. Times are seconds since 1970 in UTC, or the time
+column's own numbers. Labels and actions are stored as text.
+"""
 
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -16,7 +20,102 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from adacost._utils.validation import check_number
 from adacost.exceptions import DatabaseError
-from adacost.serving._schema import head
+
+Row = dict[str, Any]
+
+# Raise it, and add a migration, if a table or a saved record changes its meaning.
+FORMAT = 1
+
+metadata = sa.MetaData()
+_JSON = sa.JSON(none_as_null=True)
+_POSITION = sa.BigInteger().with_variant(sa.Integer, "sqlite")  # There, the row id.
+
+
+def _position() -> sa.Column[Any]:
+    return sa.Column("position", _POSITION, primary_key=True, autoincrement=False)
+
+
+# One row. Updating it is the write lock.
+head = sa.Table(
+    "adacost_service",
+    metadata,
+    sa.Column("format", sa.Integer, nullable=False),
+    sa.Column("position", sa.BigInteger, nullable=False),  # of the newest entry
+    sa.Column("version", sa.Integer, nullable=False),  # the active one
+    sa.Column("epoch", sa.Integer, nullable=False),  # workers reload when it changes
+    sa.Column("purged_before", sa.Double),
+)
+
+# One row: a worker's memory, at some position of the current epoch.
+snapshot = sa.Table(
+    "adacost_snapshot", metadata, sa.Column("state", sa.LargeBinary, nullable=False)
+)
+
+# One row, apart from the head so that each decision does not rewrite it.
+saved_settings = sa.Table(
+    "adacost_settings", metadata, sa.Column("settings", sa.LargeBinary, nullable=False)
+)
+
+versions = sa.Table(
+    "adacost_versions",
+    metadata,
+    sa.Column("version", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("n_rows", sa.BigInteger, nullable=False),
+    sa.Column("trained_until", sa.Double, nullable=False),
+    sa.Column("model", sa.LargeBinary, nullable=False),
+)
+
+events = sa.Table(
+    "adacost_events",
+    metadata,
+    _position(),
+    sa.Column("event_id", sa.Text, nullable=False, unique=True),
+    sa.Column("time", sa.Double, nullable=False, index=True),
+    sa.Column("data", _JSON, nullable=False),
+    # The label until a report replaces it: the past log's, or that of ``unreported``.
+    sa.Column("default_label", sa.Text),
+    sa.Column("default_label_time", sa.Double, index=True),
+    # The rest is null for the past log, which the service did not decide.
+    sa.Column("version", sa.Integer),
+    sa.Column("action", sa.Text),
+    sa.Column("instead_of", sa.Text),  # the action that exploring replaced
+    sa.Column("chance", sa.Double),  # of an action that shows the outcome
+    sa.Column("features", _JSON),  # those of History
+    sa.Column("probabilities", _JSON),
+    sa.Column("expected_costs", _JSON),
+    sa.Column("surcharges", _JSON),
+    sa.Column("limits", _JSON),  # by name: the price, what was left, and the charge
+)
+
+reports = sa.Table(
+    "adacost_reports",
+    metadata,
+    _position(),
+    sa.Column("event_id", sa.Text, nullable=False, index=True),
+    sa.Column("label", sa.Text, nullable=False),
+    sa.Column("label_time", sa.Double, nullable=False),
+    sa.Column("is_first", sa.Boolean, nullable=False),  # it replaces the default label
+    sa.Column("replaced_label", sa.Text),
+    sa.Column("replaced_label_time", sa.Double),
+)
+
+sources = sa.Table(
+    "adacost_sources",
+    metadata,
+    _position(),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("time", sa.Double),
+    sa.Column("data", _JSON, nullable=False),
+)
+
+_INSERTS = {table: table.insert() for table in (events, reports, sources)}
+_BY_ID = {
+    table: table.select()
+    .where(table.c.event_id.in_(sa.bindparam("ids", expanding=True)))
+    .order_by(table.c.position)
+    for table in (events, reports)
+}
+ROWS_PER_STATEMENT = 5000
 
 _DRIVERS = ("pysqlite", "psycopg", "psycopg2")
 _LOCK = (
@@ -64,21 +163,39 @@ class Database:
         with self.reading() as connection:
             return sa.inspect(connection).has_table(head.name)
 
+    def read_settings(self) -> bytes:
+        """Return the saved settings of the service, if it has a known format."""
+        if not self.has_service():
+            raise ValueError(
+                f"{self!r} holds no service. Check the URL, or call Service.create."
+            )
+        with self.reading() as connection:
+            if (found := connection.scalar(sa.select(head.c.format))) != FORMAT:
+                raise ValueError(
+                    f"{self!r} holds a service in format {found}, and this release of "
+                    f"adacost reads format {FORMAT}. Upgrade adacost to use it."
+                )
+            return bytes(connection.scalars(saved_settings.select()).one())
+
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        """Open a connection, which waits for no writer."""
+        """Open a connection that sees one moment, and waits for no writer."""
+        isolation = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
         with self._own_errors(), self._engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN" if self._is_sqlite else isolation)
             yield connection
 
     @contextmanager
     def creating(self) -> Iterator[sa.Connection]:
-        """Open a transaction in which tables can be made, all or none."""
+        """Make the tables, in one transaction with the body that fills them."""
         with self._own_errors(), self._engine.begin() as connection:
             if self._is_sqlite:
                 # With a write-ahead log, readers do not block the writer.
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            metadata.create_all(connection, checkfirst=False)
             yield connection
+            connection.exec_driver_sql(f"ANALYZE {events.name}")
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -104,6 +221,13 @@ class Database:
                     self._give_up_connection()
                 elif self._writer:
                     self._writer.rollback()
+
+    @contextmanager
+    def changing(self) -> Iterator[sa.Connection]:
+        """Open a transaction with the write lock, for a change that adds no entry."""
+        with self.turn(), self.locked() as (connection, _):
+            yield connection
+            connection.commit()
 
     def close(self) -> None:
         """Close the connection. The next write opens another."""
@@ -172,28 +296,69 @@ class Database:
 
 def _read_url(given: Any) -> sa.URL:
     """Parse a URL. No message repeats it, as it may hold a password."""
-    url = None
-    with suppress(ArgumentError, ValueError):
-        parsed = sa.make_url(given)
-        if parsed.get_driver_name() in _DRIVERS and "@" not in (parsed.host or ""):
-            url = parsed
-    if url is None or not url.database or url.database == ":memory:":
+    try:
+        url = sa.make_url(given)
+        is_sqlite = url.get_backend_name() == "sqlite"
+        # What follows an @ in a password is read as the host or the database.
+        is_valid = is_sqlite or "@" not in f"{url.host}{url.database}"
+        is_valid &= url.get_driver_name() in _DRIVERS
+    except (ArgumentError, ValueError):
+        is_valid = False
+    if not is_valid or not url.database or url.database == ":memory:":
         raise ValueError(
             "url must name a SQLite file or a PostgreSQL database, as in "
             "'sqlite:///decisions.db' or 'postgresql+psycopg://user:password@host/name'"
             ". Escape a password's @ and / with urllib.parse.quote."
         )
-    if url.get_backend_name() == "sqlite":  # The working folder may change later.
-        return url.set(database=os.path.abspath(url.database))
-    return url
+    # The working folder may change later.
+    return url.set(database=os.path.abspath(url.database)) if is_sqlite else url
 
 
-def _close_all(databases: "WeakSet[Database]") -> None:
-    for database in list(databases):
+def fetch(connection: sa.Connection, query: Any, **values: Any) -> list[Row]:
+    """Run a query, and return its rows as dicts."""
+    result = connection.execute(query, values)
+    names = list(result.keys())
+    return [dict(zip(names, row, strict=True)) for row in result]
+
+
+def fetch_by_id(
+    connection: sa.Connection, table: sa.Table, ids: list[str]
+) -> dict[str, Row]:
+    """Return the last row that each of some ids has among the events or reports."""
+    return {
+        row["event_id"]: row
+        for part in in_parts(ids, ROWS_PER_STATEMENT)
+        for row in fetch(connection, _BY_ID[table], ids=part)
+    }
+
+
+def append(
+    connection: sa.Connection, table: sa.Table, rows: list[Row], last: int
+) -> int:
+    """Insert entries at the positions after ``last``, and return the new last one."""
+    for position, row in enumerate(rows, last + 1):
+        row["position"] = position
+    for part in in_parts(rows, ROWS_PER_STATEMENT):
+        connection.execute(_INSERTS[table], part)
+    return last + len(rows)
+
+
+def in_parts(items: Sequence[Any], size: int) -> Iterator[Any]:
+    """Cut a sequence into parts of at most ``size``."""
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def read_head(connection: sa.Connection) -> Any:
+    """Return the head's one row."""
+    return connection.execute(head.select()).one()
+
+
+def _close_all() -> None:
+    for database in list(_OPEN):
         database.close()
 
 
 # A connection that a child process inherits would corrupt its parent's session.
 _OPEN: "WeakSet[Database]" = WeakSet()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=partial(_close_all, _OPEN))
+    os.register_at_fork(before=_close_all)

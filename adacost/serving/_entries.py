@@ -15,15 +15,10 @@ from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table, as_table
 from adacost._input.times import Times, check_in_proportion, read_like
 from adacost._utils.typing import Data
+from adacost.serving import _database as db
 from adacost.serving._columns import to_records
-from adacost.serving._log import (
-    EVENTS_BY_ID,
-    REPORTS_BY_ID,
-    Row,
-    fetch_by_id,
-    newest,
-    read_now,
-)
+from adacost.serving._database import Row, fetch_by_id
+from adacost.serving._log import newest, read_now
 from adacost.serving._settings import Settings, read_event_ids
 
 # An id, a label as text, and the time from which it counts or NaN.
@@ -77,13 +72,8 @@ def _read_labels(y: Data, n_rows: int, settings: Settings) -> tuple[Any, list[An
     return has_label, texts.tolist()
 
 
-def read_source(name: Any, rows: Table, settings: Settings) -> list[Row]:
+def read_source(name: str, rows: Table, settings: Settings) -> list[Row]:
     """Return the entries of some rows of a source."""
-    if name not in settings.sources:
-        raise ValueError(
-            f"name must be one of the sources that the service was created with, "
-            f"{list(settings.sources)}; got {name!r:.60}."
-        )
     kinds, times = settings.sources[name], [None] * len(rows)
     if settings.time in kinds:
         times = settings.read_times(rows).values.tolist()
@@ -160,9 +150,8 @@ def read_reports(
     has_label, labels = _read_labels(y, len(ids), settings)
     if np.ndim(label_time) == 0:
         label_time = [label_time] * len(ids)
-    if len(
-        times := read_like(as_column("label_time", label_time), settings.clock)
-    ) != len(ids):
+    times = read_like(as_column("label_time", label_time), settings.clock)
+    if len(times) != len(ids):
         raise ValueError(
             f"label_time must be one time, or one for each of the {len(ids):,} events; "
             f"got {len(times):,}."
@@ -176,14 +165,14 @@ def new_reports(
     """Return the reports that change a label, each with its event's ``data``."""
     ids, show = [event_id for event_id, _, _ in given], settings.clock.show
     first = -math.inf if head.purged_before is None else head.purged_before
-    events = fetch_by_id(connection, EVENTS_BY_ID, ids)
+    events = fetch_by_id(connection, db.events, ids)
     if unknown := [i for i in ids if i not in events or events[i]["time"] < first]:
         raise ValueError(
             f"A label needs an event that is in the log; {len(unknown):,} of these ids "
             f"are unknown or were purged, first {unknown[0]!r}. No label was stored: "
             f"send them again without those ids."
         )
-    latest, now = fetch_by_id(connection, REPORTS_BY_ID, ids), read_now(connection)
+    latest, now = fetch_by_id(connection, db.reports, ids), read_now(connection)
     dated = np.array([time for _, _, time in given if not math.isnan(time)])
     check_in_proportion(
         Times(dated, settings.clock), math.nan, now, settings.label_delay

@@ -1,95 +1,187 @@
-"""Reading the stored log, as rows or as a table to train on."""
+"""Reading the stored log: as a table to train on, as decisions or as a data frame."""
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from adacost._utils.typing import Array, Floats, Indices
-from adacost.serving._columns import Kind, spell_times, to_frame, to_series
-from adacost.serving._schema import events, head, reports, sources
+from adacost._decision.limits import LimitUse
+from adacost._evaluation.decisions import Decisions
+from adacost._input.table import Table
+from adacost._input.times import Times
+from adacost._model.record import DecisionRecord
+from adacost._utils.typing import Array, Data, Floats
+from adacost.history import History
+from adacost.serving._columns import to_frame
+from adacost.serving._database import Row, events, fetch, read_head, reports, sources
 from adacost.serving._settings import Settings
-
-Row = dict[str, Any]
 
 # The log's time comes from so many of its last events, so a stray one does not last.
 _RECENT_EVENTS = 1000
-_IDS_PER_QUERY = 5000
-# What training needs of an event.
+# What History needs of an event.
 INPUTS = [events.c[name] for name in ("event_id", "time", "data")]
 INPUTS += [events.c.default_label, events.c.default_label_time]
+IS_SERVED = events.c.version.is_not(None)
 
 
-class Labels(NamedTuple):
-    """Some labels of a log's rows, and the times between which each counts."""
+class Log:
+    """Rows of the events' table in order of time, with their labels as of ``now``."""
 
-    rows: Indices
-    values: Array
-    since: Floats
-    until: Floats
+    def __init__(
+        self,
+        settings: Settings,
+        now: float,
+        rows: list[Row],
+        reported: Sequence[Row] = (),
+        source_rows: Sequence[Row] = (),
+    ) -> None:
+        self.settings, self.now, self.rows = settings, now, rows
+        self.places = {row["event_id"]: place for place, row in enumerate(rows)}
+        self.X = to_frame(self.column("data"), settings.columns)
+        self.times = np.array(self.column("time"), np.float64)
+        self.sources = {
+            name: to_frame([r["data"] for r in source_rows if r["source"] == name], own)
+            for name, own in settings.sources.items()
+        }
+        latest = np.array(self.column("default_label", settings.classes), object)
+        self.label_times = np.array(self.column("default_label_time"), np.float64)
+        is_reported = np.zeros(len(rows), bool)
+        for report in reported:
+            place = self.places[report["event_id"]]
+            latest[place], is_reported[place] = settings.classes[report["label"]], True
+            self.label_times[place] = report["label_time"]
+        self.is_known = self.label_times <= now
+        self.y, self._history_y = latest.copy(), latest
+        self.y[~self.is_known] = None
+        # Default labels that are not due yet stay in the database until they are.
+        self._history_y[~(self.is_known | is_reported)] = None
+        self._replacing = [r for r in reported if r["replaced_label"] is not None]
 
-
-class Log(NamedTuple):
-    """Events with their latest labels, as they stood at one position."""
-
-    X: pd.DataFrame
-    times: Floats
-    y: Array  # objects, with None for no label
-    label_times: Floats  # infinite for no label
-    is_reported: Array
-    replaced: Labels
-    sources: dict[str, pd.DataFrame]
-    now: float
+    def column(self, key: str, values: dict[str, Any] | None = None) -> list[Any]:
+        """Return one field of each row, or the one of some ``values`` that it names."""
+        return [values.get(row[key]) if values else row[key] for row in self.rows]
 
     @property
-    def is_known(self) -> Array:
-        """Mark the rows whose label counts by now."""
-        return self.label_times <= self.now
+    def is_hidden(self) -> Array:
+        """Mark the events whose action hid their outcome, and that have no report."""
+        shows = {None, *self.settings.unreported}
+        hides = [action not in shows for action in self.column("action")]
+        return np.array(hides, bool) & ~self.is_known
 
-    def y_of(self, chosen: Array) -> Array:
-        """Return the labels of the chosen rows, and None for the others."""
-        return np.where(chosen, self.y, None)  # type: ignore[call-overload]
+    def replay(self, history: History, columns: Sequence[str]) -> Data:
+        """Fit a History, and give each row the features that were known at its time."""
+        replaced = [
+            (
+                self.places[report["event_id"]],
+                self.settings.classes[report["replaced_label"]],
+                report["replaced_label_time"],
+                report["label_time"],
+            )
+            for report in self._replacing
+        ]
+        return history._fit_log(
+            self.X[list(columns)],
+            self._history_y,
+            self.settings.as_series(self.label_times),
+            self.sources or None,
+            [np.array(field) for field in zip(*replaced, strict=True)],
+        )
+
+    def decisions(self, record: DecisionRecord, table: Table) -> Decisions:
+        """Return the served decisions with their labels, priced by a model's costs."""
+        if not self.rows:
+            raise ValueError(
+                "This needs events that the service has decided, and there are none in "
+                "that time. A comparison takes only those older than label_delay."
+            )
+        settings, rule, limits = self.settings, record.rule, {}
+        for name, priced in rule.limits.items():
+            uses = [own.get(name, {"charged": 0}) for own in self.column("limits")]
+            limits[name] = LimitUse(
+                float(priced.limit.amount),
+                priced.calendar.numbers(self.times),
+                *_as_matrix(uses, ["charged", "price", "left"]).T,
+            )
+        proba = _as_matrix(self.column("probabilities"), list(settings.classes))
+        places = {label: place for place, label in enumerate(rule.classes.tolist())}
+        return Decisions(
+            rule,
+            settings.find_actions(self.column("action"), rule.actions),
+            rule.costs(record.received(table)),
+            proba,
+            proba if record.is_least_cost or record.cut_off else None,
+            Times(self.times, settings.clock),
+            limits,
+            hidden=self.is_hidden,
+        ).with_labels(np.array([places.get(label, -1) for label in self.y]))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each event: the service's columns, then the event's own."""
+        settings, known = (
+            self.settings,
+            np.where(self.is_known, self.label_times, np.nan),
+        )
+        own = {
+            "event_id": self.X[settings.event_id],
+            "action": self.column("action", settings.actions),
+            "version": pd.array(self.column("version"), "Int64"),
+            "label": self.y.tolist(),
+            "label_time": settings.as_series(known),
+            "hidden": self.is_hidden,
+            "chance": np.array(self.column("chance"), np.float64),
+            "instead_of": self.column("instead_of", settings.actions),
+        }
+        for key, prefix, names in [
+            ("probabilities", "probability", list(settings.classes)),
+            ("expected_costs", "expected_cost", list(settings.actions)),
+        ]:
+            titles = [f"{prefix}_{name}" for name in names]
+            own |= zip(titles, _as_matrix(self.column(key), names).T, strict=True)
+        prices = [
+            {f"price_{name}": limit["price"] for name, limit in (limits or {}).items()}
+            for limits in self.column("limits")
+        ]
+        frame = pd.concat([pd.DataFrame(own), pd.DataFrame(prices)], axis=1)
+        features = pd.DataFrame([each or {} for each in self.column("features")])
+        data = self.X.drop(columns=["event_id"] * (settings.event_id == "event_id"))
+        data = pd.concat([data, features], axis=1)
+        renamed = data.rename(columns={name: f"{name}_data" for name in frame})
+        return pd.concat([frame, renamed], axis=1)
 
 
-def fetch(connection: sa.Connection, query: Any, **values: Any) -> list[Row]:
-    """Run a query, and return its rows as dicts."""
-    result = connection.execute(query, values)
-    names = list(result.keys())
-    return [dict(zip(names, row, strict=True)) for row in result]
+def _as_matrix(cells: list[Row | None], keys: list[str]) -> Floats:
+    values = [[(cell or {}).get(key) for key in keys] for cell in cells]
+    return np.array(values, np.float64).reshape(len(cells), len(keys))
 
 
-def by_ids(table: sa.Table) -> Any:
-    """Return a query for :func:`fetch_by_id`."""
-    is_wanted = table.c.event_id.in_(sa.bindparam("ids", expanding=True))
-    return table.select().where(is_wanted).order_by(table.c.position)
+def read_log(connection: sa.Connection, settings: Settings, *conditions: Any) -> Log:
+    """Read the events that meet some conditions, with their decisions."""
+    found = _read_events(connection, events.c, conditions)
+    return Log(settings, read_now(connection), *found)
 
 
-EVENTS_BY_ID, REPORTS_BY_ID = by_ids(events), by_ids(reports)
+def read_training_log(connection: sa.Connection, settings: Settings) -> Log:
+    """Read all events without their decisions, and the sources."""
+    # A replay cannot give the features that counted events which are now gone.
+    is_purged = read_head(connection).purged_before is not None
+    found = _read_events(connection, INPUTS + [events.c.features] * is_purged, ())
+    source_rows = fetch(connection, sources.select().order_by(sources.c.position))
+    return Log(settings, read_now(connection), *found, source_rows)
 
 
-def fetch_by_id(
-    connection: sa.Connection, query: Any, ids: list[str]
-) -> dict[str, Row]:
-    """Return the last row that each of some ids has."""
-    return {
-        row["event_id"]: row
-        for part in in_parts(ids, _IDS_PER_QUERY)
-        for row in fetch(connection, query, ids=part)
-    }
-
-
-def in_parts(items: Sequence[Any], size: int) -> Iterator[Any]:
-    """Cut a sequence into parts of at most ``size``."""
-    return (items[start : start + size] for start in range(0, len(items), size))
-
-
-def read_head(connection: sa.Connection) -> Any:
-    """Return the head's one row."""
-    return connection.execute(head.select()).one()
+def _read_events(
+    connection: sa.Connection, columns: Any, conditions: Sequence[Any]
+) -> tuple[list[Row], list[Row]]:
+    own = sa.select(*columns).order_by(events.c.time, events.c.position)
+    reported = reports.select().join(events, events.c.event_id == reports.c.event_id)
+    return (
+        fetch(connection, own.where(*conditions)),
+        fetch(connection, reported.where(*conditions).order_by(reports.c.position)),
+    )
 
 
 def read_now(connection: sa.Connection) -> float:
@@ -104,77 +196,3 @@ def newest(times: Floats) -> float:
     return float(
         (begun if 2 * len(begun) > len(times) else times).max(initial=-math.inf)
     )
-
-
-def read_log(
-    connection: sa.Connection,
-    settings: Settings,
-    position: int,
-    *conditions: Any,
-    is_for_training: bool = True,
-) -> tuple[Log, list[Row]]:
-    """Read the events up to a position that meet some conditions, in order of time.
-
-    Training needs the sources. All else needs the decisions in their place.
-    """
-    columns = INPUTS if is_for_training else events.c
-    conditions = (events.c.position <= position, *conditions)
-    order = events.c.time, events.c.position
-    rows = fetch(connection, sa.select(*columns).where(*conditions).order_by(*order))
-    query = (
-        reports.select()
-        .join(events, events.c.event_id == reports.c.event_id)
-        .where(reports.c.position <= position, *conditions)
-    )
-    reported = fetch(connection, query.order_by(reports.c.position))
-    query = sources.select().where(sources.c.position <= position)
-    others = fetch(connection, query.order_by("position")) if is_for_training else []
-    return make_log(settings, rows, reported, others, read_now(connection)), rows
-
-
-def make_log(
-    settings: Settings,
-    rows: list[Row],
-    reported: list[Row],
-    others: list[Row],
-    now: float,
-) -> Log:
-    """Put rows of the events', reports' and sources' tables together."""
-    classes = settings.classes
-    y = np.array([classes.get(row["default_label"]) for row in rows], object)
-    label_times = np.array([row["default_label_time"] for row in rows], np.float64)
-    places = {row["event_id"]: place for place, row in enumerate(rows)}
-    reported = [report for report in reported if report["event_id"] in places]
-    is_reported = np.zeros(len(rows), bool)
-    for report in reported:
-        place = places[report["event_id"]]
-        y[place], label_times[place] = classes[report["label"]], report["label_time"]
-        is_reported[place] = True
-    replacing = [report for report in reported if report["replaced_label"] is not None]
-    replaced = Labels(
-        np.array([places[report["event_id"]] for report in replacing], np.intp),
-        np.array([classes[report["replaced_label"]] for report in replacing]),
-        np.array([report["replaced_label_time"] for report in replacing]),
-        np.array([report["label_time"] for report in replacing]),
-    )
-    return Log(
-        to_frame([row["data"] for row in rows], settings.columns),
-        np.array([row["time"] for row in rows]),
-        y,
-        np.nan_to_num(label_times, nan=np.inf),
-        is_reported,
-        replaced,
-        {
-            name: to_frame([r["data"] for r in others if r["source"] == name], kinds)
-            for name, kinds in settings.sources.items()
-        },
-        now,
-    )
-
-
-def as_times(times: Floats, settings: Settings) -> Any:
-    """Return times as a series on the log's clock; an infinite one is missing."""
-    times, clock = np.where(np.isfinite(times), times, np.nan), settings.clock
-    if not clock.is_date:
-        return pd.Series(times)
-    return to_series(spell_times(times, clock), Kind("date", clock=clock))

@@ -1,54 +1,53 @@
 """The public class of the service."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
 
-import numpy as np
+import sqlalchemy as sa
 from sklearn.base import clone
 
-from adacost._input.labels import read_known_labels
+from adacost._evaluation.decisions import Decisions
 from adacost._input.rows import warn_if_misaligned
-from adacost._input.table import as_table
+from adacost._input.table import Table, as_table
 from adacost._input.times import read_moment
+from adacost._model.record import read_record
 from adacost._utils.typing import Data, Estimator, Self
 from adacost._utils.validation import count_rows
+from adacost.serving import _database as db
 from adacost.serving import _entries as entries
-from adacost.serving import _schema as schema
-from adacost.serving import _upkeep as upkeep
 from adacost.serving._columns import named_table
 from adacost.serving._compare import Comparison, compare_on_log
-from adacost.serving._database import Database
 from adacost.serving._decision import Decision, Explanation, explain, read_decision
-from adacost.serving._log import (
-    EVENTS_BY_ID,
-    Row,
-    fetch_by_id,
-    in_parts,
-    make_log,
-    newest,
-    read_head,
-    read_log,
+from adacost.serving._log import IS_SERVED, Log, newest, read_log, read_training_log
+from adacost.serving._settings import (
+    Settings,
+    dump,
+    load,
+    read_event_ids,
+    read_settings,
 )
-from adacost.serving._served import (
-    Served,
-    as_decisions,
-    as_frame,
-    between,
-    read_served,
-    stored_features,
-)
-from adacost.serving._settings import read_event_ids, read_settings
+from adacost.serving._state import Snapshot
 from adacost.serving._versions import (
     Candidate,
+    count_versions,
     read_candidate,
     read_new_model,
     read_version,
     train,
 )
-from adacost.serving._worker import Worker, append
+from adacost.serving._worker import Worker
 
 # A larger call commits in parts, so that other workers do not wait too long.
 _ENTRIES_PER_COMMIT = 2000
+
+
+class Served(NamedTuple):
+    """Stored decisions, for the monitor and the report."""
+
+    decisions: Decisions
+    model: Estimator  # the active one, without its History
+    table: Table  # the events, as that model receives them
+    derived: list[str]  # the columns that History added
 
 
 class Service:
@@ -93,8 +92,8 @@ class Service:
     def __init__(
         self, url: str, *, trusted: Sequence[str] = (), timeout: float = 5
     ) -> None:
-        self._database, self._trusted = Database(url, timeout), list(trusted)
-        self._settings = upkeep.open_service(self._database)
+        self._database, self._trusted = db.Database(url, timeout), list(trusted)
+        self._settings: Settings = load(self._database.read_settings())
         self._worker = Worker(self._database, self._settings, self._trusted)
 
     @classmethod
@@ -140,14 +139,14 @@ class Service:
         label_time : array-like of shape (n_samples,), default=None
             When each label became known. A missing one stands for ``label_delay``.
         sources : dict of tables, default=None
-            Other tables for History, by name.
+            Other tables for History, by name. Only those with times can grow later.
         explore : float, default=0.0
             The share of the events whose action would hide the outcome that get the
             cheapest action that shows it, drawn at random, for :meth:`compare`.
         window : str, timedelta or number, default=None
             As for :meth:`retrain`.
         """
-        if (database := Database(url, timeout)).has_service():
+        if (database := db.Database(url, timeout)).has_service():
             raise ValueError(
                 f"{database!r} already holds a service. Open it with Service(url), or "
                 f"name another database."
@@ -157,28 +156,33 @@ class Service:
         tables = {
             n: named_table(t, f"sources[{n!r}]") for n, t in (sources or {}).items()
         }
-        classes = np.unique(read_known_labels(y, len(X))[1])
-        if classes.dtype.kind == "f":  # Whole numbers, beside missing ones.
-            classes = classes.astype(np.int64)
         options = event_id, label_delay, unreported, explore
-        settings = read_settings(model, X, classes, tables, *options)
+        settings = read_settings(model, X, y, tables, *options)
         candidate = read_new_model(model, settings, trusted)
-        if tables and candidate.history is None:
-            raise ValueError(
-                "sources are read by a History; this model has none. Write "
-                "make_pipeline(History(...), model)."
-            )
         events = entries.read_past(X, y, label_time, settings)
-        others = [
+        source_rows = [
             row
-            for each in tables.items()
-            for row in entries.read_source(*each, settings)
+            for name, table in tables.items()
+            for row in entries.read_source(name, table, settings)
         ]
         now = newest(settings.read_times(X).values)
-        log = make_log(settings, events, [], others, now)
-        history, version = train(candidate, log, settings, window, trusted)
-        past = (schema.sources, others), (schema.events, events)
-        upkeep.write_service(database, settings, past, version, history, log)
+        log = Log(settings, now, events, source_rows=source_rows)
+        history, version = train(candidate, log, window, trusted)
+        with database.creating() as connection:
+            last = db.append(connection, db.sources, source_rows, 0)
+            last = db.append(connection, db.events, events, last)
+            for table, row in {
+                db.head: {
+                    "format": db.FORMAT,
+                    "position": last,
+                    "version": 1,
+                    "epoch": 1,
+                },
+                db.saved_settings: {"settings": dump(settings)},
+                db.versions: version | {"version": 1},
+                db.snapshot: {"state": dump(Snapshot(1, last, history, {}, now))},
+            }.items():
+                connection.execute(table.insert(), row)
         return cls(url, trusted=trusted, timeout=timeout)
 
     def decide(self, events: Data) -> list[Decision]:
@@ -199,19 +203,17 @@ class Service:
         """
         if not isinstance(events, dict) and not count_rows(events):
             return []
-        settings, known = self._settings, dict[str, Row]()
+        settings, known = self._settings, dict[str, db.Row]()
         rows = entries.read_events(named_table(events, "events"), settings)
         in_order = sorted(rows, key=lambda row: row["time"])
-        for part in in_parts(in_order, _ENTRIES_PER_COMMIT):
+        for part in db.in_parts(in_order, _ENTRIES_PER_COMMIT):
             with self._worker.writing(len(part)) as (connection, state, head):
                 ids = [row["event_id"] for row in part]
-                known |= fetch_by_id(connection, EVENTS_BY_ID, ids)
+                known |= db.fetch_by_id(connection, db.events, ids)
                 new = entries.drop_resent(part, known, settings)
                 entries.refuse_purged(new, head.purged_before, settings)
                 for run in entries.within_label_delay(new, settings):
-                    last = state.position
                     state.decide(connection, run)
-                    append(connection, schema.events, run, last)
         return [read_decision(known[row["event_id"]], settings) for row in rows]
 
     def add_labels(self, event_ids: Data, y: Data, label_time: Data = None) -> Self:
@@ -233,13 +235,13 @@ class Service:
         given = entries.read_reports(event_ids, y, label_time, settings)
         if len(given) > _ENTRIES_PER_COMMIT:  # Refuse before any part is stored.
             with self._database.reading() as connection:
-                entries.new_reports(connection, given, read_head(connection), settings)
-        for part in in_parts(given, _ENTRIES_PER_COMMIT):
+                entries.new_reports(
+                    connection, given, db.read_head(connection), settings
+                )
+        for part in db.in_parts(given, _ENTRIES_PER_COMMIT):
             with self._worker.writing(len(part)) as (connection, state, head):
                 rows = entries.new_reports(connection, part, head, settings)
-                last = state.position
-                state.add_reports(rows)
-                append(connection, schema.reports, rows, last)
+                state.add_reports(connection, rows)
         return self
 
     def add_events(self, name: str, rows: Data) -> Self:
@@ -248,16 +250,22 @@ class Service:
         Parameters
         ----------
         name : str
-            One of the ``sources`` of :meth:`create`.
+            One of the ``sources`` of :meth:`create` that has the time column.
         rows : data frame or list of dicts
             With that source's columns.
         """
+        settings = self._settings
+        dated = [key for key, own in settings.sources.items() if settings.time in own]
+        if name not in dated:
+            raise ValueError(
+                f"name must be one of the service's sources with the time column, "
+                f"{dated}; got {name!r:.60}. Retraining would show an undated row to "
+                f"earlier events, so create the service with times in that source."
+            )
         if isinstance(rows, dict) or count_rows(rows):
-            new = entries.read_source(name, named_table(rows, "rows"), self._settings)
+            new = entries.read_source(name, named_table(rows, "rows"), settings)
             with self._worker.writing(len(new)) as (connection, state, _):
-                last = state.position
-                state.add_source_rows(new)
-                append(connection, schema.sources, new, last)
+                state.add_source_rows(connection, new)
         return self
 
     def explain(self, event_id: Any, n: int = 4, **options: Any) -> Explanation:
@@ -278,14 +286,14 @@ class Service:
         """
         (key,) = read_event_ids(as_table([{"event_id": event_id}]), "event_id")
         with self._database.reading() as connection:
-            row = fetch_by_id(connection, EVENTS_BY_ID, [key]).get(key)
+            row = db.fetch_by_id(connection, db.events, [key]).get(key)
             if row is None or row["version"] is None:
                 found = "not in the log" if row is None else "part of the past log"
                 raise ValueError(
                     f"explain needs an event that decide has stored; {event_id!r} is "
                     f"{found}. Check its id, and that it was not purged."
                 )
-            version = read_version(connection, row["version"], self._trusted)
+            version = read_version(connection, self._trusted, row["version"])
         return explain(read_decision(row, self._settings), version, n, options)
 
     def compare(
@@ -316,17 +324,15 @@ class Service:
         -------
         Comparison
         """
-        candidate = read_candidate(model, self._settings)
+        settings = self._settings
+        candidate = read_candidate(model, settings)
         with self._database.reading() as connection:
-            head = read_head(connection)
-            version = read_version(connection, head.version, self._trusted)
-            log, rows = read_log(connection, self._settings, head.position)
-            is_old = schema.events.c.time <= log.now - self._settings.label_delay
-            served = read_served(
-                connection, self._settings, version, head.position, is_old
-            )
+            log = read_training_log(connection, settings)
+            is_old = db.events.c.time <= log.now - settings.label_delay
+            served = read_log(connection, settings, IS_SERVED, is_old)
+            decisions = self._priced(connection, served).decisions
         options = {"period": period, "start": start, "window": window}
-        return compare_on_log(candidate, log, rows, served, self._settings, options)
+        return compare_on_log(candidate, log, served, decisions, **options)
 
     def retrain(self, model: Estimator = None, window: Any = None) -> int:
         """Fit a new version on the log, and store it. Workers go on deciding meanwhile.
@@ -349,18 +355,17 @@ class Service:
         settings, trusted = self._settings, self._trusted
         candidate = None if model is None else read_new_model(model, settings, trusted)
         with self._database.reading() as connection:
-            head = read_head(connection)
-            active = read_version(connection, head.version, trusted)
-            log, rows = read_log(connection, settings, head.position)
-            # A replay cannot give the features that counted events which are now gone.
-            is_purged = head.purged_before is not None
-            served = stored_features(connection, rows, active) if is_purged else None
+            active = read_version(connection, trusted)
+            log = read_training_log(connection, settings)
         if candidate is None:
             candidate = Candidate(
                 active.stated_history, clone(active.model), list(active.columns)
             )
-        row = train(candidate, log, settings, window, trusted, active, served)[1]
-        return upkeep.store_version(self._database, row)
+        row = train(candidate, log, window, trusted, active)[1]
+        with self._database.changing() as connection:
+            number = count_versions(connection) + 1
+            connection.execute(db.versions.insert(), row | {"version": number})
+        return number
 
     def activate(self, version: int) -> Self:
         """Have all workers decide by a version, new or old, from their next event on.
@@ -373,14 +378,21 @@ class Service:
         version : int
             A number from :meth:`retrain`, or 1.
         """
-        upkeep.activate(self._worker, version)
+        with self._database.reading() as connection:
+            last = count_versions(connection)
+        if isinstance(version, bool) or version not in range(1, last + 1):
+            raise ValueError(
+                f"version must be one that create or retrain has stored, from 1 to "
+                f"{last}; got {version!r:.60}."
+            )
+        self._worker.activate(int(version))
         return self
 
     @property
     def version(self) -> int:
         """The number of the active version."""
         with self._database.reading() as connection:
-            return int(read_head(connection).version)
+            return int(db.read_head(connection).version)
 
     def to_frame(self, start: Any = None, end: Any = None) -> Any:
         """Return the log's events as a pandas frame, in order of time.
@@ -399,13 +411,9 @@ class Service:
             ``price_`` before each class, action and limit; then the event's columns and
             features, with ``_data`` after a name that is taken.
         """
-        conditions = between(start, end, self._settings)
         with self._database.reading() as connection:
-            position = read_head(connection).position
-            log, rows = read_log(
-                connection, self._settings, position, *conditions, is_for_training=False
-            )
-        return as_frame(log, rows, self._settings)
+            log = read_log(connection, self._settings, *self._between(start, end))
+        return log.to_frame()
 
     def purge(self, before: Any) -> int:
         """Delete the events before a time, with their reports and the sources' rows.
@@ -423,9 +431,7 @@ class Service:
         int
             How many events were deleted.
         """
-        return upkeep.purge(
-            self._worker, read_moment("before", before, self._settings.clock)
-        )
+        return self._worker.purge(read_moment("before", before, self._settings.clock))
 
     def close(self) -> None:
         """Close the connection to the database, as leaving a ``with`` block does."""
@@ -433,16 +439,24 @@ class Service:
 
     def _decided(self, start: Any = None, end: Any = None) -> Served:
         """Return the stored decisions, for the monitor and the report."""
-        settings = self._settings
         with self._database.reading() as connection:
-            head = read_head(connection)
-            version = read_version(connection, head.version, self._trusted)
-            conditions = between(start, end, settings)
-            found = read_served(
-                connection, settings, version, head.position, *conditions
+            conditions = IS_SERVED, *self._between(start, end)
+            return self._priced(
+                connection, read_log(connection, self._settings, *conditions)
             )
-        decisions = as_decisions(found, settings)
-        return Served(decisions, version.model, found.table, list(version.features))
+
+    def _priced(self, connection: sa.Connection, served: Log) -> Served:
+        version = read_version(connection, self._trusted)
+        table = version.table(connection, served)
+        decisions = served.decisions(read_record(version.model), table)
+        return Served(decisions, version.model, table, list(version.features))
+
+    def _between(self, start: Any, end: Any) -> Iterator[Any]:
+        """Yield the conditions for events from ``start`` and before ``end``."""
+        if start is not None:
+            yield db.events.c.time >= read_moment("start", start, self._settings.clock)
+        if end is not None:
+            yield db.events.c.time < read_moment("end", end, self._settings.clock)
 
     def __enter__(self) -> Self:
         return self

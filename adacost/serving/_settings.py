@@ -6,19 +6,20 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import skops.io
 
 from adacost._decision.costs import find_action, stated_actions
-from adacost._input.labels import find_label
+from adacost._input.labels import find_label, read_known_labels
 from adacost._input.periods import read_duration
 from adacost._input.table import Table
 from adacost._input.times import Clock, Times, read_time_column
 from adacost._model.wrapped import stated_costs, walk
 from adacost._saving.records import from_builtins, saved_as, to_builtins, trusted_types
-from adacost._utils.typing import Array, Estimator, Label
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices, Label
 from adacost._utils.validation import check_number
 from adacost.history._history import split_history
-from adacost.serving._columns import Kind, read_kinds
+from adacost.serving._columns import Kind, read_kinds, spell_times, to_series
 
 _LONGEST_ID = 255
 
@@ -50,6 +51,16 @@ class Settings(NamedTuple):
         """Return the rows' times, which must be of the log's kind."""
         return read_time_column(table, self.time, self.clock)
 
+    def as_series(self, times: Floats) -> pd.Series:
+        """Return times as a column on the log's clock."""
+        kind = Kind("date", clock=self.clock) if self.clock.is_date else Kind("number")
+        return to_series(spell_times(times, self.clock), kind)
+
+    def find_actions(self, texts: list[str], actions: Array) -> Indices:
+        """Return the position of each stored action among a rule's."""
+        places = {text: actions.tolist().index(a) for text, a in self.actions.items()}
+        return np.array([places[text] for text in texts], np.intp)
+
     def is_drawn(self, event_id: str) -> bool:
         """Draw an event for exploring, alike in all workers and for each resend."""
         digest = hashlib.blake2b(event_id.encode(), digest_size=8, key=self.seed)
@@ -59,7 +70,7 @@ class Settings(NamedTuple):
 def read_settings(
     model: Estimator,
     X: Table,
-    classes: Array,
+    y: Data,
     sources: Mapping[str, Table],
     event_id: Any,
     label_delay: Any,
@@ -79,7 +90,15 @@ def read_settings(
     X.column(event_id, "event_id")
     times = read_time_column(X, time := stated_time(model))
     check_number("explore", explore, 0, 1)
+    if sources and history is None:
+        raise ValueError(
+            "sources are read by a History; this model has none. Write "
+            "make_pipeline(History(...), model)."
+        )
 
+    classes = np.unique(read_known_labels(y, len(X))[1])
+    if classes.dtype.kind == "f":  # Whole numbers, beside missing ones.
+        classes = classes.astype(np.int64)
     stated = (stated_actions(stated_costs(layer.model)) for layer in walk(model))
     actions = next((each for each in stated if each is not None), classes)
     if not isinstance(unreported := {} if unreported is None else unreported, Mapping):
@@ -96,7 +115,7 @@ def read_settings(
         event_id,
         time,
         times.clock,
-        read_kinds(X) | {event_id: Kind("any")},
+        read_kinds(X, event_id),
         {name: read_kinds(table) for name, table in sources.items()},
         {str(label): label for label in classes.tolist()},
         {str(action): action for action in actions.tolist()},

@@ -1,8 +1,7 @@
 """A worker's memory: History and the limits' use, as of one position in the log."""
 
 from collections.abc import Sequence
-from itertools import groupby
-from operator import itemgetter
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,15 +15,23 @@ from adacost._pacing.pace import Pacing
 from adacost._saving.records import saved_as
 from adacost._utils import warn
 from adacost._utils.typing import Data
+from adacost.exceptions import DatabaseError
 from adacost.history import History
-from adacost.serving._choosing import choose
-from adacost.serving._columns import Record, spell_times
-from adacost.serving._log import INPUTS, Row, fetch
-from adacost.serving._schema import events, reports, sources
+from adacost.serving._columns import spell_times
+from adacost.serving._database import (
+    ROWS_PER_STATEMENT,
+    Row,
+    append,
+    events,
+    fetch,
+    reports,
+    sources,
+)
+from adacost.serving._decision import choose
+from adacost.serving._log import INPUTS
 from adacost.serving._settings import Settings
 from adacost.serving._versions import Version
 
-_ENTRIES_PER_READ = 5000
 _LABELS_PER_READ = 500
 
 
@@ -89,48 +96,63 @@ class State:
         kept = self.history, self._counters.contents(), self._labels_until
         return Snapshot(self.number, self.position, *kept)
 
-    def follow(self, connection: sa.Connection, position: int) -> bool:
-        """Apply what others have written up to a position; False if some is gone."""
+    def follow(self, connection: sa.Connection, position: int) -> None:
+        """Apply what others have written, up to a position."""
         while self.position < position:
-            last = min(self.position + _ENTRIES_PER_READ, position)
+            first = self.position + 1
+            last = min(self.position + ROWS_PER_STATEMENT, position)
             n_missing, found = last - self.position, []
             for query in (_NEW_EVENTS, _NEW_REPORTS, _NEW_SOURCES):
-                span = {"first": self.position + 1, "last": last}
+                span = {"first": first, "last": last}
                 found.append(fetch(connection, query, **span) if n_missing else [])
                 n_missing -= len(found[-1])
             if n_missing:
-                return False
+                raise DatabaseError(
+                    f"The service's log lacks entries between the positions {first} "
+                    f"and {last}. Restore it, and delete only by purge."
+                )
+            self.position = last
             # History orders its input by time, so each kind can be applied at once.
             with warn.held_back():  # The worker that wrote them has warned.
-                self.add_source_rows(found[2])
-                self.add_reports(found[1])
-                self._add_decided(connection, found[0])
-        return True
+                self._apply_source_rows(found[2])
+                self._apply_reports(found[1])
+                self._apply_decided(connection, found[0])
 
     def decide(self, connection: sa.Connection, rows: list[Row]) -> None:
-        """Fill in the decisions of new events, none older than another's label delay.
+        """Decide and append new events, none older than another's label delay.
 
         If the model refuses an event, nothing is applied.
         """
-        times = Times(np.array([row["time"] for row in rows]), self.settings.clock)
-        check_in_proportion(times, *self.version.span, self.settings.label_delay)
+        settings = self.settings
+        times = Times(np.array([row["time"] for row in rows]), settings.clock)
+        check_in_proportion(times, *self.version.span, settings.label_delay)
         records, store = [row["data"] for row in rows], None
         if self.history:
             self.add_due_labels(connection, rows[-1]["time"])
             records, store = self.history._prepare_update(records)
         table = self.record.received(self.version.readable(records))
         ids = [row["event_id"] for row in rows]
-        choices = choose(self.record, self.pacing, table, ids, self.settings)
+        choices = choose(self.record, self.pacing, table, ids, settings)
         for row, record, choice in zip(rows, records, choices, strict=True):
-            self.position += 1
-            label = self.settings.unreported.get(choice["action"])
-            due = None if label is None else row["time"] + self.settings.label_delay
+            label = settings.unreported.get(choice["action"])
+            due = None if label is None else row["time"] + settings.label_delay
             row.update(choice, version=self.number)
             row["default_label"], row["default_label_time"] = label, due
             row["features"] = {name: record[name] for name in self.version.features}
+        self.position = append(connection, events, rows, self.position)
         if store:
             store()
         self._add_default_labels(rows)
+
+    def add_reports(self, connection: sa.Connection, rows: list[Row]) -> None:
+        """Append and apply reports, each with its event's ``data``."""
+        self.position = append(connection, reports, rows, self.position)
+        self._apply_reports(rows)
+
+    def add_source_rows(self, connection: sa.Connection, rows: list[Row]) -> None:
+        """Apply and append rows of one source. If History refuses one, none counts."""
+        self._apply_source_rows(rows)
+        self.position = append(connection, sources, rows, self.position)
 
     def add_due_labels(self, connection: sa.Connection, time: float) -> None:
         """Give History the default labels up to a time, and some more to save reads."""
@@ -138,69 +160,56 @@ class State:
         if not self.history or time <= since:
             return
         if ahead := connection.scalars(_PENDING_TIMES, {"since": since}).all():
-            span = {
-                "since": since,
-                "until": max(time, ahead[-1]),
-                "last": self.position,
-            }
-            rows = fetch(connection, _PENDING, **span)
-            self._labels_until = max(ahead[-1], *map(_default_time, rows), since)
+            until, last = max(time, ahead[-1]), self.position
+            rows = fetch(connection, _PENDING, since=since, until=until, last=last)
+            times = [row["default_label_time"] for row in rows]
+            self._labels_until = max([ahead[-1], *times])
             self._add_default_labels(rows)
 
-    def add_reports(self, rows: list[Row]) -> None:
-        """Apply reports, each with its event's ``data``."""
-        if self.history and rows:
-            replacing = [row for row in rows if row["replaced_label"] is not None]
+    def count_uses(self, rows: Sequence[Row], X: Data) -> None:
+        """Charge decided events, whose rows with features are X, to the limits."""
+        actions, table = [row["action"] for row in rows], self.record.received(X)
+        taken = self.settings.find_actions(actions, self.record.actions)
+        times = read_time_column(table, self.record.time, self.record.clock)
+        self.pacing.replay(taken, table, times)
+
+    def warm_up(self, record: Row) -> None:
+        """Score an event and store nothing, so that the kernels are compiled."""
+        # This version may refuse an event that an earlier one took.
+        with warn.held_back(), suppress(TypeError, ValueError):
+            if self.history:
+                (record,), _ = self.history._prepare_update([record])
+            if self.version.reads_records and self.record.score:
+                self.record.score(as_table([record]))
+
+    def _apply_reports(self, rows: list[Row]) -> None:
+        if not (self.history and rows):
+            return
+        self._add_labels(rows, "label")
+        if replacing := [row for row in rows if row["replaced_label"] is not None]:
             # A default label that still waits in the database is added here instead.
             waiting = [
                 row
                 for row in replacing
                 if row["is_first"] and row["replaced_label_time"] > self._labels_until
             ]
-            self.history.add_labels(*self._labels(rows, "label"))
-            if waiting:
-                self.history.add_labels(*self._labels(waiting, "replaced_label"))
-            if replacing:
-                since = self._labels(replacing, "label")[2]
-                old = self._labels(replacing, "replaced_label")
-                self.history._withdraw_labels(*old, since)
-        self.position += len(rows)
+            self._add_labels(waiting, "replaced_label")
+            old = self._labels(replacing, "replaced_label")
+            self.history._withdraw_labels(*old, self._labels(replacing, "label")[2])
 
-    def add_source_rows(self, rows: list[Row]) -> None:
-        """Apply rows of the sources."""
-        source = itemgetter("source")
-        for name, own in groupby(sorted(rows, key=source), source):
-            if self.history:
-                self.history.add_events(name, [row["data"] for row in own])
-        self.position += len(rows)
-
-    def count_uses(self, rows: Sequence[Row], X: Data) -> None:
-        """Charge decided events, whose rows with features are X, to the limits."""
-        actions = self.record.actions.tolist()
-        taken = [actions.index(self.settings.actions[row["action"]]) for row in rows]
-        table = self.record.received(X)
-        times = read_time_column(table, self.record.time, self.record.clock)
-        self.pacing.replay(np.array(taken), table, times)
-
-    def warm_up(self, record: Record) -> None:
-        """Score an event and store nothing, so that the kernels are compiled."""
-        with warn.held_back():
-            records = (
-                self.history._prepare_update([record])[0] if self.history else [record]
-            )
-            if self.version.reads_records and self.record.score:
-                self.record.score(as_table(records))
-
-    def _add_decided(self, connection: sa.Connection, rows: list[Row]) -> None:
-        if not rows:
-            return
-        self.position += len(rows)
-        records = [row["data"] for row in rows]
+    def _apply_source_rows(self, rows: list[Row]) -> None:
         if self.history:
+            for name in dict.fromkeys(row["source"] for row in rows):
+                own = [row["data"] for row in rows if row["source"] == name]
+                self.history.add_events(name, own)
+
+    def _apply_decided(self, connection: sa.Connection, rows: list[Row]) -> None:
+        records = [row["data"] for row in rows]
+        if rows and self.history:
             self._add_default_labels(rows)
             self.add_due_labels(connection, max(row["time"] for row in rows))
             records = self.history.update(records)
-        if self.pacing.limits:
+        if rows and self.pacing.limits:
             self.count_uses(rows, self.version.readable(records))
 
     def _add_default_labels(self, rows: list[Row]) -> None:
@@ -208,10 +217,13 @@ class State:
             row
             for row in rows
             if row["default_label"] is not None
-            and _default_time(row) <= self._labels_until
+            and row["default_label_time"] <= self._labels_until
         ]
-        if self.history and due:
-            self.history.add_labels(*self._labels(due, "default_label"))
+        self._add_labels(due, "default_label")
+
+    def _add_labels(self, rows: list[Row], key: str) -> None:
+        if self.history and rows:
+            self.history.add_labels(*self._labels(rows, key))
 
     def _labels(self, rows: list[Row], key: str) -> tuple[list[Any], ...]:
         """Return the events, their labels and their times, as History takes them."""
@@ -221,6 +233,3 @@ class State:
             [self.settings.classes[row[key]] for row in rows],
             spell_times(times, self.settings.clock),
         )
-
-
-_default_time = itemgetter("default_label_time")

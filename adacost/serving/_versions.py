@@ -1,7 +1,7 @@
 """A version of the model: training it on the log, and storing it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +10,17 @@ import sqlalchemy as sa
 from sklearn.base import clone
 
 from adacost._input.periods import read_duration
-from adacost._input.table import as_table
+from adacost._input.table import Table, as_table
 from adacost._model.record import read_own_record
 from adacost._model.wrapped import reads_tables, walk
 from adacost._saving.records import saved_as, trusted_types
+from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator
 from adacost.history import History
 from adacost.history._history import holds_history, split_history
-from adacost.serving._columns import Kind, Record, read_kinds, to_frame
-from adacost.serving._log import Log, Row, as_times
-from adacost.serving._schema import versions
+from adacost.serving._columns import Kind, to_frame
+from adacost.serving._database import Row, read_head, versions
+from adacost.serving._log import Log, read_training_log
 from adacost.serving._settings import Settings, dump, load, stated_time
 
 
@@ -36,11 +37,22 @@ class Version(NamedTuple):
     lineage: str  # versions that share it compute the same features
     span: tuple[float, float]  # the first and the last time of its log
 
-    def readable(self, records: list[Record]) -> Data:
+    def readable(self, records: list[Row]) -> Data:
         """Return rows with their features in the fastest form that the model takes."""
         if self.reads_records:
             return records
         return to_frame(records, self.columns | self.features)
+
+    def table(self, connection: sa.Connection, served: Log) -> Table:
+        """Return served events with this version's features, computed if need be."""
+        rows = served.rows
+        if all(row["features"].keys() >= self.features.keys() for row in rows):
+            records = [row["data"] | row["features"] for row in rows]
+            return as_table(to_frame(records, self.columns | self.features))
+        whole = read_training_log(connection, served.settings)
+        with warn.held_back():
+            X = whole.replay(clone(self.history), list(self.columns))
+        return as_table(X.iloc[[whole.places[row["event_id"]] for row in rows]])
 
 
 class Candidate(NamedTuple):
@@ -101,27 +113,21 @@ def read_new_model(
 def train(
     candidate: Candidate,
     log: Log,
-    settings: Settings,
     window: Any,
     trusted: Sequence[str],
     active: Version | None = None,
-    served: Mapping[int, Record] | None = None,
 ) -> tuple[History | None, Row]:
-    """Fit a version; return its History at the log's end, and its row to store.
-
-    ``served`` has the features that the ``active`` version's History gave some rows.
-    """
-    rows = _training_rows(log, settings, window)
+    """Fit a version; return its History at the log's end, and its row to store."""
+    settings, rows = log.settings, _training_rows(log, window)
     stated, model, columns = candidate
-    X, history, lineage = log.X[columns], None, ""
-    if stated is not None:
+    if stated is None:
+        X, history, lineage = log.X[columns], None, ""
+    elif active and _parameters(active.stated_history) == _parameters(stated):
+        history, lineage = clone(active.history), active.lineage
+        X = _with_stored_features(log.replay(history, columns), log, active)
+    else:
         history, lineage = clone(stated), os.urandom(8).hex()
-        if active and _parameters(active.stated_history) == _parameters(stated):
-            history, lineage = clone(active.history), active.lineage
-        X = replay(history, log, columns, settings)
-        if active and served and lineage == active.lineage:
-            stored = to_frame(list(served.values()), active.features)
-            X.loc[list(served), list(stored)] = stored.to_numpy(np.float64)
+        X = log.replay(history, columns)
     model.fit(X.iloc[rows], np.array(log.y[rows].tolist()))
 
     record = read_own_record(model, "A service")
@@ -133,7 +139,7 @@ def train(
                 f"{own}. For other {name}, create another service."
             )
     kinds = {name: settings.columns[name] for name in columns}
-    features = read_kinds(as_table(X.drop(columns=columns))) if history else {}
+    features = dict.fromkeys(X.columns[len(columns) :], Kind("number"))
     reads_records = _is_wholly_ours(model) and all(
         kind.name != "duration" for kind in kinds.values()
     )
@@ -147,13 +153,24 @@ def train(
     return history, row | {"model": saved}
 
 
-def _training_rows(log: Log, settings: Settings, window: Any) -> Array:
+def _with_stored_features(X: Data, log: Log, version: Version) -> Data:
+    """Put in the features that rows were served with, where the log has read them."""
+    stored = {
+        place: row["features"]
+        for place, row in enumerate(log.rows)
+        if (row.get("features") or {}).keys() == version.features.keys()
+    }
+    values = to_frame(list(stored.values()), version.features)
+    X.loc[list(stored), list(values)] = values.to_numpy(np.float64)
+    return X
+
+
+def _training_rows(log: Log, window: Any) -> Array:
     # Reports of one class arrive first, so a young row is left out, labelled or not.
-    is_usable = log.is_known & (log.times + settings.label_delay <= log.now)
+    is_usable = log.is_known & (log.times + log.settings.label_delay <= log.now)
     if window is not None:
-        is_usable &= log.times >= log.now - read_duration(
-            "window", window, settings.clock
-        )
+        length = read_duration("window", window, log.settings.clock)
+        is_usable &= log.times >= log.now - length
     if not is_usable.any():
         raise ValueError(
             f"Training needs labelled events that are older than label_delay; the log "
@@ -175,30 +192,16 @@ def _is_wholly_ours(model: Estimator) -> bool:
     )
 
 
-def replay(history: History, log: Log, columns: list[str], settings: Settings) -> Data:
-    """Fit a History, and give each row the features that were known at its time.
-
-    Default labels that are not due yet stay in the database until they are.
-    """
-    return history._fit_log(
-        log.X[columns],
-        log.y_of(log.is_known | log.is_reported),
-        as_times(log.label_times, settings),
-        log.sources or None,
-        log.replaced if len(log.replaced.rows) else None,
-    )
-
-
 def read_version(
-    connection: sa.Connection, number: Any, trusted: Sequence[str]
+    connection: sa.Connection, trusted: Sequence[str], number: int | None = None
 ) -> Version:
-    """Load a stored version."""
-    known = connection.scalars(sa.select(versions.c.version)).all()
-    if isinstance(number, bool) or number not in known:
-        raise ValueError(
-            f"version must be one that create or retrain has stored, from 1 to "
-            f"{max(known)}; got {number!r:.60}."
-        )
-    query = sa.select(versions.c.model).where(versions.c.version == int(number))
+    """Load a stored version, by default the active one."""
+    number = number or read_head(connection).version
+    query = sa.select(versions.c.model).where(versions.c.version == number)
     version: Version = load(connection.scalars(query).one(), trusted)
     return version
+
+
+def count_versions(connection: sa.Connection) -> int:
+    """Return how many versions there are. They are numbered from 1."""
+    return connection.scalars(sa.select(sa.func.count(versions.c.version))).one()

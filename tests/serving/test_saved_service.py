@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from adacost import ActionCosts, AdaCostClassifier, DecisionPolicy, Limit, column
 from adacost.history import History
 from adacost.serving import Service
-from adacost.serving._schema import FORMAT, metadata
+from adacost.serving._database import FORMAT, metadata
 
 FOLDER = Path(__file__).parents[1] / "saved"
 pytestmark = pytest.mark.filterwarnings(
