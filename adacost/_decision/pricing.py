@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adacost._decision.knapsack import find_upgrades
 from adacost._decision.limits import Constraints, Limit, Usage, with_tolerance
 from adacost._decision.programme import Programme, chosen, make_programme, solve
 from adacost._decision.transport import MARGIN, find_surcharges
@@ -92,7 +93,8 @@ def _pool_periods(
     for name, (limit, uses, periods, units, *_) in constraints.usages.items():
         if units is not None:
             # If any row of an id pays the price, the one with most gain per use does.
-            order = np.argsort(-_gains_per_use(gains, uses), kind="stable")
+            ratios = np.divide(gains, uses, out=np.zeros(uses.shape), where=uses > 0)
+            order = np.argsort(-ratios.max(axis=1), kind="stable")
             payers = order[np.unique(units[order], return_index=True)[1]]
             uses = uses * np.bincount(payers, minlength=len(uses))[:, None]
         amount = limit.amount * _count_periods(constraints.usages[name], weights)
@@ -131,11 +133,6 @@ def _demand(programme: Programme, prices: Floats) -> Floats:
     return programme.used(programme.priced(prices).argmin(axis=1))
 
 
-def _gains_per_use(gains: Floats, uses: Floats) -> Floats:
-    """Return the highest price at which each row would use a limit."""
-    return np.divide(gains, uses, out=np.zeros(gains.shape), where=uses > 0).max(axis=1)
-
-
 def _whole_periods(usage: Usage) -> Array:
     """Mark the rows outside the first and the last period, which may be partial."""
     return (usage.periods > usage.periods.min()) & (usage.periods < usage.periods.max())
@@ -160,20 +157,15 @@ def _demand_curve(
 ) -> tuple[Floats, Floats]:
     """Return falling prices of one limit and its use at each, with the others fixed."""
     costs = programme.priced(np.where(np.arange(len(prices)) == place, 0, prices))
-    uses = programme.uses[place]
-    without = np.where(uses > 0, np.inf, costs).min(axis=1, keepdims=True)
-    highest = _gains_per_use(without - costs, uses)
-    order = np.argsort(-highest)[: np.count_nonzero(highest > 0)]
-    costs, uses, highest = costs[order], uses[order], highest[order]
+    _, lower, upper, ratios = find_upgrades(costs, programme.uses[place], programme.units)
     # Below its highest price, a row may still move on to an action that uses more.
+    highest = ratios[(lower == 0) & (ratios > 0)]
     steps = -np.sort(-np.r_[highest, highest / 4, 0])
     ranks = np.geomspace(1, len(steps) - 1 or 1, _DEMAND_POINTS).astype(np.int64)
-    grid = np.unique(np.r_[0, steps[ranks - 1]])[::-1] * (1 + MARGIN)
-    demand = [
-        chosen(uses[:n], (costs[:n] + p * uses[:n]).argmin(axis=1)).sum()
-        for p, n in zip(grid, (-highest).searchsorted(-grid, "right"), strict=True)
-    ]
-    return grid, np.maximum.accumulate(demand)
+    grid = np.unique(np.r_[0, steps[ranks - 1]]) * (1 + MARGIN)
+    # An upgrade is bought at the prices under its ratio.
+    bought = np.bincount(grid.searchsorted(ratios), upper - lower, len(grid) + 1)
+    return grid[::-1], bought[:0:-1].cumsum(dtype=float)
 
 
 def _arrival_quantiles(usage: Usage, weights: Floats) -> Floats:
