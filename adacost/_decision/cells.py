@@ -60,15 +60,15 @@ def check_cell(name: str, cell: Any) -> None:
         )
 
 
-def read_cell(name: str, cell: Cell, X: Data) -> Any:
-    """Return a cell's number, or its number for each row."""
+def read_cell(name: str, cell: Cell, X: Data, read: Any = None) -> Any:
+    """Return a cell's number, or each row's. ``read`` gives a formula its columns."""
     if not reads_x(cell):
         return cell
     X = as_table(X)
     if isinstance(cell, str):
         return read_column(X, cell)
     values = (
-        evaluate(cell, partial(read_column, X))
+        evaluate(cell, partial(read or read_column, X))
         if isinstance(cell, Formula)
         else call_on(cell, X)
     )

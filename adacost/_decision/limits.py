@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._decision.cells import Cell, read_cell, reads_x
+from adacost._decision.cells import Cell, read_cell, read_column, reads_x
 from adacost._decision.costs import find_action
 from adacost._input.periods import Calendar, read_calendar
-from adacost._input.table import as_table
+from adacost._input.table import Table, as_table
 from adacost._input.times import Clock, read_time_column
 from adacost._saving.records import SavedAsBuiltins, saved_as
 from adacost._utils.typing import Array, Data, Floats, Indices, Label
@@ -44,6 +44,25 @@ def sum_by_group(groups: Indices, uses: Floats, n_groups: int = 0) -> Floats:
     return sums + np.bincount(groups, uses - rounded, n_groups)
 
 
+def _as_decimals(values: Floats) -> Floats:
+    """Undo the rounding of decimals to float32, which makes 0.0500000007 of 0.05.
+
+    It is told from the values, as a frame's rows lose their dtype in a dict. A float32
+    leaves a float's last 29 bits empty. Binary fractions such as 3/1024 leave more.
+    """
+    bits = values.view(np.int64) & (2**37 - 1)
+    if not np.count_nonzero(is_single := (bits & (2**29 - 1) == 0) & (bits != 0)):
+        return values
+    # Whole numbers and sixteenths are exact amounts, however many bits they fill.
+    rows = np.flatnonzero(is_single & (values % 0.0625 != 0))
+    singles, values = values[rows], values.copy()
+    for n_digits in (7, 6):
+        scale = 10 ** (n_digits - np.ceil(np.log10(np.abs(singles))))
+        rounded = np.round(singles * scale) / scale
+        values[rows] = np.where(np.float32(rounded) == singles, rounded, values[rows])
+    return values
+
+
 @dataclass(frozen=True)
 class Limit(SavedAsBuiltins):
     """How much of something there is, and what each action takes from it.
@@ -56,7 +75,8 @@ class Limit(SavedAsBuiltins):
     ----------
     amount : float
         How much there is, in money or in slots. Uses add up as decimals do, so 0.3 buys
-        three at 0.1: a total may pass it by a part in 1e12, and by 0.0001 at most.
+        three at 0.1: a total may pass it by a part in 1e12, and by 0.0001 at most. A
+        float32 counts as the short decimal that it was rounded from.
     uses : dict
         What each action takes, at least 0: a number, the name of a column of X, a
         formula made with :func:`column`, or a function of X. Others take nothing.
@@ -90,7 +110,9 @@ class Limit(SavedAsBuiltins):
                 f"{{'review': 1}}; got {self.uses!r:.80}."
             )
         # A copy, so that editing the dict later leaves fitted policies as they are.
-        object.__setattr__(self, "uses", dict(self.uses))
+        uses = {action: _as_printed(cell) for action, cell in self.uses.items()}
+        object.__setattr__(self, "uses", uses)
+        object.__setattr__(self, "amount", _as_printed(self.amount))
         for action, cell in self.uses.items():
             if not reads_x(cell):
                 check_number(f"The use of {action!r}", cell, 0)
@@ -104,6 +126,10 @@ class Limit(SavedAsBuiltins):
         options = {"per": self.per, "once_per": self.once_per}
         shown = "".join(f", {k}={v!r}" for k, v in options.items() if v is not None)
         return f"Limit({self.amount!r}, {self.uses!r}{shown})"
+
+
+def _as_printed(cell: Any) -> Any:
+    return float(str(cell)) if isinstance(cell, np.float32) else cell
 
 
 def check_limits(limits: Any) -> dict[str, Limit]:
@@ -130,18 +156,26 @@ def read_uses(name: str, limit: Limit, actions: Array, X: Data, n_rows: int) -> 
     uses = np.zeros((n_rows, len(actions)), order="F")
     for action, cell in limit.uses.items():
         place = find_action(action, actions, f"The limit {name!r}")
+        if not reads_x(cell):
+            uses[:, place] = cell
+            continue
         try:
-            uses[:, place] = own = read_cell(f"the {action!r}", cell, X)
+            own = read_cell(f"the {action!r}", cell, X, _read_decimals)
         except ValueError as error:
             raise ValueError(
                 f"The limit {name!r} cannot tell what {action!r} uses. {error}"
             ) from error
-        if reads_x(cell) and own.min(initial=0) < 0:
+        if own.min(initial=0) < 0:
             raise ValueError(
                 f"A use must be at least 0; {action!r} takes {own.min():g} of the "
                 f"limit {name!r} in row {own.argmin()}. Write column(name).clip(0)."
             )
+        uses[:, place] = _as_decimals(own)
     return uses
+
+
+def _read_decimals(X: Table, key: str | int) -> Floats:
+    return _as_decimals(read_column(X, key))
 
 
 @saved_as("limit use")

@@ -157,7 +157,9 @@ def _demand_curve(
 ) -> tuple[Floats, Floats]:
     """Return falling prices of one limit and its use at each, with the others fixed."""
     costs = programme.priced(np.where(np.arange(len(prices)) == place, 0, prices))
-    _, lower, upper, ratios = find_upgrades(costs, programme.uses[place], programme.units)
+    _, lower, upper, ratios = find_upgrades(
+        costs, programme.uses[place], programme.units
+    )
     # Below its highest price, a row may still move on to an action that uses more.
     highest = ratios[(lower == 0) & (ratios > 0)]
     steps = -np.sort(-np.r_[highest, highest / 4, 0])

@@ -78,9 +78,9 @@ class Programme(NamedTuple):
         upgrades = find_upgrades(costs, uses, self.units)
         best = upgrades.caps(upgrades.ratios > prices[own[upgrades.rows]], self.units)
         offers += [cheapest_within(costs, uses, cap) for cap in (best, 0, np.inf)]
-        plans = np.array(offers)
-        paid = self.charged(plans)[0][self.once] * prices[own]
-        totals = _sum_by(self.units, chosen(costs, plans) + paid)
+        plans, firsts = np.array(offers), np.flatnonzero(_is_first(self.units))
+        paid = np.maximum.reduceat(chosen(uses, plans), firsts, 1) * prices[own[firsts]]
+        totals = _sum_by(self.units, chosen(costs, plans)) + paid
         for place in range(1, len(plans)):
             n_changed = _sum_by(self.units, plans[:place] != plans[place])
             totals[place, n_changed.min(axis=0) == 0] = np.inf

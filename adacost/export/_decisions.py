@@ -116,7 +116,9 @@ def add_outputs(model: Estimator, table: GraphColumns) -> dict[str, Tensor]:
     for priced in rule.limits.values():
         uses = _uses(model, rule, priced.limit, table)
         never_fits = graph.op("Greater", uses, priced.largest_use)
-        price = graph.op("Where", never_fits, PROHIBITIVE, priced.price)
+        # The graph does not read a float32 use as its decimal, which may be larger by
+        # this much. Rows that tie at the price must stay out all the same.
+        price = graph.op("Where", never_fits, PROHIBITIVE, priced.price * (1 + 2**-24))
         charges.append(graph.op("Mul", uses, price))
     if charges:
         basis = graph.op("Sum", expected, *charges)

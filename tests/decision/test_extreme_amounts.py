@@ -6,13 +6,14 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 
-from adacost import ActionCosts, DecisionPolicy, Limit, column
-from adacost._decision.limits import add_use, sum_by_group
+from adacost import ActionCosts, DecisionPolicy, Limit, Pacer, column
+from adacost._decision.limits import add_use, read_uses, sum_by_group
 from adacost.metrics import cost_report
 
 COSTS = ActionCosts({"none": 0, "a": -column("a"), "b": -column("b")})
@@ -64,6 +65,53 @@ def test_a_budget_buys_what_it_does_in_decimals(amount, use, count, once_per):
         taken = np.where(X.index < n_taken, "a", "none")
         report = cost_report(X.index % 2, taken, COSTS, X=X, limits=limits, time="day")
         assert report.limits["budget"]["periods_over"] == n_taken - count
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda X: X,
+        lambda X: X.astype({"use": "Float32"}),
+        lambda X: X.to_dict("records"),
+        pl.from_pandas,
+        pa.Table.from_pandas,
+    ],
+)
+@pytest.mark.parametrize(
+    ("amount", "cell"),
+    [
+        (1.0, "use"),
+        (3.2, 3 * column("use") + 0.01),
+        (1.0, lambda X: X["use"]),
+        (np.float32(1.4), np.float32(0.07)),
+    ],
+)
+def test_a_float32_use_is_the_decimal_that_it_prints_as(amount, cell, convert):
+    X = make_rows(30).assign(b=-1.0, use=np.float32(0.05))
+    limits = {"budget": Limit(amount, {"a": cell}, per=1)}
+    assert (POLICY.allocate(convert(X), limits=limits) == "a").sum() == 20
+    pacer = Pacer(fit(X[:10], limits=limits))
+    assert (pacer.decide(convert(X.assign(a=1e6))) == "a").sum() == 20
+
+
+def test_only_what_float32_has_rounded_is_read_as_another_number():
+    def read(values):
+        X, limit = pd.DataFrame({"use": values}), Limit(1, {"a": "use"})
+        return read_uses("budget", limit, np.array(["a"]), X, len(X))[:, 0]
+
+    rng = np.random.default_rng(0)
+    # From 65,536 on, some cents round to a sixteenth, which may be the real amount.
+    cents = np.r_[np.arange(10_000), rng.integers(6_553_600, size=10_000)] / 100
+    assert_array_equal(read(cents.astype(np.float32)), cents)
+    exact = np.r_[cents, np.arange(50_000) / 1024, 67_062.4375, 33_554_448, 1e300]
+    assert_array_equal(read(exact), exact)
+
+
+def test_a_limit_that_does_not_bind_changes_no_shadow_price():
+    X, capacity = make_rows(300, n_days=3), {"a": 0.1, "b": 0.05}
+    alone = fit(X, capacity=capacity)
+    beside = fit(X, capacity=capacity, limits={"daily": Limit(1e6, {"a": 1}, per=1)})
+    assert beside.shadow_prices_ == pytest.approx(alone.shadow_prices_)
 
 
 def test_what_every_row_must_use_may_be_the_whole_budget():
