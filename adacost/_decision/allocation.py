@@ -53,8 +53,8 @@ def _retry_largest_first(programme: Programme, plan: Indices, is_cut: Array) -> 
 
     That unit may be worth more than all of them, or its room may now be idle.
     """
-    least = chosen(programme.costs, programme.costs.argmin(axis=1))
-    gains = -np.bincount(programme.units, least)[programme.units]
+    costs, units = programme.costs, programme.units
+    gains = -np.bincount(units, chosen(costs, costs.argmin(axis=1)))[units]
     is_small = gains < gains[is_cut].max(initial=0) / _FAR_MORE
     if is_small.sum() <= _SHARE_OF_SMALL * len(plan):
         return
@@ -62,7 +62,7 @@ def _retry_largest_first(programme: Programme, plan: Indices, is_cut: Array) -> 
     for rows in np.flatnonzero(~is_small), np.flatnonzero(is_small):
         rest = programme._replace(room=(programme.room - programme.used(other)).clip(0))
         other[rows] = _solve_in_whole_rows(rest.take(rows))
-    if (chosen(programme.costs, other) - chosen(programme.costs, plan)).sum() < 0:
+    if (chosen(costs, other) - chosen(costs, plan)).sum() < 0:
         plan[:] = other
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import OptimizeResult, linprog
+from scipy.optimize import linprog
 
 from adacost._decision.knapsack import cheapest_within, fill_knapsacks, find_upgrades
 from adacost._decision.limits import Constraints, sum_by_group, with_tolerance
@@ -273,7 +273,7 @@ def _master(
 
     cells, is_shared = (of_bundle, np.arange(len(last))), is_column.sum(axis=0) > 1
     bounds = np.c_[-last, 1 - last] * sizes[:, None]
-    result = _linprog(
+    problem = (
         np.minimum(costs / cost_unit, _RANGE),
         sparse.csr_matrix((1 / sizes, cells), (n_bundles, len(costs)))[is_shared],
         (1 - np.bincount(of_bundle, last, n_bundles)).clip(0)[is_shared],
@@ -281,6 +281,14 @@ def _master(
         left / use_units,
         np.r_[bounds, [(0, np.inf)] * n_constraints],
     )
+    # Presolve takes a third longer, and only uses that lie very far apart need it.
+    if not (result := linprog(*problem, options={"presolve": False})).success:
+        result = linprog(*problem)
+    if not result.success:
+        raise ValueError(
+            f"The limits could not be solved: {result.message} Check the costs and the "
+            f"uses for extreme values."
+        )
     moved, unused = np.split(result.x, [len(last)])
     mix[1:] = 0
     mix[1:][is_column] = last + moved / sizes
@@ -290,14 +298,3 @@ def _master(
     mix[mix < (_LEAST_WEIGHT / largest).clip(1e-14)] = 0
     prices = (prices - cost_unit * result.eqlin.marginals / use_units).clip(0)
     return (mix / mix.sum(axis=0))[:, bundles], prices * (unused < 1e-5)
-
-
-def _linprog(*problem: Array) -> OptimizeResult:
-    # Presolve takes a third longer, and only uses that lie very far apart need it.
-    for presolve in (False, True):
-        if (result := linprog(*problem, options={"presolve": presolve})).success:
-            return result
-    raise ValueError(
-        f"The limits could not be solved: {result.message} Check the costs and the "
-        f"uses for extreme values."
-    )

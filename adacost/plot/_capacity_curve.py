@@ -16,12 +16,11 @@ from adacost._decision.limits import (
 from adacost._decision.pricing import budget_curve, capacity_curve
 from adacost._decision.rule import expected_regrets
 from adacost._estimators.policy import DecisionPolicy
-from adacost._evaluation.decisions import Decisions, decide
+from adacost._evaluation.decisions import decide
 from adacost._input.labels import check_labels, find_places
 from adacost._input.rows import warn_if_misaligned
-from adacost._model.record import DecisionRecord
 from adacost._utils.formatting import format_amount, format_share
-from adacost._utils.typing import Array, Data, Estimator, Floats, Label, Self
+from adacost._utils.typing import Array, Data, Estimator, Label, Self
 from adacost._utils.validation import check_number, check_weights
 from adacost.plot._drawing import Axes, CurveDisplay, fitted_record, literal
 
@@ -183,7 +182,7 @@ class CapacityCurveDisplay(CurveDisplay):
             raise ValueError(
                 f"Name the action to vary, as action=..., or else a budget; the policy "
                 f"limits {list(capacity)}, of the actions {rule.actions.tolist()}, and "
-                f"has the budgets {list(record.rule.limits)}."
+                f"has the budgets {list(rule.limits)}."
             )
         place = 0 if action is None else find_action(action, rule.actions, "action")
         if max_capacity is not None:
@@ -199,46 +198,40 @@ class CapacityCurveDisplay(CurveDisplay):
         weights = check_weights(sample_weight, len(X))
         rows = decide(record, X).with_labels(true, weights)
         costs = expected_regrets(np.asarray(rows.proba), rows.costs)
-        if budget is not None:
-            title, limit, curve = _budget_curve(
-                record, budget, X, costs, rows, max_capacity
+        if budget is None:
+            for title, usage in record.usages(X).items():
+                costs = costs + rule.limits[title].charges(usage.uses)
+            shares = read_capacity(capacity, rule.actions, 1)
+            curve = capacity_curve(
+                costs, rows.options, weights, shares, place, max_capacity
             )
-            span = "for these rows" if limit.per is None else f"per {limit.per}"
-            marked = limit.amount if limit.amount in curve["capacity"] else None
-            display = cls(curve, action=title, limit=marked, name=name, span=span)
-            return display.plot(ax, **kwargs)
-        for own, usage in record.usages(X).items():
-            costs = costs + rule.limits[own].charges(usage.uses)
-        shares = read_capacity(capacity, rule.actions, 1)
-        curve = capacity_curve(
-            costs, rows.options, rows.weights, shares, place, max_capacity
-        )
-        marked = capacity.get(action) if shares[place] in curve["capacity"] else None
-        return cls(curve, action=action, limit=marked, name=name).plot(ax, **kwargs)
+            varied, own, span = action, capacity.get(action), None
+        else:
+            varied, limits = _read_budget(budget, rule.stated_limits)
+            constraints = Constraints(
+                read_capacity(capacity, rule.actions, weights.sum()),
+                read_usages(limits, rule.actions, X, len(X), record.time, record.clock),
+            )
+            curve = budget_curve(
+                costs, rows.options, weights, constraints, varied, max_capacity
+            )
+            own, per = limits[varied].amount, limits[varied].per
+            span = "for these rows" if per is None else f"per {per}"
+        marked = own if own in curve["capacity"] else None
+        display = cls(curve, action=varied, limit=marked, name=name, span=span)
+        return display.plot(ax, **kwargs)
 
 
-def _budget_curve(
-    record: DecisionRecord,
-    budget: Any,
-    X: Data,
-    costs: Floats,
-    rows: Decisions,
-    highest: float | None,
-) -> tuple[str, Limit, dict[str, Floats]]:
-    limits = record.rule.stated_limits
-    title = budget if isinstance(budget, str) else "the budget"
+def _read_budget(budget: Any, own: dict[str, Limit]) -> tuple[str, dict[str, Limit]]:
+    """Return the name of the limit to vary, and all the limits."""
     if isinstance(budget, Limit):
-        limits = check_limits(limits | {title: budget})
-    elif title not in limits:
+        return "the budget", check_limits(own | {"the budget": budget})
+    if budget not in list(own):
         raise ValueError(
-            f"budget must be a Limit, or the name of one of the policy's, "
-            f"{list(limits)}; got {budget!r:.60}."
+            f"budget must be a Limit, or the name of one of the policy's, {list(own)}; "
+            f"got {budget!r:.60}."
         )
-    usages = read_usages(limits, record.actions, X, len(X), record.time, record.clock)
-    most_rows = read_capacity(record.rule.capacity, record.actions, rows.weights.sum())
-    constraints = Constraints(most_rows, usages)
-    curve = budget_curve(costs, rows.options, rows.weights, constraints, title, highest)
-    return title, limits[title], curve
+    return budget, own
 
 
 def _percent(share: float, position: int | None = None) -> str:

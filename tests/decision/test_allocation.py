@@ -1,5 +1,7 @@
 """Allocating a batch within limits, against scipy's solvers."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 
 from adacost import ActionCosts, DecisionPolicy, Limit, column
 from adacost._decision import programme
+from adacost._decision.knapsack import fill_knapsacks
 from adacost._decision.limits import Constraints, Usage
 
 ACTIONS = ["none", "call", "bonus", "gift"]
@@ -152,6 +155,33 @@ def test_once_per_keeps_any_uses_beside_other_limits(seed):
         .between(12, 15)
         .all()
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_knapsacks_of_ids_reach_the_best_mix_of_all_their_plans(seed):
+    rng, room = np.random.default_rng(seed), np.array([7.5, 12])
+    # Whole numbers, so that many plans tie. Each id has two rows, and each day six ids.
+    costs, uses = rng.integers([[[-9]], [[0]]], [[[3]], [[6]]], (2, 24, 4)) * 1.0
+    costs[:, 0] = uses[:, 0] = 0
+    rows = np.arange(24)
+
+    def by_id(plans):
+        cost, use = (each[rows, plans].reshape(-1, 12, 2) for each in (costs, uses))
+        return cost.sum(axis=2), use.max(axis=2)
+
+    cost, use = by_id(np.tile(list(itertools.product(range(4), repeat=2)), 12))
+    lines = [(use * (np.arange(12) // 6 == day)).ravel() for day in range(2)]
+    rules = [
+        LinearConstraint(np.tile(np.eye(12), 16), 1, 1),
+        LinearConstraint(lines, ub=room),
+    ]
+    best = milp(cost.ravel(), constraints=rules, bounds=Bounds(0, 1)).fun
+    plans, weights, prices = fill_knapsacks(costs, uses, rows // 2, rows // 12, room)
+    paid, used = (np.array(by_id(plans)) * weights).sum(axis=1)
+    assert paid.sum() == pytest.approx(best)
+    assert (used.reshape(2, 6).sum(axis=1) <= room + 1e-12).all()
+    dual = (cost + use * prices.repeat(6)).min(axis=0).sum() - prices @ room
+    assert dual == pytest.approx(best)
 
 
 def test_a_budget_that_every_action_draws_on():

@@ -3,6 +3,7 @@
 import itertools
 from decimal import Decimal
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,6 +16,7 @@ from sklearn.frozen import FrozenEstimator
 from adacost import ActionCosts, DecisionPolicy, Limit, Pacer, column
 from adacost._decision.limits import add_use, read_uses, sum_by_group
 from adacost.metrics import cost_report
+from adacost.plot import CapacityCurveDisplay
 
 COSTS = ActionCosts({"none": 0, "a": -column("a"), "b": -column("b")})
 COIN = FrozenEstimator(DummyClassifier().fit([[0], [0]], [0, 1]))
@@ -112,6 +114,14 @@ def test_a_limit_that_does_not_bind_changes_no_shadow_price():
     alone = fit(X, capacity=capacity)
     beside = fit(X, capacity=capacity, limits={"daily": Limit(1e6, {"a": 1}, per=1)})
     assert beside.shadow_prices_ == pytest.approx(alone.shadow_prices_)
+
+
+def test_the_first_unit_of_a_budget_is_not_priced_by_a_closed_action():
+    X, budget = make_rows(50), Limit(5, {"a": 2, "b": 1})
+    policy, y = fit(X, capacity={"b": 0}), np.arange(50) % 2
+    display = CapacityCurveDisplay.from_estimator(policy, X, y, budget=budget)
+    plt.close(display.figure_)
+    assert display.curve["shadow_price"][0] == pytest.approx(X["a"].max() / 2)
 
 
 def test_what_every_row_must_use_may_be_the_whole_budget():
