@@ -17,7 +17,7 @@ from adacost._fit.cross_fitting import unrouted_fit_params
 from adacost._fit.folds import make_splits
 from adacost._fit.training_data import read_training_data
 from adacost._input.fingerprint import are_alike, share_seen
-from adacost._input.labels import find_places, read_known_labels
+from adacost._input.labels import find_places, read_known_labels, rows_to_judge
 from adacost._input.rows import are_forward, take_metadata, take_rows
 from adacost._input.table import Table
 from adacost._input.times import Times
@@ -237,6 +237,11 @@ def from_backtest(result: BacktestResult, candidate: Label) -> Case:
 def from_service(service: Any, start: Any, end: Any) -> Case:
     """Take the decisions that a service has stored."""
     decisions, model, table, derived = service._decided(start, end)
+    # Reports of one class arrive first, so the young events count only with all labels.
+    shown, true = np.flatnonzero(~decisions.hidden), decisions.true.copy()
+    times, is_known = decisions.times.values[shown], true[shown] >= 0
+    true[shown[~rows_to_judge(times, is_known, true[shown][is_known])]] = -1
+    decisions = decisions.with_labels(true)
     record = read_own_record(model, "model_report")
     method = (
         "These are the decisions as they were served. The rule and the reasons are "

@@ -654,8 +654,11 @@ def test_a_service_is_shown_as_it_served_without_its_hidden_outcomes(tmp_path):
             in Page(model_report(service, start="2025-04-01")).text["top"]
         )
     is_complete = is_lent & (live["at"] <= live["at"].max() - pd.Timedelta("3D"))
-    saved = 150 * np.sum(is_complete & ~is_lost) - live["loan"][is_lost].sum()
-    n_known = np.sum(is_complete | is_lost)
+    saved = (
+        150 * np.sum(is_complete & ~is_lost) - live["loan"][is_lost & is_complete].sum()
+    )
+    n_known = is_complete.sum()
+    assert (is_lost & ~is_complete).any()
     assert f"{n_known:,} rows, the service saves {saved:,.0f} " in report.summary
     assert f"hid the outcome of {np.sum(~is_lent):,} more rows" in report.summary
     realised = Page(report).numbers("Expected against realised", "Total cost")[1]
