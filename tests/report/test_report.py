@@ -653,14 +653,12 @@ def test_a_service_is_shown_as_it_served_without_its_hidden_outcomes(tmp_path):
             "from 2025-04-01 to"
             in Page(model_report(service, start="2025-04-01")).text["top"]
         )
-    is_complete = is_lent & (live["at"] <= live["at"].max() - pd.Timedelta("3D"))
-    saved = (
-        150 * np.sum(is_complete & ~is_lost) - live["loan"][is_lost & is_complete].sum()
-    )
-    n_known = is_complete.sum()
-    assert (is_lost & ~is_complete).any()
+    is_young = live["at"] > live["at"].max() - pd.Timedelta("3D")
+    is_early = live["at"] < live["at"][is_lent & is_young & ~is_lost].min()
+    assert (is_lost & ~is_early).any()
+    lost, n_known = live["loan"][is_lost & is_early].sum(), np.sum(is_lent & is_early)
+    saved = 150 * np.sum(is_lent & is_early & ~is_lost) - lost
     assert f"{n_known:,} rows, the service saves {saved:,.0f} " in report.summary
     assert f"hid the outcome of {np.sum(~is_lent):,} more rows" in report.summary
     realised = Page(report).numbers("Expected against realised", "Total cost")[1]
-    is_early = live["at"] < live["at"][is_lent & ~is_complete & ~is_lost].min()
-    assert [realised] == shown(live["loan"][is_lost & is_early].sum())
+    assert [realised] == shown(lost)
