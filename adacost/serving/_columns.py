@@ -38,6 +38,7 @@ class Kind(NamedTuple):
     name: str  # "number", "date", "duration", "text", or "any" for ids and blanks
     is_categorical: bool = False
     clock: Clock | None = None  # of dates
+    levels: list[Any] | None = None  # the categories that must keep their codes
 
 
 def named_table(X: Data, parameter: str) -> Table:
@@ -165,4 +166,8 @@ def to_series(cells: list[Any], kind: Kind) -> pd.Series:
         series = series.where(series.notna(), np.nan).infer_objects()
     else:
         series = pd.Series(np.nan, series.index, object)
+    if kind.levels:
+        levels = pd.Index(kind.levels)
+        new = pd.Index(series.dropna().unique()).difference(levels)
+        return series.astype(pd.CategoricalDtype([*levels, *new]))
     return series.astype("category") if kind.is_categorical else series

@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.pipeline import make_pipeline
 
 from adacost._decision.costs import find_action
 from adacost._evaluation.decisions import Decisions
 from adacost._input.labels import find_places
 from adacost._utils.formatting import Tabular, format_total
-from adacost._utils.typing import Floats, Indices
+from adacost._utils.typing import Data, Estimator, Floats, Indices
 from adacost.metrics._comparison import ratio_intervals
 from adacost.model_selection import backtest
 from adacost.model_selection._result import resampled_units
 from adacost.serving._log import Log
-from adacost.serving._versions import Candidate
 
 _CONFIDENCE = 0.95
 
@@ -64,7 +62,9 @@ class Comparison(Tabular):
         blocks = [
             f"On {self.n_events:,} events, the candidate would have saved "
             f"{format_total(abs(self.difference))} {side} than was served.",
-            "95% interval: {} to {}.".format(*map(format_total, self.interval)),
+            "95% interval: {} to {}.".format(*map(format_total, self.interval))
+            if np.isfinite(self.interval).all()
+            else "These are too few for an interval.",
         ]
         if self.n_unseen:
             blocks.append(
@@ -76,22 +76,25 @@ class Comparison(Tabular):
 
 
 def compare_on_log(
-    candidate: Candidate, log: Log, served: Log, decisions: Decisions, **options: Any
+    model: Estimator,
+    X: Data,
+    log: Log,
+    served: Log,
+    decisions: Decisions,
+    **options: Any,
 ) -> Comparison:
-    """Backtest a candidate on a log, against the decisions of its ``served`` events."""
-    settings, (history, model, columns) = log.settings, candidate
-    has_past = log.times[0] + settings.label_delay < served.times[0]
-    if options["start"] is None and has_past:
-        options["start"] = settings.as_series(served.times[:1])[0]
-    old = slice(log.times.searchsorted(served.times[-1], "right"))
+    """Backtest a model on a log with features X, against its ``served`` events."""
+    settings, old = (
+        log.settings,
+        slice(log.times.searchsorted(served.times[-1], "right")),
+    )
     result = backtest(
-        model if history is None else make_pipeline(history, model),
-        log.X[columns][old],
+        model,
+        X[old],
         log.y[old],
         time=settings.time,
         label_delay=settings.delay,
         label_time=settings.as_series(log.label_times[old]),
-        sources=(history and log.sources) or None,
         progress=False,
         **options,
     )

@@ -298,6 +298,8 @@ def _read_url(given: Any) -> sa.URL:
     """Parse a URL. No message repeats it, as it may hold a password."""
     try:
         url = sa.make_url(given)
+        if url.drivername == "postgresql":  # The driver that the extra installs.
+            url = url.set(drivername="postgresql+psycopg")
         is_sqlite = url.get_backend_name() == "sqlite"
         # What follows an @ in a password is read as the host or the database.
         is_valid = is_sqlite or "@" not in f"{url.host}{url.database}"

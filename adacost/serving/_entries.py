@@ -185,12 +185,13 @@ def new_reports(
                 f"A label cannot be known before its event happens; {event_id!r} is at "
                 f"{show(event['time'])}, and its label_time is {show(time)}."
             )
-        # A report that is sent again, even after its correction, changes nothing.
-        if last and (label == last["label"] or time < last["label_time"]):
-            continue
+        replaced, key = (last, "label") if last else (event, "default_label")
         if math.isnan(time):
             time = max(now, last["label_time"] if last else event["time"])
-        replaced, key = (last, "label") if last else (event, "default_label")
+        is_repeat = label == replaced[key] and replaced[f"{key}_time"] <= time
+        # A report that is sent again, even after its correction, changes nothing.
+        if is_repeat or (last and time < last["label_time"]):
+            continue
         latest[event_id] = {
             "event_id": event_id,
             "label": label,

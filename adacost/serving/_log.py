@@ -13,8 +13,8 @@ from adacost._decision.limits import LimitUse
 from adacost._evaluation.decisions import Decisions
 from adacost._input.table import Table
 from adacost._input.times import Times
-from adacost._model.record import DecisionRecord
-from adacost._utils.typing import Array, Data, Floats
+from adacost._model.record import read_record
+from adacost._utils.typing import Array, Data, Estimator, Floats
 from adacost.history import History
 from adacost.serving._columns import to_frame
 from adacost.serving._database import Row, events, fetch, read_head, reports, sources
@@ -91,13 +91,14 @@ class Log:
             [np.array(field) for field in zip(*replaced, strict=True)],
         )
 
-    def decisions(self, record: DecisionRecord, table: Table) -> Decisions:
+    def decisions(self, model: Estimator, table: Table) -> Decisions:
         """Return the served decisions with their labels, priced by a model's costs."""
         if not self.rows:
             raise ValueError(
                 "This needs events that the service has decided, and there are none in "
                 "that time. A comparison takes only those older than label_delay."
             )
+        record = read_record(model)
         settings, rule, limits = self.settings, record.rule, {}
         for name, priced in rule.limits.items():
             uses = [own.get(name, {"charged": 0}) for own in self.column("limits")]
@@ -165,8 +166,7 @@ def read_log(connection: sa.Connection, settings: Settings, *conditions: Any) ->
 
 
 def read_training_log(connection: sa.Connection, settings: Settings) -> Log:
-    """Read all events without their decisions, and the sources."""
-    # A replay cannot give the features that counted events which are now gone.
+    """Read the sources and all events; of decisions, only features after a purge."""
     is_purged = read_head(connection).purged_before is not None
     found = _read_events(connection, INPUTS + [events.c.features] * is_purged, ())
     source_rows = fetch(connection, sources.select().order_by(sources.c.position))

@@ -1,16 +1,14 @@
 """The public class of the service."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
-import sqlalchemy as sa
 from sklearn.base import clone
 
 from adacost._evaluation.decisions import Decisions
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table, as_table
 from adacost._input.times import read_moment
-from adacost._model.record import read_record
 from adacost._utils.typing import Data, Estimator, Self
 from adacost._utils.validation import count_rows
 from adacost.serving import _database as db
@@ -29,6 +27,7 @@ from adacost.serving._settings import (
 from adacost.serving._state import Snapshot
 from adacost.serving._versions import (
     Candidate,
+    add_features,
     count_versions,
     read_candidate,
     read_new_model,
@@ -39,15 +38,6 @@ from adacost.serving._worker import Worker
 
 # A larger call commits in parts, so that other workers do not wait too long.
 _ENTRIES_PER_COMMIT = 2000
-
-
-class Served(NamedTuple):
-    """Stored decisions, for the monitor and the report."""
-
-    decisions: Decisions
-    model: Estimator  # the active one, without its History
-    table: Table  # the events, as that model receives them
-    derived: list[str]  # the columns that History added
 
 
 class Service:
@@ -219,8 +209,8 @@ class Service:
     def add_labels(self, event_ids: Data, y: Data, label_time: Data = None) -> Self:
         """Store reports of events' outcomes. Each replaces its event's earlier label.
 
-        A report that repeats the last one, or is dated before it, changes nothing. If
-        an id is not in the log, the call is refused.
+        A report that repeats the label of its time, or is dated before the last report,
+        changes nothing. If an id is not in the log, the call is refused.
 
         Parameters
         ----------
@@ -317,8 +307,8 @@ class Service:
             As for :func:`~adacost.model_selection.backtest`: how often the candidate is
             fitted again, and on how much of the past.
         start : date, str or number, default=None
-            When the comparison begins. None is the first served event or, if the events
-            before that were purged, halfway through the log.
+            When the comparison begins. None is the first served event, but after a
+            purge no earlier than halfway through the log.
 
         Returns
         -------
@@ -327,12 +317,19 @@ class Service:
         settings = self._settings
         candidate = read_candidate(model, settings)
         with self._database.reading() as connection:
+            active = read_version(connection, self._trusted)
             log = read_training_log(connection, settings)
             is_old = db.events.c.time <= log.now - settings.label_delay
             served = read_log(connection, settings, IS_SERVED, is_old)
-            decisions = self._priced(connection, served).decisions
+            decisions = served.decisions(active.model, active.table(connection, served))
+            is_purged = db.read_head(connection).purged_before is not None
+        if start is None:
+            halfway = (log.times[0] + log.now) / 2
+            first = served.times[:1].clip(halfway if is_purged else log.times[0])
+            start = settings.as_series(first)[0]
+        X = add_features(candidate, log, active)[0]
         options = {"period": period, "start": start, "window": window}
-        return compare_on_log(candidate, log, served, decisions, **options)
+        return compare_on_log(candidate.model, X, log, served, decisions, **options)
 
     def retrain(self, model: Estimator = None, window: Any = None) -> int:
         """Fit a new version on the log, and store it. Workers go on deciding meanwhile.
@@ -437,19 +434,21 @@ class Service:
         """Close the connection to the database, as leaving a ``with`` block does."""
         self._database.close()
 
-    def _decided(self, start: Any = None, end: Any = None) -> Served:
-        """Return the stored decisions, for the monitor and the report."""
-        with self._database.reading() as connection:
-            conditions = IS_SERVED, *self._between(start, end)
-            return self._priced(
-                connection, read_log(connection, self._settings, *conditions)
-            )
+    def _decided(
+        self, start: Any = None, end: Any = None
+    ) -> tuple[Decisions, Estimator, Table, list[str]]:
+        """Return the stored decisions, for the monitor and the report.
 
-    def _priced(self, connection: sa.Connection, served: Log) -> Served:
-        version = read_version(connection, self._trusted)
-        table = version.table(connection, served)
-        decisions = served.decisions(read_record(version.model), table)
-        return Served(decisions, version.model, table, list(version.features))
+        With them come the active model, its input, and the columns that History added.
+        """
+        with self._database.reading() as connection:
+            active = read_version(connection, self._trusted)
+            served = read_log(
+                connection, self._settings, IS_SERVED, *self._between(start, end)
+            )
+            table = active.table(connection, served)
+        decisions = served.decisions(active.model, table)
+        return decisions, active.model, table, list(active.features)
 
     def _between(self, start: Any, end: Any) -> Iterator[Any]:
         """Yield the conditions for events from ``start`` and before ``end``."""

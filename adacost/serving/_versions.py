@@ -120,14 +120,7 @@ def train(
     """Fit a version; return its History at the log's end, and its row to store."""
     settings, rows = log.settings, _training_rows(log, window)
     stated, model, columns = candidate
-    if stated is None:
-        X, history, lineage = log.X[columns], None, ""
-    elif active and _parameters(active.stated_history) == _parameters(stated):
-        history, lineage = clone(active.history), active.lineage
-        X = _with_stored_features(log.replay(history, columns), log, active)
-    else:
-        history, lineage = clone(stated), os.urandom(8).hex()
-        X = log.replay(history, columns)
+    X, history, lineage = add_features(candidate, log, active)
     model.fit(X.iloc[rows], np.array(log.y[rows].tolist()))
 
     record = read_own_record(model, "A service")
@@ -143,6 +136,9 @@ def train(
     reads_records = _is_wholly_ours(model) and all(
         kind.name != "duration" for kind in kinds.values()
     )
+    if not reads_records:  # Another library's estimator may read categories by code.
+        for name in X.select_dtypes("category"):
+            kinds[name] = kinds[name]._replace(levels=X[name].cat.categories.tolist())
     pinned = history and history.pinned()
     span = log.times.item(0), log.now
     version = Version(
@@ -153,16 +149,26 @@ def train(
     return history, row | {"model": saved}
 
 
-def _with_stored_features(X: Data, log: Log, version: Version) -> Data:
-    """Put in the features that rows were served with, where the log has read them."""
+def add_features(
+    candidate: Candidate, log: Log, active: Version | None
+) -> tuple[Data, History | None, str]:
+    """Return the log as a candidate's model gets it, its History and their lineage."""
+    stated, _, columns = candidate
+    if stated is None:
+        return log.X[columns], None, ""
+    if not active or _parameters(active.stated_history) != _parameters(stated):
+        history = clone(stated)
+        return log.replay(history, columns), history, os.urandom(8).hex()
+    X = log.replay(history := clone(active.history), columns)
+    # After a purge, only the stored features still count the events that are gone.
     stored = {
         place: row["features"]
         for place, row in enumerate(log.rows)
-        if (row.get("features") or {}).keys() == version.features.keys()
+        if (row.get("features") or {}).keys() == active.features.keys()
     }
-    values = to_frame(list(stored.values()), version.features)
+    values = to_frame(list(stored.values()), active.features)
     X.loc[list(stored), list(values)] = values.to_numpy(np.float64)
-    return X
+    return X, history, active.lineage
 
 
 def _training_rows(log: Log, window: Any) -> Array:

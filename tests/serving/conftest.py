@@ -1,5 +1,6 @@
 """A log of payments, models for it, and an empty database of each kind."""
 
+import functools
 import glob
 import os
 import shutil
@@ -35,9 +36,7 @@ class Postgres:
         if not (program := next(filter(None, found), None)):
             pytest.skip("needs PostgreSQL's pg_ctl on the PATH")
         self.programs, self.folder = Path(program).parent, Path(tempfile.mkdtemp())
-        self.user = (
-            "nobody" if os.geteuid() == 0 else None
-        )  # It refuses to run as root.
+        self.user = "nobody" if os.geteuid() == 0 else None  # It refuses root.
         (self.folder / "password").write_text(self.password)
         if self.user:
             shutil.chown(self.folder, self.user)
@@ -133,10 +132,24 @@ def make_model(make_policy):
 
 @pytest.fixture(scope="session")
 def usual_file(tmp_path_factory, log, make_model):
-    """Return the SQLite file of the usual service, which is quicker to copy."""
-    path, y = tmp_path_factory.mktemp("usual") / "log.db", log.target[log.is_past]
-    Service.create(f"sqlite:///{path}", make_model(), log.past, y, **LABELS).close()
-    return path
+    """Return a function that gives the usual service's file, which is quick to copy."""
+
+    @functools.cache
+    def usual_file(explore):
+        path, y = tmp_path_factory.mktemp("usual") / "log.db", log.target[log.is_past]
+        url, options = f"sqlite:///{path}", LABELS | {"explore": explore}
+        Service.create(url, make_model(), log.past, y, **options).close()
+        return path
+
+    return usual_file
+
+
+@pytest.fixture(scope="session")
+def expected(tmp_path_factory, log, usual_file):
+    """Return what one undisturbed worker of the usual service decides on ``live``."""
+    path = shutil.copy(usual_file(0), tmp_path_factory.mktemp("twin"))
+    with Service(f"sqlite:///{path}") as twin:
+        return twin.decide(log.live)
 
 
 @pytest.fixture
@@ -144,16 +157,17 @@ def create(new_url, log, make_model, usual_file):
     """Return a function that makes a service of the past log, and keeps its URL."""
     services = []
 
-    def create(model=None, X=None, y=None, url=None, **options):
-        is_usual = all(each is None for each in (model, X, y, url)) and not options
+    def create(model=None, X=None, y=None, url=None, explore=0, timeout=5, **options):
+        is_usual = all(each is None for each in (model, X, y)) and not options
         url, X = url or new_url(), log.past if X is None else X
         y = log.target[: len(X)] if y is None else y
-        model = make_model() if model is None else model
-        if is_usual and url.startswith("sqlite"):
-            shutil.copy(usual_file, url.removeprefix("sqlite:///"))
-            services.append(Service(url))
+        model, path = make_model() if model is None else model, url.split(":///")[-1]
+        if is_usual and url.startswith("sqlite") and not Path(path).exists():
+            shutil.copy(usual_file(explore), path)
+            services.append(Service(url, timeout=timeout))
         else:
-            services.append(Service.create(url, model, X, y, **LABELS | options))
+            options = LABELS | options | {"explore": explore, "timeout": timeout}
+            services.append(Service.create(url, model, X, y, **options))
         services[-1].url = url
         return services[-1]
 

@@ -5,11 +5,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from sklearn.dummy import DummyClassifier
 
-from adacost import ActionCosts, AdaCostClassifier, BinaryCosts
+from adacost import ActionCosts, AdaCostClassifier, BinaryCosts, DecisionPolicy
 from adacost._decision.rule import Rule
 from adacost._evaluation.decisions import Decisions
+from adacost._input.table import as_table
 from adacost._input.times import Clock, Times
 from adacost.metrics import cost_loss
 from adacost.model_selection import backtest
@@ -62,6 +64,40 @@ def test_never_alerting_does_not_win_and_the_result_says_what_is_unknown(create,
     assert result.n_unseen == served.sum()
     assert result.unseen == pytest.approx(result.difference)
     assert "cannot be known" in str(result)
+
+
+def test_the_candidate_gets_the_features_as_served_also_after_a_purge(
+    create, log, make_model, monkeypatch
+):
+    """A late report must not tell earlier events that it is coming."""
+    service, tables, fit = create(), [], DecisionPolicy.fit
+    decisions = service.decide(log.live[:400])
+    service.add_labels(log.live["payment"][100:400:5], [1] * 60)
+    decisions += service.decide(log.live[400:])
+    service.add_labels(log.live["payment"][:100], [1] * 100)
+    served = pd.DataFrame(each.features for each in decisions)
+    monkeypatch.setattr(
+        DecisionPolicy, "fit", lambda self, X, y: fit(self, tables.append(X) or X, y)
+    )
+    service.decide(log.live[-1:].assign(payment=-1, at=pd.Timestamp("2025-02-04")))
+    whole = service.compare(make_model(desk=None), start="2025-01-30")
+    service.purge("2025-01-22")
+    purged = service.compare(make_model(desk=None), "30D")
+    assert 0 < whole.n_events < purged.n_events < len(log.live)
+    name = "card_events_less_labels_8D"
+    served = served.set_index([pd.to_datetime(served["at"]), "card"])[name]
+    for table in tables:
+        own = (
+            as_table(table).native.query("at >= '2025-01-21'").set_index(["at", "card"])
+        )
+        assert len(own)
+        assert_allclose(own[name], served[own.index], atol=1e-9)
+
+
+def test_a_comparison_of_one_event_has_no_interval(create, log):
+    service = create(MODEL, unreported={0: 0})
+    service.decide(log.live.iloc[[0, -1]])
+    assert "too few for an interval" in str(service.compare(MODEL))
 
 
 def test_exploring_shows_the_stated_share_within_the_limits(create, log, make_policy):

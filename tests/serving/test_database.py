@@ -30,6 +30,7 @@ def assert_same_log(service, twin):
     pd.testing.assert_frame_equal(service.to_frame(), twin.to_frame(), rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_threads_that_send_the_same_events_leave_the_log_of_one(create, log):
     service, twin = create(), create()
     events, expected = log.live[:90].to_dict("records"), twin.decide(log.live[:90])
@@ -98,22 +99,24 @@ def test_processes_that_are_killed_and_a_restart_leave_the_log_of_one(
     assert_same_log(service, twin)
 
 
-def test_a_locked_database_gives_a_quick_error_and_changes_nothing(create, log):
-    service, twin = create(timeout=0.2), create()
+def test_a_locked_database_gives_a_quick_error_and_changes_nothing(
+    create, log, expected
+):
+    service = create(timeout=0.2)
     service.decide(log.live[:50])
     with connect(service.url) as other:
         other.execute(sa.text("UPDATE adacost_service SET epoch = epoch"))
         with pytest.raises(DatabaseError, match=r"lock.*call again"):
             service.decide(log.live[50:100])
         assert len(service.to_frame()) == len(log.past) + 50
-    assert service.decide(log.live[:300]) == twin.decide(log.live[:300])
+    assert service.decide(log.live[:300]) == expected[:300]
 
 
 @pytest.mark.parametrize("error", [DatabaseError, KeyboardInterrupt])
 def test_a_commit_that_fails_leaves_the_memory_equal_to_the_log(
-    create, log, monkeypatch, error
+    create, log, expected, monkeypatch, error
 ):
-    service, twin = create(), create()
+    service = create()
 
     def fail(_):
         raise (
@@ -130,24 +133,24 @@ def test_a_commit_that_fails_leaves_the_memory_equal_to_the_log(
         ):
             with pytest.raises(error):
                 call()
-    assert service.decide(log.live[:300]) == twin.decide(log.live[:300])
+    assert service.decide(log.live[:300]) == expected[:300]
 
 
-def test_a_full_file_gives_a_clear_error(create, log, tmp_path):
-    service, twin = create(url=f"sqlite:///{tmp_path}/full.db"), create()
+def test_a_full_file_gives_a_clear_error(create, log, expected, tmp_path):
+    service = create(url=f"sqlite:///{tmp_path}/full.db")
     service.decide(log.live[:1])
     service._database._writer.exec_driver_sql("PRAGMA max_page_count = 1")
     with pytest.raises(DatabaseError, match="full"):
         service.decide(log.live[:300])
     service.close()
-    assert service.decide(log.live[:300]) == twin.decide(log.live[:300])
+    assert service.decide(log.live[:300]) == expected[:300]
 
 
 @pytest.mark.slow
 def test_a_server_that_is_down_gives_an_error_without_the_password(
-    create, log, postgres
+    create, log, expected, postgres
 ):
-    service, twin = create(url=postgres.new_url()), create()
+    service = create(url=postgres.new_url())
     service.decide(log.live[:50])
     postgres.crash()
     try:
@@ -162,7 +165,7 @@ def test_a_server_that_is_down_gives_an_error_without_the_password(
             )
     finally:
         postgres.start()
-    assert service.decide(log.live[:300]) == twin.decide(log.live[:300])
+    assert service.decide(log.live[:300]) == expected[:300]
     assert postgres.password not in repr(service)
 
 
@@ -172,6 +175,8 @@ def test_a_server_that_is_down_gives_an_error_without_the_password(
         "postgresql+psycopg://desk:{0}@127.0.0.1:{1}/name",
         "postgresql+psycopg://desk:a/{0}@127.0.0.1:{1}/name",
         "postgresql+psycopg://desk:a@{0}@127.0.0.1:{1}/name",
+        "postgresql+psycopg://desk:a@127.0.0.1:{1}/{0}@127.0.0.1:{1}/name",
+        "postgresql://desk:{0}@127.0.0.1:{1}/name",
         "postgresql+psycopg://desk@127.0.0.1:{1}/name?password={0}",
         "postgresql+psycopg://desk:{0}",
         "desk:{0}",
@@ -242,8 +247,8 @@ def test_a_worker_notices_a_log_that_was_restored_or_cut(create, log, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_service_works_on_both_sides_of_a_fork(create, log):
-    service, twin = create(), create()
+def test_a_service_works_on_both_sides_of_a_fork(create, log, expected):
+    service = create()
     service.decide(log.live[:50])
     if not (child := os.fork()):
         try:
@@ -252,7 +257,7 @@ def test_a_service_works_on_both_sides_of_a_fork(create, log):
             os._exit(0)
     os.waitpid(child, 0)
     assert len(service.to_frame()) == len(log.past) + 100
-    assert service.decide(log.live[:300]) == twin.decide(log.live[:300])
+    assert service.decide(log.live[:300]) == expected[:300]
 
 
 FIRST_EVENT = """

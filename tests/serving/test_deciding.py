@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import uuid
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from adacost import (
     AdaCostClassifier,
@@ -119,6 +120,34 @@ def test_a_bare_model_decides_as_its_backtest_on_every_dtype(
     assert_as_tested(service.decide(X[n:]), backtested(model, X, y, n))
 
 
+def channel_codes(X):
+    return X["channel"].cat.codes.to_frame()
+
+
+def test_categories_keep_their_codes_for_another_librarys_estimator(create, log):
+    is_web = (log.target == 1) | (log.data.index % 3 == 0)
+    channel = pd.Categorical(np.where(is_web, "web", "shop"))
+    X, n = log.data.assign(channel=channel), len(log.past)
+    inner = make_pipeline(FunctionTransformer(channel_codes), LogisticRegression())
+    model = MinimumCostClassifier(inner, cost_matrix=COSTS, time="at", cv=2)
+    trusted = [f"{channel_codes.__module__}.channel_codes"]
+    service, events = create(model, X[:n], trusted=trusted, **BARE), X[n:][:8]
+    served = [
+        service.decide([e])[0].probabilities[1] for e in events.to_dict("records")
+    ]
+    assert_allclose(served, backtested(model, X, log.target, n).probabilities[:8, 1])
+    assert np.ptp(served) > 0
+
+
+def test_ids_may_be_uuids_and_an_empty_column_may_fill_with_text(create, log):
+    X, n = log.data.assign(promotion=np.nan), len(log.past)
+    X["payment"] = [uuid.UUID(int=row) for row in X.index]
+    service, key = create(booster(), X[:n], **BARE), X["payment"][n]
+    (decision,) = service.decide(X[n:][:1].assign(promotion="spring"))
+    assert (decision.event_id, decision.features["promotion"]) == (str(key), "spring")
+    assert service.add_labels([key], [1]).to_frame()["label"].iloc[-1] == 1
+
+
 def test_a_tuner_is_served_by_its_cut_off(create, log):
     tuner = ThresholdTunedClassifier(booster(cost_matrix=None), time="at", cv=2)
     decisions = create(tuner, **BARE).decide(log.live)
@@ -146,6 +175,8 @@ def test_sources_and_text_are_served_as_they_were_tested(create, log):
     sources = {"logins": logins[is_past], "owners": owners}
     service = create(model, X[:n], sources=sources, **BARE)
     service.add_events("logins", logins[~is_past])
+    with pytest.raises(ValueError, match=r"with the time column, \['logins'\]"):
+        service.add_events("owners", owners[:1])
     with Service(service.url) as other:
         decisions = replayed(other, X[n:], y, 100)
     sources["logins"] = logins
@@ -173,9 +204,25 @@ def test_calls_of_any_size_in_any_container_give_one_log(create, log):
     pd.testing.assert_frame_equal(*frames, rtol=1e-12)
 
 
-def test_an_event_that_is_sent_again_changes_nothing(create, log):
-    service, twin = create(), create()
-    events, expected = log.live[:150], twin.decide(log.live[:150])
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::adacost.exceptions.DriftWarning")
+def test_workers_agree_on_events_and_reports_that_come_out_of_order(create, log):
+    service, twin, random = create(), create(), np.random.default_rng(0)
+    order = np.argsort(np.arange(200) + random.normal(0, 25, 200))
+    events = log.live.iloc[order].to_dict("records")
+    with Service(service.url) as other:
+        for call, event in enumerate(events):
+            pair = (service, other)[call // 30 % 2], twin
+            own, alone = (each.decide([event])[0] for each in pair)
+            assert own.features == pytest.approx(alone.features)
+            assert (own.action, own.left) == (alone.action, alone.left)
+            reported = events[random.integers(call + 1)]["payment"]
+            for each in pair:
+                each.add_labels([reported], [call % 2])
+
+
+def test_an_event_that_is_sent_again_changes_nothing(create, log, expected):
+    service, events, expected = create(), log.live[:150], expected[:150]
     for (_, event), first in zip(events.iterrows(), expected, strict=True):
         if first.action == "review":
             assert service.decide([dict(event)] * 12) == [first] * 12
@@ -189,8 +236,8 @@ def test_an_event_that_is_sent_again_changes_nothing(create, log):
     assert len(service.to_frame()) == len(log.past) + 150
 
 
-def test_a_refused_call_changes_nothing(create, log):
-    service, twin = create(), create()
+def test_a_refused_call_changes_nothing(create, log, expected):
+    service = create()
     first, second, third = log.live[:3].to_dict("records")
     service.decide([first])
     zoned = third["at"].tz_localize("UTC")
@@ -214,7 +261,7 @@ def test_a_refused_call_changes_nothing(create, log):
         service.decide(third)
     assert service.decide([]) == service.decide(log.live[:0]) == []
     assert len(service.to_frame()) == len(log.past) + 1
-    assert service.decide(log.live[:200]) == twin.decide(log.live[:200])
+    assert service.decide(log.live[:200]) == expected[:200]
 
 
 def test_times_may_be_numbers_and_labels_known_at_once(create, log):

@@ -55,6 +55,12 @@ def test_a_report_replaces_earlier_ones_and_may_be_sent_again(create, log):
     assert label() == (0, now["at"])
 
 
+def test_reports_that_the_past_log_has_already_change_nothing(create, log, expected):
+    service, old = create(), log.past[log.past["at"] < "2025-01-17"]
+    service.add_labels(old["payment"], log.target[old.index])
+    assert service.decide(log.live[:50]) == expected[:50]
+
+
 def test_a_refused_call_stores_no_label(create, log):
     service, known = create(), log.live["payment"].iloc[0]
     service.decide(log.live[:5])
@@ -82,6 +88,7 @@ def test_young_past_events_wait_for_a_report_and_old_ones_stay_unlabelled(create
     assert labels[len(y) - 1] == 0
 
 
+@pytest.mark.slow
 def test_features_follow_the_labels_as_they_stood_at_each_event(
     create, log, make_model
 ):
@@ -90,7 +97,7 @@ def test_features_follow_the_labels_as_they_stood_at_each_event(
     n, at = len(log.past), log.data["at"]
     # By event: each label's time, and when it was replaced.
     spans = {row: [[at[row] + 3 * DAY, pd.Timestamp.max]] for row in range(n)}
-    latest, served = {}, []
+    latest, served = dict(log.target[:n]), []
     with Service(service.url) as other:
         for call, start in enumerate(range(n, len(at), 25)):
             worker = other if call % 4 == 0 else service
@@ -122,5 +129,5 @@ def test_features_follow_the_labels_as_they_stood_at_each_event(
 
     # A version with a History of its own computes the same from the log.
     service.activate(service.retrain(make_model(half_lives=("8D", "9D"))))
-    again = service._decided().table.native[name]
+    again = service._decided()[2].native[name]
     assert_allclose(again, [features[name] for features in served], atol=1e-9)

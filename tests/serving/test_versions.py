@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from adacost import AdaCostClassifier, DecisionPolicy
+from adacost import AdaCostClassifier, DecisionPolicy, Limit
 from adacost.explain import reasons
 from adacost.history import History
-from adacost.serving import Service, _worker
+from adacost.serving import Service, _log, _worker
 
 pytestmark = pytest.mark.filterwarnings("ignore::adacost.exceptions.FitWarning")
 
@@ -50,8 +50,10 @@ def test_retraining_takes_the_old_events_whose_outcome_was_seen(
     assert len(table) == len(frame)
 
 
-def test_workers_take_up_a_version_with_the_history_and_the_days_use(create, log):
-    service, twin, decisions = create(), create(), []
+def test_workers_take_up_a_version_with_the_history_and_the_days_use(
+    create, log, expected
+):
+    service, decisions = create(), []
     version = service.retrain(window="10D")
     with Service(service.url) as worker:
         for turn, start in enumerate(range(0, 600, 100)):
@@ -59,7 +61,7 @@ def test_workers_take_up_a_version_with_the_history_and_the_days_use(create, log
             decisions += (own := worker.decide(log.live[start:][:100]))
             assert {each.version for each in own} == {version if turn % 2 else 1}
     counts = features(decisions).filter(like="count")
-    assert_allclose(counts, features(twin.decide(log.live[:600]))[counts.columns])
+    assert_allclose(counts, features(expected[:600])[counts.columns])
     assert_left_follows_the_reviews(decisions)
 
 
@@ -89,6 +91,7 @@ def test_a_version_with_another_history_or_limit_starts_from_the_log(
     assert_left_follows_the_reviews(decisions)
 
 
+@pytest.mark.slow
 def test_retraining_keeps_the_names_of_automatic_features(create, log, make_model):
     model = make_model(half_lives="auto")
     service = create(model, log.past[::4], log.target[: len(log.past) : 4])
@@ -117,6 +120,41 @@ def test_workers_go_on_during_retraining(create, log, monkeypatch):
     may_end.set()
     job.join()
     assert service.decide(log.live[1:2])[0].version == 2
+
+
+def test_a_version_that_cannot_replay_a_new_event_is_not_activated(
+    create, log, make_policy, monkeypatch
+):
+    past, dump = log.past.assign(minutes=1.0), _worker.dump
+    service = create(make_policy(desk=None), past)
+    limits = {"desk": Limit(4, {"review": "minutes"}, per="1D")}
+    version = service.retrain(make_policy().set_params(limits=limits))
+
+    def dump_while_an_event_arrives(snapshot):
+        service.decide(log.live[:1].assign(minutes=np.nan))
+        return dump(snapshot)
+
+    monkeypatch.setattr(_worker, "dump", dump_while_an_event_arrives)
+    with pytest.raises(ValueError, match="minutes"):
+        service.activate(version)
+    assert service.decide(log.live[1:2].assign(minutes=1.0))[0].version == 1
+
+
+def test_a_reader_sees_no_event_without_its_reports_during_a_purge(
+    create, log, monkeypatch
+):
+    service, fetch = create(), _log.fetch
+    service.add_labels([0], [1 - log.target[0]])
+    before = service.to_frame()
+
+    def fetch_and_purge(*arguments):
+        rows = fetch(*arguments)
+        monkeypatch.undo()
+        assert service.purge("2025-01-10")
+        return rows
+
+    monkeypatch.setattr(_log, "fetch", fetch_and_purge)
+    pd.testing.assert_frame_equal(service.to_frame(), before)
 
 
 def test_versions_that_do_not_fit_the_log_are_refused(create, make_policy):
