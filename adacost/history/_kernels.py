@@ -7,7 +7,12 @@ Each id has a *slot* in a table of states. Entity 0 is the whole log, with one i
 last slot stays empty, and stands for a missing id.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from adacost._utils.jit import bare_inner_kernel, bare_kernel, inlined_kernel
 from adacost._utils.typing import Array, Floats, Indices
@@ -39,6 +44,8 @@ _LEAST_WEIGHT = 1e-200
 # A sum's last bits depend on the order of its additions, and a tree would split on
 # them. So features of sums drop ten bits, and a stream gets the decisions of a batch.
 ROUNDING = 2.0**10
+# States are read in no order, so each is fetched into the cache this many items early.
+_ITEMS_AHEAD = 12
 
 
 @bare_kernel
@@ -200,6 +207,9 @@ def replay(
             item, slot = items[number], slots[number, entity]
             if item[TIME] >= now:
                 break
+            ahead = slots[order[min(n_applied + _ITEMS_AHEAD, len(order) - 1)], entity]
+            for cell in range(0, width + 7, 8):  # A cache line holds 8 cells.
+                _prefetch(np.int64(states.ctypes.data) + 8 * (ahead * width + cell))
             if slot >= 0:
                 _keep_at_boundary(states, closed, boundaries, slot, item[TIME])
                 state = states[np.uint64(slot)]
@@ -234,6 +244,20 @@ def replay(
                 for i in range(n_held):
                     features[k, np.uint64(rows[i])] = out[i]
             n_held = 0
+
+
+@intrinsic
+def _prefetch(typing_context: Any, address: Any) -> Any:
+    """Ask the processor for the memory at an address, which need not be valid."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        flags = number(1), number(3), number(1)  # To write, in every cache, as data.
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), *flags])
+
+    return types.void(address), generate
 
 
 @inlined_kernel
