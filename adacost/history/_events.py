@@ -1,5 +1,6 @@
 """Reading a table's rows as events: their times, ids and amounts."""
 
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,22 +74,15 @@ def read_slots(
     """Return the ``keys`` and the ``slots`` of X's events."""
     keys = [WHOLE_LOG]
     slots = np.zeros((len(X), len(entities) + 1), np.int32)
-    named = list({key: None for entity in entities for key in entity})
-    columns = dict(
-        zip(
-            named,
-            threads.map(lambda key: X.ids(key, "entities"), named),
-            strict=True,
-        )
-    )
+    if threads.count > 1:  # The table keeps what each thread has read.
+        threads.map(lambda key: X.ids(key, "entities"), list({*chain(*entities)}))
     for number, entity in enumerate(entities, 1):
-        ids, places = columns[entity[0]]
+        ids, places = X.ids(entity[0], "entities")
         for key in entity[1:]:
-            ids, places = _pair(ids, places, *columns[key])
-        # The last code stands for the place -1, a missing id.
-        codes = np.arange(len(keys), len(keys) + len(ids) + 1, dtype=np.int32)
-        codes[-1] = -1
-        slots[:, number] = codes[places]
+            ids, places = _pair(ids, places, *X.ids(key, "entities"))
+        slots[:, number] = places + len(keys)
+        if len(places) > 1 or not ids:  # Otherwise the only row has its id.
+            slots[places < 0, number] = -1
         keys += [f"{number}:{text}" for text in ids]
     return keys, slots
 

@@ -185,7 +185,8 @@ def run_pass(
 
     inputs = items, order, slots, times, row_order, row_slots, amounts, priors, ages
     n_cells = len(layout.half_lives[-1]) + states.shape[1] + kernels.AMOUNTS + 1
-    room = np.empty((slots.shape[1], n_cells + amounts.shape[1], _BLOCK))
+    n_held = min(len(times) + 1, _BLOCK)
+    room = np.empty((slots.shape[1], n_cells + amounts.shape[1], n_held))
 
     def replay(entity: int) -> None:
         own = out[ends[entity] : ends[entity + 1]]

@@ -43,7 +43,8 @@ def window_features(task, windows):
     for name, source in (task.sources or {}).items():
         own = source_features(task, source, windows)
         found |= {f"{name} {key}": values for key, values in own.items()}
-    return task.X.drop(columns=[*entities, task.time]).assign(**found)
+    own = task.X.drop(columns=[*entities, task.time])
+    return pd.concat([own, pd.DataFrame(found)], axis=1)
 
 
 def source_features(task, source, windows):
