@@ -9,6 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from adacost._input.columns import as_column
+from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.labels import find_places, read_known_labels
 from adacost._input.periods import label_times
 from adacost._input.rows import warn_if_misaligned
@@ -177,13 +178,15 @@ def new_reports(
     check_in_proportion(
         Times(dated, settings.clock), math.nan, now, settings.label_delay
     )
-    rows = []
+    # A report with a placeholder such as 2099-01-01 could never be corrected.
+    rows, horizon = [], max(settings.clock.today(), now) + 366 * SECONDS_PER_DAY
     for event_id, label, time in given:
         event, last = events[event_id], latest.get(event_id)
-        if time < event["time"]:
+        if time < event["time"] or time > horizon:
             raise ValueError(
-                f"A label cannot be known before its event happens; {event_id!r} is at "
-                f"{show(event['time'])}, and its label_time is {show(time)}."
+                f"A label cannot be known before its event happens, or over a year "
+                f"from now; {event_id!r} is at {show(event['time'])}, and its "
+                f"label_time is {show(time)}. Correct that time, or leave it missing."
             )
         replaced, key = (last, "label") if last else (event, "default_label")
         if math.isnan(time):

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,7 @@ class Log:
         hides = [action not in shows for action in self.column("action")]
         return np.array(hides, bool) & ~self.is_known
 
-    def replay(self, history: History, columns: Sequence[str]) -> Data:
+    def replay(self, history: History, columns: Iterable[str]) -> Data:
         """Fit a History, and give each row the features that were known at its time."""
         replaced = [
             (

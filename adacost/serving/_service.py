@@ -161,18 +161,12 @@ class Service:
         with database.creating() as connection:
             last = db.append(connection, db.sources, source_rows, 0)
             last = db.append(connection, db.events, events, last)
-            for table, row in {
-                db.head: {
-                    "format": db.FORMAT,
-                    "position": last,
-                    "version": 1,
-                    "epoch": 1,
-                },
-                db.saved_settings: {"settings": dump(settings)},
-                db.versions: version | {"version": 1},
-                db.snapshot: {"state": dump(Snapshot(1, last, history, {}, now))},
-            }.items():
-                connection.execute(table.insert(), row)
+            head = {"format": db.FORMAT, "position": last, "version": 1, "epoch": 1}
+            state = dump(Snapshot(1, last, history, {}, now))
+            connection.execute(db.head.insert(), head)
+            connection.execute(db.saved_settings.insert(), {"settings": dump(settings)})
+            connection.execute(db.versions.insert(), version | {"version": 1})
+            connection.execute(db.snapshot.insert(), {"state": state})
         return cls(url, trusted=trusted, timeout=timeout)
 
     def decide(self, events: Data) -> list[Decision]:

@@ -225,7 +225,7 @@ class State:
         if self.history and rows:
             self.history.add_labels(*self._labels(rows, key))
 
-    def _labels(self, rows: list[Row], key: str) -> tuple[list[Any], ...]:
+    def _labels(self, rows: list[Row], key: str) -> tuple[Data, Data, Data]:
         """Return the events, their labels and their times, as History takes them."""
         times = np.array([row[f"{key}_time"] for row in rows])
         return (

@@ -51,7 +51,7 @@ class Version(NamedTuple):
             return as_table(to_frame(records, self.columns | self.features))
         whole = read_training_log(connection, served.settings)
         with warn.held_back():
-            X = whole.replay(clone(self.history), list(self.columns))
+            X = whole.replay(clone(self.history), self.columns)
         return as_table(X.iloc[[whole.places[row["event_id"]] for row in rows]])
 
 

@@ -96,10 +96,9 @@ class Worker:
                     f"purge keeps the newest event, at {show(now)}; got "
                     f"before={show(before)}. Choose an earlier time."
                 )
-            is_later = sa.func.coalesce(db.head.c.purged_before < before, True)
-            connection.execute(
-                db.head.update().where(is_later).values(purged_before=before)
-            )
+            purged = read_head(connection).purged_before
+            if purged is None or purged < before:
+                connection.execute(db.head.update().values(purged_before=before))
         is_old = events.c.time < before
         last_due = sa.select(sa.func.max(events.c.default_label_time)).where(is_old)
         while True:
@@ -115,32 +114,25 @@ class Worker:
 
     def _delete(self, table: sa.Table, condition: Any) -> int:
         """Delete in short transactions, between which the workers go on."""
+        query = sa.select(table.c.position).where(condition)
         with self._database.reading() as connection:
-            found = connection.scalars(
-                sa.select(table.c.position).where(condition)
-            ).all()
+            found = connection.scalars(query).all()
         for part in db.in_parts(found, db.ROWS_PER_STATEMENT):
             is_chosen = table.c.position.in_(part)
             with self._database.changing() as connection:
                 if table is events:  # Without its reports, a fraud would look honest.
                     ids = sa.select(events.c.event_id).where(is_chosen)
-                    connection.execute(
-                        reports.delete().where(reports.c.event_id.in_(ids))
-                    )
+                    is_of_chosen = reports.c.event_id.in_(ids)
+                    connection.execute(reports.delete().where(is_of_chosen))
                 connection.execute(table.delete().where(is_chosen))
             time.sleep(_PAUSE_SECONDS)
         return len(found)
 
     def _load(self, connection: sa.Connection) -> State:
         """Return a new state from the snapshot, followed to the log's end."""
-        head, saved = (
-            read_head(connection),
-            connection.scalars(db.snapshot.select()).one(),
-        )
-        version, self._snapshot_size = (
-            read_version(connection, self._trusted),
-            len(saved),
-        )
+        head, version = read_head(connection), read_version(connection, self._trusted)
+        saved = connection.scalars(db.snapshot.select()).one()
+        self._snapshot_size = len(saved)
         state = State(self._settings, version, load(saved), head.epoch)
         state.follow(connection, head.position)
         return state
@@ -159,11 +151,8 @@ class Worker:
         if version.history is None:
             snapshot = snapshot._replace(history=None)
         elif version.lineage != current.version.lineage:
-            log, history = (
-                read_training_log(connection, settings),
-                clone(version.history),
-            )
-            log.replay(history, list(version.columns))
+            log = read_training_log(connection, settings)
+            log.replay(history := clone(version.history), version.columns)
             snapshot = snapshot._replace(history=history, labels_until=log.now)
 
         # A limit that is counted already goes on. Any other is counted from the log.
@@ -176,9 +165,8 @@ class Worker:
             for limit in state.pacing.limits
             if limit.key not in counted
         ]:
-            served = read_log(
-                connection, settings, IS_SERVED, events.c.time >= min(starts)
-            )
+            is_open = events.c.time >= min(starts)
+            served = read_log(connection, settings, IS_SERVED, is_open)
             if served.rows:
                 state.count_uses(served.rows, version.table(connection, served))
         snapshot = snapshot._replace(counters=state.snapshot().counters | counted)

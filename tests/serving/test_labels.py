@@ -70,6 +70,7 @@ def test_a_refused_call_stores_no_label(create, log):
         (([known], ["fraud"]), "not among the classes"),
         (([known], [1, 1]), "one label for each"),
         (([known], [1], "2025-01-01"), "before its event"),
+        (([known], [1], "2199-01-01"), "over a year from now"),
         (([known], [1], [12.5]), "must hold dates"),
         ((known, 1), r"pass \[event_id\]"),
     ]:
