@@ -38,14 +38,14 @@ def _solve_in_whole_rows(programme: Programme) -> Indices:
 
 
 def _drop_useless(programme: Programme) -> tuple[Programme, Indices]:
-    """Rule out actions that gain nothing or never fit; keep the rows with a choice."""
+    """Rule out in place what gains nothing or never fits; keep rows with a choice."""
     costs, uses, constraints, room, free, units, _ = programme
     is_useful = (costs < 0) & (uses <= room.take(constraints)).all(axis=0)
-    costs = np.where(is_useful, costs, np.inf)
+    costs[~is_useful] = np.inf
     costs[np.arange(len(costs)), free] = 0
     rows = np.flatnonzero(is_useful.any(axis=1))
     rows = rows[units[rows].argsort(kind="stable")]
-    return programme._replace(costs=costs).take(rows), rows
+    return programme.take(rows), rows
 
 
 def _retry_largest_first(programme: Programme, plan: Indices, is_cut: Array) -> None:

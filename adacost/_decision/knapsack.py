@@ -12,19 +12,21 @@ import numpy as np
 from adacost._utils.jit import bare_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
+_FEWEST_TO_BIN = 1000
+
 
 class Upgrades(NamedTuple):
     """The upgrades of all units. Those of one unit gain ever less per use."""
 
     rows: Indices  # the first of its unit
-    lower: Floats  # the cap before
-    upper: Floats  # the cap after
+    sizes: Floats  # what it adds to the cap
+    caps: Floats  # after it
     ratios: Floats  # the gain per use
 
-    def caps(self, is_bought: Array, units: Indices) -> Floats:
+    def caps_after(self, is_bought: Array, units: Indices) -> Floats:
         """Return each row's cap after some upgrades, as a column."""
         caps = np.zeros(len(units))
-        np.maximum.at(caps, units[self.rows], self.upper * is_bought)
+        np.maximum.at(caps, units[self.rows[is_bought]], self.caps[is_bought])
         return caps[units, None]
 
 
@@ -35,24 +37,38 @@ def fill_knapsacks(
 
     Return the plans without and with that one, their weights by unit, and the prices.
     """
-    rows, lower, upper, ratios = upgrades = find_upgrades(costs, uses, units)
+    rows, sizes, _, ratios = upgrades = find_upgrades(costs, uses, units)
     order = np.flatnonzero(ratios > 0)
-    order = order[periods[rows[order]].argsort(kind="stable")]
     ends = np.bincount(periods[rows[order]]).cumsum()
+    if len(ends) > 1:
+        order = order[periods[rows[order]].argsort(kind="stable")]
     is_bought, is_partial = np.zeros((2, len(rows)), bool)
     shares, prices = np.zeros(units.max(initial=-1) + 1), np.zeros(len(room))
     for period, own in enumerate(np.split(order, ends)[:-1]):
-        ranked = own[np.argsort(-ratios[own], kind="stable")]
-        sizes = upper[ranked] - lower[ranked]
-        n_bought = sizes.cumsum().searchsorted(room[period], "right")
-        is_bought[ranked[:n_bought]] = True
-        if n_bought < len(ranked):
-            last, left = ranked[n_bought], room[period] - sizes[:n_bought].sum()
+        ranked = own[_best_first(ratios[own], sizes[own], room[period])]
+        n_fitting = sizes[ranked].cumsum().searchsorted(room[period], "right")
+        is_bought[bought := ranked[:n_fitting]] = True
+        if n_fitting < len(ranked):
+            last, left = ranked[n_fitting], room[period] - sizes[bought].sum()
             is_partial[last], prices[period] = True, ratios[last]
-            shares[units[rows[last]]] = np.clip(left / sizes[n_bought], 0, 1)
-    caps = (upgrades.caps(each, units) for each in (is_bought, is_bought | is_partial))
+            shares[units[rows[last]]] = min(max(left / sizes[last], 0), 1)
+    both = is_bought, is_bought | is_partial
+    caps = (upgrades.caps_after(each, units) for each in both)
     plans = np.array([cheapest_within(costs, uses, cap) for cap in caps])
     return plans, np.array([1 - shares, shares]), prices
+
+
+def _best_first(ratios: Floats, sizes: Floats, room: float) -> Indices:
+    """List the upgrades that fit and some more, in order only where the room ends."""
+    if len(ratios) < _FEWEST_TO_BIN:
+        return np.argsort(-ratios, kind="stable")
+    # Positive floats are in the order of their bits, so the first of those make bins.
+    bins = (ratios.max().view(np.int64) - ratios.view(np.int64)) >> 45
+    totals = np.bincount(bins, sizes).cumsum()
+    first, last = totals.searchsorted([room * (1 - 1e-9), room * (1 + 1e-9)], "right")
+    near = np.flatnonzero((bins >= first) & (bins <= last))
+    near = near[np.argsort(-ratios[near], kind="stable")]
+    return np.r_[np.flatnonzero(bins < first), near]
 
 
 def cheapest_within(costs: Floats, uses: Floats, caps: Floats | float) -> Indices:
@@ -73,8 +89,8 @@ def _walk_hulls(
     uses: Floats,
     units: Indices,
     rows: Indices,
-    lower: Floats,
-    upper: Floats,
+    sizes: Floats,
+    caps: Floats,
     ratios: Floats,
 ) -> int:
     """Try ever lower caps on each unit, write its upgrades, and count them all."""
@@ -98,8 +114,8 @@ def _walk_hulls(
                     if ratios[n - 1] < gain / (cap - largest):
                         break
                     n -= 1
-                    gain, cap = gain + ratios[n] * (upper[n] - lower[n]), upper[n]
-                rows[n], lower[n], upper[n] = start, largest, cap
-                ratios[n], n = gain / (cap - largest), n + 1
+                    gain, cap = gain + ratios[n] * sizes[n], caps[n]
+                rows[n], sizes[n], caps[n] = start, cap - largest, cap
+                ratios[n], n = gain / sizes[n], n + 1
             cap, last_total = largest, total
     return n

@@ -157,16 +157,15 @@ def _demand_curve(
 ) -> tuple[Floats, Floats]:
     """Return falling prices of one limit and its use at each, with the others fixed."""
     costs = programme.priced(np.where(np.arange(len(prices)) == place, 0, prices))
-    _, lower, upper, ratios = find_upgrades(
-        costs, programme.uses[place], programme.units
-    )
+    uses = programme.uses[place]
+    _, sizes, caps, ratios = find_upgrades(costs, uses, programme.units)
     # Below its highest price, a row may still move on to an action that uses more.
-    highest = ratios[(lower == 0) & (ratios > 0)]
+    highest = ratios[(sizes == caps) & (ratios > 0)]
     steps = -np.sort(-np.r_[highest, highest / 4, 0])
     ranks = np.geomspace(1, len(steps) - 1 or 1, _DEMAND_POINTS).astype(np.int64)
     grid = np.unique(np.r_[0, steps[ranks - 1]]) * (1 + MARGIN)
     # An upgrade is bought at the prices under its ratio.
-    bought = np.bincount(grid.searchsorted(ratios), upper - lower, len(grid) + 1)
+    bought = np.bincount(grid.searchsorted(ratios), sizes, len(grid) + 1)
     return grid[::-1], bought[:0:-1].cumsum(dtype=float)
 
 

@@ -76,7 +76,8 @@ class Programme(NamedTuple):
         uses, own = self.uses[self.once], self.constraints[self.once, :, 0]
         costs = self.priced(np.where(np.bincount(own, None, len(prices)), 0, prices))
         upgrades = find_upgrades(costs, uses, self.units)
-        best = upgrades.caps(upgrades.ratios > prices[own[upgrades.rows]], self.units)
+        is_bought = upgrades.ratios > prices[own[upgrades.rows]]
+        best = upgrades.caps_after(is_bought, self.units)
         offers += [cheapest_within(costs, uses, cap) for cap in (best, 0, np.inf)]
         plans, firsts = np.array(offers), np.flatnonzero(_is_first(self.units))
         paid = np.maximum.reduceat(chosen(uses, plans), firsts, 1) * prices[own[firsts]]
@@ -111,11 +112,11 @@ def make_programme(costs: Floats, given: Constraints) -> Programme:
     if (is_counted := given.most_rows < np.inf).any():
         limits.append((is_counted, len(room) + (is_counted.cumsum() - 1).clip(0)))
         room = np.r_[room, with_tolerance(given.most_rows[is_counted])]
+    free = given._replace(usages=usages).cheapest_free(costs)
     shape = len(limits), *costs.shape
     uses, constraints = np.empty(shape), np.empty(shape, np.intp)
     for place, limit in enumerate(limits):
         uses[place], constraints[place] = limit
-    free = given._replace(usages=usages).cheapest_free(costs)
     costs = np.subtract(costs, costs[np.arange(len(costs)), free, None], order="C")
     costs[costs > 0] = np.inf
     return Programme(costs, uses, constraints, room, free, units, once)

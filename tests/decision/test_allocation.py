@@ -11,8 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 
 from adacost import ActionCosts, DecisionPolicy, Limit, column
-from adacost._decision import programme
-from adacost._decision.knapsack import fill_knapsacks
+from adacost._decision import knapsack, programme
 from adacost._decision.limits import Constraints, Usage
 
 ACTIONS = ["none", "call", "bonus", "gift"]
@@ -158,7 +157,8 @@ def test_once_per_keeps_any_uses_beside_other_limits(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_knapsacks_of_ids_reach_the_best_mix_of_all_their_plans(seed):
+@pytest.mark.parametrize("fewest_to_bin", [1, 1000])
+def test_knapsacks_of_ids_reach_the_best_mix_of_plans(seed, fewest_to_bin, monkeypatch):
     rng, room = np.random.default_rng(seed), np.array([7.5, 12])
     # Whole numbers, so that many plans tie. Each id has two rows, and each day six ids.
     costs, uses = rng.integers([[[-9]], [[0]]], [[[3]], [[6]]], (2, 24, 4)) * 1.0
@@ -176,7 +176,10 @@ def test_knapsacks_of_ids_reach_the_best_mix_of_all_their_plans(seed):
         LinearConstraint(lines, ub=room),
     ]
     best = milp(cost.ravel(), constraints=rules, bounds=Bounds(0, 1)).fun
-    plans, weights, prices = fill_knapsacks(costs, uses, rows // 2, rows // 12, room)
+    monkeypatch.setattr(knapsack, "_FEWEST_TO_BIN", fewest_to_bin)
+    plans, weights, prices = knapsack.fill_knapsacks(
+        costs, uses, rows // 2, rows // 12, room
+    )
     paid, used = (np.array(by_id(plans)) * weights).sum(axis=1)
     assert paid.sum() == pytest.approx(best)
     assert (used.reshape(2, 6).sum(axis=1) <= room + 1e-12).all()
