@@ -156,21 +156,18 @@ def read_uses(name: str, limit: Limit, actions: Array, X: Data, n_rows: int) -> 
     uses = np.zeros((n_rows, len(actions)), order="F")
     for action, cell in limit.uses.items():
         place = find_action(action, actions, f"The limit {name!r}")
-        if not reads_x(cell):
-            uses[:, place] = cell
-            continue
         try:
             own = read_cell(f"the {action!r}", cell, X, _read_decimals)
         except ValueError as error:
             raise ValueError(
                 f"The limit {name!r} cannot tell what {action!r} uses. {error}"
             ) from error
-        if own.min(initial=0) < 0:
+        if reads_x(cell) and own.min(initial=0) < 0:
             raise ValueError(
                 f"A use must be at least 0; {action!r} takes {own.min():g} of the "
                 f"limit {name!r} in row {own.argmin()}. Write column(name).clip(0)."
             )
-        uses[:, place] = _as_decimals(own)
+        uses[:, place] = _as_decimals(own) if reads_x(cell) else own
     return uses
 
 

@@ -10,11 +10,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from onnxruntime import InferenceSession
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 
-from adacost import ActionCosts, DecisionPolicy, Limit, Pacer, column
+from adacost import ActionCosts, AdaCostClassifier, DecisionPolicy, Limit, Pacer, column
 from adacost._decision.limits import add_use, read_uses, sum_by_group
+from adacost.export import onnx_inputs, to_onnx
 from adacost.metrics import cost_report
 from adacost.plot import CapacityCurveDisplay
 
@@ -94,6 +96,19 @@ def test_a_float32_use_is_the_decimal_that_it_prints_as(amount, cell, convert):
     assert (POLICY.allocate(convert(X), limits=limits) == "a").sum() == 20
     pacer = Pacer(fit(X[:10], limits=limits))
     assert (pacer.decide(convert(X.assign(a=1e6))) == "a").sum() == 20
+
+
+def test_rows_that_tie_at_a_float32_use_stay_out_of_an_export_too():
+    X = make_rows(60).assign(a=[5.0, 3, 3] * 20, b=-1.0, use=np.float32(0.7), id=0)
+    y, limits = np.arange(60) % 2, {"budget": Limit(21, {"a": "use"}, per=1)}
+    model = FrozenEstimator(
+        AdaCostClassifier(n_estimators=2, calibration=None).fit(X, y)
+    )
+    policy = DecisionPolicy(model, cost_matrix=COSTS, time="day", limits=limits)
+    exported = to_onnx(policy.fit(X, y))
+    session = InferenceSession(exported.SerializeToString())
+    taken = session.run(["label"], onnx_inputs(exported, X))[0]
+    assert taken.tolist() == policy.predict(X).tolist() == ["a", "none", "none"] * 20
 
 
 def test_only_what_float32_has_rounded_is_read_as_another_number():
