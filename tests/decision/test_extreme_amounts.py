@@ -100,10 +100,8 @@ def test_a_float32_use_is_the_decimal_that_it_prints_as(amount, cell, convert):
 
 def test_rows_that_tie_at_a_float32_use_stay_out_of_an_export_too():
     X = make_rows(60).assign(a=[5.0, 3, 3] * 20, b=-1.0, use=np.float32(0.7), id=0)
-    y, limits = np.arange(60) % 2, {"budget": Limit(21, {"a": "use"}, per=1)}
-    model = FrozenEstimator(
-        AdaCostClassifier(n_estimators=2, calibration=None).fit(X, y)
-    )
+    y, limits = X["a"] > 4, {"budget": Limit(21, {"a": "use"}, per=1)}
+    model = FrozenEstimator(AdaCostClassifier(n_estimators=2, cv=2).fit(X, y))
     policy = DecisionPolicy(model, cost_matrix=COSTS, time="day", limits=limits)
     exported = to_onnx(policy.fit(X, y))
     session = InferenceSession(exported.SerializeToString())
