@@ -209,7 +209,8 @@ def replay(
                 break
             ahead = slots[order[min(n_applied + _ITEMS_AHEAD, len(order) - 1)], entity]
             for cell in range(0, width + 7, 8):  # A cache line holds 8 cells.
-                _prefetch(np.int64(states.ctypes.data) + 8 * (ahead * width + cell))
+                address = np.int64(states.ctypes.data) + 8 * (ahead * width + cell)
+                _prefetch(address)  # type: ignore[call-arg]
             if slot >= 0:
                 _keep_at_boundary(states, closed, boundaries, slot, item[TIME])
                 state = states[np.uint64(slot)]
