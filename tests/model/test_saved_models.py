@@ -85,10 +85,15 @@ RAW = X.assign(
     when=(np.arange(200) * 6000).astype("datetime64[s]"),
     wait=np.arange(200).astype("timedelta64[s]") % np.timedelta64(7, "s"),
 )
+NOTES = [
+    f"{'arrived broken and late' if risk > 0.5 else 'works as it should'}, order {row}"
+    for row, risk in enumerate(RISK + (Y == "bad"))
+]
 # The arguments of ``fit``, by a name that a fixture can hold.
 TASKS = {
     "table": {"X": X, "y": Y},
     "raw": {"X": RAW, "y": Y},
+    "text": {"X": X.assign(note=NOTES), "y": Y},
     "log": {"X": RAW.drop(columns="wait"), "y": Y},
     "numbers": {"X": NUMBERS, "y": Y},
     "array": {"X": NUMBERS.to_numpy(), "y": (Y == "bad").astype(int)},
@@ -166,6 +171,7 @@ def make_estimators():
             ),
             "log",
         ),
+        "text": (small(text_features=["note"]), "text"),
         "costs in a column": (small(cost_matrix=COSTS), "table"),
         "costs by function": (small(cost_matrix=by_function), "table"),
         "costs per row": (small(), "row costs"),
@@ -246,6 +252,10 @@ def make_objects():
     others["pacer"] = Pacer(policy)
     others["pacer"].decide(log[:180])
     others["history"] = make_history().fit(log[:180], Y[:180])
+    sources = {"visits": RAW[["when", "shop", "score", "merchant"]][::2]}
+    others["history with a source"] = make_history().fit(
+        log[:180], Y[:180], None, sources
+    )
     others["splitter"] = PeriodSplit("when", "3D", label_delay="1h")
     others["backtest"] = backtest(
         small(time="when"),
