@@ -105,6 +105,7 @@ sources = sa.Table(
     _position(),
     sa.Column("source", sa.Text, nullable=False),
     sa.Column("time", sa.Double),
+    sa.Column("is_added", sa.Boolean, nullable=False, default=False),  # after create
     sa.Column("data", _JSON, nullable=False),
 )
 

@@ -16,6 +16,7 @@ from adacost._input.times import Times
 from adacost._model.record import read_record
 from adacost._utils.typing import Array, Data, Estimator, Floats
 from adacost.history import History
+from adacost.history._settings import read_columns_named
 from adacost.serving._columns import to_frame
 from adacost.serving._database import Row, events, fetch, read_head, reports, sources
 from adacost.serving._settings import Settings
@@ -43,10 +44,7 @@ class Log:
         self.places = {row["event_id"]: place for place, row in enumerate(rows)}
         self.X = to_frame(self.column("data"), settings.columns)
         self.times = np.array(self.column("time"), np.float64)
-        self.sources = {
-            name: to_frame([r["data"] for r in source_rows if r["source"] == name], own)
-            for name, own in settings.sources.items()
-        }
+        self._source_rows = source_rows
         latest = np.array(self.column("default_label", settings.classes), object)
         self.label_times = np.array(self.column("default_label_time"), np.float64)
         is_reported = np.zeros(len(rows), bool)
@@ -83,13 +81,33 @@ class Log:
             )
             for report in self._replacing
         ]
-        return history._fit_log(
+        known, updates = {}, {}
+        for name in self.settings.sources:
+            known[name], updates[name] = self._read_source(name, history)
+        table = history._fit_log(
             self.X[list(columns)],
             self._history_y,
             self.settings.as_series(self.label_times),
-            self.sources or None,
+            known or None,
             [np.array(field) for field in zip(*replaced, strict=True)],
         )
+        for name, rows in updates.items():
+            history.add_events(name, rows)
+        return table
+
+    def _read_source(self, name: str, history: History) -> tuple[Data, Data]:
+        """Return a source, and apart its undated updates, which would leak in a fit."""
+        rows = [row for row in self._source_rows if row["source"] == name]
+        table = to_frame([row["data"] for row in rows], self.settings.sources[name])
+        is_update = np.array(
+            [r["time"] is None and r.get("is_added") for r in rows], bool
+        )
+        if is_update.any():  # The first row of a new id is no update.
+            ids = {
+                key for own in read_columns_named(history)["entities"] for key in own
+            }
+            is_update &= table.duplicated([key for key in table if key in ids])
+        return table[~is_update], table[is_update]
 
     def decisions(self, model: Estimator, table: Table) -> Decisions:
         """Return the served decisions with their labels, priced by a model's costs."""

@@ -234,22 +234,23 @@ class Service:
         Parameters
         ----------
         name : str
-            One of the ``sources`` of :meth:`create` that has the time column.
+            One of the ``sources`` of :meth:`create`. In one without the time column, a
+            row replaces its id's values for later events. Training keeps the first.
         rows : data frame or list of dicts
             With that source's columns.
         """
         settings = self._settings
-        dated = [key for key, own in settings.sources.items() if settings.time in own]
-        if name not in dated:
+        if name not in settings.sources:
             raise ValueError(
-                f"name must be one of the service's sources with the time column, "
-                f"{dated}; got {name!r:.60}. Retraining would show an undated row to "
-                f"earlier events, so create the service with times in that source."
+                f"name must be one of the sources that the service was created with, "
+                f"{list(settings.sources)}; got {name!r:.60}."
             )
         if isinstance(rows, dict) or count_rows(rows):
             new = entries.read_source(name, named_table(rows, "rows"), settings)
             with self._worker.writing(len(new)) as (connection, state, _):
-                state.add_source_rows(connection, new)
+                state.add_source_rows(
+                    connection, [row | {"is_added": True} for row in new]
+                )
         return self
 
     def explain(self, event_id: Any, n: int = 4, **options: Any) -> Explanation:

@@ -175,8 +175,8 @@ def test_sources_and_text_are_served_as_they_were_tested(create, log):
     sources = {"logins": logins[is_past], "owners": owners}
     service = create(model, X[:n], sources=sources, **BARE)
     service.add_events("logins", logins[~is_past])
-    with pytest.raises(ValueError, match=r"with the time column, \['logins'\]"):
-        service.add_events("owners", owners[:1])
+    with pytest.raises(ValueError, match=r"created with, \['logins', 'owners'\]"):
+        service.add_events("orders", owners[:1])
     with Service(service.url) as other:
         decisions = replayed(other, X[n:], y, 100)
     sources["logins"] = logins

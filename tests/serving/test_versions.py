@@ -102,6 +102,28 @@ def test_retraining_keeps_the_names_of_automatic_features(create, log, make_mode
     assert list(service.decide(log.live[-1:])[0].features) == list(first.features)
 
 
+def test_an_update_of_an_undated_source_reaches_only_later_events(
+    create, log, make_model, monkeypatch
+):
+    owners = pd.DataFrame({"card": log.data["card"].unique(), "age": 30})
+    owners.loc[::2, "age"] = 31
+    service, tables, fit = (
+        create(sources={"owners": owners[1:]}),
+        [],
+        DecisionPolicy.fit,
+    )
+    for age in (40, 50):
+        service.add_events("owners", owners.assign(age=age))
+    monkeypatch.setattr(
+        DecisionPolicy, "fit", lambda self, X, y: fit(self, tables.append(X) or X, y)
+    )
+    service.activate(service.retrain(make_model(half_lives=["2D"])))
+    ages = tables[0]["card"].map(owners.set_index("card")["age"])
+    is_new = tables[0]["card"] == owners["card"][0]
+    assert_allclose(tables[0]["owners_age"], np.where(is_new, 40, ages))
+    assert set(features(service.decide(log.live[:50]))["owners_age"]) == {50}
+
+
 def test_workers_go_on_during_retraining(create, log, monkeypatch):
     service, is_fitting, may_end = create(), threading.Event(), threading.Event()
     fit = AdaCostClassifier.fit
