@@ -76,6 +76,11 @@ class RateCounter(NamedTuple):
             return False
         return bool(self.inner_folds.max() == N_INNER_FOLDS - 1)
 
+    @property
+    def weight_of_past(self) -> float:
+        """How much a training row counts in what is learnt for new rows."""
+        return _WEIGHT_OF_PAST if self._skips_neighbours else 1.0
+
     def fit(
         self, codes: Indices, n_levels: int, first: int = 0, *, has_count: bool
     ) -> tuple[Floats, Callable[[Indices], dict[int, Floats]] | None]:
@@ -110,9 +115,8 @@ class RateCounter(NamedTuple):
     def table(self, codes: Indices, n_levels: int) -> Floats:
         """Return the rates, then the count, of each code; it is the last axis."""
         rows = np.flatnonzero(self.weights)
-        every_code, counter = np.arange(n_levels + 2), self
-        if self._skips_neighbours:
-            counter = self._replace(weights=self.weights * _WEIGHT_OF_PAST)
+        every_code = np.arange(n_levels + 2)
+        counter = self._replace(weights=self.weights * self.weight_of_past)
         return counter._look_up(codes, n_levels, rows, every_code, self._shares(rows))
 
     def cross_fit(self, codes: Indices, n_levels: int, train: Indices) -> Floats:

@@ -12,7 +12,7 @@ from adacost._utils.typing import Array, Floats, Indices
 
 MAX_TERMS = 100_000
 # A term is kept if this many rows have it. Copies of a text count as one row.
-_LEAST_ROWS = 5
+LEAST_ROWS = 5
 # The penalty is chosen on about this many rows, among these values of C.
 _TUNING_ROWS, _STRENGTHS = 3000, 3.0 ** np.arange(-3, 4)
 # More passes gain nothing on held-out rows, and a fixed number keeps the time linear.
@@ -26,7 +26,7 @@ def tf_idf(found: list[Terms], n_rows: Indices) -> tuple[Array, Floats, Any]:
     owners = np.arange(len(found)).repeat([len(text.keys) for text in found])
     terms, places = np.unique(keys, return_inverse=True)
     counts = np.bincount(places, n_rows[owners])
-    kept = np.flatnonzero(counts >= _LEAST_ROWS)
+    kept = np.flatnonzero(counts >= LEAST_ROWS)
     kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:MAX_TERMS]])
     idf = (1 + np.log(n_rows.sum() / counts[kept])).astype(np.float32)
     columns = np.full(len(terms), -1)

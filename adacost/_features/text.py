@@ -27,7 +27,7 @@ from adacost._features.levels import (
 )
 from adacost._features.numbers import Unused
 from adacost._features.rates import MAX_RATES
-from adacost._features.ridge import Ridge, TextRows, tf_idf
+from adacost._features.ridge import LEAST_ROWS, MAX_TERMS, Ridge, TextRows, tf_idf
 from adacost._input.columns import Column, Distinct, find_distinct
 from adacost._saving.records import saved_as
 from adacost._utils.typing import Array, Features, Floats, Indices
@@ -48,9 +48,9 @@ _BLANKS = ["", "n a", "na", "nan", "no comment", "none", "null", "unknown"]
 @saved_as("text")
 @dataclass(frozen=True)
 class Text(Codec):
-    """Free text: its margins for the classes, then its length.
+    """Free text: its margins for the classes, its length, and any rates as a level.
 
-    It holds only hashes of terms, so a saved model has no readable word.
+    It holds only hashes, so a saved model has no readable word.
     """
 
     terms: Array  # sorted
@@ -58,11 +58,13 @@ class Text(Codec):
     classes: list[int]  # the codes of those with a margin; of two, only the rarer
     weights: Floats  # shape (n_margins, n_terms + 1); the last is the intercept
     blanks: list[int]  # the hashes of the placeholders that count as missing
+    levels: list[int]  # the hashes of the whole texts that recur
+    rates: Floats  # shape (n_rates, n_levels + 2), indexed by code
     onnx_input, unseen_name = "text", "words"
 
     @property
     def n_features(self) -> int:
-        return len(self.weights) + 1
+        return len(self.weights) + 1 + len(self.rates)
 
     def read(self, column: Column) -> Floats:
         if len(column.values) == 1 and type(text := column.values[0]) is str:
@@ -77,7 +79,8 @@ class Text(Codec):
         *sums, squares, n_known = np.add.reduce(known).tolist()
         norm = squares**0.5 or 1
         margins = [s / norm + b for s, b in zip(sums, intercepts, strict=True)]
-        return [*margins, found.length, self.gap(found, n_known)]
+        rates = self._rates.get(found.whole) or self._rates[UNSEEN]
+        return [*margins, found.length, *rates, self.gap(found, n_known)]
 
     def gap(self, found: words.Terms, n_known: float) -> int:
         """Tell whether a text is blank, or has mostly unseen words, as foreign text."""
@@ -92,6 +95,11 @@ class Text(Codec):
         table = np.column_stack([*self.weights[:, :-1] * idf, idf**2, is_word])
         places = {term: row for row, term in enumerate(self.terms.tolist(), 1)}
         return places, np.insert(table, 0, 0, axis=0), self.weights[:, -1].tolist()
+
+    @cached_property
+    def _rates(self) -> dict[int, list[float]]:
+        keys = [*self.levels, UNSEEN, MISSING]
+        return dict(zip(keys, self.rates.T.tolist(), strict=True))
 
     def expand(self, values: Floats) -> Features:
         return values[:-1]
@@ -148,6 +156,7 @@ class _Survey(NamedTuple):
 
     counts: Indices  # by text: its rows
     may_be_copy: Array  # by text: whether its rows must not learn from each other
+    is_level: Array  # by text: whether it recurs enough for class rates of its own
     is_copied: bool  # whether the table seems to hold copies of rows
     least_lead: float | None  # of words over levels, to be text; None if it is anyway
     is_identifier: bool  # whether it is one, should its words say nothing
@@ -188,6 +197,16 @@ def fit_text(column: Column, training: Training) -> Fitted | None:
             warn_of_identifier(column, len(distinct.of_type(str)))
         return Fitted(Unused(), np.zeros(len(places)), copy_ids=copy_ids)
 
+    wholes = np.array([text.whole for text in found])
+    commonest = np.argsort(-counts, kind="stable")[:MAX_TERMS]
+    levels = np.unique(wholes[commonest[survey.is_level[commonest]]])
+    if len(levels) <= MAX_LEVELS_WITHOUT_RATES:  # Their terms serve as well.
+        levels = levels[:0]
+    codes = np.where(np.isin(wholes, levels), levels.searchsorted(wholes), UNSEEN)
+    rates, cross_fit_rates = training.labels.fit(
+        codes[places], len(levels), len(classes) + 1, has_count=not training.has_time
+    )
+
     def cross_fit(sources: Indices) -> dict[int, Floats]:
         own = margins.copy()
         # A user's splits may keep apart rows that the parts mix, so their held-out rows
@@ -196,15 +215,19 @@ def fit_text(column: Column, training: Training) -> Fitted | None:
             others = np.setdiff1d(train, sources, assume_unique=True)
             if len(others := others[~rows.is_copy_in(others, sources)]):
                 own[:, others] = ridge.margins(others, sources)
-        return dict(enumerate(own))
+        own_rates = cross_fit_rates(sources) if cross_fit_rates else {}
+        return dict(enumerate(own)) | own_rates
 
     blanks = list(map(words.word_term, _BLANKS))
     if counts.max() > _SHARE_OF_BLANK * len(train):
         blanks.append(found[counts.argmax()].whole)
-    codec = Text(terms, idf, classes, ridge.fit(train).astype(np.float32), blanks)
+    # Counting each row less is the same as a heavier penalty.
+    for_new = ridge._replace(strength=ridge.strength * training.labels.weight_of_past)
+    learnt = for_new.fit(train).astype(np.float32)
+    codec = Text(terms, idf, classes, learnt, blanks, levels.tolist(), rates)
     gaps = list(map(codec.gap, found, X[:, terms <= words.LAST_WORD].getnnz(axis=1)))
-    others = np.array([[text.length for text in found], gaps])[:, places]
-    values = np.vstack([margins, others])
+    others = np.vstack([[text.length for text in found], rates[:, codes], gaps])
+    values = np.vstack([margins, others[:, places]])
     return Fitted(codec, values, codec.find_gaps(values)[1], cross_fit, copy_ids)
 
 
@@ -233,7 +256,9 @@ def _survey(distinct: Distinct, training: Training) -> _Survey | None:
     # Names stay levels unless words clearly win. Sentences that are not from a fixed
     # list are text unless levels clearly win, as levels are saved as written.
     least_lead = None if is_text else -3 if is_long and n_single else 2
-    return _Survey(counts, may_be_copy, is_copied, least_lead, is_identifier)
+    # A sentence in a few rows is more likely a copy than a name is.
+    is_level = (counts >= LEAST_ROWS) & ~(may_be_copy & (is_long or is_copied))
+    return _Survey(counts, may_be_copy, is_level, is_copied, least_lead, is_identifier)
 
 
 def _words_per_phrase(distinct: Distinct, counts: Indices) -> float:

@@ -156,6 +156,25 @@ def test_names_of_shops_stay_levels():
     assert_array_equal(found.predict_proba(X), plain.predict_proba(X))
 
 
+def test_a_text_that_recurs_gets_its_class_rate_too():
+    X, y = make_table(0, 300, length=2)
+    counts = np.r_[[4] * 20, [5] * 20, [1] * 260]
+    rows = np.arange(300).repeat(counts)
+    X, y = X.iloc[rows], y[rows] ^ (np.arange(len(rows)) % 7 == 0)
+    model = booster(text_features=["note"]).fit(X, y)
+    codec, notes = model._booster_.encoder.codecs[0], X["note"].to_numpy(object)
+    assert set(codec.levels) == set(map(words.word_term, notes[counts[rows] == 5]))
+    assert not any(word.encode() in pickle.dumps(model) for word in WORDS)
+
+    share, n_positive = (y.sum() + 0.5) / (len(y) + 1), y[rows == 20].sum()
+    odds = (n_positive + 10 * share) / (5 - n_positive + 10 * (1 - share))
+    *_, rate, count = codec.expand(codec.read(Column("note", notes[rows == 20])))
+    assert_allclose(rate, np.log(odds * (1 - share) / share))
+    assert_allclose(count, 5)
+    loaded = skops.io.loads(skops.io.dumps(model), trusted=trusted_types())
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
 def test_names_with_one_label_each_are_not_taken_for_copies():
     X, y = make_table(0, 300, length=2, effect=2)
     rows = np.arange(300).repeat(4)
