@@ -38,7 +38,10 @@ _ROWS_OF_LEVEL, _SHARE_OF_PLACEHOLDER = 10, 0.02
 _SHARE_OF_COPIES = 0.05
 _SAMPLED_TEXTS = 500
 _WORDS_OF_SENTENCE = 6  # Shorter values may be names.
-_SEPARATOR = re.compile(r"(?<=\S)[\s*#]+(?=\S)")
+# What starts a further word: a gap, a list's comma, or an emoji. Codes have none.
+_SEPARATOR = re.compile(
+    r"(?<=\S)(?:[\s*#]+(?=\S)|[,;](?=[^\W\d])|[\u2600-\u27bf\U0001f300-\U0001faff])"
+)
 _WITH_DIGIT = re.compile(r"\b[^\W\d]*\d\w*")
 # For the shares of gaps, these are missing, as is the commonest text over this share.
 _SHARE_OF_BLANK = 0.1
@@ -267,7 +270,7 @@ def _words_per_phrase(distinct: Distinct, counts: Indices) -> float:
     if len(used) <= MAX_LEVELS_WITHOUT_RATES + 1:
         return 0
     sample = [distinct.values[p] for p in used[:: len(used) // _SAMPLED_TEXTS + 1]]
-    texts = [t[: words.MAX_CHARACTERS] for t in sample if isinstance(t, str)]
+    texts = [words.plain(t) for t in sample if isinstance(t, str)]
     # About three characters of a script without spaces make a word.
     sizes = [
         1 + len(_SEPARATOR.findall(t)) + len(words.UNSPACED.findall(t)) // 3

@@ -47,12 +47,17 @@ class _Spacing(dict[int, str]):
 _SPACING = _Spacing()
 
 
-def space_words(text: str) -> str:
-    """Put spaces around words, drop markup, and make all reference numbers alike."""
+def plain(text: str) -> str:
+    """Return the part of a text that is read, without markup."""
     text = unicodedata.normalize("NFC", text[:MAX_CHARACTERS])
     if "&" in text or "<" in text:
         text = _TAG.sub(" ", _ENTITY.sub(lambda found: html.unescape(found[0]), text))
-    return _REFERENCE.sub(" 0000 ", text).translate(_SPACING)
+    return text
+
+
+def space_words(text: str) -> str:
+    """Put spaces around words, and make all reference numbers alike."""
+    return _REFERENCE.sub(" 0000 ", plain(text)).translate(_SPACING)
 
 
 def fold(text: str) -> str:

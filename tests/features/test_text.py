@@ -97,6 +97,9 @@ def test_the_solver_agrees_with_scikit_learn(monkeypatch):
     [
         {"length": 2},
         {"cue": "😡"},
+        {"cue": "👎", "filler": [chr(0x1F600 + k) for k in range(60)], "joiner": ""},
+        {"joiner": ","},
+        {"joiner": "<br/>"},
         {"cue": "退款", "filler": [chr(0x4E00 + k) for k in range(200)], "joiner": ""},
     ],
 )
