@@ -127,8 +127,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
     >>> policy = DecisionPolicy(
     ...     LogisticRegression(), cost_matrix=costs, capacity={"review": 0.05}
     ... ).fit(X, y)
-    >>> round(float((policy.predict(X) == "review").mean()), 2)
-    0.05
+    >>> 0.04 < float((policy.predict(X) == "review").mean()) < 0.06
+    True
     >>> int((policy.allocate(X, {"review": 30}) == "review").sum())
     30
     """

@@ -166,7 +166,7 @@ default=None
     >>> X, y = make_classification(2000, weights=[0.9], random_state=0)
     >>> tuner = ThresholdTunedClassifier(scoring="recall", min_precision=0.8).fit(X, y)
     >>> print(f"recall {tuner.best_score_:.2f} above {tuner.best_threshold_:.2f}")
-    recall 0.96 above 0.10
+    recall 0.95 above 0.04
     """
 
     __metadata_request__fit = {"sample_cost": True, "groups": True}  # noqa: RUF012

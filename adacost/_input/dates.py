@@ -119,7 +119,7 @@ def is_date_text(column: Column, text: list[str]) -> bool:
     if not all(map(_ANY_DATE.fullmatch, text)):
         return False
     for value in text:
-        if _parse(value) is None:
+        if parse_moment(value) is None:
             raise ValueError(
                 f"{column.title} holds dates as text, which must be in the form "
                 f"2020-01-31 or 2020-01-31 12:00:00; got {value!r}. Convert it with "
@@ -135,8 +135,8 @@ def is_time_text(text: list[str]) -> bool:
 
 def parse_seconds(text: str) -> float | None:
     """Return the seconds since 1970 of ISO 8601 text, or None for other text."""
-    moment = _parse(text)
-    return None if moment is None else _seconds(moment)
+    moment = parse_moment(text)
+    return None if moment is None else to_seconds(moment)
 
 
 def read_dates(column: Column) -> tuple[Floats, list[str]]:
@@ -176,9 +176,9 @@ def _parse_dates(column: Column) -> _ParsedDates:
         seconds = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / 1e6)
         return _ParsedDates(seconds, _NO_PLACES, [])
     # Fast path: one live event.
-    if len(column.values) == 1 and (moment := _parse(column.values[0])):
+    if len(column.values) == 1 and (moment := parse_moment(column.values[0])):
         zones = [_zone_name(moment, column.values[0])] if moment.tzinfo else []
-        return _ParsedDates(np.array([_seconds(moment)]), _FIRST, zones)
+        return _ParsedDates(np.array([to_seconds(moment)]), _FIRST, zones)
     with suppress(TypeError, ValueError):  # The general path names what is wrong.
         return _parse_timestamps(column.values.tolist())
     values, places = find_distinct(column.declared(False))
@@ -188,7 +188,7 @@ def _parse_dates(column: Column) -> _ParsedDates:
             f"{column.title} must have a time zone in every row or in none; it has "
             f"both. Convert it, as pandas.to_datetime(..., utc=True) does."
         )
-    seconds = np.array([_seconds(m) if m else np.nan for m in moments])[places]
+    seconds = np.array([to_seconds(m) if m else np.nan for m in moments])[places]
     if column.zone or True not in zoned:
         return _ParsedDates(seconds, _NO_PLACES, [])
     zones = [
@@ -212,7 +212,7 @@ def _parse_timestamps(texts: list[str]) -> _ParsedDates:
     places = np.array([codes.setdefault(text[-width:], len(codes)) for text in texts])
     epochs = [_spelled_in_full(f"1970-01-01T00:00{offset}") for offset in codes]
     moments = list(map(datetime.datetime.fromisoformat, epochs))
-    ticks += np.array([round(_seconds(m) * 1e6) for m in moments])[places]
+    ticks += np.array([round(to_seconds(m) * 1e6) for m in moments])[places]
     return _ParsedDates(ticks / 1e6, places, list(map(_zone_name, moments, codes)))
 
 
@@ -256,7 +256,8 @@ def day_numbers(seconds: Floats) -> Indices:
     return np.where(np.isnan(days), 0, days).astype(np.int64)
 
 
-def _parse(text: Any) -> datetime.datetime | None:
+def parse_moment(text: Any) -> datetime.datetime | None:
+    """Return the date that ISO 8601 text spells, or None for anything else."""
     if isinstance(text, str) and _ISO_DATE.fullmatch(text):
         try:
             return datetime.datetime.fromisoformat(text)
@@ -277,7 +278,7 @@ def _spelled_in_full(text: str) -> str:
 
 
 def _as_datetime(column: Column, value: Any) -> datetime.datetime | None:
-    if moment := _parse(value):
+    if moment := parse_moment(value):
         return moment
     if isinstance(value, datetime.datetime | None):
         return value
@@ -286,5 +287,6 @@ def _as_datetime(column: Column, value: Any) -> datetime.datetime | None:
     return datetime.datetime(value.year, value.month, value.day)
 
 
-def _seconds(moment: datetime.datetime) -> float:
+def to_seconds(moment: datetime.datetime) -> float:
+    """Return a date as seconds since 1970, in UTC if it has a zone."""
     return (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) // _MICROSECOND / 1e6

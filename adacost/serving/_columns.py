@@ -20,7 +20,7 @@ from adacost._input.columns import (
     parse_number,
     refuse_new_type,
 )
-from adacost._input.dates import read_durations
+from adacost._input.dates import parse_moment, read_durations
 from adacost._input.table import Table, as_table, check_unique_names
 from adacost._input.times import Clock, read_times
 from adacost._saving.records import saved_as
@@ -28,6 +28,10 @@ from adacost._utils.typing import Data, Floats
 from adacost.serving._database import Row
 
 _TYPES = {"number": int | float, "date": datetime.date, "duration": datetime.timedelta}
+# The kinds of column that store a value of each type as it is.
+_PLAIN = {str: ("text", "any"), int: ("number", "any"), float: ("number",)}
+_NOT_PLAIN = ("", math.inf, -math.inf)
+_NO_OFFSET = datetime.timedelta()
 _BY_DTYPE = dict.fromkeys("fiub", "number") | {"M": "date", "m": "duration"}
 
 
@@ -82,6 +86,36 @@ def to_records(table: Table, kinds: Mapping[str, Kind], parameter: str) -> list[
         for name, kind in kinds.items()
     ]
     return [dict(zip(kinds, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def plain_record(given: Row, kinds: Mapping[str, Kind]) -> Row | None:
+    """Do as :func:`to_records` for one dict of plain values, or else return None.
+
+    Through arrays, one live event would take longer to read than to score.
+    """
+    record = {}
+    for name, kind in kinds.items():
+        record[name] = value = given.get(name, ...)
+        if kind.clock and (moment := as_moment(value, kind.clock)):
+            utc = moment.replace(tzinfo=None) - (moment.utcoffset() or _NO_OFFSET)
+            record[name] = utc.isoformat() + "Z" * bool(kind.clock.zone)
+        elif value is None:
+            continue
+        elif (
+            kind.name not in _PLAIN.get(type(value), ())
+            or value in _NOT_PLAIN
+            or value != value
+        ):
+            return None
+    return record
+
+
+def as_moment(value: Any, clock: Clock) -> datetime.datetime | None:
+    """Return a date, or ISO 8601 text as one, if it has a zone as the clock does."""
+    moment = parse_moment(
+        value.isoformat() if isinstance(value, datetime.date) else value
+    )
+    return moment if moment and bool(moment.tzinfo) == bool(clock.zone) else None
 
 
 def _encode(column: Column, kind: Kind) -> list[Any]:

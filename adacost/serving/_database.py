@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import sqlalchemy as sa
@@ -122,12 +122,26 @@ _DRIVERS = ("pysqlite", "psycopg", "psycopg2")
 _LOCK = (
     head.update()
     .values(position=head.c.position + sa.bindparam("n_entries"))
-    .returning(head.c.position, head.c.epoch, head.c.purged_before)
+    .returning(
+        head.c.position,
+        head.c.epoch,
+        head.c.purged_before,
+        sa.exists().where(events.c.event_id == sa.bindparam("event_id")),
+    )
 )
 # SQLite's own waiting backs off to 100 ms, so a busy worker would starve the others.
 _POLL_MILLISECONDS = 4
 # PostgreSQL ends the transaction of a frozen worker after so long, to free the lock.
 _IDLE_SECONDS = 60
+
+
+class Head(NamedTuple):
+    """The head, as the writer that has locked it finds it."""
+
+    position: int  # with those that the writer has taken
+    epoch: int
+    purged_before: float | None
+    may_have_id: bool  # that the writer asked about, which saves it a query
 
 
 class Database:
@@ -209,14 +223,16 @@ class Database:
             self._turn.release()
 
     @contextmanager
-    def locked(self, n_entries: int = 0) -> Iterator[tuple[sa.Connection, Any]]:
+    def locked(
+        self, n_entries: int = 0, event_id: str = ""
+    ) -> Iterator[tuple[sa.Connection, Head]]:
         """Take the write lock and some positions, in this thread's ``turn``.
 
         It yields the connection and the head. What is not committed is rolled back.
         """
         with self._own_errors():
             try:
-                yield self._lock(n_entries)
+                yield self._lock({"n_entries": n_entries, "event_id": event_id})
             finally:
                 if self._writer and self._writer.invalidated:
                     self._give_up_connection()
@@ -235,12 +251,12 @@ class Database:
         with self._turn:
             self._disconnect()
 
-    def _lock(self, n_entries: int) -> tuple[sa.Connection, Any]:
+    def _lock(self, values: Row) -> tuple[sa.Connection, Head]:
         deadline = time.monotonic() + self._timeout
         while True:
             self._writer = writer = self._writer or self._connect()
             try:
-                return writer, writer.execute(_LOCK, {"n_entries": n_entries}).one()
+                return writer, Head(*writer.execute(_LOCK, values).one())
             except DBAPIError as error:
                 if time.monotonic() > deadline:
                     raise

@@ -9,18 +9,18 @@ import numpy as np
 import sqlalchemy as sa
 
 from adacost._input.columns import as_column
-from adacost._input.dates import SECONDS_PER_DAY
+from adacost._input.dates import SECONDS_PER_DAY, to_seconds
 from adacost._input.labels import find_places, read_known_labels
 from adacost._input.periods import label_times
 from adacost._input.rows import warn_if_misaligned
-from adacost._input.table import Table, as_table
+from adacost._input.table import Table, as_table, is_records
 from adacost._input.times import Times, check_in_proportion, read_like
 from adacost._utils.typing import Data
 from adacost.serving import _database as db
-from adacost.serving._columns import to_records
+from adacost.serving._columns import as_moment, plain_record, to_records
 from adacost.serving._database import Row, fetch_by_id
 from adacost.serving._log import newest, read_now
-from adacost.serving._settings import Settings, read_event_ids
+from adacost.serving._settings import Settings, check_event_id, read_event_ids
 
 # An id, a label as text, and the time from which it counts or NaN.
 Report = tuple[str, str, float]
@@ -28,6 +28,14 @@ Report = tuple[str, str, float]
 
 def read_events(X: Table, settings: Settings) -> list[Row]:
     """Return each event's id, time and data."""
+    if len(X) == 1 and is_records(X.native) and settings.clock.is_date:
+        data = plain_record(X.native[0], settings.columns)
+        if data and data[settings.event_id] is not None:
+            event_id = check_event_id(str(data[settings.event_id]))
+            if moment := as_moment(data[settings.time], settings.clock):
+                return [
+                    {"event_id": event_id, "time": to_seconds(moment), "data": data}
+                ]
     ids = read_event_ids(X, settings.event_id)
     times = settings.read_times(X).values.tolist()
     return [

@@ -191,9 +191,10 @@ class Service:
         rows = entries.read_events(named_table(events, "events"), settings)
         in_order = sorted(rows, key=lambda row: row["time"])
         for part in db.in_parts(in_order, _ENTRIES_PER_COMMIT):
-            with self._worker.writing(len(part)) as (connection, state, head):
-                ids = [row["event_id"] for row in part]
-                known |= db.fetch_by_id(connection, db.events, ids)
+            ids = [row["event_id"] for row in part]
+            with self._worker.writing(len(ids), ids[0]) as (connection, state, head):
+                if len(ids) > 1 or head.may_have_id:
+                    known |= db.fetch_by_id(connection, db.events, ids)
                 new = entries.drop_resent(part, known, settings)
                 entries.refuse_purged(new, head.purged_before, settings)
                 for run in entries.within_label_delay(new, settings):

@@ -147,13 +147,17 @@ def stated_time(model: Estimator) -> str:
 def read_event_ids(table: Table, name: str | int) -> list[str]:
     """Return each row's id as text, so that 742, 742.0 and "742" are one id."""
     texts, places = table.ids(name, "event_id")
-    odd = [text for text in texts if len(text) > _LONGEST_ID or not text.isprintable()]
-    if odd or places.min() < 0:
+    return [check_event_id(texts[p] if p >= 0 else "") for p in places.tolist()]
+
+
+def check_event_id(text: str) -> str:
+    """Refuse an id that a database could not hold in an index."""
+    if not (0 < len(text) <= _LONGEST_ID and text.isprintable()):
         raise ValueError(
             f"Every event needs an id of at most {_LONGEST_ID} printable characters; "
-            f"got {odd[0] if odd else None!r:.60}. Give it one."
+            f"got {text or None!r:.60}. Give it one."
         )
-    return [texts[place] for place in places.tolist()]
+    return text
 
 
 def dump(value: Any) -> bytes:

@@ -41,7 +41,9 @@ class Worker:
             self._state.warm_up(connection.scalars(query).one())
 
     @contextmanager
-    def writing(self, n_entries: int) -> Iterator[tuple[sa.Connection, State, Any]]:
+    def writing(
+        self, n_entries: int, event_id: str = ""
+    ) -> Iterator[tuple[sa.Connection, State, db.Head]]:
         """Yield the locked log, the state at its end and its head, and then commit.
 
         The body appends entries and applies them to the state. It expects to append
@@ -55,7 +57,7 @@ class Worker:
                     self._n_failures = database.n_failures
                     with database.reading() as connection:
                         self._state = self._load(connection)
-                with database.locked(n_entries) as (connection, head):
+                with database.locked(n_entries, event_id) as (connection, head):
                     state, self._state = self._state, None
                     start = head.position - n_entries
                     if (
@@ -65,7 +67,10 @@ class Worker:
                     ):
                         continue
                     if start - state.position <= _MOST_ENTRIES_IN_LOCK:
-                        state.follow(connection, start)
+                        if state.position < start:
+                            # The lock's query does not see the writes that it awaited.
+                            head = head._replace(may_have_id=True)
+                            state.follow(connection, start)
                         try:
                             yield connection, state, head
                         except (TypeError, ValueError):

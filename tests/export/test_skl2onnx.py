@@ -142,7 +142,11 @@ def test_costs_are_read_after_the_transformers(payments, assert_agrees):
     X, y = payments[0][NUMBERS], payments[1]
     scaler = StandardScaler(with_mean=False).set_output(transform="pandas")
     costs = BinaryCosts(fp=0.3, fn="amount due", pos_label="fraud")
-    model = make_pipeline(scaler, "passthrough", small(cost_matrix=costs)).fit(X, y)
+    # Fitted on other rows, the scaler is like a change of currency, which fit takes.
+    converted = scaler.fit(X[:100]).transform(X)
+    model = make_pipeline(
+        scaler, "passthrough", small(cost_matrix=costs).fit(converted, y)
+    )
     assert_agrees(model, X)
 
 

@@ -23,9 +23,12 @@ from adacost import (
     MinimumCostClassifier,
     ThresholdTunedClassifier,
 )
+from adacost._input.table import as_table
 from adacost.history import History
 from adacost.model_selection import backtest
 from adacost.serving import Service
+from adacost.serving._entries import read_events
+from adacost.serving._settings import read_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::adacost.exceptions.FitWarning")
 
@@ -322,3 +325,27 @@ def test_create_refuses_what_it_cannot_serve_and_leaves_no_trace(
         create(url=url, **options)
     with pytest.raises(ValueError, match="holds no service"):
         Service(url)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Kolkata"])
+def test_one_dict_is_read_as_it_would_be_beside_another(log, zone):
+    X = log.past.assign(
+        at=log.past["at"].dt.tz_localize(zone), opened=lambda t: t["at"]
+    )
+    arguments = "payment", "1D", None, 0
+    settings = read_settings(
+        booster(), as_table(X), log.target[: len(X)], {}, *arguments
+    )
+    event, offset = X[:1].to_dict("records")[0], "+02:00" if zone else ""
+    dates = [f"2025-01-02 03:04{rest}{offset}" for rest in ("", ":05.25")]
+    cells = {
+        "payment": [7, 7.0, "a", True],
+        "at": [event["at"], *dates],
+        "opened": [None, "", *dates],
+        "card": [None, "", 7, "c"],
+        "amount": [None, 3, 2.5, "2.5", np.nan, np.inf, True],
+    }
+    for name, values in cells.items():
+        for record in ([event | {name: value}] for value in values):
+            alone, twice = (read_events(as_table(record * n), settings) for n in (1, 2))
+            assert alone == twice[:1]
