@@ -214,7 +214,7 @@ def serve_rounds(name, task, unreported, seed):
     (edges, window, delay), costs = ROUNDS[name], ROUND_COSTS[name]
     X, y, actions = task.X.assign(event=range(len(task.y))), task.y, 0 * task.y
     model = make_pipeline(
-        History("at", task.entities, [task.amount]),
+        History("at", task.log.entities, [task.log.amount]),
         AdaCostClassifier(cost_matrix=costs, time="at", random_state=seed),
     )
     first, *_ = places = X["at"].searchsorted(edges)

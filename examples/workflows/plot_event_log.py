@@ -15,6 +15,7 @@ hidden, and once with the declined payments taken as honest.
 import tempfile
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from sklearn.pipeline import make_pipeline
 
@@ -62,7 +63,8 @@ def serve(name, unreported):
         events, actions = X[week == number], []
         for _, day in events.groupby(events["at"].dt.date):
             actions += (taken := [each.action for each in service.decide(day)])
-            reported = day.index[(y[day.index] == 1) & [a != "decline" for a in taken]]
+            is_shown = np.array(taken) != "decline"
+            reported = day.index[(y[day.index] == 1) & is_shown]
             service.add_labels(
                 X["payment"][reported], y[reported], log.label_time[reported]
             )
