@@ -69,8 +69,8 @@ class Comparison(Tabular):
         if self.n_unseen:
             blocks.append(
                 f"Of the difference, {format_total(self.unseen)} rests on "
-                f"{self.n_unseen:,} outcomes that nobody saw, and {self.n_explored:,} "
-                f"explored events correct it."
+                f"{self.n_unseen:,} outcomes that nobody saw. Events explored: "
+                f"{self.n_explored:,}."
             )
         return blocks + [self.caveat] * bool(self.caveat)
 

@@ -19,11 +19,11 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import make_pipeline
 
-from adacost import ActionCosts, DecisionPolicy, Limit, column
+from adacost import ActionCosts, AdaCostClassifier, DecisionPolicy, Limit, column
 from adacost.datasets import make_payments
 from adacost.history import History
 
-log = make_payments(84, n_cards=400, n_terminals=400, random_state=0)
+log = make_payments(84, n_cards=250, n_terminals=250, random_state=0)
 X, y = log.data, log.target
 week = (X["at"] - pd.Timestamp("2025-01-01")).dt.days // 7 - 5
 costs = ActionCosts(
@@ -32,7 +32,11 @@ costs = ActionCosts(
 model = make_pipeline(
     History("at", ["card", "terminal"], ["amount"]),
     DecisionPolicy(
-        cost_matrix=costs, limits={"desk": Limit(3, {"review": 1}, per="1D")}, time="at"
+        AdaCostClassifier(n_estimators=30, cv=2, random_state=0),  # Small, for speed.
+        cost_matrix=costs,
+        limits={"desk": Limit(3, {"review": 1}, per="1D")},
+        time="at",
+        cv=2,
     ),
 )
 
