@@ -151,6 +151,11 @@ history.add_labels(history.update(log[2000:]), y[2000:] > 0)
 policy = DecisionPolicy(cost_matrix=costs, cv=2, time="at").fit(log, y > 0)
 limits = {"b": adacost.Limit(7.5, {"b": 1}, per=90, once_per="b")}
 policy.allocate(log, {"c": 5}, limits=limits)
+uses = {"b": 1 + 0.01 * adacost.column("at"), "c": 2}
+limits = {"all": adacost.Limit(60.5, uses), "b": adacost.Limit(7.5, {"b": 1})}
+policy.allocate(log, limits=limits)
+notes = [f"a note on {'bad' if c else 'good'} case {n % 70}" for n, c in enumerate(y)]
+AdaCostClassifier(n_estimators=2, text_features=["t"]).fit(log.assign(t=notes), y > 0)
 idle = [k.__name__ for k in _utils.jit._NOTICE.kernels if not k.signatures]
 assert not idle, idle
 print(adacost.__file__)
