@@ -17,6 +17,7 @@ from sklearn.pipeline import Pipeline
 
 from adacost._features.codec import Codec
 from adacost._model.record import DecisionRecord, read_records
+from adacost._utils import warn
 from adacost._utils.typing import Estimator, Indices
 
 # These turn every input into the same number of outputs, in order.
@@ -119,5 +120,6 @@ def _positions(transformer: Estimator, selection: Any) -> Indices:
         start = names.index(start) if isinstance(start, str) else start
         stop = names.index(stop) + 1 if isinstance(stop, str) else stop
         return np.arange(transformer.n_features_in_)[start : stop : selection.step]
-    keys = np.atleast_1d(selection).tolist()
+    with warn.ignored(FutureWarning):  # scikit-learn 1.6 warns of the remainder's form.
+        keys = np.atleast_1d(selection).tolist()
     return np.array([names.index(key) if isinstance(key, str) else key for key in keys])
