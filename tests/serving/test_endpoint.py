@@ -39,8 +39,9 @@ def test_two_workers_behind_one_port_decide_as_one(create, log, tmp_path):
     expected = [[each.action] for each in twin.decide(log.live[:120])]
     events = json.loads(log.live[:120].to_json(orient="records", date_format="iso"))
     (tmp_path / "endpoint.py").write_text(code_block("python"))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    # uvicorn reports its start-up before it listens, so it gets a listening socket.
+    listener = socket.create_server(("127.0.0.1", 0))
+    port, descriptor = listener.getsockname()[1], listener.fileno()
 
     def post(event):
         connection = HTTPConnection("127.0.0.1", port, timeout=60)
@@ -52,9 +53,11 @@ def test_two_workers_behind_one_port_decide_as_one(create, log, tmp_path):
         return answer if response.status == 200 else response.status
 
     command = [sys.executable, "-m", "uvicorn", "endpoint:app", "--workers", "2"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--no-access-log"]
+    command += ["--fd", str(descriptor), "--no-access-log"]
+    command += ["--timeout-worker-healthcheck", "120"]  # Or a busy worker is killed.
     options = {"cwd": tmp_path, "env": os.environ | {"DECISIONS_URL": service.url}}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, **options) as server:
+    options |= {"pass_fds": [descriptor], "stderr": subprocess.PIPE}
+    with listener, subprocess.Popen(command, **options) as server:
         try:
             for _ in range(2):
                 assert any(b"startup complete" in line for line in server.stderr)
