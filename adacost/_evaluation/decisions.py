@@ -46,6 +46,7 @@ class Decisions:
     proba: Floats | None = None  # None unless the model has true probabilities
     times: Times | None = None
     limits: dict[str, LimitUse] = field(default_factory=dict)
+    surcharges: Floats | None = None  # [row, action]: what a pacer's limits added
     # These two come from ``with_labels``. A label that is not known yet is -1.
     true: Indices = None  # type: ignore[assignment]
     weights: Floats = None  # type: ignore[assignment]
@@ -91,7 +92,7 @@ class Decisions:
 
     def take(self, rows: Indices) -> Decisions:
         """Return some of the rows."""
-        by_row = ["taken", "scores", "proba", "true", "weights", "hidden"]
+        by_row = ["taken", "scores", "proba", "surcharges", "true", "weights", "hidden"]
         by_row += ["costs"] * (self.costs.ndim == 3)
         fields: dict[str, Any] = {
             name: own[rows]
@@ -316,8 +317,8 @@ def decide(
         regrets = rule.regrets(scores, costs)
         if avoided is not None:
             regrets = regrets + avoided * (1e9 * (1 + np.abs(costs).max()))
-        taken, limits = pacing.charge(regrets, table, times)
-        return Decisions(rule, taken, costs, scores, proba, times, limits)
+        taken, limits, added = pacing.charge(regrets, table, times)
+        return Decisions(rule, taken, costs, scores, proba, times, limits, added)
     if actions is not None:
         taken = read_actions(actions, rule, len(table), "actions")
     elif not reads_tables(record.model):  # A user's subclass may override predict.

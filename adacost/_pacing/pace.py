@@ -4,6 +4,7 @@ import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import partial
+from operator import add
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -261,8 +262,11 @@ class Pacing:
 
     def charge(
         self, regrets: Floats, X: Table, times: Times
-    ) -> tuple[Indices, dict[str, LimitUse]]:
-        """Take each row's cheapest action that fits, and charge it."""
+    ) -> tuple[Indices, dict[str, LimitUse], Floats]:
+        """Take each row's cheapest action that fits, and charge it.
+
+        Last comes what the limits added to each action's cost; infinity if it is full.
+        """
         if (
             not self._sorts
             and len(regrets) >= _FEWEST_ROWS_TO_WARN
@@ -273,6 +277,7 @@ class Pacing:
                 "order, so it spends its limits badly. Sort them by time."
             )
         accounts = [_Account(limit, X, times) for limit in self.limits]
+        added = np.zeros(regrets.shape)
 
         def decide(pending: list[Counters]) -> Indices:
             for own, counters in zip(accounts, pending, strict=True):
@@ -284,14 +289,15 @@ class Pacing:
                 action = taken.item(row)
                 # Prices cannot change the choice if the cheapest action uses nothing.
                 if self._audits or any(own.uses[row][action] for own in accounts):
-                    taken[row] = action = _choose(row, regrets[row].tolist(), accounts)
+                    action, added[row] = _choose(row, regrets[row].tolist(), accounts)
+                    taken[row] = action
                 for own in accounts:
                     own.limit.check_open(own.counters, own.places[row])
                     own.charge(row, action)
             return taken
 
         taken = self._transact([list(own.ids.values()) for own in accounts], decide)
-        return taken, {own.limit.name: own.use() for own in accounts}
+        return taken, {own.limit.name: own.use() for own in accounts}, added
 
     def replay(self, taken: Indices, X: Table, times: Times) -> None:
         """Count actions that were decided elsewhere, as ``charge`` did; refuse none."""
@@ -331,13 +337,17 @@ class Pacing:
         return self.counters.transact(self._keys, ids, write)
 
 
-def _choose(row: int, costs: list[float], accounts: list[_Account]) -> int:
-    """Return a row's cheapest action that fits, at the current prices."""
+def _choose(
+    row: int, regrets: list[float], accounts: list[_Account]
+) -> tuple[int, list[float]]:
+    """Return a row's cheapest action that fits, and what the limits add to each."""
+    added = [0.0] * len(regrets)
     for own in accounts:
-        costs = own.add_prices(row, costs)
+        added = own.add_prices(row, added)
+    costs = list(map(add, regrets, added))
     if (least := min(costs)) == np.inf:
         raise ValueError(
             f"Every row needs an action, but no limit has room for any of row {row}'s. "
             f"Add an action that uses none, such as doing nothing."
         )
-    return costs.index(least)
+    return costs.index(least), added

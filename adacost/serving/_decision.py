@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from adacost._decision.limits import read_uses
 from adacost._decision.rule import expected_costs, expected_regrets
-from adacost._evaluation.decisions import Decisions, decide
+from adacost._evaluation.decisions import decide
 from adacost._input.table import Table
 from adacost._model.record import DecisionRecord, read_record
 from adacost._pacing.pace import Pacing
@@ -125,7 +124,10 @@ def choose(
         avoided = np.array(list(map(settings.is_drawn, ids)))[:, None] & ~shows
     made = decide(record, table, pacing=pacing, avoided=avoided)
     proba: Any = made.scores if made.proba is None else made.proba
-    surcharges = _surcharges(made, pacing, table)
+    surcharges = np.zeros((len(made), len(actions)))
+    for added in (made.rule.surcharges, made.surcharges):
+        if added is not None:
+            surcharges += added
 
     taken = planned = made.taken
     chances = shows[taken].astype(float)
@@ -162,21 +164,6 @@ def choose(
         }
         for row, (first, last) in enumerate(zip(planned, taken, strict=True))
     ]
-
-
-def _surcharges(made: Decisions, pacing: Pacing, table: Table) -> Floats:
-    """Return what the constraints add to each action's cost; infinity if it is full."""
-    rule = made.rule
-    added = np.zeros((len(made), len(rule.actions)))
-    if rule.surcharges is not None:
-        added += rule.surcharges
-    for limit in pacing.limits:
-        own = made.limits[limit.name]
-        uses = read_uses(limit.name, limit.stated, rule.actions, table, len(made))
-        fits = uses <= own.left[:, None] + (limit.most - limit.amount)
-        charges = np.where(fits, own.prices[:, None] * uses, np.inf)
-        added += np.where(np.isnan(own.prices)[:, None], 0, charges)  # Its id has paid.
-    return added
 
 
 def _by_name(names: list[str], values: Floats) -> dict[str, float | None]:
