@@ -1,10 +1,10 @@
 """Least-cost actions around any classifier, within limits on each action."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
-from sklearn.model_selection import PredefinedSplit
 
 from adacost._decision.allocation import allocate
 from adacost._decision.cells import reads_x
@@ -85,8 +85,9 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
     cv : int, splitter or list of (train, test) pairs, default=5
         The splits whose held-out probabilities set the surcharges and are checked for
         calibration. An integer is stratified, shuffled, and keeps ``groups``
-        together. A splitter also goes to the default estimator. Without ``capacity`` or
-        ``limits``, this package's calibrated classifiers are fitted only once.
+        together. The default estimator is fitted once, with these as its own folds.
+        Without ``capacity`` or ``limits``, so are this package's calibrated
+        classifiers, with the folds that they have.
     n_jobs : int, default=None
         How many fits run at once, through joblib.
     time : str or int, default=None
@@ -182,15 +183,14 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
                 "of X, and name them in cost_matrix."
             )
         fitter = make_fitter(self, X, y, "predict_proba", **params)
-        if fitter.is_default:
-            fitter = self._with_own_splitter(fitter)
         find_response_method(fitter.estimator, "predict_proba")
         rule = self._read_rule(fitter.estimator, fitter.data)
         capacity = {} if self.capacity is None else self.capacity
         shares = read_capacity(capacity, rule.actions, 1)
         rule = rule._replace(capacity=dict(capacity))
         limits = self._read_limits(rule, shares, fitter)
-        if capacity or limits or not _calibrates_itself(fitter.estimator):
+        has_splits = fitter.is_default and not isinstance(self.cv, Integral | None)
+        if capacity or limits or has_splits or not _calibrates_itself(fitter.estimator):
             model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
             rule = _price_rule(rule, limits, model, fitter, held_out)
         else:
@@ -206,15 +206,6 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             # At a finite price, a large enough new row would take a closed action.
             rule.surcharges[shares == 0] = np.inf
         self._rule_, self.actions_ = rule, rule.actions
-
-    def _with_own_splitter(self, fitter: CrossFitter) -> CrossFitter:
-        """Give the default estimator this policy's ``cv``, and fit it on each fold."""
-        # Splits by position do not apply to the part of the rows that a fold fits on.
-        is_splitter = hasattr(self.cv, "split")
-        is_positional = isinstance(self.cv, list | tuple | PredefinedSplit)
-        if not (self.capacity or self.limits) if is_positional else is_splitter:
-            fitter.estimator.set_params(cv=self.cv)
-        return fitter._replace(is_default=False)
 
     def _read_rule(self, estimator: Estimator, data: TrainingData) -> Rule:
         X, classes, *_ = data

@@ -233,6 +233,14 @@ def test_the_default_booster_gets_the_splitter_and_the_groups(routing):
     assert isinstance(policy.estimator_.cv, GroupKFold)
 
 
+def test_the_default_booster_s_own_folds_set_the_price():
+    policy = DecisionPolicy(cost_matrix=COSTS, capacity={"review": 0.05}, cv=2)
+    booster = AdaCostClassifier(cv=2, keep_out_of_fold=True, random_state=0)
+    costs = by_hand(booster.fit(X[:600], Y[:600]).out_of_fold_proba_[:, 0], X[:600])
+    gains = np.sort(costs[:, [0, 2]].min(axis=1) - costs[:, 1])
+    assert_allclose(policy.fit(X[:600], Y[:600]).shadow_prices_["review"], gains[-31])
+
+
 def test_splits_need_not_hold_out_every_row():
     policy = DecisionPolicy(
         logistic(), cost_matrix=COSTS, capacity={"review": 0.05}, cv=TimeSeriesSplit(3)
