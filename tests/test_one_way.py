@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from adacost import (
     ActionCosts,
     AdaCostClassifier,
+    BinaryCosts,
     DecisionPolicy,
     Limit,
     ThresholdTunedClassifier,
@@ -111,6 +112,10 @@ def test_every_part_has_the_same_default_positive_class(usual, rare, positive):
     result = backtest(LogisticRegression(), numbers, labels, time="day", period=300)
     assert result.pos_label == positive
     assert best_f_score(labels, labels == positive) == 1
+    missed = np.where(labels == positive, usual if rare == positive else rare, labels)
+    assert cost_report(labels, missed, BinaryCosts(fp=0, fn=1)).total_cost == sum(
+        labels == positive
+    )
     history = History("at", ["card"], label_delay=0)
     default = history.fit_transform(X, labels)
     assert default.equals(history.fit_transform(X, labels == positive))
@@ -122,6 +127,7 @@ def test_even_text_labels_need_pos_label_where_it_matters():
     for call in (
         lambda: tuner.fit(risk, labels),
         lambda: best_f_score(labels, X["risk"]),
+        lambda: cost_report(labels, labels, BinaryCosts(fn=5)),
         lambda: History("at", ["card"], label_delay=0).fit(X, labels),
     ):
         with pytest.raises(ValueError, match="pos_label is needed"):

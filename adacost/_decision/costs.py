@@ -63,8 +63,8 @@ class BinaryCosts:
     tn : float, str, Formula or callable, default=0
         Cost of rightly leaving a negative alone.
     pos_label : int, float, bool or str, default=None
-        The positive class. None means the greater number. Text labels require it, as
-        costs must mean the same on any rows, whichever label is the rarer there.
+        The positive class. None means the greater number, or the clearly rarer text:
+        among the rows of ``fit`` for a model, and in ``y_true`` for a metric.
 
     Examples
     --------
@@ -172,6 +172,18 @@ def with_pos_label(costs: CostSpec, label: Label) -> CostSpec:
     """Give ``BinaryCosts`` that name no positive class this one."""
     is_open = isinstance(costs, BinaryCosts) and costs.pos_label is None
     return replace(costs, pos_label=label) if is_open else costs
+
+
+def with_default_positive(
+    costs: CostSpec, classes: Array, class_weights: Floats | None
+) -> CostSpec:
+    """Name the rarer text as positive, so that costs mean the same on other rows."""
+    is_open = isinstance(costs, BinaryCosts) and costs.pos_label is None
+    if not (is_open and len(classes) == 2 and isinstance(classes[0], str)):
+        return costs
+    # Rows of one class do not show which is the rarer.
+    shares = class_weights if np.count_nonzero(class_weights) == 2 else None
+    return replace(costs, pos_label=classes.item(find_positive(None, classes, shares)))
 
 
 def row_cells(cost_matrix: CostSpec) -> list[Any]:
@@ -401,11 +413,7 @@ def _binary_costs(
     require_two_classes(
         classes, "BinaryCosts", "Use a K by K matrix, a dict or a function of X."
     )
-    if costs.pos_label is None and isinstance(classes[0], str):
-        raise ValueError(
-            f"BinaryCosts needs pos_label where labels are text. Set it to the one of "
-            f"{describe_labels(classes)} that an alert stands for."
-        )
+    costs = with_default_positive(costs, classes, class_weights)
     positive = find_positive(costs.pos_label, classes, class_weights)
     shape = (len(X), 2, 2) if depends_on_x(costs) else (2, 2)
     # Column-major, so that each cell's amounts are contiguous.

@@ -10,7 +10,7 @@ import numpy as np
 from adacost._decision.costs import BinaryCosts, costs_by_prediction, resolve_costs
 from adacost._saving.records import saved_as
 from adacost._utils import warn
-from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices, Label
+from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices
 from adacost._utils.validation import as_array, as_floats
 
 # Named columns with one entry per cut-off, from the lowest cut-off up.
@@ -164,14 +164,13 @@ def decision_costs(
     y: Indices,
     weights: Floats,
     positive: int,
-    pos_label: Label,
     X: Data,
     sample_cost: Data = None,
 ) -> Floats:
     """Return each row's cost of being let pass, and of being flagged."""
     class_weights: Floats | None = np.bincount(y, weights, minlength=2)
     if isinstance(cost_matrix, BinaryCosts):
-        cost_matrix = replace(cost_matrix, pos_label=pos_label)
+        cost_matrix = replace(cost_matrix, pos_label=classes.item(positive))
         # The caller has already warned if the positive class is the majority.
         class_weights = None
     costs = resolve_costs(

@@ -1,5 +1,6 @@
 """The estimators' base class, and the methods of those that predict from margins."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ class BaseCostEstimator(SavedEstimator):
     """An estimator that decides, and that has a decision record once it is fitted."""
 
     time: str | int | None
+    _decision_record: Callable[[], DecisionRecord]
 
     def _is_calibrated(self) -> bool:
         """Tell true probabilities from a vote that already has the costs in it."""
@@ -53,11 +55,11 @@ class LeastCostMixin(ClassifierMixin):
 
     def _fit_costs(self, X: Data, data: TrainingData, sample_cost: Data) -> Floats:
         """Resolve the training costs, and keep what predicting needs of them."""
-        costs, self.cost_matrix_ = read_training_costs(
+        rule, costs = read_training_costs(
             self.cost_matrix, X, data, sample_cost=sample_cost
         )
-        self.classes_ = data.classes
-        self._cost_spec_ = self.cost_matrix
+        self.classes_, self.cost_matrix_ = data.classes, rule.mean_costs
+        self._cost_spec_ = rule.cost_spec
         self._used_sample_cost_ = sample_cost is not None
         return costs
 

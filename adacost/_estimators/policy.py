@@ -8,7 +8,6 @@ from scipy.special import expit
 
 from adacost._decision.allocation import allocate
 from adacost._decision.cells import reads_x
-from adacost._decision.costs import pos_label_of, stated_actions
 from adacost._decision.limits import (
     Constraints,
     Limit,
@@ -216,14 +215,10 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         spec = self.cost_matrix
         if spec is None:
             spec = inherited_costs(estimator)
-        _, means = read_training_costs(
+        rule, _ = read_training_costs(
             spec, X, data, class_weights=class_weights, allow_actions=True
         )
-        if (actions := stated_actions(spec)) is None:
-            actions = classes
-        return Rule(
-            classes, actions, spec, means, pos_label_of(spec), prior_factors=factors
-        )
+        return rule._replace(prior_factors=factors)
 
     def _read_limits(
         self, rule: Rule, shares: Floats, fitter: CrossFitter

@@ -173,12 +173,12 @@ def read_goal(
     if not has_costs and scoring not in COST_OBJECTIVES:
         return Goal(scoring, positive, None, has_costs, is_guess)
 
-    if pos_label is None and not isinstance(classes[0], str):
+    if not (is_even and pos_label is None):
         pos_label = classes.item(positive)  # So that the costs do not warn of it again.
     costs, *others = (
         read_training_costs(
             with_pos_label(spec, pos_label), X, data, sample_cost=sample_cost
-        )[0]
+        )[1]
         for spec in stated or [None]
     )
     if others and (costs != others[0]).any():

@@ -229,9 +229,10 @@ def inherited_costs(estimator: Estimator) -> CostSpec:
             reason = "are read from X after the pipeline has transformed it"
         elif borrows_costs(model):
             continue
+        elif isinstance(model, BaseCostEstimator) and model.__sklearn_is_fitted__():
+            return with_pos_label(costs, model._decision_record().rule.pos_label)
         else:
-            label = getattr(model, "pos_label_", getattr(model, "pos_label", None))
-            return with_pos_label(costs, label)
+            return with_pos_label(costs, getattr(model, "pos_label", None))
         raise ValueError(
             f"cost_matrix=None takes the costs of the {type(model).__name__}, but "
             f"those {reason}. Give cost_matrix here, in terms of the columns of X."

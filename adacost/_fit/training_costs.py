@@ -1,141 +1,224 @@
-"""The costs of the rows given to ``fit``, refused where they cannot be money."""
+"""The costs of the rows given to ``fit``, refused where they cannot be money.
 
-from collections.abc import Iterable
-from typing import Any
+An estimator cannot see the steps of a pipeline before it, so a scaled column is known
+by its values: by a statistic that chance would not give, or by absurd costs.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from scipy.stats import iqr, kurtosis, skew
+from scipy.stats import iqr, kurtosis, norm, skew
 
 from adacost._decision.cells import WRAP_THE_PIPELINE, call_on, read_column
 from adacost._decision.costs import (
     costs_by_prediction,
-    depends_on_x,
     mean_costs,
+    pos_label_of,
     regrets,
     resolve_costs,
     row_cells,
     stated_actions,
+    with_default_positive,
 )
-from adacost._decision.formulas import Formula, columns_of
-from adacost._decision.rule import above_cheapest
+from adacost._decision.formulas import Formula, columns_of, evaluate
+from adacost._decision.rule import Rule, above_cheapest
 from adacost._fit.training_data import TrainingData
 from adacost._input.table import Table, is_records
-from adacost._utils import warn
 from adacost._utils.typing import CostSpec, Data, Floats
 
-_FEWEST_ROWS, _SAMPLE_ROWS = 20, 1000
+_FEWEST_ROWS, _SAMPLE_ROWS = 20, 2000
 # They undo logarithms, log1p among them, and roots.
 _INVERSES = np.exp, np.exp2, lambda x: 10**x, np.square, lambda x: x**3
+# A cost that multiplies a column by more than this takes it for a share or a quantity.
+_LARGEST_FACTOR = 30
+# Small, unrounded, bell-shaped numbers are far more often logarithms than amounts.
+_ODDS_OF_LOGARITHMS = 30
+
+
+class _CostColumn(NamedTuple):
+    """An unrounded column, and the amounts that a cell makes of it."""
+
+    key: Any
+    values: Floats
+    amounts: Floats
 
 
 def read_training_costs(
     spec: CostSpec, X: Table, data: TrainingData, **options: Data
-) -> tuple[Floats, Floats]:
-    """Return the costs and their mean matrix; ``options`` go to ``resolve_costs``."""
+) -> tuple[Rule, Floats]:
+    """Return the rule and the rows' costs; ``options`` go to ``resolve_costs``."""
     options = {"class_weights": data.class_weights} | options
-    refuse_scaled_columns(row_cells(spec), X)
-    costs = resolve_costs(spec, data.classes, n_rows=len(data.y), X=X, **options)
+    classes, actions = data.classes, stated_actions(spec)
+    spec = with_default_positive(spec, classes, options["class_weights"])
+    columns = refuse_scaled_columns(cells := row_cells(spec), X)
+    costs = resolve_costs(spec, classes, n_rows=len(data.y), X=X, **options)
     means = mean_costs(costs, data.y, data.weights)
-    if stated_actions(spec) is None and not regrets(means).any():
+    if actions is None and not regrets(means).any():
         raise ValueError(
             f"Some mistake must cost more than the right answer; the (mean) cost "
             f"matrix is {means.tolist()}, indexed [true, predicted]. If these are "
             f"gains, negate them."
         )
-    if depends_on_x(spec):
+    if cells:
         _refuse_nothing_to_save(costs_by_prediction(costs, data.y), data, spec)
-    return costs, means
+    for column in columns:
+        if _is_likely_logarithm(column.values, costs, data):
+            _refuse(column, "it is small, unrounded and bell-shaped, like a logarithm")
+    actions = classes if actions is None else actions
+    return Rule(classes, actions, spec, means, pos_label_of(spec)), costs
 
 
-def refuse_scaled_columns(cells: Iterable[Any], X: Table) -> None:
-    """Refuse cells that read a column which has been through a scaler."""
-    for copies in (each for cell in cells for each in _columns_read(cell, X)):
-        columns = [read_column(X, key) for key in copies]
-        if not columns or any(map(_is_rounded, columns)):
-            continue
-        remedy = (
-            f"{WRAP_THE_PIPELINE} If these are the real amounts, round them to four "
-            f"decimals."
-        )
-        if all(signs := list(map(_sign_of_scaling, columns))):
-            raise ValueError(
-                f"Amounts must be in their own unit, but the column {copies[0]!r} "
-                f"looks scaled: {signs[0]}. {remedy}"
-            )
-        if all(map(_is_shaped_like_logarithms, columns)):
-            warn.of_costs(
-                f"The cost column {copies[0]!r} may hold the logarithms of amounts: "
-                f"its values are small, unrounded and bell-shaped. {remedy}"
-            )
+def refuse_scaled_columns(cells: Iterable[Any], X: Table) -> list[_CostColumn]:
+    """Refuse cells that read a scaled column; list the unrounded ones that pass."""
+    passed = []
+    with np.errstate(all="ignore"):
+        for copies in (each for cell in cells for each in _columns_read(cell, X)):
+            if not copies or any(_is_rounded(column.values) for column in copies):
+                continue
+            if all(signs := [_sign_of_scaling(column, X) for column in copies]):
+                _refuse(copies[0], signs[0])
+            passed.append(copies[signs.index("")])
+    return passed
 
 
-def _columns_read(cell: Any, X: Table) -> list[list[Any]]:
-    """For each amount that a cell reads, list the columns that may hold it.
+def _refuse(column: _CostColumn, sign: str) -> NoReturn:
+    raise ValueError(
+        f"Amounts must be in their own unit, but the column {column.key!r} looks "
+        f"scaled: {sign}. {WRAP_THE_PIPELINE} If these are the real amounts, round "
+        f"them to four decimals."
+    )
+
+
+def _columns_read(cell: Any, X: Table) -> Iterator[list[_CostColumn]]:
+    """For each column that a cell reads, list its copies that X may hold.
 
     A function is taken to read the columns that its results are linear in.
     """
     if not callable(cell):
-        keys = columns_of(cell) if isinstance(cell, Formula) else [cell]
-        return [[key] for key in keys]
+        formula = cell if isinstance(cell, Formula) else Formula(("column", cell))
+        amounts = evaluate(formula, lambda key: read_column(X, key))
+        for key in columns_of(formula):
+            yield [_CostColumn(key, read_column(X, key), amounts)]
+        return
+    result = np.asarray(call_on(cell, X))
+    if result.shape[:1] == (len(X),) and result.dtype.kind == "f" and len(X) > 2:
+        numbers = _numeric_columns(X)
+        for amounts in result.reshape(len(X), -1).T:
+            yield [
+                _CostColumn(key, values, amounts)
+                for key, values in numbers.items()
+                if abs(np.corrcoef(_sample(values), _sample(amounts))[0, 1]) > 1 - 1e-6
+            ]
+
+
+def _numeric_columns(X: Table) -> dict[Any, Floats]:
     is_dense = X.matrix is not None and X.matrix.ndim == 2 and not X.is_sparse
     if is_records(X.native) or not (is_dense or X.names):
-        return []
-    result = np.asarray(call_on(cell, X))
-    if result.shape[:1] != (len(X),) or result.dtype.kind != "f":
-        return []
-    numbers = [each for each in X.columns() if each.values.dtype.kind in "fiu"]
-    with np.errstate(all="ignore"):
-        return [
-            [c.name for c in numbers if _are_collinear(_sample(c.values), amounts)]
-            for amounts in _sample(result.reshape(len(X), -1)).T
-        ]
-
-
-def _are_collinear(a: Floats, b: Floats) -> bool:
-    return len(a) > 2 and bool(abs(np.corrcoef(a, b)[0, 1]) > 1 - 1e-6)
+        return {}
+    return {c.name: c.values for c in X.columns() if c.values.dtype.kind in "fiu"}
 
 
 def _sample(values: Floats) -> Floats:
     return values[:: len(values) // _SAMPLE_ROWS + 1]
 
 
+def _slopes(values: Floats, amounts: Floats) -> Floats:
+    """Regress each row's amount, or its matrix of them, on a column."""
+    centred = values - values.mean()
+    return np.tensordot(centred, amounts - amounts.mean(axis=0), 1) / (
+        centred @ centred
+    )
+
+
 def _is_rounded(values: Floats) -> bool:
     """Tell real amounts, however small, by their few decimals. Few rows pass too."""
     sample = _sample(values)
-    return len(sample) < _FEWEST_ROWS or np.allclose(sample, sample.round(4), 2e-7, 0)
+    if len(sample) < _FEWEST_ROWS or not np.ptp(values):
+        return True
+    # RobustScaler divides round amounts by a round number.
+    is_centred = values.min() < 0 == np.median(values) and iqr(values) == 1
+    is_scaled = is_centred and len(np.unique(sample)) > _FEWEST_ROWS
+    return not is_scaled and np.allclose(sample, sample.round(4), 2e-7, 0)
 
 
-def _is_shaped_like_logarithms(values: Floats) -> bool:
-    """Amounts have a long right tail; their logarithms are bell-shaped and under 25."""
-    if values.min() < 0 or values.max() > 25 or values.mean() < 2 or values.std() < 0.3:
-        return False
-    return bool(skew(values) < 0.5 and kurtosis(values) > -0.7)
-
-
-def _sign_of_scaling(values: Floats) -> str:
+def _sign_of_scaling(column: _CostColumn, X: Table) -> str:
     """Describe what a scaler or a logarithm has left in a column, if anything."""
-    sample = _sample(values)
-    is_single = np.allclose(sample, sample.clip(-1e38, 1e38).astype(np.float32), 0, 0)
-    error, spread = 3e-7 if is_single else 1e-12, values.std()
-    # Many rows at 1 are a share, such as that of a loan which is lost.
-    n_ones = np.count_nonzero(np.abs(values) > 1 - error)
-    if np.abs(values).max() < 1 + error and 0 < n_ones <= 3 + len(values) / 1000:
+    _, values, amounts = column
+    sample, largest, spread = _sample(values), np.abs(values).max(), values.std()
+    is_single = np.allclose(sample, sample.astype(np.float32), 0, 0)
+    error = 3e-7 if is_single else 1e-12
+    if abs(largest - 1) < error and not _is_share(column, X):
         return "its largest value is exactly 1"
-    if abs(values.mean()) < 0.1 and 0.7 < spread < 1.3:
-        return "its mean is about 0, and its standard deviation about 1"
     if min(abs(size - 1) for size in (spread, iqr(values))) < 30 * error:
         return "its standard deviation or its interquartile range is exactly 1"
-    # In double precision, a few different amounts rule out chance.
-    unit, most, gap = (0.01, 1e5, 0.05) if is_single else (0.001, 1e11, 0.001)
-    fewest = _FEWEST_ROWS if is_single else 3
-    for inverse in _INVERSES:
-        with np.errstate(over="ignore"):
-            units = inverse(sample) / unit
-        units = units[(units > 0) & (units < most)]
-        whole = units.round()[np.abs(units - units.round()) < gap]
-        if len(np.unique(whole)) >= fewest and len(whole) > 0.9 * len(units):
+    if abs(largest - norm.isf(1e-7)) < 1e-6:  # QuantileTransformer's bound
+        return "it holds the quantiles of a normal distribution"
+    # A scaler that was fitted on other rows leaves no exact statistic.
+    is_standard = abs(values.mean()) < 0.1 and 0.7 < spread < 1.3
+    if is_standard and abs(amounts.mean()) < 0.5 * amounts.std():
+        return "its mean is about 0, and its standard deviation about 1"
+    for undone in (inverse(sample) for inverse in _INVERSES):
+        is_converted = _is_on_grid(undone) and not _is_on_grid(sample)
+        if is_converted or _are_round(undone, is_single):
             return "it is the logarithm or the root of round amounts"
     return ""
+
+
+def _is_share(column: _CostColumn, X: Table) -> bool:
+    """Tell a share, such as that of a loan which is lost, from amounts scaled to 1."""
+    _, values, amounts = column
+    if abs(_slopes(values, amounts)) > _LARGEST_FACTOR:
+        return True
+    # Capped amounts have many rows at 1 too, but a grid, or only scaled neighbours.
+    peaks = [np.fmax.reduce(np.abs(v)) for v in _numeric_columns(X).values()]
+    are_all_scaled = len(peaks) > 1 and np.isclose(peaks, np.sign(peaks)).all()
+    has_fine_grid = _is_on_grid(values) and len(np.unique(values)) > 100
+    is_often_one = np.isclose(np.abs(values), 1).sum() > 3 + len(values) / 1000
+    return is_often_one and not (are_all_scaled or has_fine_grid)
+
+
+def _are_round(amounts: Floats, is_single: bool) -> bool:
+    """Tell whether most amounts are whole thousandths, or in single precision cents."""
+    unit, most, gap = (0.01, 1e5, 0.05) if is_single else (0.001, 1e11, 0.001)
+    units = amounts / unit
+    units = units[(units > 0) & (units < most)]
+    whole = units.round()[np.abs(units - units.round()) < gap]
+    # In double precision, a few different amounts rule out chance.
+    fewest = _FEWEST_ROWS if is_single else 3
+    return len(np.unique(whole)) >= fewest and len(whole) > 0.9 * len(units)
+
+
+def _is_on_grid(amounts: Floats) -> bool:
+    """Tell whether amounts differ by multiples of one step, as converted cents do."""
+    distinct = np.unique(amounts)
+    gaps = np.diff(distinct)
+    gaps = np.sort(gaps[gaps > 1e-9 * np.abs(distinct[1:])])[:_FEWEST_ROWS]
+    if len(gaps) < _FEWEST_ROWS:
+        return False
+    steps = np.outer(np.arange(1, 101), gaps / gaps[0])
+    is_whole = (np.abs(steps - steps.round()) < 1e-4) & (steps < 1e6)
+    return bool(is_whole.all(axis=1).any())
+
+
+def _is_likely_logarithm(values: Floats, costs: Floats, data: TrainingData) -> bool:
+    """Tell whether a column is shaped like logarithms, and the costs bear that out.
+
+    Real amounts have a long right tail. A bell-shaped column is taken as it is only if
+    undoing a logarithm would put the classes' stakes far more out of proportion.
+    """
+    is_small = values.min() >= 0 and values.max() < 25 and values.mean() > 2
+    if not (is_small and values.std() > 0.3 and len(values) >= 5 * _FEWEST_ROWS):
+        return False
+    is_bell = skew(values) < 0.5 and kurtosis(values) > -0.9  # A flat shape has -1.2.
+    if not is_bell or np.abs(slopes := _slopes(values, costs)).max() > _LARGEST_FACTOR:
+        return False
+    means = mean_costs(costs, data.y, data.weights)
+    undone = means + slopes * np.mean(np.expm1(values) - values)
+    stakes = np.ptp([means, undone], axis=2) * data.class_weights
+    stakes = stakes[:, stakes[0] > 0]
+    imbalance, if_undone = stakes.max(axis=1, initial=0) / stakes.min(1, initial=np.inf)
+    return bool(if_undone < _ODDS_OF_LOGARITHMS * imbalance)
 
 
 def _refuse_nothing_to_save(

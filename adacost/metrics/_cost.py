@@ -5,7 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from adacost._decision.costs import depends_on_x, stated_actions
+from adacost._decision.costs import (
+    depends_on_x,
+    pos_label_of,
+    stated_actions,
+    with_pos_label,
+)
 from adacost._decision.limits import Limit, check_limits, read_usages
 from adacost._decision.rule import Rule
 from adacost._evaluation.cost_report import CostReport, savings_fault
@@ -281,6 +286,8 @@ class CostScorer(Scorer):
         costs, priced = self.cost_matrix, X
         if costs is None and sample_cost is None:
             costs, priced = _own_costs(estimator, record, X)
+        if isinstance(label := pos_label_of(record.rule.cost_spec), str):
+            costs = with_pos_label(costs, label)  # It may not be the rarer here.
         _check_prices_actions(record, costs)
         warn_if_misaligned(X=X, y_true=y_true, sample_weight=sample_weight)
         classes = getattr(estimator, "classes_", None)

@@ -81,11 +81,11 @@ def expected_maximum_profit(
     profits = []
     for costs in scenarios:
         if depends_on_x(costs):
-            by_row = decision_costs(costs, classes, y, weights, positive, pos_label, X)
+            by_row = decision_costs(costs, classes, y, weights, positive, X)
             profits.append(_best_profit(rows, by_row[weights > 0]))
         else:
             passed, flagged = decision_costs(
-                costs, classes, pair, edges.sum(axis=1), positive, pos_label, X
+                costs, classes, pair, edges.sum(axis=1), positive, X
             ).T
             best = ((passed - flagged) @ edges).cumsum().max(initial=0)
             profits.append(best / edges.sum())

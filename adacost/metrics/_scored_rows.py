@@ -58,7 +58,7 @@ def read_scored_rows(
     costs = None
     if cost_matrix is not None or sample_cost is not None:
         costs = decision_costs(
-            cost_matrix, classes, y, weights, positive, pos_label, X, sample_cost
+            cost_matrix, classes, y, weights, positive, X, sample_cost
         )
     rows = ScoredRows(scores, y == positive, weights, costs)
     return rows.take(np.flatnonzero(weights))

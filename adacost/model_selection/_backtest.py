@@ -14,6 +14,7 @@ from adacost._decision.costs import (
     pos_label_of,
     resolve_costs,
     stated_actions,
+    with_default_positive,
     with_pos_label,
 )
 from adacost._decision.rule import Rule
@@ -329,6 +330,8 @@ def _priced(
     stated = [pos_label_of(cost_matrix), *(rule.pos_label for rule in rules)]
     pos_label = next((label for label in stated if label is not None), None)
     cost_matrix, true = with_pos_label(cost_matrix, pos_label), log.true[rows]
+    overall = np.bincount(log.true + 1, log.weights, len(log.classes) + 1)[1:]
+    cost_matrix = with_default_positive(cost_matrix, log.classes, overall)
     totals = np.bincount(true + 1, log.weights[rows], len(log.classes) + 1)[1:]
     costs = resolve_costs(
         cost_matrix,
@@ -339,12 +342,11 @@ def _priced(
         allow_actions=True,
     )
     actions = stated_actions(cost_matrix)
-    totals = np.bincount(log.true + 1, log.weights, len(log.classes) + 1)[1:]
     rule = Rule(
         log.classes,
         log.classes if actions is None else actions,
         cost_matrix,
-        pos_label=reported_label(pos_label, log.classes, totals),
+        pos_label=reported_label(pos_label, log.classes, overall),
         capacity={a: s for r in rules for a, s in r.feasible_shares.items() if s < 1},
     )
     times = Times(log.schedule.times.values[rows], log.schedule.times.clock)

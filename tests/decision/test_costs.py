@@ -136,7 +136,7 @@ def test_sample_cost():
         (pl.DataFrame({"fraud": [0, 1], "ok": [5, 0]}), TEXT, "pandas frame, or"),
         ("Amount", BINARY, r"'balanced'.*BinaryCosts\(fp=..., fn='Amount'\)"),
         (BinaryCosts(), THREE, "Only binary classification.*K by K"),
-        (BinaryCosts(), TEXT, "needs pos_label"),
+        (BinaryCosts(), TEXT, "pos_label is needed"),
         (BinaryCosts(pos_label=2), BINARY, "pos_label names the label 2"),
     ],
 )

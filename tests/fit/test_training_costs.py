@@ -83,11 +83,62 @@ def test_the_logarithm_of_a_few_prices_or_of_thousandths(prices):
         decider(BinaryCosts(fp=2, fn="amount")).fit(table, Y)
 
 
-def test_the_logarithm_of_unrounded_amounts_is_only_suspected():
+@pytest.mark.parametrize("function", [np.log1p, np.log10, np.sqrt])
+def test_the_logarithm_or_root_of_amounts_in_another_currency(function):
     converted, model = X["amount"] * 1.08731, decider(BinaryCosts(fp=2, fn="amount"))
     model.fit(X.assign(amount=converted / 50), Y)
-    with pytest.warns(UserWarning, match="may hold the logarithms.*wrap the whole"):
-        model.fit(X.assign(amount=np.log1p(converted)), Y)
+    with pytest.raises(ValueError, match="logarithm or the root of round amounts"):
+        model.fit(X.assign(amount=function(converted)), Y)
+
+
+@pytest.mark.parametrize(
+    ("usual", "costs"),
+    [
+        (50, BinaryCosts(2, "amount")),
+        (8000, BinaryCosts(100, 0.3 * column("amount"))),
+        (50, BinaryCosts("amount", 300)),
+        (8000, BinaryCosts(0.05 * column("amount"), lambda X: 0.75 * X["amount"])),
+    ],
+)
+def test_the_logarithm_of_unrounded_amounts(usual, costs):
+    table = X.assign(amount=usual * np.random.default_rng(1).lognormal(size=N))
+    decider(costs).fit(table, Y)
+    with pytest.raises(ValueError, match=r"like a logarithm.*wrap the whole"):
+        after(pre.FunctionTransformer(np.log1p), decider(costs)).fit(table, Y)
+
+
+@pytest.mark.parametrize(
+    "scaler", [pre.MinMaxScaler(), pre.MaxAbsScaler(), pre.RobustScaler()]
+)
+def test_scaled_loans_of_which_many_are_at_the_cap(scaler):
+    model = after(scaler, decider(BinaryCosts(fp=0.1, fn="amount")))
+    loans = np.resize(25 * np.arange(40, 340), N).clip(max=7000)
+    quartiles = np.interp(loans, np.quantile(loans, [0, 0.25, 0.75, 1]), [1, 2, 4, 7])
+    for table in (
+        X.assign(amount=loans * np.linspace(0.9, 1.1, N).clip(max=1) ** (loans < 7000)),
+        pd.DataFrame({"amount": 1000 * quartiles.round(2)}),
+    ):
+        with pytest.raises(ValueError, match="'amount' looks scaled"):
+            model.fit(table, Y)
+
+
+@pytest.mark.parametrize(
+    ("values", "costs"),
+    [
+        ((10, 2), BinaryCosts(1, "value")),  # years of life
+        ((5, 1), BinaryCosts(40 * column("value"), 3000)),  # hours of work
+        ((0, 1), BinaryCosts(5, 100 + 20 * column("value"))),  # a score
+    ],
+)
+def test_bell_shaped_columns_that_fit_the_other_costs_are_taken(values, costs):
+    table = X.assign(value=np.random.default_rng(1).normal(*values, N))
+    assert decider(costs).fit(table, Y).predict(table).any()
+
+
+def test_a_share_of_an_amount_may_reach_one_on_a_single_row():
+    table = X.assign(lost=np.r_[1, np.random.default_rng(1).random(N - 1)])
+    model = decider(BinaryCosts(5, column("lost") * column("amount")))
+    assert model.fit(table, Y).predict(table).any()
 
 
 @pytest.mark.parametrize("scaler", [pre.Normalizer(), pre.MinMaxScaler((0, 5))])
