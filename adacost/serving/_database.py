@@ -28,6 +28,7 @@ FORMAT = 1
 
 metadata = sa.MetaData()
 _JSON = sa.JSON(none_as_null=True)
+_as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _POSITION = sa.BigInteger().with_variant(sa.Integer, "sqlite")  # There, the row id.
 
 
@@ -105,11 +106,45 @@ sources = sa.Table(
     _position(),
     sa.Column("source", sa.Text, nullable=False),
     sa.Column("time", sa.Double),
-    sa.Column("is_added", sa.Boolean, nullable=False, default=False),  # after create
+    sa.Column("is_added", sa.Boolean, nullable=False),  # after create
     sa.Column("data", _JSON, nullable=False),
 )
 
-_INSERTS = {table: table.insert() for table in (events, reports, sources)}
+
+class _Direct:
+    """A statement of each live event, which goes straight to the driver.
+
+    SQLAlchemy's own ``execute`` takes longer than the database does for one row.
+    """
+
+    def __init__(self, statement: Any) -> None:
+        self._statement, self._texts = statement, dict[str, str]()
+
+    def run(self, connection: sa.Connection, rows: list[Row]) -> Any:
+        """Run the statement for each row of values, and return the driver's cursor."""
+        dialect, driver = connection.dialect, connection.connection
+        if dialect.driver not in self._texts:
+            self._texts[dialect.driver] = str(self._statement.compile(dialect=dialect))
+        if not connection.in_transaction():
+            connection.begin()
+        try:
+            cursor = driver.cursor()
+            if len(rows) == 1:
+                cursor.execute(self._texts[dialect.driver], rows[0])
+            else:
+                cursor.executemany(self._texts[dialect.driver], rows)
+        except dialect.loaded_dbapi.Error as error:
+            if is_lost := dialect.is_disconnect(error, driver, None):
+                connection.invalidate()
+            raise DBAPIError(
+                None, None, error, connection_invalidated=is_lost
+            ) from None
+        return cursor
+
+
+_INSERTS = {table: _Direct(table.insert()) for table in (events, reports, sources)}
+# Each column's name, and whether it holds JSON.
+_FIELDS = {t: [(c.name, c.type is _JSON) for c in t.columns] for t in _INSERTS}
 _BY_ID = {
     table: table.select()
     .where(table.c.event_id.in_(sa.bindparam("ids", expanding=True)))
@@ -119,7 +154,7 @@ _BY_ID = {
 ROWS_PER_STATEMENT = 5000
 
 _DRIVERS = ("pysqlite", "psycopg", "psycopg2")
-_LOCK = (
+_LOCK = _Direct(
     head.update()
     .values(position=head.c.position + sa.bindparam("n_entries"))
     .returning(
@@ -160,7 +195,7 @@ class Database:
             poolclass=sa.NullPool,
             connect_args=limits,
             hide_parameters=True,
-            json_serializer=json.JSONEncoder(separators=(",", ":")).encode,
+            paramstyle="named" if self._is_sqlite else None,
         )
         self._writer: sa.Connection | None = None
         self._turn = Lock()
@@ -256,7 +291,7 @@ class Database:
         while True:
             self._writer = writer = self._writer or self._connect()
             try:
-                return writer, Head(*writer.execute(_LOCK, values).one())
+                return writer, Head(*_LOCK.run(writer, [values]).fetchall()[0])
             except DBAPIError as error:
                 if time.monotonic() > deadline:
                     raise
@@ -358,7 +393,14 @@ def append(
     for position, row in enumerate(rows, last + 1):
         row["position"] = position
     for part in in_parts(rows, ROWS_PER_STATEMENT):
-        connection.execute(_INSERTS[table], part)
+        values = [
+            {
+                name: _as_json(row[name]) if is_json and name in row else row.get(name)
+                for name, is_json in _FIELDS[table]
+            }
+            for row in part
+        ]
+        _INSERTS[table].run(connection, values)
     return last + len(rows)
 
 

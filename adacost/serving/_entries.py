@@ -81,14 +81,16 @@ def _read_labels(y: Data, n_rows: int, settings: Settings) -> tuple[Any, list[An
     return has_label, texts.tolist()
 
 
-def read_source(name: str, rows: Table, settings: Settings) -> list[Row]:
+def read_source(
+    name: str, rows: Table, settings: Settings, *, is_added: bool
+) -> list[Row]:
     """Return the entries of some rows of a source."""
     kinds, times = settings.sources[name], [None] * len(rows)
     if settings.time in kinds:
         times = settings.read_times(rows).values.tolist()
     records = to_records(rows, kinds, repr(name))
     return [
-        {"source": name, "time": time, "data": data}
+        {"source": name, "time": time, "is_added": is_added, "data": data}
         for time, data in zip(times, records, strict=True)
     ]
 

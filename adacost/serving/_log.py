@@ -99,9 +99,7 @@ class Log:
         """Return a source, and apart its undated updates, which would leak in a fit."""
         rows = [row for row in self._source_rows if row["source"] == name]
         table = to_frame([row["data"] for row in rows], self.settings.sources[name])
-        is_update = np.array(
-            [r["time"] is None and r.get("is_added") for r in rows], bool
-        )
+        is_update = np.array([r["time"] is None and r["is_added"] for r in rows], bool)
         if is_update.any():  # The first row of a new id is no update.
             ids = {
                 key for own in read_columns_named(history)["entities"] for key in own

@@ -153,7 +153,7 @@ class Service:
         source_rows = [
             row
             for name, table in tables.items()
-            for row in entries.read_source(name, table, settings)
+            for row in entries.read_source(name, table, settings, is_added=False)
         ]
         now = newest(settings.read_times(X).values)
         log = Log(settings, now, events, source_rows=source_rows)
@@ -247,11 +247,10 @@ class Service:
                 f"{list(settings.sources)}; got {name!r:.60}."
             )
         if isinstance(rows, dict) or count_rows(rows):
-            new = entries.read_source(name, named_table(rows, "rows"), settings)
+            table = named_table(rows, "rows")
+            new = entries.read_source(name, table, settings, is_added=True)
             with self._worker.writing(len(new)) as (connection, state, _):
-                state.add_source_rows(
-                    connection, [row | {"is_added": True} for row in new]
-                )
+                state.add_source_rows(connection, new)
         return self
 
     def explain(self, event_id: Any, n: int = 4, **options: Any) -> Explanation:
