@@ -120,7 +120,7 @@ class Service:
             as not reported yet, if ``unreported`` gives all actions the same label.
         event_id : str, default=None
             The column that identifies each event; None takes History's. The model gets
-            it only if one of its parameters names it.
+            it only if one of its parameters names it, or gives columns by position.
         label_delay : str, timedelta or number, default=None
             The age at which an event's label can be trusted; None takes History's.
         unreported : dict, default=None

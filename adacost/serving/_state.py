@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from adacost._input.table import as_table
+from adacost._evaluation.decisions import decide
 from adacost._input.times import Times, check_in_proportion, read_time_column
 from adacost._model.record import read_record
 from adacost._pacing.counters import Counters, MemoryCounters
@@ -33,6 +33,7 @@ from adacost.serving._settings import Settings
 from adacost.serving._versions import Version
 
 _LABELS_PER_READ = 500
+_MANY_ROWS = 100  # Trees score so many rows by another kernel.
 
 
 def _between(table: sa.Table, *columns: Any) -> Any:
@@ -174,13 +175,15 @@ class State:
         self.pacing.replay(taken, table, times)
 
     def warm_up(self, record: Row) -> None:
-        """Score an event and store nothing, so that the kernels are compiled."""
+        """Compile the kernels for one event and for many, and store nothing."""
         # This version may refuse an event that an earlier one took.
         with warn.held_back(), suppress(TypeError, ValueError):
             if self.history:
                 (record,), _ = self.history._prepare_update([record])
-            if self.version.reads_records and self.record.score:
-                self.record.score(as_table([record]))
+            for records in ([record], [record] * _MANY_ROWS):
+                decide(
+                    self.record, self.record.received(self.version.readable(records))
+                )
 
     def _apply_reports(self, rows: list[Row]) -> None:
         if not (self.history and rows):

@@ -1,7 +1,10 @@
 """A version of the model: training it on the log, and storing it."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from itertools import starmap
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +25,11 @@ from adacost.serving._columns import Kind, to_frame
 from adacost.serving._database import Row, read_head, versions
 from adacost.serving._log import Log, read_training_log
 from adacost.serving._settings import Settings, dump, load, stated_time
+
+_COLUMN_PARAMETERS = {
+    *("categorical_features", "text_features", "exclude_features", "monotonic_cst"),
+    *("missing_as", "entities", "amounts", "transformers"),
+}
 
 
 @saved_as("model version")
@@ -86,16 +94,30 @@ def read_candidate(given: Estimator, settings: Settings) -> Candidate:
             )
         # The database already drops an event or a label that is sent again.
         history.set_params(event_id=None, label_delay=settings.delay)
-    # An event's id is no feature, but a model that names it expects the column.
-    has_id = _mentions(list(model.get_params().values()), settings.event_id)
+    # An event's id is no feature. But a model that names it expects the column, and
+    # without it a position would mean another column.
+    has_id = settings.event_id in _texts_and_integers(list(model.get_params().values()))
+    has_id |= any(starmap(_gives_positions, given.get_params().items()))
     columns = [name for name in settings.columns if has_id or name != settings.event_id]
     return Candidate(history, model, columns)
 
 
-def _mentions(value: Any, name: str) -> bool:
-    if isinstance(value, list | tuple):
-        return any(_mentions(item, name) for item in value)
-    return isinstance(value, str) and value == name
+def _texts_and_integers(value: Any) -> Iterator[Any]:
+    """Yield those in nested lists, in the keys of dicts and at the ends of slices."""
+    if isinstance(value, slice):
+        value = [value.start, value.stop]
+    if isinstance(value, str | Integral | np.bool_):
+        yield value
+    elif isinstance(value, list | tuple | dict | range | np.ndarray):
+        for item in value:
+            yield from _texts_and_integers(item)
+
+
+def _gives_positions(name: str, value: Any) -> bool:
+    """Tell whether a parameter picks columns by their positions, or by a mask."""
+    if name.rpartition("__")[2] in _COLUMN_PARAMETERS:
+        return any(not isinstance(each, str) for each in _texts_and_integers(value))
+    return bool(re.search(r"(column\(|once_per=)\d", repr(value)))
 
 
 def read_new_model(

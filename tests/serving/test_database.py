@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 from sklearn.model_selection import KFold
+from sklearn.preprocessing import FunctionTransformer
 
 from adacost.exceptions import DatabaseError
 from adacost.serving import Service
@@ -267,14 +268,21 @@ from adacost.serving import Service
 
 service = Service(sys.argv[1])
 compiled = [len(kernel.signatures) for kernel in _NOTICE.kernels]
-for event in json.loads(sys.argv[2]):
-    service.add_labels([service.decide([event])[0].event_id], [1])
+events = json.loads(sys.argv[2])
+for call in (events[:1], events[1:2], events[2:]):
+    service.add_labels([service.decide(call)[0].event_id], [1])
 assert compiled == [len(kernel.signatures) for kernel in _NOTICE.kernels]
 """
 
 
 @pytest.mark.slow
-def test_opening_loads_every_kernel_that_events_need(create, log):
-    events = log.live[:3].to_json(orient="records", date_format="iso")
-    result = subprocess.run([sys.executable, "-c", FIRST_EVENT, create().url, events])
+@pytest.mark.parametrize("has_foreign_step", [False, True])
+def test_opening_loads_every_kernel_that_events_need(
+    create, log, make_model, has_foreign_step
+):
+    model = make_model()
+    model.steps[1:1] = [("same", FunctionTransformer())] * has_foreign_step
+    events = log.live[:200].to_json(orient="records", date_format="iso")
+    url = create(model).url
+    result = subprocess.run([sys.executable, "-c", FIRST_EVENT, url, events])
     assert result.returncode == 0

@@ -22,6 +22,7 @@ from adacost import (
     BinaryCosts,
     MinimumCostClassifier,
     ThresholdTunedClassifier,
+    column,
 )
 from adacost._input.table import as_table
 from adacost.history import History
@@ -287,6 +288,26 @@ def test_the_id_is_no_feature_unless_the_model_names_it(create, log):
     model = make_pipeline(history, booster(exclude_features=["payment"]))
     service = create(model, event_id=None, label_delay=None, **BARE)
     assert service.decide(log.live[:1])[0].event_id == log.live["payment"].iloc[0]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cost_matrix": BinaryCosts(fp=5, fn=column(4), tp=5)},
+        {"exclude_features": [0, 2, 3]},
+        {"monotonic_cst": {4: -1}},
+        {"categorical_features": np.arange(6) % 3 == 2},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+@pytest.mark.filterwarnings("ignore:Column .payment. looks like an identifier")
+def test_positions_count_the_id_column_as_they_do_in_fit(create, log, options):
+    model = booster().set_params(**options)
+    decisions = create(model, label_delay=0, **BARE).decide(log.live[:200])
+    model.fit(log.past, log.target[log.is_past])
+    assert_array_equal([d.action for d in decisions], model.predict(log.live[:200]))
+    proba = [list(each.probabilities.values()) for each in decisions]
+    assert_allclose(proba, model.predict_proba(log.live[:200]))
 
 
 def test_an_analyst_can_query_the_decisions_and_text_stays_text(create, log):
