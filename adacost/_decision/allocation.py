@@ -18,12 +18,15 @@ def allocate(costs: Floats, constraints: Constraints) -> Indices:
     """Return each row's action: the best for counts alone, or else nearly the best."""
     if not constraints.usages:
         return assign_within_counts(costs, constraints.most_rows)
-    return _solve_in_whole_rows(make_programme(costs, constraints))
+    programme = make_programme(costs, constraints)
+    del costs, constraints  # The programme has copies, and a batch may be large.
+    taken, (programme, rows) = programme.free, _drop_useless(programme)
+    taken[rows] = _solve_in_whole_rows(programme)
+    return taken
 
 
 def _solve_in_whole_rows(programme: Programme) -> Indices:
     """Give the rows that the solution splits their free actions, and fill the room."""
-    taken, (programme, rows) = programme.free.copy(), _drop_useless(programme)
     plans, weights, prices = solve(programme)
     weights = weights.take(programme.units, axis=1)
     rounded = np.select(list(weights > 1 - 1e-6), list(plans), programme.free)
@@ -33,8 +36,7 @@ def _solve_in_whole_rows(programme: Programme) -> Indices:
         _fill(programme, plan, prices)
     _retry_largest_first(programme, plan, is_cut)
     _drop_excess(programme, plan)
-    taken[rows] = plan
-    return taken
+    return plan
 
 
 def _drop_useless(programme: Programme) -> tuple[Programme, Indices]:
@@ -61,7 +63,8 @@ def _retry_largest_first(programme: Programme, plan: Indices, is_cut: Array) -> 
     other = programme.free.copy()
     for rows in np.flatnonzero(~is_small), np.flatnonzero(is_small):
         rest = programme._replace(room=(programme.room - programme.used(other)).clip(0))
-        other[rows] = _solve_in_whole_rows(rest.take(rows))
+        part, kept = _drop_useless(rest.take(rows))
+        other[rows[kept]] = _solve_in_whole_rows(part)
     if (chosen(costs, other) - chosen(costs, plan)).sum() < 0:
         plan[:] = other
 

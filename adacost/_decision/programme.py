@@ -114,7 +114,7 @@ def make_programme(costs: Floats, given: Constraints) -> Programme:
         room = np.r_[room, with_tolerance(given.most_rows[is_counted])]
     free = given._replace(usages=usages).cheapest_free(costs)
     shape = len(limits), *costs.shape
-    uses, constraints = np.empty(shape), np.empty(shape, np.intp)
+    uses, constraints = np.empty(shape), np.empty(shape, np.int32)
     for place, limit in enumerate(limits):
         uses[place], constraints[place] = limit
     costs = np.subtract(costs, costs[np.arange(len(costs)), free, None], order="C")

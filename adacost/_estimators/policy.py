@@ -323,9 +323,12 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         most_rows = read_counts(counts, rule.capacity, rule.actions, len(X))
         if not len(X):
             return rule.actions[:0]
-        costs = expected_regrets(self._proba(X), rule.costs(X))
-        usages = read_usages(limits, rule.actions, X, len(X), self._time_, self._clock_)
-        return rule.actions[allocate(costs, Constraints(most_rows, usages))]
+        rows = X, len(X), self._time_, self._clock_
+        taken = allocate(
+            expected_regrets(self._proba(X), rule.costs(X)),
+            Constraints(most_rows, read_usages(limits, rule.actions, *rows)),
+        )
+        return rule.actions[taken]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return minus the mean cost of the actions that :meth:`predict` takes.
