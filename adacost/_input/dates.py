@@ -52,6 +52,9 @@ class Zone(NamedTuple):
     name: str
     changes: Floats  # in seconds, as the offsets from UTC are
     offsets: Floats  # one before the first change, and one from each on
+    foreign_offset: float = (
+        np.inf
+    )  # near a bare offset, but known not to be its place's
 
     def local(self, seconds: Floats) -> Floats:
         """Return what the zone's clocks show at times in UTC."""
@@ -78,10 +81,10 @@ class Zone(NamedTuple):
 def _zone_name(moment: datetime.datetime, given: object) -> str:
     """Return the name of a date's zone, or else its offset, such as "+0200".
 
-    Where the date was ``given`` as text, "Z" is UTC, but "+00:00" may be London's.
+    Text that was ``given`` with "Z" is in UTC, but +00:00 may be London's offset.
     """
     named = getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
-    is_utc = given.endswith("Z") if isinstance(given, str) else moment.tzname() == "UTC"
+    is_utc = isinstance(given, str) and given.endswith("Z")
     return str(named or ("UTC" if is_utc else moment.strftime("%z")))
 
 

@@ -15,6 +15,7 @@ from adacost._input.columns import (
 from adacost._input.dates import (
     SECONDS_PER_DAY,
     Zone,
+    calendar_parts,
     read_dates,
     read_offsets,
     read_zone,
@@ -110,20 +111,34 @@ def follow_summer_time(column: Column, times: Times, fitted: Clock | None) -> Cl
     clock, own = fitted or times.clock, times.clock.zone
     if not (own and clock.zone and clock.zone.is_bare_offset and len(times.values)):
         return clock
-    usual = read_zone(clock.zone.name)
+    usual, foreign = read_zone(clock.zone.name), clock.zone.foreign_offset
     offset = usual.offsets.item()
-    if own.is_bare_offset and len(read_dates(column)[1]) == 1:
-        is_near = abs(own.offsets.item() - offset) <= _LARGEST_SHIFT
-        return Clock(True, own if is_near else usual)
+
+    def is_local(offsets: Any) -> Any:
+        return (abs(offsets - offset) <= _LARGEST_SHIFT) & (offsets != foreign)
+
+    if fitted and own.is_bare_offset and len(read_dates(column)[1]) == 1:
+        return Clock(True, own if is_local(own.offsets.item()) else usual)
     order = times.values.argsort(kind="stable")
     at, offsets = times.values[order], read_offsets(column)[order]
-    offsets = np.where(abs(offsets - offset) <= _LARGEST_SHIFT, offsets, offset)
+    offsets = np.where(is_local(offsets), offsets, offset)
     lasts = np.flatnonzero(np.diff(offsets))  # The last row of each season.
     if not fitted and (np.diff(at[lasts]) < _SHORTEST_SEASON).any():
         # These are the offsets of several places, so keep to the commonest.
         return Clock(True, usual._replace(name=f"fixed {usual.name}"))
-    changes = np.nextafter(at[lasts], np.inf)
-    return Clock(True, Zone(usual.name, changes, offsets[np.r_[0, lasts + 1]]))
+    changes, seasons = np.nextafter(at[lasts], np.inf), offsets[np.r_[0, lasts + 1]]
+    foreign = foreign if fitted else _foreign_offset(at, offsets)
+    return Clock(True, Zone(usual.name, changes, seasons, foreign))
+
+
+def _foreign_offset(at: Floats, offsets: Floats) -> float:
+    """Tell London's +00:00 and +01:00 from those of UTC and Berlin, by their months."""
+    months = calendar_parts(at, ["month"])["month"]
+    winter, summer = [10, 11, 0, 1], range(3, 9)
+    for seen, off_season, other in (3600, winter, 0), (0, summer, 3600):
+        if other not in offsets and np.isin(months[offsets == seen], off_season).any():
+            return other
+    return np.inf
 
 
 def check_in_proportion(times: Times, first: float, last: float, unit: float) -> None:

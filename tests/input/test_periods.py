@@ -1,5 +1,7 @@
 """A length of time cuts as pandas does."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,12 +67,41 @@ def test_periods_are_those_of_pandas(zone):
             assert_array_equal(starts, local.dt.floor(length))
 
 
-@pytest.mark.parametrize("zone", ["America/New_York", "Europe/London"])
-@pytest.mark.parametrize("length", ["1h", "6h", "1D", "1W", "1MS"])
-def test_text_with_offsets_is_cut_as_its_zone_is(length, zone):
+def with_offsets(at):
+    """Return the times as text, and as objects that know only their offset."""
+    text = [each.isoformat() for each in at]
+    return text, pd.Series(map(datetime.datetime.fromisoformat, text), dtype=object)
+
+
+@pytest.mark.parametrize(
+    "zone",
+    ["America/New_York", "Europe/London", "Atlantic/Azores", "Africa/Casablanca"],
+)
+def test_times_with_offsets_are_cut_as_their_zone_is(zone):
     at = make_times(zone, 1000).sample(frac=1, random_state=0)
-    text = at.map(pd.Timestamp.isoformat)
-    assert_same_groups(cut(text, length)[0], cut(at, length)[0])
+    for given in with_offsets(at):
+        for length in ["1h", "6h", "1D", "2D", "1W", "1MS"]:
+            assert_same_groups(cut(given, length)[0], cut(at, length)[0])
+
+
+@pytest.mark.parametrize(
+    ("zone", "month", "sent_in", "later"),
+    [
+        ("Europe/London", "2025-01", "Europe/London", "2025-07"),
+        ("Europe/London", "2025-07", "Europe/London", "2025-12"),
+        ("Atlantic/Azores", "2025-01", "Atlantic/Azores", "2025-07"),
+        ("Atlantic/Azores", "2025-07", "Atlantic/Azores", "2025-12"),
+        ("Europe/Berlin", "2025-01", "UTC", "2025-02"),
+        ("UTC", "2025-07", "Europe/Berlin", "2025-12"),
+    ],
+)
+def test_an_offset_of_zero_is_told_from_utc_by_the_season(zone, month, sent_in, later):
+    old, new = (pd.date_range(m, periods=48, freq="h", tz=zone) for m in (month, later))
+    forms = zip(with_offsets(old), with_offsets(new.tz_convert(sent_in)), strict=True)
+    for fitted, sent in forms:
+        clock = read_time_column(pd.DataFrame({"at": fitted}), "at").clock
+        at, clock = read_time_column(pd.DataFrame({"at": sent}), "at", clock)
+        assert_array_equal(clock.as_array(at), new.tz_localize(None))
 
 
 def test_text_from_several_places_is_cut_at_the_commonest_offset():
