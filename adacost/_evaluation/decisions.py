@@ -266,8 +266,11 @@ class Ledger:
         if periods is not None and periods.dtype.kind == "M":
             # As Python objects, nanoseconds would be integers.
             periods = np.datetime_as_string(periods, unit="auto")
-        names = enumerate([] if periods is None else periods.tolist())
-        segments = {n: part(slice(p, p + 1)) for p, n in names if self.counts[p].any()}
+        segments: dict[Label, CostReport] = {}
+        for place, name in enumerate([] if periods is None else periods.tolist()):
+            if self.counts[place].any():  # An hour repeats when the clocks go back.
+                name = f"{name} again" if name in segments else name
+                segments[name] = part(slice(place, place + 1))
         return replace(part(slice(None)), segments=segments)
 
 

@@ -24,7 +24,7 @@ class Schedule(NamedTuple):
 
     def period_ends(self) -> Times:
         """Return the last moment of each row's period, also before the first test."""
-        ends = self.calendar.starts(self.calendar.numbers(self.times.values) + 1)
+        ends = self.calendar.starts(_numbers(self.calendar, self.times.values) + 1)
         return Times(np.nextafter(ends, -np.inf), self.times.clock)
 
     def train(self, period: int) -> Indices:
@@ -63,12 +63,11 @@ def read_schedule(
 
     if split.start is None:
         calendar = read_calendar("period", split.period, clock, as_in_0_3=as_in_0_3)
-        middle = np.quantile(at, [0.5], method="lower")
-        first = int(calendar.numbers(middle)[0]) + 1
+        first = _numbers(calendar, np.quantile(at, [0.5], method="lower")).item() + 1
     else:
         start = read_moment("start", split.start, clock)
         calendar, first = read_calendar("period", split.period, clock, start), 0
-    if (last := int(calendar.numbers(at.max(keepdims=True))[0])) < first:
+    if (last := _numbers(calendar, at.max(keepdims=True)).item()) < first:
         begin = clock.show(calendar.starts(np.array([first]))[0])
         raise ValueError(
             f"There is nothing to test: the first period would begin at {begin}, and "
@@ -78,6 +77,14 @@ def read_schedule(
     edges = calendar.edges(first, last)
     periods = edges.searchsorted(at, "right") - 1
     return Schedule(times, edges, periods, usable, window, calendar)
+
+
+def _numbers(calendar: Calendar, times: Floats) -> Indices:
+    """Return each time's period. One that has ended stays so if the clocks go back."""
+    numbers = calendar.numbers(times)
+    while (has_ended := times >= calendar.starts(numbers + 1)).any():
+        numbers = numbers + has_ended
+    return numbers
 
 
 class PeriodSplit(BaseCrossValidator):

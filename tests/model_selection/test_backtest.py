@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -21,6 +22,7 @@ from adacost import (
     ThresholdTunedClassifier,
 )
 from adacost.exceptions import CostWarning, TimeWarning
+from adacost.history import History
 from adacost.metrics import cost_report, make_cost_scorer
 from adacost.model_selection import PeriodSplit, backtest
 
@@ -210,3 +212,17 @@ def test_a_foreign_model_that_cannot_read_dates_is_told_what_to_do(log):
     tuner = ThresholdTunedClassifier(LogisticRegression(), time="at")
     with pytest.raises(ValueError, match="gets the time column 'at'"):
         tuner.fit(X[["at", "risk"]], y)
+
+
+@pytest.mark.parametrize(
+    ("period", "n_rows", "sizes"),
+    [("1h", 30, [6, 6]), ("90min", 30, [9]), ("90min", 26, [5])],
+)
+def test_the_hour_that_repeats_keeps_its_rows(period, n_rows, sizes):
+    at = pd.date_range("2025-11-01 22:00", periods=n_rows, freq="10min")
+    at = at[0].tz_localize("America/New_York") + (at - at[0])
+    X, y = pd.DataFrame({"at": at, "card": 1}), np.arange(n_rows) % 2
+    model = make_pipeline(History("at", ["card"], half_lives="1h"), DummyClassifier())
+    result = backtest(model, X, y, time="at", period=period, progress=False)
+    segments = result.reports["model"].segments.values()
+    assert [each.counts.sum() for each in segments] == sizes
