@@ -88,9 +88,11 @@ def contributions(model: Estimator, X: Data, background: Data = None) -> Contrib
         A fitted :class:`~adacost.AdaCostClassifier` with the built-in trees, or a
         logistic regression. It may be inside this package's estimators, a search, a
         ``FrozenEstimator``, or a pipeline whose steps treat each column on its own:
-        scikit-learn's scalers, encoders, splines, selectors and ``SimpleImputer``, a
-        NumPy ufunc in a ``FunctionTransformer``, a ``ColumnTransformer`` of these or of
-        single columns, and skrub's ``TableVectorizer`` and ``SquashingScaler``.
+        scikit-learn's scalers, encoders, bins, splines, selectors, ``SimpleImputer``,
+        ``MissingIndicator``, a NumPy ufunc in a ``FunctionTransformer``, a
+        ``ColumnTransformer`` of these or of single columns, and skrub's
+        ``TableVectorizer``, ``ApplyToCols`` and ``SquashingScaler``, also after its
+        ``Cleaner``, ``DropCols`` or ``SelectCols``.
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         The rows to explain.
     background : array-like, sparse matrix or data frame, default=None

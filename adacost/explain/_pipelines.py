@@ -5,14 +5,17 @@ one input. No tag says so (``Normalizer`` keeps its columns' names, yet mixes th
 the steps that do are listed here.
 """
 
+import re
 from collections.abc import Iterable
+from copy import copy
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
-from sklearn.impute import SimpleImputer
+from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from adacost._features.codec import Codec
@@ -20,11 +23,15 @@ from adacost._model.record import DecisionRecord, read_records
 from adacost._utils import warn
 from adacost._utils.typing import Estimator, Indices
 
-# These turn every input into the same number of outputs, in order.
+# These name each output after the one input that it depends on.
 _COLUMNWISE = (
+    MissingIndicator,
+    SimpleImputer,
     preprocessing.Binarizer,
+    preprocessing.KBinsDiscretizer,
     preprocessing.MaxAbsScaler,
     preprocessing.MinMaxScaler,
+    preprocessing.OneHotEncoder,
     preprocessing.OrdinalEncoder,
     preprocessing.PowerTransformer,
     preprocessing.QuantileTransformer,
@@ -33,13 +40,15 @@ _COLUMNWISE = (
     preprocessing.StandardScaler,
     preprocessing.TargetEncoder,
 )
+# These steps of skrub keep the columns' names, by which the next step then reads X.
+_NAME_KEEPING = ("Cleaner", "DropCols", "SelectCols")
 
 
 def trace_columns(core: DecisionRecord) -> tuple[Estimator, Indices]:
     """Return the step that reads X, and the column behind each input of the model."""
-    first = [*core.steps, core.model][0]
-    columns = np.arange(getattr(first, "n_features_in_", 0))
-    return first, _trace_all(core.steps, columns)
+    steps = list(dropwhile(lambda step: _skrub_name(step) in _NAME_KEEPING, core.steps))
+    first = [*steps, core.model][0]
+    return first, _trace_all(steps, np.arange(getattr(first, "n_features_in_", 0)))
 
 
 def find_codecs(model: Estimator) -> dict[int, Codec]:
@@ -60,24 +69,19 @@ def _trace_all(steps: Iterable[Estimator], columns: Indices) -> Indices:
 def _trace(step: Estimator, columns: Indices) -> Indices:
     if step is None or step == "passthrough" or _is_elementwise(step):
         return columns
-    skrub_name = type(step).__module__.startswith("skrub.") and type(step).__name__
-    if skrub_name == "TableVectorizer":
+    is_columnwise = type(step) in _COLUMNWISE or isinstance(step, SelectorMixin)
+    if is_columnwise or _skrub_name(step) == "SquashingScaler":
+        return columns[_named_inputs(step, len(columns))]
+    if _skrub_name(step) in ("TableVectorizer", "ApplyToCols"):
         sources = dict(zip(step.feature_names_in_, columns, strict=True))
-        return np.array([sources[step.output_to_input_[n]] for n in step.all_outputs_])
-    if type(step) in _COLUMNWISE or skrub_name == "SquashingScaler":
-        return columns.repeat(len(step.get_feature_names_out()) // len(columns))
-    if isinstance(step, SelectorMixin):
-        return columns[step.get_support()]
+        if hasattr(step, "output_to_input_"):
+            sources |= {new: sources[old] for new, old in step.output_to_input_.items()}
+        elif used := [sources[name] for name in step.used_inputs_]:
+            made = _trace(step.transformer_, np.array(used))
+            sources.update(zip(step.created_outputs_, made, strict=True))
+        return np.array([sources[name] for name in step.all_outputs_])
     if isinstance(step, Pipeline):
         return _trace_all([each for _, each in step.steps], columns)
-    if type(step) is preprocessing.OneHotEncoder:
-        return columns.repeat(_one_hot_widths(step))
-    if type(step) is SimpleImputer:  # It drops the columns that were empty in fit.
-        unnamed = [f"x{position}" for position in range(len(columns))]
-        names = getattr(step, "feature_names_in_", unnamed)
-        kept = columns[np.isin(names, step.get_feature_names_out())]
-        flagged = step.indicator_.features_ if step.add_indicator else []
-        return np.r_[kept, columns[flagged]]
     if type(step) is ColumnTransformer:
         parts = []
         for name, part, selection in step.transformers_:
@@ -102,14 +106,17 @@ def _is_elementwise(step: Estimator) -> bool:
     return step.func is None or is_ufunc
 
 
-def _one_hot_widths(encoder: Estimator) -> list[int]:
-    widths = [len(levels) for levels in encoder.categories_]
-    for position, merged in enumerate(getattr(encoder, "infrequent_categories_", [])):
-        widths[position] -= 0 if merged is None else len(merged) - 1
-    if encoder.drop_idx_ is not None:
-        for position, dropped in enumerate(encoder.drop_idx_):
-            widths[position] -= dropped is not None
-    return widths
+def _skrub_name(step: Estimator) -> str:
+    return type(step).__name__ if type(step).__module__.startswith("skrub.") else ""
+
+
+def _named_inputs(step: Estimator, n_inputs: int) -> list[int]:
+    """Have a step name its outputs from numbered inputs, and read the numbers back."""
+    step = copy(step)
+    vars(step).pop("feature_names_in_", None)  # It would refuse other names.
+    step.feature_name_combiner = "concat"  # A user's own may leave out the input.
+    names = step.get_feature_names_out([f"<{place}>" for place in range(n_inputs)])
+    return [int(re.findall(r"<(\d+)>", name)[0]) for name in names]
 
 
 def _positions(transformer: Estimator, selection: Any) -> Indices:

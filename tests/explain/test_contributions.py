@@ -20,11 +20,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
+from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
+    KBinsDiscretizer,
     Normalizer,
     OneHotEncoder,
     SplineTransformer,
@@ -298,6 +299,44 @@ def test_a_pipeline_is_explained_in_the_users_columns():
     parts = contributions(model, table.iloc[1:3, ::-1])
     assert parts.feature_names == list(table.columns)
     assert parts.data.tolist() == table[1:3].to_numpy().tolist()
+
+
+def clinical_steps(skrub):
+    numbers = ["debt", "late"]
+    one_hot = OneHotEncoder(feature_name_combiner=lambda _, level: f"is {level}")
+    return {
+        "bins": [
+            make_column_transformer(
+                (KBinsDiscretizer(3, strategy="uniform"), numbers),
+                (MissingIndicator(), ["late", "dose"]),
+                (one_hot, ["ward", "weekday"]),
+            )
+        ],
+        "cleaned": [
+            skrub.Cleaner(),
+            skrub.DropCols(["dose"]),
+            skrub.ApplyToCols(StandardScaler(), cols=numbers),
+            skrub.ApplyToCols(OneHotEncoder(sparse_output=False), cols=["ward"]),
+            skrub.TableVectorizer(),
+        ],
+    }
+
+
+@pytest.mark.parametrize("name", ["bins", "cleaned"])
+def test_a_linear_column_adds_what_swapping_it_changes(name):
+    steps = clinical_steps(pytest.importorskip("skrub"))[name]
+    row = np.arange(len(NUMBERS))
+    table = NUMBERS.fillna(0).assign(
+        ward=np.array(["<1>", "b", "c"])[row % 3], dose=np.where(row % 2, 1, np.nan)
+    )
+    model = make_pipeline(*steps, LogisticRegression()).fit(table, Y)
+    parts = contributions(model, table[:1], table[1:2])
+    assert {"debt", "late", "ward", "weekday"} <= set(parts.feature_names)
+    for column, value in zip(parts.feature_names, parts.values[0], strict=True):
+        pair = table.iloc[[0, 0]].assign(**{column: table[column][:2].to_numpy()})
+        assert value == pytest.approx(
+            -np.diff(model.decision_function(pair))[0], abs=1e-6
+        )
 
 
 @pytest.mark.parametrize(
