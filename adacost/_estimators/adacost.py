@@ -32,7 +32,7 @@ from adacost._saving.migration import State
 from adacost._utils import validation as checks
 from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Self
-from adacost.metrics._cost import relative_score
+from adacost.metrics._cost_scorer import relative_score
 
 
 class AdaCostClassifier(LeastCostMixin, BaseCostEstimator):

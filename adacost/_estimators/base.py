@@ -16,7 +16,7 @@ from adacost._model.margins import to_probabilities, to_scores, vote_scores
 from adacost._model.record import DecisionRecord, Scored
 from adacost._saving.estimator import SavedEstimator
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats
-from adacost.metrics._cost import relative_score
+from adacost.metrics._cost_scorer import relative_score
 
 
 class BaseCostEstimator(SavedEstimator):

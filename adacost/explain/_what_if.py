@@ -10,13 +10,14 @@ from adacost._decision.limits import Constraints, Usage, read_capacity, read_cou
 from adacost._decision.rule import Rule, above_cheapest, expected_regrets
 from adacost._decision.transport import find_surcharges
 from adacost._evaluation.decisions import Account, Decisions, decide
-from adacost._input.labels import check_labels, find_places
+from adacost._input.labels import check_labels
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table, as_table
 from adacost._model.record import read_own_record
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
 from adacost._utils.validation import check_number
+from adacost.metrics._decisions import read_true
 
 
 def cost_sensitivity(
@@ -77,12 +78,8 @@ def cost_sensitivity(
     for factor in factors:
         check_number("A factor", factor, 0)
     warn_if_misaligned(X=X, y=y, baseline=baseline, actions=actions)
-    true = find_places(check_labels(y), record.classes, "y")
-    if len(true) != len(received := record.received(X)):
-        raise ValueError(
-            f"X and y must have the same number of rows; got {len(received):,} and "
-            f"{len(true):,}."
-        )
+    received = record.received(X)
+    true = read_true(check_labels(y), record.classes, len(received))
     decisions = decide(record, received, sample_cost, actions=actions).with_labels(true)
     usages = record.usages(received) if record.is_least_cost else None
     return vary_costs(decisions, decisions.account(baseline), usages, factors, n_costs)

@@ -3,13 +3,8 @@
 from adacost._evaluation.cost_report import CostReport
 from adacost._saving.records import publish
 from adacost.metrics._comparison import SavingsComparison, compare_savings
-from adacost.metrics._cost import (
-    CostScorer,
-    cost_loss,
-    cost_report,
-    make_cost_scorer,
-    savings_score,
-)
+from adacost.metrics._cost import cost_loss, cost_report, savings_score
+from adacost.metrics._cost_scorer import CostScorer, make_cost_scorer
 from adacost.metrics._curves import cost_curve, net_benefit, threshold_curve
 from adacost.metrics._monitor.monitor import monitor
 from adacost.metrics._monitor.report import Alarm, MonitorReport

@@ -126,14 +126,10 @@ def net_benefit(
             f"thresholds must be probabilities of at least 0 and under 1; got "
             f"{thresholds!r:.60}. Write 10% as 0.1."
         )
-    rows = rows.take(np.argsort(-rows.scores))
-    shares = rows.weights * (rows.scores > 0) / rows.weights.sum()
-    n_treated = np.searchsorted(-rows.scores, -cuts, side="right")
-    tp, fp = (
-        np.r_[0, np.cumsum(shares * is_counted)][n_treated]
-        for is_counted in (rows.is_positive, ~rows.is_positive)
-    )
-    return (tp - fp * cuts / (1 - cuts)).reshape(np.shape(thresholds))[()]
+    # The sweep flags above a cut-off, so go just under each threshold but 0.
+    found = sweep(rows, np.nextafter(cuts, 0))
+    benefit = (found["tp"] - found["fp"] * cuts / (1 - cuts)) / rows.weights.sum()
+    return benefit.reshape(np.shape(thresholds))[()]
 
 
 def cost_curve(
@@ -169,7 +165,11 @@ def cost_curve(
     >>> curve["normalized_cost"]
     array([0.  , 0.25, 0.  ])
     """
-    rows = read_scored_rows(y_true, y_score, pos_label, sample_weight)
+    return least_costs(read_scored_rows(y_true, y_score, pos_label, sample_weight))
+
+
+def least_costs(rows: ScoredRows) -> dict[str, Array]:
+    """Do the work of :func:`cost_curve`."""
     # From the highest scores down, each edge adds to the recall and to the fpr.
     recall_step, fpr_step = (side[::-1] / side.sum() for side in roc_hull_edges(rows))
     # The cut-offs at the two ends of an edge cost the same at this x.

@@ -16,7 +16,13 @@ from adacost._decision.costs import (
 )
 from adacost._decision.rule import Rule
 from adacost._evaluation.decisions import Decisions
-from adacost._input.labels import MAX_CLASSES, check_labels, find_label, find_places
+from adacost._input.labels import (
+    MAX_CLASSES,
+    check_labels,
+    find_label,
+    find_places,
+    read_known_labels,
+)
 from adacost._input.rows import warn_if_misaligned
 from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Indices, Label
@@ -69,6 +75,15 @@ def read_decisions(
     rule = Rule(classes, actions, cost_matrix, pos_label=pos_label_of(cost_matrix))
     first = next(iter(taken.values()))
     return Decisions(rule, first, costs, true=true, weights=weights), taken
+
+
+def read_true(y: Data, classes: Array, n_rows: int) -> Indices:
+    """Return each row's position among a model's classes, or -1 if it has no label."""
+    true = np.full(n_rows, -1)
+    if y is not None:
+        is_known, labels = read_known_labels(y, n_rows)
+        true[is_known] = find_places(labels, classes, "y")
+    return true
 
 
 def _encode(
@@ -155,12 +170,23 @@ def _with_named_labels(seen: Array, named: list[Label]) -> Array:
     return seen
 
 
-def labels_with_model(y_true: Array, classes: Data, costs: CostSpec) -> Array:
-    """Join a model's classes and the rows' labels, as each may lack the other's."""
-    if isinstance(costs, ActionCosts):
-        # A label that is left out costs 0, so a misspelt one would go unnoticed.
-        named = labels_of(costs)
-        for label in np.unique(y_true).tolist():
-            if label not in named:
+def price_predictions(
+    y: Data,
+    y_pred: Array,
+    costs: CostSpec,
+    X: Data,
+    sample_cost: Data,
+    classes: Data,
+    weights: Data,
+) -> Decisions:
+    """Price a model's predictions; the rows and the model may each lack a class."""
+    y, labels = check_labels(y, "y_true"), None
+    if classes is not None:
+        if isinstance(costs, ActionCosts):
+            # A label that is left out costs 0, so a misspelt one would go unnoticed.
+            for label in set(y.tolist()).difference(labels_of(costs)):
                 find_label(label, np.asarray(classes), "y_true")
-    return np.union1d(classes, y_true)
+        labels = np.union1d(classes, y)
+    return read_decisions(
+        y, {"y_pred": y_pred}, costs, X, sample_cost, labels, weights
+    )[0]

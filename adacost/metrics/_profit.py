@@ -5,18 +5,13 @@ import math
 import numpy as np
 
 from adacost._decision.costs import depends_on_x, pos_label_of
-from adacost._decision.sweep import ScoredRows, decision_costs, sweep
+from adacost._decision.sweep import decision_costs, sweep
 from adacost._input.labels import agreed_pos_label, check_labels
 from adacost._input.rows import warn_if_misaligned
-from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
 from adacost._utils.validation import check_weights
 from adacost.metrics._curves import roc_hull_edges
-from adacost.metrics._scored_rows import (
-    OneClassError,
-    positive_scores,
-    read_scored_rows,
-)
+from adacost.metrics._scored_rows import positive_scores, read_or_warn
 from adacost.metrics._scorer import Scorer
 
 
@@ -68,10 +63,9 @@ def expected_maximum_profit(
     weights = check_weights(sample_weight, len(labels), reports_totals=False)
     if len(classes) == 2:
         pos_label = _agreed_label(classes, scenarios, pos_label)
-    try:
-        rows = read_scored_rows(labels, np.asanyarray(y_score), pos_label, weights)
-    except OneClassError as error:
-        warn.of_undefined_metric(str(error))
+    if (
+        rows := read_or_warn(labels, np.asanyarray(y_score), pos_label, weights)
+    ) is None:
         return math.nan
 
     # With the same costs on every row, the best cut-off is a corner of the ROC hull.
@@ -82,7 +76,9 @@ def expected_maximum_profit(
     for costs in scenarios:
         if depends_on_x(costs):
             by_row = decision_costs(costs, classes, y, weights, positive, X)
-            profits.append(_best_profit(rows, by_row[weights > 0]))
+            # Counted from the cost of letting a row pass, flagging nobody costs 0.
+            extra = (by_row - by_row[:, :1])[weights > 0]
+            profits.append(-sweep(rows._replace(costs=extra))["cost"].min())
         else:
             passed, flagged = decision_costs(
                 costs, classes, pair, edges.sum(axis=1), positive, X
@@ -92,16 +88,14 @@ def expected_maximum_profit(
     return float(chances @ profits)
 
 
-def _best_profit(rows: ScoredRows, costs: Floats) -> float:
-    # Counted from the cost of letting a row pass, flagging nobody costs 0.
-    return -float(sweep(rows._replace(costs=costs - costs[:, :1]))["cost"].min())
-
-
 def _read_scenarios(
     cost_matrices: Data, probabilities: Data
 ) -> tuple[list[CostSpec], Floats]:
-    is_listed = isinstance(cost_matrices, list | tuple | np.ndarray)
-    if not (is_listed and len(cost_matrices)) or _is_vector(cost_matrices[0]):
+    listed = list | tuple | np.ndarray
+    # A lone matrix is a list too, but of vectors.
+    if not (isinstance(cost_matrices, listed) and len(cost_matrices)) or (
+        isinstance(first := cost_matrices[0], listed) and np.ndim(first) == 1
+    ):
         raise ValueError(
             f"cost_matrices must be a list with the costs of each scenario; got "
             f"{cost_matrices!r:.80}. For one scenario, pass [costs]."
@@ -123,18 +117,11 @@ def _read_scenarios(
     return list(cost_matrices), chances
 
 
-def _is_vector(costs: CostSpec) -> bool:
-    return isinstance(costs, list | tuple | np.ndarray) and np.ndim(costs) == 1
-
-
 def _agreed_label(classes: Array, scenarios: Data, pos_label: Label) -> Label:
-    stated = {
-        f"the pos_label of scenario {place}": pos_label_of(costs)
-        for place, costs in enumerate(scenarios)
-    }
-    first_of_each = {label: source for source, label in reversed(stated.items())}
-    sources = {source: label for label, source in first_of_each.items()}
-    return agreed_pos_label(classes, {"pos_label": pos_label} | sources)
+    first = {pos_label: "pos_label"}  # where each label is first stated
+    for place, costs in enumerate(scenarios):
+        first.setdefault(pos_label_of(costs), f"the pos_label of scenario {place}")
+    return agreed_pos_label(classes, {source: label for label, source in first.items()})
 
 
 class ProfitScorer(Scorer):

@@ -5,15 +5,14 @@ import math
 import numpy as np
 from scipy.special import betainc
 
-from adacost._decision.sweep import ROUNDING, ScoredRows, check_scores, sweep
+from adacost._decision.sweep import ROUNDING, check_scores, sweep
 from adacost._input.labels import check_labels, find_positive, require_two_classes
 from adacost._input.rows import warn_if_misaligned
-from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Floats, Label
 from adacost._utils.validation import check_number
 from adacost.metrics._curves import roc_hull_edges
 from adacost.metrics._groups import read_groups, read_segments, rows_by_group
-from adacost.metrics._scored_rows import OneClassError, read_scored_rows
+from adacost.metrics._scored_rows import read_or_warn
 
 
 def best_f_score(
@@ -48,7 +47,7 @@ def best_f_score(
     0.8
     """
     check_number("beta", beta, 0, above_low=True)
-    if (rows := _read_or_warn(y_true, y_score, pos_label, sample_weight)) is None:
+    if (rows := read_or_warn(y_true, y_score, pos_label, sample_weight)) is None:
         return math.nan
     curve = sweep(rows)
     hits = (1 + beta**2) * curve["tp"]
@@ -85,7 +84,7 @@ def recall_at_precision(
     0.5
     """
     check_number("min_precision", min_precision, 0, 1)
-    if (rows := _read_or_warn(y_true, y_score, pos_label, sample_weight)) is None:
+    if (rows := read_or_warn(y_true, y_score, pos_label, sample_weight)) is None:
         return math.nan
     curve = sweep(rows)
     allowed = curve["precision"] >= min_precision - ROUNDING
@@ -122,7 +121,7 @@ def precision_at_recall(
     0.75
     """
     check_number("min_recall", min_recall, 0, 1)
-    if (rows := _read_or_warn(y_true, y_score, pos_label, sample_weight)) is None:
+    if (rows := read_or_warn(y_true, y_score, pos_label, sample_weight)) is None:
         return math.nan
     curve = sweep(rows)
     allowed = curve["recall"] >= min_recall - ROUNDING
@@ -166,7 +165,7 @@ def h_measure(
     """
     if cost_ratio is not None:
         check_number("cost_ratio", cost_ratio, 0, above_low=True)
-    if (rows := _read_or_warn(y_true, y_score, pos_label, sample_weight)) is None:
+    if (rows := read_or_warn(y_true, y_score, pos_label, sample_weight)) is None:
         return math.nan
     positives, negatives = roc_hull_edges(rows)
     pooled = positives.sum(keepdims=True), negatives.sum(keepdims=True)
@@ -184,17 +183,6 @@ def _mean_least_cost(positives: Floats, negatives: Floats, a: float, b: float) -
     false_alarms = negatives * a * betainc(a + 1, b, positives / totals)
     misses = positives * b * betainc(b + 1, a, negatives / totals)
     return float((false_alarms + misses).sum() / (a + b))
-
-
-def _read_or_warn(
-    y_true: Data, y_score: Data, pos_label: Label, sample_weight: Data
-) -> ScoredRows | None:
-    """Return None for rows of one class, as one such fold should not end a search."""
-    try:
-        return read_scored_rows(y_true, y_score, pos_label, sample_weight)
-    except OneClassError as error:
-        warn.of_undefined_metric(f"The metric is undefined. {error}")
-        return None
 
 
 def precision_at_k(

@@ -13,11 +13,12 @@ from adacost._input.labels import (
 )
 from adacost._input.rows import warn_if_misaligned
 from adacost._model.wrapped import class_scores, find_response_method
+from adacost._utils import warn
 from adacost._utils.typing import CostSpec, Data, Estimator, Floats, Label
 from adacost._utils.validation import check_weights, describe_labels
 
 
-class OneClassError(ValueError):
+class _OneClassError(ValueError):
     """The rows lack a class, so that no ranking of them is better than another."""
 
 
@@ -45,7 +46,7 @@ def read_scored_rows(
         require_two_classes(classes, "A ranking of scores", remedy)
     class_weights = np.bincount(y, weights)
     if np.count_nonzero(class_weights) < 2:
-        raise OneClassError(
+        raise _OneClassError(
             f"Judging a ranking needs rows of both classes with a positive weight; "
             f"y_true has one class, {describe_labels(classes[class_weights > 0])}. Use "
             f"more rows, or stratified folds."
@@ -62,6 +63,17 @@ def read_scored_rows(
         )
     rows = ScoredRows(scores, y == positive, weights, costs)
     return rows.take(np.flatnonzero(weights))
+
+
+def read_or_warn(
+    y_true: Data, y_score: Data, pos_label: Label, sample_weight: Data
+) -> ScoredRows | None:
+    """Return None for rows of one class, as one such fold should not end a search."""
+    try:
+        return read_scored_rows(y_true, y_score, pos_label, sample_weight)
+    except _OneClassError as error:
+        warn.of_undefined_metric(f"The metric is undefined. {error}")
+        return None
 
 
 def positive_scores(

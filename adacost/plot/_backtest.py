@@ -5,7 +5,14 @@ from typing import Any
 
 from adacost._utils.typing import Data, Estimator, Self
 from adacost.model_selection import BacktestResult, backtest
-from adacost.plot._drawing import Axes, Display, line_style, literal, place_periods
+from adacost.plot._drawing import (
+    Axes,
+    Display,
+    line_style,
+    literal,
+    once,
+    place_periods,
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -62,8 +69,7 @@ class BacktestDisplay(Display):
             style = {"marker": "o" if len(x) < 40 else None, "label": literal(name)}
             (self.lines_[name],) = ax.plot(x, saved, **line_style(style, kwargs))
         baseline = literal(next(iter(self.result.reports.values())).baseline_name)
-        if baseline not in ax.get_legend_handles_labels()[1]:
-            ax.axhline(0, color="grey", linestyle=":", label=baseline)
+        once(ax.axhline(0, color="grey", linestyle=":", label=baseline))
         ax.set_xlabel("Start of the period")
         ax.set_ylabel("Money saved so far" if cumulative else "Money saved")
         ax.legend()

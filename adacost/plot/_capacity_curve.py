@@ -17,11 +17,12 @@ from adacost._decision.pricing import budget_curve, capacity_curve
 from adacost._decision.rule import expected_regrets
 from adacost._estimators.policy import DecisionPolicy
 from adacost._evaluation.decisions import decide
-from adacost._input.labels import check_labels, find_places
+from adacost._input.labels import check_labels
 from adacost._input.rows import warn_if_misaligned
 from adacost._utils.formatting import format_amount, format_share
 from adacost._utils.typing import Array, Data, Estimator, Label, Self
 from adacost._utils.validation import check_number, check_weights
+from adacost.metrics._decisions import read_true
 from adacost.plot._drawing import Axes, CurveDisplay, fitted_record, literal
 
 
@@ -83,20 +84,17 @@ class CapacityCurveDisplay(CurveDisplay):
     span: str | None = None
 
     def _draw(self, ax: Axes, style: dict[str, Any]) -> None:
+        from matplotlib.ticker import PercentFormatter
+
         capacity = self.curve["capacity"]
         prefix = "" if self.name is None else f"{literal(self.name)}: "
         style = {"label": f"{prefix}realised"} | style
         (self.line_,) = ax.plot(capacity, self.curve["realised"], **style)
-        (self.expected_line_,) = ax.plot(
-            capacity,
-            self.curve["expected"],
-            color=self.line_.get_color(),
-            linestyle="--",
-            label=f"{prefix}expected",
-        )
+        dashed = {"c": self.line_.get_color(), "ls": "--", "label": f"{prefix}expected"}
+        (self.expected_line_,) = ax.plot(capacity, self.curve["expected"], **dashed)
         self.tangent_ = None if self.limit is None else self._draw_tangent(self.limit)
         if self.span is None:
-            ax.xaxis.set_major_formatter(_percent)
+            ax.xaxis.set_major_formatter(PercentFormatter(1))
             ax.set_xlabel(f"Capacity of {literal(self.action)}, as a share of the rows")
         else:
             ax.set_xlabel(f"Amount of {literal(self.action)}, {literal(self.span)}")
@@ -114,15 +112,9 @@ class CapacityCurveDisplay(CurveDisplay):
         place = f"{format_share(limit)}, a slot"
         if self.span is not None:
             place = f"{format_amount(limit)}, one more"
-        return self.ax_.plot(
-            limit + steps,
-            saved + price * steps,
-            color="black",
-            linewidth=1,
-            marker="o",
-            markevery=[1],
-            label=f"at {place} is worth {format_amount(price)}",
-        )[0]
+        label = f"at {place} is worth {format_amount(price)}"
+        x, y = limit + steps, saved + price * steps
+        return self.ax_.plot(x, y, "o-", c="black", lw=1, markevery=[1], label=label)[0]
 
     @classmethod
     def from_estimator(
@@ -148,10 +140,8 @@ class CapacityCurveDisplay(CurveDisplay):
         ----------
         estimator : DecisionPolicy
             A fitted policy, or a pipeline or search that ends in one.
-        X : array-like or data frame of shape (n_samples, n_features)
-            Held-out rows.
-        y : array-like of shape (n_samples,)
-            Their true labels.
+        X, y : array-like
+            Held-out rows, and their true labels.
         action : int, float, bool or str, default=None
             The action to vary. None means the only one in the policy's ``capacity``.
         max_capacity : float, default=None
@@ -190,11 +180,7 @@ class CapacityCurveDisplay(CurveDisplay):
             check_number("max_capacity", max_capacity, 0, most, above_low=True)
         warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
         X = record.received(X)
-        true = find_places(check_labels(y), rule.classes, "y")
-        if len(true) != len(X):
-            raise ValueError(
-                f"X and y must have the same length; got {len(X):,} and {len(true):,}."
-            )
+        true = read_true(check_labels(y), rule.classes, len(X))
         weights = check_weights(sample_weight, len(X))
         rows = decide(record, X).with_labels(true, weights)
         costs = expected_regrets(np.asarray(rows.proba), rows.costs)
@@ -232,7 +218,3 @@ def _read_budget(budget: Any, own: dict[str, Limit]) -> tuple[str, dict[str, Lim
             f"got {budget!r:.60}."
         )
     return budget, own
-
-
-def _percent(share: float, position: int | None = None) -> str:
-    return f"{100 * share:g}%"

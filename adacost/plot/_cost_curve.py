@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from adacost._input.labels import check_labels, reported_label
+from adacost._decision.sweep import ScoredRows
 from adacost._utils.typing import Array, Data, Estimator, Label, Self
-from adacost._utils.validation import check_number, check_weights
-from adacost.metrics._curves import cost_curve
-from adacost.metrics._scored_rows import positive_scores
+from adacost._utils.validation import check_number
+from adacost.metrics._curves import least_costs
+from adacost.metrics._scored_rows import positive_scores, read_scored_rows
 from adacost.plot._drawing import (
     Axes,
     CurveDisplay,
-    find_artist,
     fitted_record,
     literal,
     mistake_regrets,
+    once,
 )
 
-_BASELINE = "adacost-baseline"
 _RATIO_AXIS = "adacost-ratios"
 # The least distance between two ticks of the ratio axis, as a share of its length.
 _TICK_GAP = 0.08
@@ -91,20 +90,19 @@ class CostCurveDisplay(CurveDisplay):
                 )
 
     def _draw(self, ax: Axes, style: dict[str, Any]) -> None:
-        share = self.positive_share
-        self.baseline_ = find_artist(ax.lines, _BASELINE)
-        ratio_axis_id = f"{_RATIO_AXIS}-{share or 0:.4g}"
-        if self.baseline_ is None:
-            self.baseline_ = _draw_baseline(ax)
-            if share is not None:
-                _draw_ratio_axis(ax, share).set_gid(ratio_axis_id)
+        share, name = self.positive_share, "Best constant prediction"
+        (baseline,) = ax.plot([0, 0.5, 1], [0, 0.5, 0], ":", color="gray", label=name)
+        self.baseline_, self.ratio_line_ = once(baseline), None
+        axis_id = f"{_RATIO_AXIS}-{share or 0:.4g}"
+        if share is not None and self.baseline_ is baseline:
+            _draw_ratio_axis(ax, share).set_gid(axis_id)
         for child in list(ax.child_axes):
-            gid = child.get_gid() or ""
-            if gid.startswith(_RATIO_AXIS) and gid != ratio_axis_id:
+            if str(gid := child.get_gid()).startswith(_RATIO_AXIS) and gid != axis_id:
                 child.remove()
-        self.ratio_line_ = None
-        if self.cost_ratio is not None and share is not None:
-            self.ratio_line_ = _mark_ratio(ax, share, self.cost_ratio)
+        if share is not None and (ratio := self.cost_ratio) is not None:
+            x = _probability_cost(share, ratio)
+            name = f"Cost ratio: {float(f'{ratio:.3g}'):,g}"
+            self.ratio_line_ = once(ax.axvline(x, c="black", ls="--", lw=1, label=name))
         label = "Classifier" if self.name is None else literal(self.name)
         x, y = self.curve["probability_cost"], self.curve["normalized_cost"]
         (self.line_,) = ax.plot(x, y, **{"label": label} | style)
@@ -169,16 +167,9 @@ class CostCurveDisplay(CurveDisplay):
         if cost_ratio is None and has_costs and is_own_classifier:
             false_alarm, miss = mistake_regrets(record, pos_label)
             cost_ratio = miss / false_alarm if min(false_alarm, miss) > 0 else None
-        return cls.from_predictions(
-            y,
-            scores,
-            pos_label=pos_label,
-            sample_weight=sample_weight,
-            cost_ratio=cost_ratio,
-            name=type(record.model).__name__ if name is None else name,
-            ax=ax,
-            **kwargs,
-        )
+        rows = read_scored_rows(y, scores, pos_label, sample_weight)
+        name = type(record.model).__name__ if name is None else name
+        return cls._from_rows(rows, cost_ratio, name).plot(ax, **kwargs)
 
     @classmethod
     def from_predictions(
@@ -202,34 +193,19 @@ class CostCurveDisplay(CurveDisplay):
         cost_ratio, name, ax, **kwargs
             As for the class, and for :meth:`plot`.
         """
-        curve = cost_curve(
-            y_true, y_score, pos_label=pos_label, sample_weight=sample_weight
-        )
-        classes, y = np.unique(check_labels(y_true), return_inverse=True)
-        weights = check_weights(sample_weight, len(y), reports_totals=False)
-        totals = np.bincount(y, weights)
-        positive = classes.tolist().index(reported_label(pos_label, classes, totals))
-        share = float(totals[positive] / totals.sum())
-        display = cls(curve, positive_share=share, name=name, cost_ratio=cost_ratio)
-        return display.plot(ax, **kwargs)
+        rows = read_scored_rows(y_true, y_score, pos_label, sample_weight)
+        return cls._from_rows(rows, cost_ratio, name).plot(ax, **kwargs)
 
-
-def _draw_baseline(ax: Axes) -> Any:
-    style = {"color": "gray", "linestyle": ":", "label": "Best constant prediction"}
-    return ax.plot([0, 0.5, 1], [0, 0.5, 0], gid=_BASELINE, **style)[0]
+    @classmethod
+    def _from_rows(
+        cls, rows: ScoredRows, ratio: float | None, name: str | None
+    ) -> Self:
+        share = float(np.average(rows.is_positive, weights=rows.weights))
+        return cls(least_costs(rows), positive_share=share, name=name, cost_ratio=ratio)
 
 
 def _probability_cost(share: float, ratio: float) -> float:
     return share * ratio / (share * ratio + 1 - share)
-
-
-def _mark_ratio(ax: Axes, share: float, ratio: float) -> Any:
-    x = _probability_cost(share, ratio)
-    gid = f"adacost-own-ratio-{x:.4g}"
-    label = f"Cost ratio: {float(f'{ratio:.3g}'):,g}"
-    return find_artist(ax.lines, gid) or ax.axvline(
-        x, color="black", linestyle="--", linewidth=1, label=label, gid=gid
-    )
 
 
 def _draw_ratio_axis(ax: Axes, share: float) -> Axes:

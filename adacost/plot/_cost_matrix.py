@@ -7,12 +7,10 @@ import numpy as np
 
 from adacost._decision.costs import with_pos_label
 from adacost._evaluation.cost_report import CostReport, predicts_classes, savings_fault
-from adacost._input.labels import check_labels
 from adacost._input.rows import warn_if_misaligned
 from adacost._utils.formatting import format_total
 from adacost._utils.typing import CostSpec, Data, Estimator, Self
-from adacost.metrics._cost import cost_report
-from adacost.metrics._decisions import labels_with_model, read_decisions
+from adacost.metrics._decisions import price_predictions, read_decisions
 from adacost.plot._drawing import Axes, Display, costs_to_show, fitted_record, literal
 
 
@@ -184,12 +182,10 @@ callable or "balanced", default=None
             )
         warn_if_misaligned(X=X, y=y, sample_weight=sample_weight)
         y_pred = record.predict(estimator, X, sample_cost)
-        y = check_labels(y)
         cost_matrix, X = costs_to_show(record, X, cost_matrix, sample_cost)
         cost_matrix = with_pos_label(cost_matrix, record.rule.pos_label)
-        labels = labels_with_model(y, estimator.classes_, cost_matrix)
-        pricing = cost_matrix, X, sample_cost, labels, sample_weight
-        decisions, _ = read_decisions(y, {"y_pred": y_pred}, *pricing)
+        pricing = cost_matrix, X, sample_cost, estimator.classes_, sample_weight
+        decisions = price_predictions(y, y_pred, *pricing)
         rule = decisions.rule._replace(capacity=record.rule.feasible_shares)
         report = replace(decisions, rule=rule).account(baseline).report()
         return cls(report, display_labels=display_labels, name=name).plot(ax, **kwargs)
@@ -219,13 +215,7 @@ callable or "balanced", default=None
         display_labels, name, ax, **kwargs
             As for the class, and for :meth:`plot`.
         """
-        report = cost_report(
-            y_true,
-            y_pred,
-            cost_matrix,
-            X=X,
-            sample_cost=sample_cost,
-            labels=labels,
-            sample_weight=sample_weight,
-        )
+        pricing = cost_matrix, X, sample_cost, labels, sample_weight
+        decisions, _ = read_decisions(y_true, {"y_pred": y_pred}, *pricing)
+        report = decisions.account(None).report()
         return cls(report, display_labels=display_labels, name=name).plot(ax, **kwargs)

@@ -8,13 +8,7 @@ import numpy as np
 from adacost._utils.typing import Data, Estimator, Floats, Label, Self
 from adacost.metrics._curves import net_benefit
 from adacost.metrics._scored_rows import positive_scores
-from adacost.plot._drawing import (
-    Axes,
-    CurveDisplay,
-    find_artist,
-    fitted_record,
-    literal,
-)
+from adacost.plot._drawing import Axes, CurveDisplay, fitted_record, literal, once
 
 _THRESHOLDS = np.arange(100) / 100
 
@@ -58,14 +52,11 @@ class DecisionCurveDisplay(CurveDisplay):
     def _draw(self, ax: Axes, style: dict[str, Any]) -> None:
         from matplotlib.ticker import PercentFormatter
 
-        x, lines = self.thresholds, []
-        references = ("Treat all", self.treat_all, "--"), ("Treat none", 0 * x, ":")
-        for label, y, dashes in references:
-            # Models that were judged on the same rows share these lines.
-            gid = f"adacost-{label}-{x[0]:g}-{x[-1]:g}-{y[0]:.6g}"
-            own = {"color": "gray", "linestyle": dashes, "label": label, "gid": gid}
-            lines.append(find_artist(ax.lines, gid) or ax.plot(x, y, **own)[0])
-        self.treat_all_, self.treat_none_ = lines
+        x = self.thresholds
+        self.treat_all_ = once(
+            *ax.plot(x, self.treat_all, "--", label="Treat all", c="gray")
+        )
+        self.treat_none_ = once(*ax.plot(x, 0 * x, ":", label="Treat none", c="gray"))
         label = "Model" if self.name is None else literal(self.name)
         (self.line_,) = ax.plot(x, self.net_benefit, **{"label": label} | style)
         # Treating all falls without bound, which would flatten the other curves.

@@ -75,9 +75,14 @@ def line_style(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any
     return defaults | normalize_kwargs(given, Line2D)
 
 
-def find_artist(artists: Any, gid: str) -> Any:
-    """Return what an earlier display drew under ``gid`` on the same axes, or None."""
-    return next((artist for artist in artists if artist.get_gid() == gid), None)
+def once(line: Any) -> Any:
+    """Keep a new line, unless an earlier display drew the same on those axes."""
+    for earlier in line.axes.lines[:-1]:
+        is_alike = earlier.get_label() == line.get_label()
+        if is_alike and np.array_equal(earlier.get_xydata(), line.get_xydata()):
+            line.remove()
+            return earlier
+    return line
 
 
 def place_periods(ax: Axes, periods: Array) -> Array:

@@ -21,10 +21,10 @@ from adacost.plot._drawing import (
     Axes,
     CurveDisplay,
     costs_to_show,
-    find_artist,
     fitted_record,
     literal,
     mistake_regrets,
+    once,
 )
 
 Metrics: TypeAlias = str | Sequence[str] | None
@@ -117,7 +117,10 @@ class ThresholdCurveDisplay(CurveDisplay):
 
     def _draw(self, ax: Axes, style: dict[str, Any]) -> None:
         metrics = _read_metrics(self.metrics, self.curve)
-        self.default_line_ = self._mark_default()
+        self.default_line_ = None
+        if (cut := self.default_threshold) is not None:
+            label = f"{literal(self.default_name)}: {cut:.3g}"
+            self.default_line_ = once(ax.axvline(cut, c="gray", ls=":", label=label))
         titles = _TITLES | {"objective": literal(self.objective_name)}
         prefix = "" if self.name is None else f"{literal(self.name)}: "
         steps = "steps-mid" if self._steps is None else "steps-post"
@@ -159,15 +162,6 @@ class ThresholdCurveDisplay(CurveDisplay):
             for name, limit in (self.limits or {}).items()
             if _limited_metric(name) in self.lines_
         }
-
-    def _mark_default(self) -> Any:
-        if (cut := self.default_threshold) is None:
-            return None
-        gid = f"adacost-default-{cut}"
-        label = f"{literal(self.default_name)}: {cut:.3g}"
-        return find_artist(self.ax_.lines, gid) or self.ax_.axvline(
-            cut, color="gray", linestyle=":", label=label, gid=gid
-        )
 
     def _mark_best(self, color: Any) -> None:
         self.best_line_ = self.interval_ = None
@@ -245,9 +239,8 @@ class ThresholdCurveDisplay(CurveDisplay):
         X, y : array-like, default=None
             Held-out rows, and their true labels. Given none, a
             :class:`~adacost.ThresholdTunedClassifier` draws its ``curve_``.
-        cost_matrix : array-like, dict, DataFrame, BinaryCosts, callable or \
-"balanced", default=None
-            The costs; see :ref:`costs`. None means the model's own ``cost_matrix``.
+        cost_matrix : costs, default=None
+            In any form of :ref:`costs`. None means the model's own.
         pos_label : int, float, bool or str, default=None
             The positive class. None means the one that the model or the costs name, or
             else the greater number or the rarer text.

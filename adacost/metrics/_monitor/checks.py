@@ -4,7 +4,7 @@ No model's probabilities are exact, and enough rows would show it. So each bound
 multiplies the odds by a tolerance ``factor``, toward the side that it guards.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from scipy.optimize import minimize_scalar
 from scipy.special import ndtri
 from scipy.stats import betabinom, binom
 
-from adacost._decision.limits import LimitUse
 from adacost._evaluation.decisions import Decisions
 from adacost._features.encoder import Encoder
 from adacost._input.table import Table
@@ -37,7 +36,7 @@ class Period:
 
     name: Any
     rows: Indices
-    weights: Floats  # of those rows
+    decisions: Decisions  # of those rows
     unit: float  # the weight of a row that stands for itself alone
     class_weights: Floats  # in that unit, the usual weight of a row of each class
     risk: float  # of a false alarm, from each kind of check
@@ -49,18 +48,14 @@ class Period:
         """Record an alarm, given all its fields but the period."""
         self.alarms.append(Alarm(self.name, *fields))
 
-    def share(self, hits: Array, counted: Array | None = None) -> tuple[float, int]:
+    def share(self, hits: Array, counted: Array | bool = True) -> tuple[float, int]:
         """Return the share of hits among the counted rows, and the size of those."""
-        weights = self.weights if counted is None else self.weights * counted[self.rows]
-        if not (total := weights.sum()):
-            return np.nan, 0
-        return float(weights @ hits[self.rows] / total), _effective_size(weights)
+        return weighted_share(hits, self.decisions.weights * counted)
 
-    def upper_bound(self, decisions: Decisions, outcomes: Floats) -> float:
+    def upper_bound(self, outcomes: Floats, risk: float) -> float:
         """Return a total of the rows' outcomes that chance is unlikely to exceed."""
-        assert decisions.proba is not None
-        proba, true = decisions.proba[self.rows], decisions.true[self.rows]
-        weights, variance = self.weights / self.unit, 0.0
+        proba, true = np.asarray(self.decisions.proba), self.decisions.true
+        weights, variance = self.decisions.weights / self.unit, 0.0
         if (weights != 1).any():
             # A sample's variance: the larger of the expected and the observed one.
             squares = (outcomes - (proba * outcomes).sum(axis=1, keepdims=True)) ** 2
@@ -68,34 +63,25 @@ class Period:
             own = squares[np.arange(len(true)), true] * (true >= 0)
             variance = max(expected, (weights * (weights - 1)) @ own)
         return self.unit * greatest_total(
-            proba, outcomes, self.factor, self.risk, weights, variance
+            proba, outcomes, self.factor, risk, weights, variance
         )
 
 
-def _effective_size(weights: Floats) -> int:
-    """Return how many rows of equal weight these are worth (Kish 1965)."""
-    return round(float(weights.sum() ** 2 / (weights @ weights)))
+def weighted_share(hits: Array, weights: Floats) -> tuple[float, int]:
+    """Return a share, and how many rows of equal weight it rests on (Kish 1965)."""
+    if not (total := weights.sum()):
+        return np.nan, 0
+    return float(weights @ hits / total), round(float(total**2 / (weights @ weights)))
 
 
-class RateLimit(NamedTuple):
-    """A bound on the share of some rows that are of some kind."""
+class Gaps(NamedTuple):
+    """The missing or the unseen values of one column, as the model reads it."""
 
-    name: str  # of the parameter that sets it
-    figure: str  # the report's column that it bounds
-    bound: float
-    n_known: float  # the rows that it was met on; infinite where that is not recorded
-    counted: Array  # masks of the new rows: the rate's denominator, and its numerator
-    hits: Array
-    is_judged: Array | bool = True  # False where the masks rest on an assumed label
-
-
-class WatchedColumn(NamedTuple):
-    """A column as the model reads it, with its shares of gaps in training."""
-
-    name: Any
-    gaps: tuple[Array, Array]  # masks of the missing values, and of the unseen ones
-    usual: tuple[float, float]
-    unseen_name: str
+    kind: str
+    column: Any
+    is_gap: Array  # for each row
+    usual: float  # their share in training
+    words: str  # what an alarm says of the column
 
 
 def usual_actions(record: DecisionRecord, reference: Data) -> Floats | None:
@@ -118,44 +104,7 @@ def usual_actions(record: DecisionRecord, reference: Data) -> Floats | None:
     return np.array([np.count_nonzero(decided == each) for each in record.actions])
 
 
-def read_limits(
-    record: DecisionRecord, taken: Indices, true: Indices | None
-) -> list[RateLimit]:
-    """List the limits of a tuner or a policy that these rows can test."""
-    actions, everyone = record.actions.tolist(), np.ones(len(taken), bool)
-    if not record.cut_off:
-        got = {action: taken == place for place, action in enumerate(actions)}
-        return [
-            RateLimit(
-                "capacity", f"share_{action}", share, np.inf, everyone, got[action]
-            )
-            for action, share in record.rule.capacity.items()
-        ]
-    threshold, known, limits = record.cut_off
-    flagged = taken == (place := actions.index(record.rule.pos_label))
-    rates: dict[str, Any] = {"max_alert_rate": (len(known.scores), everyone, flagged)}
-    if true is not None:
-        # Labels arrive by class, so the rows that wait count as rightly decided.
-        is_known = true >= 0
-        positive = np.where(is_known, true == place, flagged)
-        n_flagged = int(np.count_nonzero(known.scores > threshold))
-        for name, size, counted in [
-            ("min_precision", n_flagged, flagged),
-            ("min_recall", known.is_positive.sum(), positive),
-            ("max_fpr", (~known.is_positive).sum(), ~positive),
-        ]:
-            hits = flagged & (~positive if name == "max_fpr" else positive)
-            rates[name] = size, counted, hits, is_known
-    return [
-        RateLimit(name, name.partition("_")[2], bound, *rates[name])
-        for name, bound in limits.items()
-        if name in rates
-    ]
-
-
-def watch_columns(
-    record: DecisionRecord, received: Table
-) -> list[WatchedColumn] | None:
+def find_gaps(record: DecisionRecord, received: Table) -> list[Gaps] | None:
     """Read the columns in use; None if the model has no record of their gaps."""
     *_, core = read_records(record.model)
     encoder = core.booster.encoder if core.booster else None
@@ -163,158 +112,166 @@ def watch_columns(
         return None
     if (table := core.received(received).checked(core.model)).is_sparse:
         return None
-    used = sorted(set(range(encoder.n_columns)) - encoder.unused)
-    watched, usual = [], encoder.expected_gaps.of_column
+    found, used = [], sorted(set(range(encoder.n_columns)) - encoder.unused)
     for position, column in table.columns_at(used).items():
-        codec = encoder.codec(position)
-        gaps = codec.find_gaps(codec.read(column))
-        watched.append(
-            WatchedColumn(column.name, gaps, usual(position), codec.unseen_name)
+        codec, usual = (
+            encoder.codec(position),
+            encoder.expected_gaps.of_column(position),
         )
-    return watched
+        missing, unseen = codec.find_gaps(codec.read(column))
+        words = f"has unseen {codec.unseen_name}"
+        found.append(Gaps("missing", column.name, missing, usual[0], "is missing"))
+        found.append(Gaps("unseen", column.name, unseen, usual[1], words))
+    return found
 
 
-def check_cost(
-    period: Period, decisions: Decisions, paid: Floats | None, saved: float
-) -> None:
-    """Compare the cost, ``paid`` by class and action, with the model's range for it."""
-    rows, figures, weights = period.rows, period.figures, period.weights
-    taken = decisions.taken[rows]
-    outcomes = decisions.row_costs[rows, :, taken]
-    if decisions.proba is not None:
-        expected_by_row = decisions.proba[rows] * outcomes * weights[:, None]
-        figures["expected_cost"] = expected_by_row.sum()
-        figures["cost_low"] = -period.upper_bound(decisions, -outcomes) + 0.0
-        figures["cost_high"] = period.upper_bound(decisions, outcomes)
-    if paid is None:
+def check_cost(period: Period, row_savings: Floats | None) -> None:
+    """Compare the cost with the model's range for it. Savings come with labels."""
+    own, figures = period.decisions, period.figures
+    outcomes = own.row_costs[np.arange(len(own)), :, own.taken]
+    if own.proba is not None:
+        expected = own.proba * outcomes * own.weights[:, None]
+        figures["expected_cost"] = float(expected.sum())
+        figures["cost_low"] = -period.upper_bound(-outcomes, period.risk) + 0.0
+        figures["cost_high"] = period.upper_bound(outcomes, period.risk)
+    if row_savings is None:
         return
-    realised = float(paid.sum())
-    figures |= {"realised_cost": realised, "money_saved": saved}
+    figures["realised_cost"] = realised = float(own.paid().sum())
+    figures["money_saved"] = row_savings[period.rows].sum()
     # Labels arrive by class, so the rows that wait are given their best outcome.
-    at_least = realised + (weights * (decisions.true[rows] < 0)) @ outcomes.min(axis=1)
+    at_least = realised + (own.weights - own.known_weights) @ outcomes.min(axis=1)
     if at_least <= figures.get("cost_high", np.inf):
         return
-    expected = np.zeros(decisions.costs.shape[-2:])
-    np.add.at(expected.T, taken, expected_by_row)
-    excess = paid - expected
+    excess = own.ledger().paid[0]
+    np.subtract.at(excess.T, own.taken, expected)
     label, action = np.unravel_index(excess.argmax(), excess.shape)
     message = (
         f"The cost is {format_total(realised)}, where {format_total(expected.sum())} "
         f"was expected. The largest excess, {format_total(excess.max())}, is on rows "
-        f"of class {decisions.rule.classes.item(label)!r} that got "
-        f"{decisions.rule.actions.item(action)!r}."
+        f"of class {own.rule.classes.item(label)!r} that got "
+        f"{own.rule.actions.item(action)!r}."
     )
-    period.alarm("cost", None, realised, float(expected.sum()), message)
+    period.alarm("cost", None, realised, figures["expected_cost"], message)
 
 
-def check_classes(period: Period, decisions: Decisions, pos_label: Label) -> None:
+def check_classes(period: Period, pos_label: Label) -> None:
     """Compare each class's known count with the sum of its probabilities.
 
     Of two classes, an alarm speaks of ``pos_label``, whichever is too many.
     """
-    assert decisions.proba is not None
-    labels, true = decisions.rule.classes.tolist(), decisions.true[period.rows]
-    counts = np.bincount(true + 1, period.weights, len(labels) + 1)[1:]
-    if (period.weights == 1).all():
-        counts = counts.astype(np.int64)
-    expected = period.weights @ decisions.proba[period.rows]
-    each = replace(period, risk=period.risk / len(labels))
+    own, labels = period.decisions, period.decisions.rule.classes.tolist()
+    totals = np.bincount(own.true + 1, own.weights, len(labels) + 1)[1:]
+    counts = totals.astype(int if (own.weights == 1).all() else float).tolist()
+    expected = (own.weights @ np.asarray(own.proba)).tolist()
+    risk = period.risk / len(labels)
     for code, label in enumerate(labels):
-        period.figures[f"count_{label}"] = counts[code]
+        period.figures[f"count_{label}"] = count = counts[code]
         period.figures[f"expected_count_{label}"] = expected[code]
-        is_class = np.broadcast_to(np.eye(len(labels))[code], (len(true), len(labels)))
-        if counts[code] > expected[code] and counts[code] > each.upper_bound(
-            decisions, is_class
-        ):
+        is_class = np.broadcast_to(np.eye(len(labels))[code], (len(own), len(labels)))
+        if count > expected[code] and count > period.upper_bound(is_class, risk):
             told = labels.index(pos_label) if len(labels) == 2 else code
             message = (
                 f"{counts[told]:,.0f} rows are of class {labels[told]!r}, where "
                 f"{expected[told]:,.1f} were expected."
             )
-            period.alarm(
-                "class", labels[told], counts.item(told), expected.item(told), message
-            )
+            period.alarm("class", labels[told], counts[told], expected[told], message)
 
 
-def check_actions(period: Period, decisions: Decisions, usual: Floats | None) -> None:
+def check_actions(period: Period, usual: Floats | None) -> None:
     """Compare each action's share with its ``usual`` count among known rows."""
-    actions = decisions.rule.actions.tolist()
-    totals = np.bincount(decisions.taken[period.rows], period.weights, len(actions))
-    shares, n_rows = (totals / totals.sum()).tolist(), _effective_size(period.weights)
-    for action, observed in zip(actions, shares, strict=True):
-        period.figures[f"share_{action}"] = observed
-    if usual is None:
-        return
-    # Of two actions, the rarer one's test is also that of the other.
-    tested = [int(usual.argmin())] if len(actions) == 2 else range(len(actions))
-    risk, n_known = period.risk / (2 * len(tested)), usual.sum()
-    for place in tested:
-        share = float(usual[place] / n_known)
-        if _has_moved(shares[place], share, n_rows, period.factor, risk, n_known):
+    actions = period.decisions.rule.actions.tolist()
+    for place, action in enumerate(actions):
+        share, n_rows = period.share(period.decisions.taken == place)
+        period.figures[f"share_{action}"] = share
+        # Of two actions, the rarer one's test is also that of the other.
+        if usual is None or (len(actions) == 2 and place != usual.argmin()):
+            continue
+        risk = period.risk / (2 if len(actions) == 2 else 2 * len(actions))
+        before = float(usual[place] / usual.sum())
+        if _has_moved(share, before, n_rows, period.factor, risk, usual.sum()):
             message = (
-                f"{format_share(shares[place])} of the rows got {actions[place]!r}, "
-                f"against the usual {format_share(share)}."
+                f"{format_share(share)} of the rows got {action!r}, against the usual "
+                f"{format_share(before)}."
             )
-            period.alarm("action", actions[place], shares[place], share, message)
+            period.alarm("action", action, share, before, message)
 
 
-def check_limits(period: Period, limits: list[RateLimit], n_limits: int) -> None:
-    """Test whether a rate is on the wrong side of its limit by more than chance."""
-    for name, figure, bound, n_known, counted, hits, is_judged in limits:
-        period.figures[figure] = rate = period.share(hits, counted & is_judged)[0]
-        at_best, n_rows = period.share(hits, counted)
-        count = round(at_best * n_rows) if n_rows else 0
-        is_floor = name.startswith("min_")
-        events, allowed = (n_rows - count, 1 - bound) if is_floor else (count, bound)
-        allowed = _scale_odds(allowed, period.factor ** (2 if np.isinf(n_known) else 1))
-        if is_too_many(events, n_rows, allowed, period.risk / n_limits, n_known):
-            message = f"{figure} is {format_share(rate)}, against {name}={bound:g}."
-            period.alarm("limit", figure, rate, bound, message)
-
-
-def check_use(period: Period, name: str, use: LimitUse, n_limits: int) -> None:
-    """Test whether more of a budget or of its slots is used than chance explains."""
-    use = use.take(period.rows)
-    found = use.summary(period.weights)
-    used, allowed = found["used"], found["amount"] * found["periods"]
-    period.figures |= {
-        f"used_{name}": used,
-        f"allowed_{name}": allowed,
-        f"peak_{name}": found["peak"],
+def check_cut_off(period: Period, record: DecisionRecord, has_labels: bool) -> None:
+    """Test a tuner's limits, which it met on its held-out rows."""
+    assert record.cut_off
+    (threshold, known, limits), own = record.cut_off, period.decisions
+    place = record.actions.tolist().index(record.rule.pos_label)
+    flagged, is_known = own.taken == place, own.true >= 0
+    # Labels arrive by class, so the tests count the rows that wait as rightly decided.
+    positive = np.where(is_known, own.true == place, flagged)
+    # For each rate: its hits, the rows that it is a share of, and those in the tuning.
+    rates: dict[str, Any] = {
+        "alert_rate": (flagged, True, len(known.scores)),
+        "precision": (positive, flagged, np.sum(known.scores > threshold)),
+        "recall": (flagged, positive, known.is_positive.sum()),
+        "fpr": (flagged, ~positive, np.sum(~known.is_positive)),
     }
-    chance = -ndtri(period.risk / n_limits) * np.linalg.norm(
-        use.charged * period.weights
-    )
-    if used - chance > allowed * period.factor:
-        message = (
-            f"{format_total(used)} of the limit {name!r} is used, against the "
-            f"{format_total(allowed)} that it allows."
-        )
-        period.alarm("limit", name, used, allowed, message)
+    limits = {n: b for n, b in limits.items() if has_labels or n == "max_alert_rate"}
+    for name, bound in limits.items():
+        hits, counted, n_known = rates[figure := name.partition("_")[2]]
+        is_shown = counted & (is_known | (figure == "alert_rate"))
+        period.figures[figure] = period.share(hits, is_shown)[0]
+        if name.startswith("min_"):
+            events, allowed = period.share(~hits, counted), 1 - bound
+        else:
+            events, allowed = period.share(hits, counted), bound
+        risk = period.risk / len(limits)
+        if _is_over(*events, _scale_odds(allowed, period.factor), risk, n_known):
+            _alarm_of_rate(period, figure, name, bound)
 
 
-def check_gaps(period: Period, columns: list[WatchedColumn], filling: set[Any]) -> None:
+def check_limits(period: Period) -> None:
+    """Test whether a policy exceeds a capacity or a budget by more than chance."""
+    own, actions = period.decisions, period.decisions.rule.actions.tolist()
+    risk = period.risk / max(len(own.rule.capacity) + len(own.limits), 1)
+    for action, bound in own.rule.capacity.items():
+        events = period.share(own.taken == actions.index(action))
+        if _is_over(*events, _scale_odds(bound, period.factor**2), risk):
+            _alarm_of_rate(period, f"share_{action}", "capacity", bound)
+    for name, use in own.limits.items():
+        found = use.summary(own.weights)
+        used, allowed = found["used"], found["amount"] * found["periods"]
+        figures = {"used": used, "allowed": allowed, "peak": found["peak"]}
+        period.figures |= {f"{key}_{name}": value for key, value in figures.items()}
+        chance = -ndtri(risk) * np.linalg.norm(use.charged * own.weights)
+        if used - chance > allowed * period.factor:
+            message = (
+                f"{format_total(used)} of the limit {name!r} is used, against the "
+                f"{format_total(allowed)} that it allows."
+            )
+            period.alarm("limit", name, used, allowed, message)
+
+
+def _alarm_of_rate(period: Period, figure: str, parameter: str, bound: float) -> None:
+    rate = period.figures[figure]
+    message = f"{figure} is {format_share(rate)}, against {parameter}={bound:g}."
+    period.alarm("limit", figure, rate, bound, message)
+
+
+def check_gaps(period: Period, gaps: list[Gaps], filling: set[Any]) -> None:
     """Compare each column's missing and unseen shares with those in training.
 
     The ``filling`` columns are a History's, whose gaps close as it sees more events.
     """
-    n_rows, twice = _effective_size(period.weights), period.factor**2
-    for column in columns:
-        risk = period.risk / (4 * len(columns))
-        for kind, gaps, usual in zip(
-            ("missing", "unseen"), column.gaps, column.usual, strict=True
+    for kind, column, is_gap, usual, words in gaps:
+        share, n_rows = period.share(is_gap[period.rows])
+        period.figures[f"{kind}_{column}"] = share
+        if share < usual and column in filling:
+            continue
+        risk = period.risk / (2 * len(gaps))
+        if _has_moved(
+            share, usual, n_rows, period.factor**2, risk, slack=_GAP_ALLOWANCE
         ):
-            period.figures[f"{kind}_{column.name}"] = share = period.share(gaps)[0]
-            if share < usual and column.name in filling:
-                continue
-            if _has_moved(share, usual, n_rows, twice, risk, slack=_GAP_ALLOWANCE):
-                unseen = f"has unseen {column.unseen_name}"
-                state = "is missing" if kind == "missing" else unseen
-                message = (
-                    f"Column {column.name!r} {state} in {share:.1%} of the rows, "
-                    f"against {usual:.1%} in training."
-                )
-                period.alarm(kind, column.name, share, usual, message)
+            message = (
+                f"Column {column!r} {words} in {share:.1%} of the rows, against "
+                f"{usual:.1%} in training."
+            )
+            period.alarm(kind, column, share, usual, message)
 
 
 def _has_moved(
@@ -327,11 +284,15 @@ def _has_moved(
     slack: float = 0.0,
 ) -> bool:
     """Tell whether a share is further from the usual one than chance, either way."""
-    count = round(share * n_rows)
     return any(
-        is_too_many(events, n_rows, _scale_odds(rate, factor) + slack, risk, n_known)
-        for events, rate in [(count, usual), (n_rows - count, 1 - usual)]
+        _is_over(own, n_rows, _scale_odds(rate, factor) + slack, risk, n_known)
+        for own, rate in [(share, usual), (1 - share, 1 - usual)]
     )
+
+
+def _is_over(share: float, n_rows: int, *test: Any) -> bool:
+    """Do as :func:`is_too_many` for a share, which is NaN where there are no rows."""
+    return n_rows > 0 and is_too_many(round(share * n_rows), n_rows, *test)
 
 
 def greatest_total(

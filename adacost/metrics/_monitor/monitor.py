@@ -1,22 +1,21 @@
 """Reading the monitor's arguments, and running its checks period by period."""
 
 import re
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from adacost._evaluation.decisions import Account, Decisions, decide
-from adacost._input.labels import find_places, read_known_labels
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table, as_table
 from adacost._model.record import DecisionRecord, read_own_record
 from adacost._utils import warn
 from adacost._utils.formatting import format_total
-from adacost._utils.typing import Array, Data, Estimator, Indices
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
 from adacost._utils.validation import check_number, check_weights
 from adacost.exceptions import DriftWarning, TimeWarning
 from adacost.history import History
+from adacost.metrics._decisions import read_true
 from adacost.metrics._groups import (
     read_periods,
     read_segments,
@@ -146,35 +145,24 @@ def monitor(
             "monitor takes a model with its rows as X, or a service with any start and "
             "end. A service has its own rows, labels, costs and actions."
         )
-    if is_service:
-        decisions, model, X, _ = model._decided(start, end)
-        record = read_own_record(model, "monitor")
-        received = record.received(X)
-        periods = _read_periods(record, X, received, by, period)
-        options = baseline, reference, tolerance, True
-        return watch(record, decisions, periods, received, *options)
-    record = read_own_record(model, "monitor")
     warn_if_misaligned(
         X=X, y=y, by=by, baseline=baseline, sample_weight=sample_weight, actions=actions
     )
-    X = as_table(X)
-    weights, true = check_weights(sample_weight, len(X)), np.full(len(X), -1)
-    if y is not None:
-        is_known, labels = read_known_labels(y, len(X))
-        true[is_known] = find_places(labels, record.classes, "y")
+    if is_service:
+        decisions, model, X, _ = model._decided(start, end)
+    record, X = read_own_record(model, "monitor"), as_table(X)
     with warn.held_back(DriftWarning) as drifts:  # The report says the same.
         received = record.received(without_segments(model, X, by))
         periods = _read_periods(record, X, received, by, period)
-        decisions = decide(record, received, sample_cost, actions=actions)
+        if not is_service:
+            true = read_true(y, record.classes, len(X))
+            decisions = decide(record, received, sample_cost, actions=actions)
+            decisions = decisions.with_labels(
+                true, check_weights(sample_weight, len(X))
+            )
         if reference is not None:
             reference = without_segments(model, reference, by)
-        if not np.bincount(periods[1], weights).all():
-            raise ValueError(
-                "Each period needs some weight; sample_weight is zero for all rows of "
-                "one. Drop those rows."
-            )
-        decisions = decisions.with_labels(true, weights)
-        options = baseline, reference, tolerance, y is not None
+        options = baseline, reference, tolerance, is_service or y is not None
         report = watch(record, decisions, periods, received, *options)
     report.notes.extend({str(each) for each in drifts if isinstance(each, TimeWarning)})
     return report
@@ -191,38 +179,37 @@ def watch(
     has_labels: bool = True,
 ) -> MonitorReport:
     """Run the checks on each period of some decisions, and on any ``received`` rows."""
-    names, true = segments[0], decisions.true
-    account = decisions.account(baseline, segments[1]) if has_labels else None
+    names, places = segments
+    periods = _make_periods(decisions, names, places, 1 + float(tolerance))
+    account = decisions.account(baseline, places) if has_labels else None
+    savings = row_savings(decisions, account, places) if account else None
     usual = checks.usual_actions(record, reference)
-    columns = None if received is None else checks.watch_columns(record, received)
-    limits = checks.read_limits(record, decisions.taken, true if account else None)
-    n_limits = len(limits) + len(decisions.limits)
-    periods = _make_periods(decisions, *segments, 1 + float(tolerance))
-    money = _money(decisions, account, segments[1]) if account else repeat((None, 0))
-    filling = _history_columns(record, [column.name for column in columns or []])
+    gaps = None if received is None else checks.find_gaps(record, received)
+    filling = _history_columns(record, [each.column for each in gaps or []])
     is_weighted = (decisions.weights != 1).any()
-    for each, own in zip(periods, money, strict=False):
-        n_rows = each.weights.sum() if is_weighted else len(each.rows)
-        each.figures |= {"rows": n_rows, "alarms": 0}
+    for each in periods:
+        own, figures = each.decisions, each.figures
+        figures |= {"rows": own.weights.sum() if is_weighted else len(own), "alarms": 0}
         if account:
-            each.figures["waiting"] = each.weights[true[each.rows] < 0].sum()
-        if decisions.hidden is not None:
-            each.figures["hidden"] = decisions.hidden[each.rows].sum()
-            each.figures["waiting"] -= each.figures["hidden"]
-        checks.check_cost(each, decisions, *own)
-        if account and decisions.proba is not None:
-            checks.check_classes(each, decisions, account.pos_label)
-        checks.check_actions(each, decisions, usual)
-        checks.check_limits(each, limits, n_limits)
-        for name, use in decisions.limits.items():
-            checks.check_use(each, name, use, n_limits)
-        checks.check_gaps(each, columns or [], filling)
-        each.figures["alarms"] = len(each.alarms)
+            figures["waiting"] = own.weights[own.true < 0].sum()
+        if own.hidden is not None:
+            figures["hidden"] = own.hidden.sum()
+            figures["waiting"] -= figures["hidden"]
+        checks.check_cost(each, savings)
+        if account and own.proba is not None:
+            checks.check_classes(each, account.pos_label)
+        checks.check_actions(each, usual)
+        if record.cut_off:
+            checks.check_cut_off(each, record, has_labels)
+        else:
+            checks.check_limits(each)
+        checks.check_gaps(each, gaps or [], filling)
+        figures["alarms"] = len(each.alarms)
 
     needs = {
         _NO_PROBABILITIES: decisions.proba,
         _NO_USUAL_ACTIONS: usual,
-        _NO_GAPS: columns,
+        _NO_GAPS: gaps,
     }
     total = {name: np.asarray(v).item() for name, v in periods[-1].figures.items()}
     # All rows together do not repeat an alarm that a single period has raised.
@@ -247,15 +234,14 @@ def watch(
     )
 
 
-def _money(decisions: Decisions, account: Account, period: Indices) -> list[Any]:
-    """List each period's costs by cell and money saved, and then those of all rows."""
-    paid, rows = account.ledger.paid, np.arange(len(decisions))
-    saved = account.baseline.costs - paid.sum(axis=(1, 2))
+def row_savings(
+    decisions: Decisions, account: Account, period: Indices | None = None
+) -> Floats:
+    """Return what each row saves, by an estimate where it has no label."""
+    options, rows = decisions.options, np.arange(len(decisions))
     if (decisions.true < 0).any():
-        options = decisions.waiting_options(period)
-        gains = options[rows, account.baseline_taken] - options[rows, decisions.taken]
-        saved += np.bincount(period, gains)
-    return [*zip(paid, saved.tolist(), strict=True), (paid.sum(axis=0), saved.sum())]
+        options = options + decisions.waiting_options(period)
+    return options[rows, account.baseline_taken] - options[rows, decisions.taken]
 
 
 def _history_columns(record: DecisionRecord, names: list[Any]) -> set[Any]:
@@ -293,6 +279,11 @@ def _make_periods(
 ) -> list[checks.Period]:
     """List the periods and, if there are several, all rows together."""
     weights, n_classes = decisions.weights, len(decisions.rule.classes)
+    if not np.bincount(places, weights).all():
+        raise ValueError(
+            "Each period needs some weight; sample_weight is zero for all rows of one. "
+            "Drop those rows."
+        )
     unit = min(float(weights[weights > 0].min()), 1)
     sums, squares = (
         np.bincount(decisions.true + 1, (weights / unit) ** k, n_classes + 1)
@@ -301,15 +292,16 @@ def _make_periods(
     usual = np.full(len(sums), squares.sum() / sums.sum())
     np.divide(squares, sums, out=usual, where=sums > 0)
 
+    def period(name: Any, rows: Indices, n_shares: int) -> checks.Period:
+        risk = _RISK / _N_KINDS / n_shares
+        return checks.Period(
+            name, rows, decisions.take(rows), unit, usual[1:], risk, factor
+        )
+
     # As builtins, times in nanoseconds would become integers.
     titles = list(names) if names.dtype.kind in "mM" else names.tolist()
-    risk = _RISK / _N_KINDS / (2 if len(names) > 1 else 1)
-    groups = zip(
-        [None] if names is _ALL else titles, rows_by_group(places), strict=True
-    )
-    parts = [(name, rows, risk / len(names)) for name, rows in groups]
-    parts += [(None, np.arange(len(places)), risk)] * (len(names) > 1)
-    return [
-        checks.Period(name, rows, weights[rows], unit, usual[1:], own_risk, factor)
-        for name, rows, own_risk in parts
-    ]
+    if len(names) == 1:
+        return [period(None if names is _ALL else titles[0], np.arange(len(places)), 1)]
+    groups = zip(titles, rows_by_group(places), strict=True)
+    parts = [period(name, rows, 2 * len(names)) for name, rows in groups]
+    return [*parts, period(None, np.arange(len(places)), 2)]

@@ -118,29 +118,18 @@ class MonitorReport(Tabular):
 
     def _table(self) -> list[Any]:
         amounts = [name for name in _HEADINGS if name in self.total]
-        amounts += [
-            name for name in self.total if name.startswith(("used_", "allowed_"))
-        ]
-        if "waiting" in amounts and not self.total["waiting"]:
+        amounts += [n for n in self.total if n.startswith(("used_", "allowed_"))]
+        if self.total.get("waiting") == 0:
             amounts.remove("waiting")
         shares = [
-            name
-            for name in self.total
-            if name.startswith("share_") or name in _LIMITED_RATES
+            n for n in self.total if n.startswith("share_") or n in _LIMITED_RATES
         ]
-
-        def line(period: str, figures: dict[str, float]) -> list[Any]:
-            return [
-                period,
-                *(format_total(figures[name]) for name in amounts),
-                *(format_share(figures[name]) for name in shares),
-                figures["alarms"] or "-",
-            ]
-
-        table = [["period", *(_HEADINGS.get(n, n) for n in amounts), *shares, "alarms"]]
-        for place, period in enumerate(self.periods):
-            figures = {name: each.item(place) for name, each in self.figures.items()}
-            table.append(line(format_period(period), figures))
-        if len(self.periods) > 1:
-            table.append(line("all", self.total))
-        return table
+        formats: dict[str, Any] = dict.fromkeys(amounts, format_total)
+        formats |= dict.fromkeys(shares, format_share)
+        formats["alarms"] = lambda count: count or "-"
+        columns = [["period", *map(format_period, self.periods), "all"]]
+        for name, show in formats.items():
+            values = [*self.figures[name].tolist(), self.total[name]]
+            columns.append([_HEADINGS.get(name, name), *map(show, values)])
+        table = list(zip(*columns, strict=True))
+        return table if len(self.periods) > 1 else table[:-1]
