@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
@@ -64,6 +64,8 @@ class Seen:
 
     newest_write: tuple[int, str] = (0, "")  # its time and its caller
     policy_checked: float = -math.inf  # Asking is slow, so it is done once a second.
+    # The answers to a history's long calls that broke off, by each call's digest.
+    answers: dict[str, Any] = field(default_factory=dict)
 
 
 class RedisStore:

@@ -14,25 +14,31 @@ import numpy as np
 from sklearn.base import clone
 
 from adacost._input.table import Table, as_table
-from adacost._input.times import read_time_column
-from adacost._utils.threads import Threads
+from adacost._input.times import Times, read_time_column
 from adacost._utils.typing import Data, Floats, Indices
-from adacost.dask._partitions import matching_blocks, merge_all, open_blocks, stack
+from adacost.dask._partitions import (
+    matching_blocks,
+    merge_all,
+    open_blocks,
+    share,
+    stack,
+)
 from adacost.history import History
 from adacost.history._batch import Stretch, follow
-from adacost.history._events import Events, read_events
-from adacost.history._labels import read_labels
+from adacost.history._calls import Call, read_labels
+from adacost.history._events import read_events
+from adacost.history._guards import check_log
+from adacost.history._history import fit_to
 from adacost.history._layout import make_layouts
 from adacost.history._memory import Contents
-from adacost.history._pass import read_log
-from adacost.history._plan import Plan, fit_to, make_plan
 from adacost.history._settings import (
+    Settings,
     Survey,
     merge_surveys,
     read_columns_named,
     survey_events,
 )
-from adacost.history._sources import Source, as_sources, read_source
+from adacost.history._sources import as_sources, read_source
 
 _TIMES_PER_PARTITION = 65
 
@@ -110,10 +116,12 @@ def history(
         raise ValueError("X must have at least 1 row; got only empty partitions.")
     row = next(outline.row for outline in outlines if outline)
     tables = as_sources(dask.compute(sources)[0])
-    plan = make_plan(clone(unfitted), row, survey, tables)
-    shared = dask.delayed([plan], traverse=False)[0]
+    settings, names = fit_to(clone(unfitted), row, survey, tables, {})
+    known = [outline for outline in outlines if outline]
+    check_log(settings, Times(np.hstack([own.times for own in known]), survey.clock))
+    shared = share(settings)
 
-    edges = _edges([outline for outline in outlines if outline])
+    edges = _edges(known)
     pieces: dict[int, dict[int, Any]] = {}  # by stretch and partition
     for number, outline in enumerate(outlines):
         if outline:
@@ -125,35 +133,32 @@ def history(
                 pieces.setdefault(stretch, {})[number] = cut[stretch - first]
     found: list[list[Any]] = [[] for _ in parts]
     state: Any = {}
-    cuts = _cut_sources(plan, tables, edges[min(pieces) : max(pieces)])
+    cuts = _cut_sources(settings, tables, edges[min(pieces) : max(pieces)])
     for (_, own), rows in zip(sorted(pieces.items()), cuts, strict=True):
-        given = shared, state, dask.delayed([rows], traverse=False)[0], *own.values()
+        given = shared, state, share(rows), *own.values()
         state, features = dask.delayed(_follow, nout=2)(*given)
         for place, number in enumerate(own):
             found[number].append(features[place])
     if keep_state:
         fit_to(history, row, survey, tables, dask.compute(state)[0])
+    shared_names = share(names)
     joined = [
-        dask.delayed(_join)(shared, part, *own)
+        dask.delayed(_join)(shared_names, part, *own)
         for part, own in zip(parts, found, strict=True)
     ]
-    meta = _join(plan, {"X": row[:0]})
+    meta = _join(names, {"X": row[:0]})
     return dd.from_delayed(joined, meta, X.divisions, verify_meta=False)
 
 
 def _cut_sources(
-    plan: Plan, tables: dict[str, Table], edges: Floats
-) -> list[dict[str, Events]]:
+    settings: Settings, tables: dict[str, Table], edges: Floats
+) -> list[dict[str, Call]]:
     """Return each stretch's rows of each source."""
-    cuts: list[dict[str, Events]] = [{} for _ in range(len(edges) + 1)]
-    for fields, (name, table) in zip(
-        plan.settings.sources, tables.items(), strict=True
-    ):
-        events = read_source(Source(**fields), plan.settings, table)
-        for cut, rows in zip(
-            cuts, _by_stretch(events.times.values, edges), strict=True
-        ):
-            cut[name] = events.take(rows)
+    cuts: list[dict[str, Call]] = [{} for _ in range(len(edges) + 1)]
+    for name, table in tables.items():
+        call = read_source(make_layouts(settings)[name], table)
+        for cut, rows in zip(cuts, _by_stretch(call.items[:, 0], edges), strict=True):
+            cut[name] = call.take(rows)
     return cuts
 
 
@@ -188,10 +193,10 @@ def _edges(outlines: list[_Outline]) -> Floats:
 
 
 def _cut(
-    plan: Plan, part: dict[str, Data], outline: _Outline, edges: Floats
+    settings: Settings, part: dict[str, Data], outline: _Outline, edges: Floats
 ) -> list[tuple[Indices, dict[str, Data]]]:
     """Split a partition by stretch, into positions and the rows at those."""
-    times = read_time_column(part["X"], plan.settings.time).values
+    times = read_time_column(part["X"], settings.time).values
     if (len(times), times.min(initial=np.inf), times.max(initial=-np.inf)) != (
         outline.n_rows,
         *outline.times[[0, -1]],
@@ -207,14 +212,14 @@ def _cut(
 
 
 def _follow(
-    plan: Plan,
+    settings: Settings,
     before: dict[str, Contents],
-    sources: dict[str, Events],
+    sources: dict[str, Call],
     *pieces: tuple[Indices, dict[str, Data]],
 ) -> tuple[dict[str, Contents], list[tuple[Indices, Floats]]]:
     """Return the state after a stretch, and its pieces' positions and features."""
     positions, parts = zip(*pieces, strict=True)
-    ends, settings = np.cumsum([0, *map(len, positions)]), plan.settings
+    ends = np.cumsum([0, *map(len, positions)])
     X = as_table(stack([part["X"] for part in parts]))
     y, label_time = (
         stack([part[name].to_frame(name) for part in parts])[name]
@@ -222,17 +227,19 @@ def _follow(
         else None
         for name in ("y", "label_time")
     )
-    events = read_log(settings, X, settings.amounts)
+    events = settings.read_events(X)
     labels = read_labels(settings, events, X, y, label_time)
     stretch = Stretch(X, events, labels, sources)
-    features, after = follow(make_layouts(settings), before, stretch, Threads())
+    features, after = follow(make_layouts(settings), before, stretch)
     # Copies, so that a piece that waits does not keep its whole stretch in memory.
     blocks = (features[:, start:end].copy() for start, end in pairwise(ends))
     return after, list(zip(positions, blocks, strict=True))
 
 
-def _join(plan: Plan, part: dict[str, Data], *pieces: tuple[Indices, Floats]) -> Data:
-    features = np.empty((len(plan.names), len(part["X"])))
+def _join(
+    names: list[str], part: dict[str, Data], *pieces: tuple[Indices, Floats]
+) -> Data:
+    features = np.empty((len(names), len(part["X"])))
     for rows, block in pieces:
         features[:, rows] = block
-    return as_table(part["X"]).with_features(plan.names, features)
+    return as_table(part["X"]).with_features(names, features)

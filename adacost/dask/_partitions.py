@@ -86,8 +86,7 @@ class Partitions:
         return self._run(title, visited, visited)
 
     def _visit(self, visit: Callable[[Partition], Any]) -> list[Any]:
-        # As a task of its own, the function and its model go to each worker only once.
-        shared = dask.delayed(_Opaque(visit), traverse=False)
+        shared = share(visit)
         return [
             dask.delayed(_visit)(shared, number, *blocks)
             for number, blocks in enumerate(self._blocks)
@@ -109,11 +108,9 @@ class Partitions:
         return results
 
 
-@dataclass(frozen=True)
-class _Opaque:
-    """Holds a function that Dask is to pass on, and not to look into."""
-
-    function: Callable[[Partition], Any]
+def share(value: Any) -> Any:
+    """Make a task of a value, so that it goes to a worker only once, and as it is."""
+    return dask.delayed([value], traverse=False)[0]
 
 
 def check_collection(values: Data, name: str, ndim: int) -> Data:
@@ -213,7 +210,9 @@ def _by_name(*blocks: Data, names: list[str]) -> dict[str, Data]:
     return dict(zip(names, blocks, strict=True))
 
 
-def _visit(visit: _Opaque, number: int, *named: dict[str, Data]) -> Any:
+def _visit(
+    visit: Callable[[Partition], Any], number: int, *named: dict[str, Data]
+) -> Any:
     blocks = open_blocks(number, *named)
     if not (n_rows := len(blocks["y"])):
         return None
@@ -228,9 +227,7 @@ def _visit(visit: _Opaque, number: int, *named: dict[str, Data]) -> Any:
         weights = check_weights(np.append(blocks["sample_weight"], 1), n_rows + 1)[:-1]
     labels = check_labels(labels)
     try:
-        return visit.function(
-            Partition(number, blocks["X"], labels, y, weights, blocks)
-        )
+        return visit(Partition(number, blocks["X"], labels, y, weights, blocks))
     except NewTypeError as error:
         raise ValueError(
             f"{error.title} holds {error.held} in most rows, but also "

@@ -1,29 +1,20 @@
 """Features for a whole log, or for one stretch of time of a log too large to hold."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from adacost._input.table import Table
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Floats
-from adacost.history._events import Events
-from adacost.history._labels import Labels, replace_earlier
-from adacost.history._layout import LOG, Layout
-from adacost.history._memory import (
-    Contents,
-    empty_contents,
-    pack,
-    remember,
-    unpack_tokens,
-)
-from adacost.history._pass import (
-    Stored,
-    for_source,
-    make_call,
-    nothing_stored,
-    run_pass,
-)
+from adacost.history._calls import Call, Labels, make_call
+from adacost.history._events import ONE_THREAD, Events
+from adacost.history._layout import LOG
+from adacost.history._memory import Contents, empty_contents, pack, remember
+from adacost.history._pass import Stored, nothing_stored, run_pass
+from adacost.history._sources import for_source
+
+_Keyed = TypeVar("_Keyed", Call, Events)
 
 
 class Stretch(NamedTuple):
@@ -31,15 +22,15 @@ class Stretch(NamedTuple):
 
     X: Table
     events: Events
-    labels: Labels | None
-    sources: dict[str, Events]
+    labels: Labels
+    sources: dict[str, Call]
 
 
 def follow(
     layouts: dict[str, Any],
     before: dict[str, Contents],
     stretch: Stretch,
-    threads: Threads,
+    threads: Threads = ONE_THREAD,
 ) -> tuple[Floats, dict[str, Contents]]:
     """Return a stretch's features and the state after it, given that before it."""
     X, events, labels, sources = stretch
@@ -48,44 +39,31 @@ def follow(
     for (name, layout), out in zip(
         layouts.items(), np.split(features, ends[:-1]), strict=True
     ):
-        old = before.get(name) or empty_contents(layout)
+        contents = before.get(name) or empty_contents(layout)
+        old, (tokens, records) = contents.ids, contents.as_dicts()
         if name == LOG:
-            after[name] = _extend(layout, old, events, labels, threads, out)
+            rows = _with_keys_first(events, old.keys)
+            call = make_call(layout, rows, labels, records)
         else:
-            asked = for_source(layout, X, events), after[LOG].ids.log_time()
-            after[name] = _extend(
-                layout, old, sources[name], None, threads, out, *asked
-            )
+            call = _with_keys_first(sources[name], old.keys)
+            call = call._replace(open_from=after[LOG].ids.log_time())
+            rows = _with_keys_first(for_source(layout, X, events), call.keys)
+        new = nothing_stored(rows.keys[len(old.keys) :], layout)
+        states = np.concatenate([old.states, new.states])
+        starts = np.concatenate([old.starts, old.starts[-1] + new.starts[1:]])
+        stored = Stored(rows.keys, states, old.items, starts)
+        is_new = call.first_copies(tokens, layout.settings.retry_window)
+        outcome = run_pass(layout, call, stored, is_new, rows, threads, out)
+        remember(call, is_new, -np.inf, tokens, records)
+        after[name] = pack(layout, outcome.after, tokens, records)
     return features, after
 
 
-def _extend(
-    layout: Layout,
-    before: Contents,
-    events: Events,
-    labels: Labels | None,
-    threads: Threads,
-    features: Floats,
-    rows: Events | None = None,
-    open_from: float = np.inf,
-) -> Contents:
-    """Write the features of ``rows``, or else of the events; return the new state."""
-    old, settings = before.ids, layout.settings
-    if len(old.keys) > 1:
-        events = events.with_keys_first(old.keys)
-    rows = events if rows is None else rows.with_keys_first(events.keys)
-    new = nothing_stored(rows.keys[len(old.keys) :], layout)
-    stored = Stored(
-        rows.keys,
-        np.concatenate([old.states, new.states]),
-        old.items,
-        np.concatenate([old.starts, old.starts[-1] + new.starts[1:]]),
-    )
-    tokens, records = unpack_tokens(before)
-    if labels and events.event_ids:
-        labels = replace_earlier(labels, events, records, settings)
-    call = make_call(events, layout, labels)._replace(open_from=open_from)
-    is_new = call.first_copies(tokens, settings.retry_window)
-    after = run_pass(layout, stored, call, is_new, rows, threads, features).after
-    remember(call, is_new, -np.inf, tokens, records)
-    return pack(layout, after, tokens, records)
+def _with_keys_first(own: _Keyed, keys: list[str]) -> _Keyed:
+    """Renumber the slots, so that some given keys come first."""
+    if own.keys[: len(keys)] == keys:
+        return own
+    places = {key: place for place, key in enumerate(keys)}
+    codes: list[int] = [places.setdefault(key, len(places)) for key in own.keys]
+    slots = np.array([*codes, -1], np.int32)[own.slots]
+    return own._replace(keys=list(places), slots=slots)

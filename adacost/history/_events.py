@@ -12,7 +12,7 @@ from adacost._utils.threads import Threads
 from adacost._utils.typing import Floats, Indices
 
 WHOLE_LOG = "0:"
-_ONE_THREAD = Threads()
+ONE_THREAD = Threads()
 _LARGEST_AMOUNT = 1e100
 
 
@@ -25,25 +25,6 @@ class Events(NamedTuple):
     amounts: Floats  # [row, amount], with NaN for a missing one
     event_ids: list[str | None] | None
 
-    def with_keys_first(self, keys: list[str]) -> "Events":
-        """Renumber the slots, so that some given keys come first."""
-        places = {key: place for place, key in enumerate(keys)}
-        codes = [places.setdefault(key, len(places)) for key in self.keys]
-        slots = np.array([*codes, -1], np.int32)[self.slots]
-        return self._replace(keys=list(places), slots=slots)
-
-    def take(self, rows: Indices) -> "Events":
-        """Return some events of a source, with only their own ids."""
-        slots = self.slots[rows]
-        used = np.union1d(slots[slots >= 0], [0])
-        return Events(
-            self.times._replace(values=self.times.values[rows]),
-            [self.keys[slot] for slot in used.tolist()],
-            np.where(slots < 0, -1, used.searchsorted(slots)).astype(np.int32),
-            self.amounts[rows],
-            None,
-        )
-
 
 def read_events(
     X: Table,
@@ -51,7 +32,7 @@ def read_events(
     entities: list[list[Any]],
     amounts: list[Any],
     event_id: Any,
-    threads: Threads = _ONE_THREAD,
+    threads: Threads = ONE_THREAD,
     fitted: Clock | None = None,
 ) -> Events:
     """Read the named columns of X."""
@@ -69,7 +50,7 @@ def read_events(
 
 
 def read_slots(
-    X: Table, entities: list[list[Any]], threads: Threads = _ONE_THREAD
+    X: Table, entities: list[list[Any]], threads: Threads = ONE_THREAD
 ) -> tuple[list[str], Indices]:
     """Return the ``keys`` and the ``slots`` of X's events."""
     keys = [WHOLE_LOG]

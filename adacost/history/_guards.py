@@ -8,7 +8,7 @@ import numpy as np
 from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.times import Times, check_in_proportion
 from adacost._utils.typing import Array, Floats
-from adacost.history._pass import OPEN_INSTANTS_OF_LOG, Stored
+from adacost.history._pass import OPEN_INSTANTS_OF_LOG, Outcome, Stored
 from adacost.history._settings import Settings
 
 # A few late rows get a warning. This many from well inside the stored log are a leak.
@@ -38,19 +38,16 @@ def check_log(settings: Settings, times: Times) -> None:
     check_in_proportion(times, np.nan if settings.is_date else first, last, unit)
 
 
-def refuse_late_rows(
-    settings: Settings,
-    stored: Stored,
-    times: Floats,
-    is_late: Array,
-    is_new: Array,
-    writes: bool,
+def refuse_the_past(
+    settings: Settings, stored: Stored, times: Floats, outcome: Outcome
 ) -> None:
-    """Refuse late rows that would see themselves, or that are a test on the past."""
+    """Refuse to transform many rows from well inside the stored log."""
+    if outcome.is_late is None:
+        return
     slack = min(settings.retry_window, min(settings.half_lives)[0])
     reached = stored.states[:, 0].max()
-    n_past = np.count_nonzero(is_late & (times < reached - slack))
-    if not writes and n_past > _MOST_ROWS_OF_THE_PAST:
+    n_past = np.count_nonzero(outcome.is_late & (times < reached - slack))
+    if n_past > _MOST_ROWS_OF_THE_PAST:
         raise ValueError(
             f"A History gives features only to rows after those that it has stored; "
             f"{n_past:,} of these are before {settings.clock.show(reached)}, and would "
@@ -58,11 +55,15 @@ def refuse_late_rows(
             f"never by shuffled folds. For the rows of the log itself, keep the table "
             f"that fit_transform returns, and give it to the model alone."
         )
-    if len(repeats := np.flatnonzero(is_late & ~is_new[: len(times)])):
+
+
+def refuse_late_repeats(outcome: Outcome, is_new: Array) -> None:
+    """Refuse rows that are sent again, and would see themselves."""
+    if outcome.is_late is not None and (is_repeat := outcome.is_late & ~is_new).any():
         raise ValueError(
             f"An event that is sent again gets its features only until later calls "
-            f"have moved its ids on; row {repeats[0]} is stored already, and would now "
-            f"see itself. Use the answer to the first call, or serve through "
+            f"have moved its ids on; row {is_repeat.argmax()} is stored already, and "
+            f"would now see itself. Use the answer to the first call, or serve through "
             f"adacost.serving.Service, which keeps every answer."
         )
 

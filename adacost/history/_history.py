@@ -1,5 +1,6 @@
 """What each id did before, as a scikit-learn transformer."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from threading import Lock
@@ -16,17 +17,15 @@ from adacost._input.table import Table, as_table, is_records
 from adacost._input.times import read_like
 from adacost._redis import RedisStore
 from adacost._saving.estimator import SavedEstimator
-from adacost._saving.migration import State
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator, Label, Self
 from adacost._utils.validation import count_rows
 from adacost.history._batch import Stretch, follow
-from adacost.history._caller import Caller, Stores, threads_for
+from adacost.history._calls import Labels, read_labels, with_replaced
 from adacost.history._events import read_events
 from adacost.history._guards import check_log, refuse_repeated_names
-from adacost.history._labels import read_labels, with_replaced
 from adacost.history._layout import LOG
-from adacost.history._memory import Contents, MemoryStore, empty_contents
+from adacost.history._memory import Contents
 from adacost.history._server import ServerStore, read_settings, refuse_other_settings
 from adacost.history._settings import (
     Settings,
@@ -37,6 +36,7 @@ from adacost.history._settings import (
     survey_events,
 )
 from adacost.history._sources import as_source, as_sources, read_source, with_sources
+from adacost.history._state import State, threads_for
 
 Sources = Mapping[str, Data] | None
 
@@ -118,7 +118,8 @@ class History(TransformerMixin, SavedEstimator):
     0.25
     """
 
-    _memory_: dict[str, MemoryStore] | None  # by table; None with a server
+    _state_: State
+    _settings_: Settings
     __metadata_request__fit = {"sources": True}  # noqa: RUF012
 
     def __init__(
@@ -184,7 +185,10 @@ class History(TransformerMixin, SavedEstimator):
     def _fit_log(
         self, X: Data, y: Data, label_time: Data, sources: Sources, replaced: Any = None
     ) -> Data:
-        """Do as ``fit_transform``, with the labels that those in y have replaced."""
+        """Do as ``fit_transform``, with the labels that those in y have replaced.
+
+        Those are arrays of their rows, their values, and from and until when they held.
+        """
         with self._fitting():
             X, tables = self._check(X, reset=True), as_sources(sources)
             with threads_for(self.n_jobs, len(X)) as threads:
@@ -192,12 +196,13 @@ class History(TransformerMixin, SavedEstimator):
                 settings = self._resolve(survey_events(events, y), tables)
                 check_log(settings, events.times)
                 labels = read_labels(settings, events, X, y, label_time)
-                if labels and replaced:
-                    labels = with_replaced(labels, settings, *replaced)
-                layouts = self._caller_.layouts
+                if replaced:
+                    rows, old, *times = replaced
+                    old = Labels(rows, settings.is_positive(old), *times)
+                    labels = with_replaced(labels, old)
+                layouts = self._state_.layouts
                 read = {
-                    name: read_source(layouts[name].spec, settings, table)
-                    for name, table in tables.items()
+                    name: read_source(layouts[name], tables[name]) for name in tables
                 }
                 stretch = Stretch(X, events, labels, read)
                 features, contents = follow(layouts, {}, stretch, threads)
@@ -219,7 +224,7 @@ class History(TransformerMixin, SavedEstimator):
         data frame, ndarray or list of dicts
             X, with the features as further columns.
         """
-        if not self.__sklearn_is_fitted__() and self._stored_settings():
+        if not self.__sklearn_is_fitted__() and self._stored():
             self._start(X)
         return self._pass(X, "read")[0]
 
@@ -252,8 +257,10 @@ class History(TransformerMixin, SavedEstimator):
         if y is None:
             raise ValueError("add_labels needs a label for each row as y; got None.")
         if count_rows(rows):
-            caller, stores = self._join(rows)
-            caller.add_labels(stores, *caller.read_labels(rows, y, label_time))
+            state = self._join(rows)
+            events = state.settings.read_events(rows, has_amounts=False)
+            labels = read_labels(state.settings, events, rows, y, label_time)
+            state.add_labels(events, labels)
         return self
 
     def add_events(self, source: str, rows: Data) -> Self:
@@ -264,19 +271,18 @@ class History(TransformerMixin, SavedEstimator):
         source : str
             Its name among the ``sources`` of the fit.
         rows : data frame, array-like or list of dicts
-            The rows, in any order. They count as often as they are sent. In a source
+            The rows, in any order. A batch that is sent twice counts twice, also with
+            ``event_id``, as many rows of a source may belong to one event. In a source
             without times, an id's values are from now on those of its new row.
         """
-        caller, stores = self._join(None)
-        if source not in (names := list(caller.layouts)[1:]):
+        state = self._join([])
+        if source not in (names := list(state.layouts)[1:]):
             raise ValueError(
                 f"source must name one of the sources of the fit, {names}; got "
                 f"{source!r:.60}. To add a source, fit again with it."
             )
         if count_rows(rows):
-            spec, table = caller.layouts[source].spec, as_source(source, rows)
-            events = read_source(spec, caller.settings, table, is_added=True)
-            caller.add_events(stores, source, events)
+            state.add_events(source, as_source(source, rows))
         return self
 
     def pinned(self) -> Self:
@@ -292,13 +298,13 @@ class History(TransformerMixin, SavedEstimator):
     def move_to(self, store: RedisStore) -> Self:
         """Load the state from memory into an empty store, and use that from now on."""
         self._check_is_fitted()
-        if self._memory_ is None:
+        if not (memory := self._state_.memory):
             raise ValueError(
                 f"This History's state is already in {self.store!r}. To fill another "
                 f"store, fit a History in memory."
             )
-        self._load(store, {name: own.contents() for name, own in self._memory_.items()})
-        self.store, self._memory_ = store, None
+        self._load(store, {name: own.contents() for name, own in memory.items()})
+        self.store, self._state_ = store, State(self._settings_)
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -307,9 +313,9 @@ class History(TransformerMixin, SavedEstimator):
         columns = OneToOneFeatureMixin.get_feature_names_out(
             self, input_features
         ).tolist()
-        return np.array([*columns, *self._caller_.names(columns)], object)
+        return np.array([*columns, *self._state_.names(columns)], object)
 
-    def _prepare_update(self, X: Data) -> tuple[Data, Callable[[], None]]:
+    def _prepare_update(self, X: Data) -> tuple[Data, Callable[[], None] | None]:
         """Return what ``update`` does, and a function that then stores the rows.
 
         The state must be in memory, and get no other write before that function runs.
@@ -321,11 +327,11 @@ class History(TransformerMixin, SavedEstimator):
     ) -> None:
         """Stop counting, after ``since``, labels as ``add_labels`` got them."""
         if count_rows(rows):
-            caller, stores = self._join(rows)
-            events, labels = caller.read_labels(rows, y, label_time)
+            events = self._settings_.read_events(rows, has_amounts=False)
+            labels = read_labels(self._settings_, events, rows, y, label_time)
             ends = read_like(as_column("since", since), events.times.clock)
             labels = labels._replace(withdrawn=np.fmax(ends[labels.rows], labels.known))
-            caller.add_labels(stores, events._replace(event_ids=None), labels)
+            self._state_.add_labels(events._replace(event_ids=None), labels)
 
     def _check(self, X: Data, reset: bool = False) -> Table:
         if (table := as_table(X).checked(self, reset=reset)).is_sparse:
@@ -340,128 +346,99 @@ class History(TransformerMixin, SavedEstimator):
         return list(getattr(self, "feature_names_in_", unnamed))
 
     def _resolve(self, survey: Survey, sources: dict[str, Table]) -> Settings:
-        gaps = survey.mean_gaps(len(read_columns_named(self)["entities"]))
-        settings = resolve_settings(self, survey.clock, gaps, survey.label_counts)
+        settings = resolve_settings(self, survey.clock, survey)
         return self._adopt(with_sources(settings, sources, self._columns(), survey))
 
     def _adopt(self, settings: Settings) -> Settings:
-        self._caller_ = Caller(settings)
-        self._names_ = self._caller_.names(self._columns())
+        self._state_ = State(settings)
+        self._names_ = self._state_.names(self._columns())
         refuse_repeated_names([*self._columns(), *self._names_])
         self._settings_, self.half_lives_ = settings, settings.half_lives
         self.n_late_events_ = 0
         return settings
 
     def _keep(self, contents: dict[str, Contents]) -> None:
-        self._memory_ = None
         if self.store is None:
-            self._memory_ = self._in_memory(contents)
+            self._state_.hold(contents)
         else:
             self._load(self.store, contents)
 
-    def _in_memory(self, contents: dict[str, Contents]) -> dict[str, MemoryStore]:
-        return {
-            name: MemoryStore(contents.get(name) or empty_contents(layout), layout)
-            for name, layout in self._caller_.layouts.items()
-        }
-
     def _load(self, store: RedisStore, contents: dict[str, Contents]) -> None:
-        layouts = self._caller_.layouts
-        tables = [(layout, contents[name]) for name, layout in layouts.items()]
-        ServerStore(_checked(store), layouts[LOG]).load(tables)
+        layouts = self._state_.layouts
+        ServerStore(store, layouts[LOG]).load(layouts, contents)
 
     def _start(self, X: Data) -> None:
         """Take up the history in the store, or begin an empty one."""
-        if self.__sklearn_is_fitted__() or not count_rows(X):
-            return
         with _LOCK:
-            if self.__sklearn_is_fitted__():  # By another thread.
+            if self.__sklearn_is_fitted__() or not count_rows(X):  # By another thread.
                 return
             with self._fitting():
                 X = self._check(X, reset=True)
                 clock = read_events(X, **read_columns_named(self)).times.clock
-                stored = self._stored_settings()
-                self._adopt(stored or resolve_settings(self, clock, None, None))
+                self._adopt(self._stored() or resolve_settings(self, clock, None))
                 if self.store is None:
-                    self._keep({})
+                    self._state_.hold({})
                 else:
-                    self._memory_ = None
-                    self._stores(self._caller_)[LOG].start()
+                    ServerStore(self.store, self._state_.layouts[LOG]).start()
 
-    def _stored_settings(self) -> Settings | None:
+    def _stored(self) -> Settings | None:
         """Return the settings in the store, after checking the parameters by them."""
-        if self.store is None or not (stored := read_settings(_checked(self.store))):
+        if self.store is None or not (stored := read_settings(self.store)):
             return None
         refuse_other_settings(self.store, stored, resolve_like(self, stored))
         return stored
 
-    def _join(self, rows: Data) -> tuple[Caller, Stores]:
+    def _join(self, rows: Data) -> State:
         """Reach the state with rows that may lack the log's other columns.
 
         They start an unfitted history only if its store has none to take up.
         """
-        if not self.__sklearn_is_fitted__() and (stored := self._stored_settings()):
-            caller = Caller(stored)
-            return caller, self._stores(caller)
-        if rows is not None:
+        if not self.__sklearn_is_fitted__():
+            if stored := self._stored():
+                return State(stored).at(self.store)
             self._start(rows)
         self._check_is_fitted()
-        return self._caller_, self._stores(self._caller_)
+        return self._state_.at(self.store)
 
-    def _stores(self, caller: Caller) -> Stores:
-        if self.store is not None:
-            store = _checked(self.store)
-            return {n: ServerStore(store, each) for n, each in caller.layouts.items()}
-        if self._memory_ is None:
-            raise ValueError(
-                "This History's state is in a server, but its store is now None. Set "
-                "the store again, or fit again."
-            )
-        return self._memory_
-
-    def _pass(self, X: Data, mode: str) -> tuple[Data, Callable[[], None]]:
+    def _pass(self, X: Data, mode: str) -> tuple[Data, Callable[[], None] | None]:
         if isinstance(X, list) and not X:
-            return [], lambda: None
+            return [], None
         self._check_is_fitted()
         if getattr(X, "shape", ())[:1] == (0,):
             nothing = np.empty((len(self._names_), 0))
-            return as_table(X).with_features(self._names_, nothing), lambda: None
-        X, caller = self._check(X), self._caller_
+            return as_table(X).with_features(self._names_, nothing), None
+        X = self._check(X)
         for record in X.native if is_records(X.native) else []:
             if len(record) > self.n_features_in_:
                 refuse_repeated_names([*record, *self._names_])
-        stores = self._stores(caller)
-        features, n_late, write = caller.features(stores, X, self.n_jobs, mode)
-
-        def store() -> None:
-            if write:
-                write()
-            if n_late:
-                with _LOCK:
-                    self.n_late_events_ += n_late
-
-        if mode == "write":
-            store()
+        state = self._state_.at(self.store)
+        features, n_late, write = state.features(X, self.n_jobs, mode)
         if n_late:
+            with _LOCK:
+                self.n_late_events_ += n_late * (mode == "write")
             warn.of_drift(_LATE)
-        return X.with_features(self._names_, features), store
+        return X.with_features(self._names_, features), write
 
-    def _compacted(self, state: State) -> State:
-        state = {name: value for name, value in state.items() if name != "_caller_"}
-        if memory := state.get("_memory_"):
-            state["_memory_"] = {n: s.contents().to_save() for n, s in memory.items()}
+    def _compacted(self, state: dict[str, Any]) -> dict[str, Any]:
+        if own := (state := dict(state)).pop("_state_", None):
+            # Each list as one text, since skops is slow on long lists.
+            as_text = json.JSONEncoder(separators=(",", ":")).encode
+            state["_memory_"] = {
+                name: store.contents().with_lists(as_text)
+                for name, store in own.memory.items()
+            }
         return state
 
-    def __setstate__(self, state: State) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
-            self._caller_ = Caller(self._settings_)
-        saved: Any = getattr(self, "_memory_", None)
-        if saved:
-            saved = {LOG: saved} if isinstance(saved, Contents) else saved  # Format 3.
-            self._memory_ = self._in_memory(
-                {n: c.from_saved() for n, c in saved.items()}
-            )
+            self._state_ = State(self._settings_)
+        if isinstance(
+            saved := self.__dict__.pop("_memory_", None), Contents
+        ):  # Format 3.
+            self._state_.hold({LOG: saved})
+        elif saved:
+            self._state_.hold({n: c.with_lists(json.loads) for n, c in saved.items()})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -469,13 +446,22 @@ class History(TransformerMixin, SavedEstimator):
         return tags
 
 
-def _checked(store: Any) -> RedisStore:
-    if not isinstance(store, RedisStore):
-        raise TypeError(
-            f"store must be a RedisStore or None; got a {type(store).__name__}. Pass "
-            f"RedisStore(client_or_url, prefix)."
-        )
-    return store
+def fit_to(
+    history: History,
+    row: Data,
+    survey: Survey,
+    sources: dict[str, Table],
+    contents: dict[str, Contents],
+) -> tuple[Settings, list[str]]:
+    """Fit to a log that is too large to hold, given a row, its survey and its state.
+
+    Return the settings and the features' names.
+    """
+    with history._fitting():
+        history._check(row, reset=True)
+        history._resolve(survey, sources)
+        history._keep(contents)
+    return history._settings_, history._names_
 
 
 def split_history(model: Estimator) -> tuple[History | None, Estimator]:

@@ -24,7 +24,7 @@ TIME, EVENTS, POSITIVES, NEGATIVES, N_FIXED = range(5)
 DUE = 2
 # A state keeps the times of this many labels of each kind, in case some are withdrawn.
 N_LABEL_TIMES = 4
-# A row of ``Layout.sums``: a cell of the state sums a column of the items.
+# A row of ``sums``: a cell of the state sums a column of the items.
 CELL, HALF_LIFE, COLUMN = range(3)
 # Positions in ``Layout.offsets``. A part that the state lacks is at 0.
 FIRST_TIME, LABEL_TIMES, LATEST_VALUES = range(3)
@@ -49,13 +49,13 @@ _ITEMS_AHEAD = 12
 
 
 @bare_kernel
-def find_spans(times: Floats, slots: Indices, spans: Floats) -> None:
-    """Widen each slot's first time, last time and count by some events."""
-    for row in range(len(times)):
+def widen_spans(spans: Floats, slots: Indices, out: Floats) -> None:
+    """Widen each slot's first time, last time and count by those of some rows."""
+    for row in range(len(slots)):
         for slot in slots[row]:
-            spans[0, slot] = min(spans[0, slot], times[row])
-            spans[1, slot] = max(spans[1, slot], times[row])
-            spans[2, slot] += 1
+            out[0, slot] = min(out[0, slot], spans[0, row])
+            out[1, slot] = max(out[1, slot], spans[1, row])
+            out[2, slot] += spans[2, row]
 
 
 @bare_kernel
@@ -79,7 +79,9 @@ def write_items(
         item = items[len(times) + label]
         kind = POSITIVES if is_positive[label] else NEGATIVES
         if withdrawn[label] == withdrawn[label]:
-            item[TIME], item[EVENTS], item[DUE] = withdrawn[label], -kind, known[label]
+            # A withdrawal must come after its label, if only by the last bit.
+            item[TIME] = max(withdrawn[label], np.nextafter(known[label], np.inf))
+            item[EVENTS], item[DUE] = -kind, known[label]
         else:
             item[TIME], item[kind] = known[label], 1
 
@@ -141,8 +143,8 @@ def gather_open_items(
     slots: Indices,
     boundaries: Floats,
     n_summed: int,
-    ends: Indices,
     last: Floats,
+    ends: Indices,
     out: Floats,
 ) -> None:
     """Copy each slot's items from its boundary on, those of one instant merged.
@@ -180,9 +182,9 @@ def replay(
     log_ages: Floats,
     half_lives: Floats,
     sums: Indices,
+    formulas: Indices,
     offsets: Indices,
     horizon: float,
-    formulas: Indices,
     unit: float,
     rounding: float,
     boundaries: Floats,

@@ -10,7 +10,6 @@ States are saved as they are, so a change here needs a new ``Settings.version``.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -18,11 +17,10 @@ import numpy as np
 
 from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.periods import show_duration
-from adacost._utils.typing import Floats, Indices
+from adacost._utils.typing import Floats
 from adacost.history import _kernels as k
 from adacost.history._kernels import EVENTS, N_FIXED, NEGATIVES, POSITIVES, TIME
 from adacost.history._settings import Settings
-from adacost.history._sources import FOREVER, Source
 
 # After this many of its longest half-lives without an event or a label, an id is new.
 _HALF_LIVES_TO_EXPIRE = 16
@@ -33,10 +31,25 @@ _DAYS_TO_REPLACE = 180
 _MOST_CELLS = 4
 # Among the names of sources, this stands for the log.
 LOG = ""
+# The half-life of a source without times.
+FOREVER = 1e300
 
 NameOf = Callable[[Any], str]
 # Each half-life's name, and what to add to an item's column to find its sum.
 Sums = list[tuple[str, int]]
+
+
+class Source(NamedTuple):
+    """What is read of a source. Its columns go by name, or by position in an array."""
+
+    name: str
+    time: Any  # None if its rows are known from the start
+    entities: list[list[Any]]
+    log_entities: list[list[Any]]  # the same ids, as the history names them
+    half_lives: list[float]  # empty if each id has one row, which is undated
+    numbers: list[Any]
+    dates: list[Any]
+    levels: list[list[Any]]  # pairs of a column and its commonest levels
 
 
 class Feature(NamedTuple):
@@ -65,18 +78,10 @@ class Layout:
         n_latest: int = 0,
         has_label_times: bool = False,
     ) -> None:
-        self.settings, self.horizons = settings, horizons
-        self.half_lives = [np.array(own, np.float64) for own in half_lives]
+        self.settings, self.half_lives, self.horizons = settings, half_lives, horizons
         self.n_summed = max([1, *widths])
         self.item_width = 1 + self.n_summed + n_latest
         *self._starts, end = accumulate(widths, initial=N_FIXED)
-        sums = [
-            (start + place, h, 1 + place)
-            for h, start in enumerate(self._starts)
-            for place in range(widths[h])
-        ]
-        # Unsigned, so that the kernel need not check for negative positions.
-        self.sums = [np.array(sums, np.uint32).reshape(-1, 3)] * len(half_lives)
         is_source = self.source != LOG
         has_parts = [is_source or bool(settings.bursts), has_label_times, is_source]
         sizes = np.multiply(has_parts, [1, 2 * k.N_LABEL_TIMES, n_latest])
@@ -85,12 +90,34 @@ class Layout:
         self.empty_state = np.full(width, -np.inf)
         self.empty_state[N_FIXED:end] = 0
         self._since = "hours_since" if settings.is_date else "time_since"
+        usual = _DAYS_TO_REPLACE * SECONDS_PER_DAY if settings.is_date else np.inf
+        # For this long after it is due, a label can be replaced.
+        self.label_window = max(min(usual, horizons.item(0)), settings.retry_window)
 
-    @property
-    def label_window(self) -> float:
-        """For how long after it is due a label can be replaced."""
-        usual = _DAYS_TO_REPLACE * SECONDS_PER_DAY if self.settings.is_date else np.inf
-        return max(min(usual, self.horizons.item(0)), self.settings.retry_window)
+        sums = [
+            (start + place, h, 1 + place)
+            for h, start in enumerate(self._starts)
+            for place in range(widths[h])
+        ]
+        rounding = k.ROUNDING if settings.version > 1 else 0.0
+        # For each entity: what ``_kernels.replay`` takes, and where its features end.
+        self.rules: list[tuple[Any, ...]] = []
+        self.feature_ends = [0]
+        for entity, lives in enumerate(half_lives):
+            formulas = [
+                [each.formula, each.number, *(each.cells * _MOST_CELLS)[:_MOST_CELLS]]
+                for each in self.features(entity, str)
+            ]
+            # The whole log gives only rates.
+            own = [s for s in sums if entity or s[k.COLUMN] in (POSITIVES, NEGATIVES)]
+            tables = (
+                np.array(lives, np.float64),
+                np.array(own, np.uint32).reshape(-1, 3),  # Unsigned indices are faster.
+                np.array(formulas, np.int64).reshape(-1, 2 + _MOST_CELLS),
+            )
+            numbers = horizons.item(entity), settings.time_unit, rounding
+            self.rules.append((*tables, self.offsets, *numbers))
+            self.feature_ends.append(self.feature_ends[-1] + len(formulas))
 
     def features(self, entity: int, name_of: NameOf) -> Iterator[Feature]:
         """Yield an entity's features; ``name_of`` names a column of the log."""
@@ -105,48 +132,6 @@ class Layout:
                 entity, lambda key: key if isinstance(key, str) else columns[key]
             )
         ]
-
-    @cached_property
-    def formulas(self) -> list[Indices]:
-        """Each entity's formulas, one to a row."""
-        return [
-            np.array(
-                [
-                    [f.formula, f.number, *(f.cells * _MOST_CELLS)[:_MOST_CELLS]]
-                    for f in self.features(entity, str)
-                ],
-                np.int64,
-            ).reshape(-1, 2 + _MOST_CELLS)
-            for entity in range(len(self.half_lives))
-        ]
-
-    @cached_property
-    def rules(self) -> list[tuple[Any, ...]]:
-        """What ``_kernels.replay`` takes of this layout, for each entity."""
-        rounding = k.ROUNDING if self.settings.version > 1 else 0.0
-        return [
-            (
-                lives,
-                sums,
-                self.offsets,
-                horizon,
-                formulas,
-                self.settings.time_unit,
-                rounding,
-            )
-            for lives, sums, horizon, formulas in zip(
-                self.half_lives,
-                self.sums,
-                self.horizons.tolist(),
-                self.formulas,
-                strict=True,
-            )
-        ]
-
-    @cached_property
-    def feature_ends(self) -> list[int]:
-        """Where each entity's features begin, and where the last one's end."""
-        return list(accumulate(map(len, self.formulas), initial=0))
 
     def _sums(self, entity: int) -> Sums:
         clock = self.settings.clock
@@ -176,9 +161,6 @@ class LogLayout(Layout):
             _HALF_LIVES_TO_EXPIRE * np.array([max(longest), *longest]),
             has_label_times=settings.has_labels and settings.version > 1,
         )
-        # The whole log gives only rates.
-        is_label = np.isin(self.sums[0][:, k.COLUMN], [POSITIVES, NEGATIVES])
-        self.sums[0] = self.sums[0][is_label]
 
     def features(self, entity: int, name_of: NameOf) -> Iterator[Feature]:
         settings, sums = self.settings, self._sums(entity)

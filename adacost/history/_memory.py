@@ -1,24 +1,24 @@
 """A history's state in this process."""
 
-import json
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import compress, count
-from threading import Lock
-from typing import NamedTuple
+from threading import RLock
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from adacost._saving.records import saved_as
+from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats
-from adacost.history._events import WHOLE_LOG
+from adacost.history._calls import RECORD_WIDTH, Call, Record
+from adacost.history._events import ONE_THREAD, WHOLE_LOG, Events
+from adacost.history._guards import refuse_late_repeats
 from adacost.history._kernels import EVENTS, TIME
-from adacost.history._labels import RECORD_WIDTH, Record
 from adacost.history._layout import Layout
-from adacost.history._pass import Call, Outcome, Stored, join_ids, nothing_stored
+from adacost.history._pass import Outcome, Stored, join_ids, nothing_stored, run_pass
 
-Compute = Callable[[Stored, Array], Outcome]
 # A heap of sorted runs of items, each after its first time and a serial number.
 Runs = list[tuple[float, int, Floats]]
 
@@ -35,24 +35,18 @@ class Contents(NamedTuple):
     labelled: list[str] = []  # noqa: RUF012  # the event ids that have a label
     records: Floats = np.empty((0, RECORD_WIDTH))
 
-    @property
-    def now(self) -> float:
-        """A time that the log has surely reached, whatever stray dates it holds."""
-        return float(self.ids.states[0, TIME])
+    def as_dicts(self) -> tuple[dict[str, float], dict[str, Record]]:
+        """Return the times by token, and the labels by event id."""
+        return (
+            dict(zip(self.tokens, self.token_times.tolist(), strict=True)),
+            dict(zip(self.labelled, map(tuple, self.records.tolist()), strict=True)),
+        )
 
-    def with_lists(self, convert: Callable[..., object]) -> "Contents":
+    def with_lists(self, convert: Callable[[Any], Any]) -> "Contents":
         """Convert each list of text."""
         keys, tokens, labelled = map(convert, (self.ids.keys, *self[1::2]))
-        ids = self.ids._replace(keys=keys)  # type: ignore[arg-type]
-        return self._replace(ids=ids, tokens=tokens, labelled=labelled)  # type: ignore[arg-type]
-
-    def to_save(self) -> "Contents":
-        """Join each list into one text, as skops is slow on long lists."""
-        return self.with_lists(lambda texts: json.dumps(texts, separators=(",", ":")))
-
-    def from_saved(self) -> "Contents":
-        """Undo :meth:`to_save`."""
-        return self.with_lists(lambda t: json.loads(t) if isinstance(t, str) else t)
+        ids = self.ids._replace(keys=keys)
+        return self._replace(ids=ids, tokens=tokens, labelled=labelled)
 
 
 def pack(
@@ -81,15 +75,6 @@ def pack(
     )
 
 
-def unpack_tokens(contents: Contents) -> tuple[dict[str, float], dict[str, Record]]:
-    """Return the times by token, and the labels by event id."""
-    records = map(tuple, contents.records.tolist())
-    return (
-        dict(zip(contents.tokens, contents.token_times.tolist(), strict=True)),
-        dict(zip(contents.labelled, records, strict=True)),
-    )
-
-
 def remember(
     call: Call,
     is_new: Array,
@@ -98,14 +83,13 @@ def remember(
     records: dict[str, Record],
 ) -> None:
     """Add the tokens and the labels of a call's new items. Tokens last from ``now``."""
-    if call.tokens is None:
-        return
     for token, time, new in zip(
-        call.tokens, call.token_times.tolist(), is_new.tolist(), strict=True
+        call.tokens, call.token_times.tolist(), is_new.tolist(), strict=False
     ):
         if token and new:
             tokens[token] = max(time, now, tokens.get(token, now))
-    records.update(each for item, each in call.records.items() if is_new[item])
+            if token in call.records:
+                records[token.partition(":")[2]] = call.records[token]
 
 
 def empty_contents(layout: Layout) -> Contents:
@@ -117,7 +101,7 @@ class MemoryStore:
     """Keeps the state by id, so that a call takes time only for its own ids."""
 
     def __init__(self, contents: Contents, layout: Layout) -> None:
-        self._layout, self._lock = layout, Lock()
+        self._layout, self._lock = layout, RLock()
         self._packed: Contents | None = contents  # until the first call
         # By key: the state, and the items that every call reads.
         self._ids: dict[str, tuple[Floats, Floats]] = {}
@@ -136,61 +120,55 @@ class MemoryStore:
             self._unpack()
             return {i: self._records[i] for i in event_ids if i in self._records}
 
-    def apply(self, call: Call, compute: Compute, writes: bool) -> Outcome:
-        """Compute from the state of the call's ids, and keep the result if asked to."""
+    def fetch(self, call: Call) -> tuple[Stored, Array]:
+        """Return what is stored of the call's ids, and mark its items that are new."""
         with self._lock:
-            outcome, is_new = self._read(call, compute)
-            if writes:
-                self._write(call, is_new, outcome.after)
-            return outcome
+            self._unpack()
+            states, items = [], []
+            for key in call.keys:
+                state, near = self._ids.get(key, self._new_id)
+                if (heap := self._waiting.get(key)) and heap[0][0] <= call.until:
+                    near = np.concatenate([near, *_due(heap, call.until)])
+                states.append(state)
+                items.append(near)
+            is_new = call.first_copies(self._tokens, self._layout.settings.retry_window)
+        return join_ids(call.keys, states, items), is_new
 
-    def prepare(
-        self, call: Call, compute: Compute
-    ) -> tuple[Outcome, Callable[[], None]]:
-        """Compute, and return a function that keeps the result, as the next write."""
+    def apply(
+        self, call: Call, rows: Events | None = None, threads: Threads = ONE_THREAD
+    ) -> Outcome:
+        """Store the call's new items, and give features to ``rows``."""
         with self._lock:
-            outcome, is_new = self._read(call, compute)
+            stored, is_new = self.fetch(call)
+            outcome = run_pass(self._layout, call, stored, is_new, rows, threads)
+            refuse_late_repeats(outcome, is_new)
+            self.keep(call, is_new, outcome.after)
+        return outcome
 
-        def write() -> None:
-            with self._lock:
-                self._write(call, is_new, outcome.after)
-
-        return outcome, write
-
-    def _read(self, call: Call, compute: Compute) -> tuple[Outcome, Array]:
-        self._unpack()
-        is_new = call.first_copies(self._tokens, self._layout.settings.retry_window)
-        states, items = [], []
-        for key in call.keys:
-            state, near = self._ids.get(key, self._new_id)
-            if (heap := self._waiting.get(key)) and heap[0][0] <= call.until:
-                near = np.concatenate([near, *_due(heap, call.until)])
-            states.append(state)
-            items.append(near)
-        return compute(join_ids(call.keys, states, items), is_new), is_new
+    def keep(self, call: Call, is_new: Array, after: Stored) -> None:
+        """Store the state after a call. No other may be stored since its ``fetch``."""
+        with self._lock:
+            for place, key in enumerate(after.keys):
+                heap = self._waiting.get(key)
+                while heap and heap[0][0] <= call.until:
+                    run = heappop(heap)[2]
+                    self._wait(key, run[_n_due(run, call.until) :])
+                # Copies, so that one id does not keep a whole batch in memory.
+                near, later = _split(after.items_of(place), call.until)
+                self._ids[key] = after.states[place].copy(), near.copy()
+                if len(later):
+                    self._wait(key, later.copy())
+            now = after.states.item(0, TIME)
+            remember(call, is_new, now, self._tokens, self._records)
+            self._writes_to_sweep -= len(call.keys) + len(call.items)
+            if self._writes_to_sweep < 0:
+                self._packed = self._pack()
+                self._unpack()
 
     def _wait(self, key: str, run: Floats) -> None:
         if len(run):
             entry = run.item(0, TIME), next(self._serial), run
             heappush(self._waiting.setdefault(key, []), entry)
-
-    def _write(self, call: Call, is_new: Array, after: Stored) -> None:
-        for place, key in enumerate(after.keys):
-            heap = self._waiting.get(key)
-            while heap and heap[0][0] <= call.until:
-                run = heappop(heap)[2]
-                self._wait(key, run[_n_due(run, call.until) :])
-            # Copies, so that one id does not keep a whole batch in memory.
-            near, later = _split(after.items_of(place), call.until)
-            self._ids[key] = after.states[place].copy(), near.copy()
-            if len(later):
-                self._wait(key, later.copy())
-        now = after.states.item(0, TIME)
-        remember(call, is_new, now, self._tokens, self._records)
-        self._writes_to_sweep -= len(call.keys) + len(call.items)
-        if self._writes_to_sweep < 0:
-            self._packed = self._pack()
-            self._unpack()
 
     def _pack(self) -> Contents:
         states, items = [], []
@@ -205,12 +183,12 @@ class MemoryStore:
     def _unpack(self) -> None:
         if (contents := self._packed) is None:
             return
-        ids, now, self._ids, self._waiting = contents.ids, contents.now, {}, {}
+        ids, self._ids, self._waiting = contents.ids, {}, {}
         for place, key in enumerate(ids.keys):
-            near, later = _split(ids.items_of(place), now)
+            near, later = _split(ids.items_of(place), ids.states.item(0, TIME))
             self._ids[key] = ids.states[place], near
             self._wait(key, later)
-        self._tokens, self._records = unpack_tokens(contents)
+        self._tokens, self._records = contents.as_dicts()
         # Sweeping once per as many writes as there is state takes constant time each.
         size = len(ids.keys) + len(ids.items) + len(self._tokens) + len(self._records)
         self._writes_to_sweep = _FEWEST_WRITES_TO_SWEEP + size

@@ -1,21 +1,19 @@
 """One pass: stored state and new rows in, features and the state after them out."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from adacost._input.table import Table, as_table
 from adacost._saving.records import saved_as
 from adacost._utils.threads import Threads
-from adacost._utils.typing import Array, Data, Floats, Indices
+from adacost._utils.typing import Array, Floats, Indices
 from adacost.history import _kernels as kernels
-from adacost.history._events import Events, entity_numbers, read_events, read_slots
+from adacost.history._calls import Call
+from adacost.history._events import ONE_THREAD, Events, entity_numbers
 from adacost.history._kernels import EVENTS, N_FIXED, TIME
-from adacost.history._labels import Labels, Record
-from adacost.history._layout import LOG, Layout, SourceLayout
+from adacost.history._layout import LOG, Layout
 from adacost.history._settings import Settings
 
 # The items of an id's newest instants stay apart from its state. So rows of one instant
@@ -24,7 +22,6 @@ from adacost.history._settings import Settings
 _OPEN_INSTANTS, OPEN_INSTANTS_OF_LOG = 2, 32
 # Features are computed for this many rows at once.
 _BLOCK = 72
-_NO_LABELS = Labels(np.empty(0, np.intp), np.empty(0, bool), np.empty(0), np.empty(0))
 
 
 @saved_as("stored ids")
@@ -45,6 +42,10 @@ class Stored(NamedTuple):
         items = self.items_of(0)
         items = items[items[:, EVENTS] > 0]
         return items[:, TIME], items[:, EVENTS]
+
+    def newest_event(self) -> float:
+        """Return the time of the whole log's newest event, which may be a stray."""
+        return float(self.event_times()[0].max(initial=self.states[0, TIME]))
 
     def log_time(self) -> float:
         """Return a time that the log has reached, despite some stray dates."""
@@ -73,65 +74,6 @@ def nothing_stored(keys: list[str], layout: Layout) -> Stored:
     return Stored(keys, states, items, np.zeros(len(keys) + 1, np.int64))
 
 
-class Call(NamedTuple):
-    """The items that one call brings. Those with a token count only once for it."""
-
-    keys: list[str]
-    items: Floats
-    slots: Indices  # [item, entity]
-    until: float  # the newest row's time
-    tokens: list[str | None] | None
-    token_times: Floats  # from which each token's retry window runs
-    records: dict[int, tuple[str, Record]]  # by item: the labels to remember
-    open_from: float = np.inf  # items from this time on stay apart from the states
-
-    def first_copies(self, stored: Mapping[str, float], window: float) -> Array:
-        """Mark the items whose token has not counted within the ``window`` before."""
-        is_first, seen = np.ones(len(self.items), bool), dict[str, float]()
-        if self.tokens is None:
-            return is_first
-        times = self.token_times.tolist()
-        for place in self.token_times.argsort(kind="stable").tolist():
-            if token := self.tokens[place]:
-                last = seen[token] if token in seen else stored.get(token, -np.inf)
-                if times[place] > last + window:
-                    seen[token] = times[place]
-                else:
-                    is_first[place] = False
-        return is_first
-
-
-def make_call(
-    events: Events, layout: Layout, labels: Labels | None, has_events: bool = True
-) -> Call:
-    """Turn rows into the items of their events, then of their labels."""
-    times, labels = events.times.values, labels or _NO_LABELS
-    n_events, n_labels = len(times) * has_events, len(labels.rows)
-    items = np.zeros((n_events + n_labels, layout.item_width))
-    slots, token_times = events.slots[:n_events], times[:n_events]
-    ids, tokens, records, ends = events.event_ids, None, {}, labels.withdrawn
-    if n_labels:
-        slots = np.concatenate([slots, events.slots.take(labels.rows, axis=0)])
-        # A withdrawal must come after its label, if only by the last bit.
-        ends, is_withdrawn = ends.copy(), ends == ends
-        earliest = np.nextafter(labels.known[is_withdrawn], np.inf)
-        ends[is_withdrawn] = np.maximum(ends[is_withdrawn], earliest)
-    if layout.source == LOG:
-        kernels.write_items(token_times, events.amounts, *labels[1:3], ends, items)
-    elif n_events:
-        items[:, TIME], items[:, EVENTS], items[:, 2:] = times, 1, events.amounts
-    if ids is not None:
-        tokens = [each and f"event:{each}" for each in ids[:n_events]]
-    if n_labels and tokens is not None:
-        tokens += labels.tokens or [None] * n_labels
-        records = {n_events + p: each for p, each in (labels.records or {}).items()}
-        # A label must count once even if it is sent again when its delay has passed.
-        delayed = times[labels.rows] + (layout.settings.label_delay or 0)
-        token_times = np.r_[token_times, np.maximum(items[n_events:, TIME], delayed)]
-    until = times.item(times.argmax()) if len(times) else -np.inf
-    return Call(events.keys, items, slots, until, tokens, token_times, records)
-
-
 class Outcome(NamedTuple):
     """What a pass gives."""
 
@@ -142,11 +84,11 @@ class Outcome(NamedTuple):
 
 def run_pass(
     layout: Layout,
-    stored: Stored,
     call: Call,
+    stored: Stored,
     is_new: Array,
-    rows: Events | None,
-    threads: Threads,
+    rows: Events | None = None,
+    threads: Threads = ONE_THREAD,
     features: Floats | None = None,
 ) -> Outcome:
     """Give ``features`` to ``rows``, from what is stored and the call's new items."""
@@ -181,34 +123,28 @@ def run_pass(
     out = np.empty((ends[-1], len(times))) if features is None else features
     priors = out[ends[1] - 1] if ends[1] else times[:0]
     ages = np.zeros(len(times))
-    starts, kept = np.zeros(n_ids + 1, np.int64), []
-
     inputs = items, order, slots, times, row_order, row_slots, amounts, priors, ages
     n_cells = len(layout.half_lives[-1]) + states.shape[1] + kernels.AMOUNTS + 1
     n_held = min(len(times) + 1, _BLOCK)
-    room = np.empty((slots.shape[1], n_cells + amounts.shape[1], n_held))
 
     def replay(entity: int) -> None:
-        own = out[ends[entity] : ends[entity + 1]]
-        rules = layout.rules[entity]
-        kernels.replay(
-            entity, *inputs, *rules, pending, states, closed, room[entity], own
-        )
+        room = np.empty((n_cells + amounts.shape[1], n_held))
+        own, rules = out[ends[entity] : ends[entity + 1]], layout.rules[entity]
+        kernels.replay(entity, *inputs, *rules, pending, states, closed, room, own)
 
-    def gather() -> None:
-        given, last = (
-            (items, order, slots, boundaries, layout.n_summed),
-            np.empty(n_ids),
-        )
-        kernels.gather_open_items(*given, starts[1:], last, items[:0])
-        kept.append(np.empty((starts.cumsum(out=starts)[-1], items.shape[1])))
-        kernels.gather_open_items(*given, starts.copy(), last, kept[0])
+    def gather() -> tuple[Floats, Indices]:
+        given = items, order, slots, boundaries, layout.n_summed, np.empty(n_ids)
+        starts = np.zeros(n_ids + 1, np.int64)
+        kernels.gather_open_items(*given, starts[1:], items[:0])
+        kept = np.empty((starts.cumsum(out=starts)[-1], items.shape[1]))
+        kernels.gather_open_items(*given, starts.copy(), kept)
+        return kept, starts
 
     # The entities need the whole log's rates, and each has slots of its own.
-    jobs = [gather, lambda: replay(0)] if layout.source == LOG else [gather]
-    threads.map(lambda job: job(), jobs)
+    jobs: list[Any] = [gather, lambda: replay(0)] if layout.source == LOG else [gather]
+    kept, starts = threads.map(lambda job: job(), jobs)[0]
     threads.map(replay, range(1, slots.shape[1]))
-    after = Stored(stored.keys, closed[:-1], kept[0], starts)
+    after = Stored(stored.keys, closed[:-1], kept, starts)
     return Outcome(out, is_late if n_late else None, after)
 
 
@@ -224,15 +160,3 @@ def _up_to_today(
         return order
     n_begun = bisect_right(items[order, TIME], today)
     return order[:n_begun] if n_begun or -np.inf < since <= today else order
-
-
-def read_log(settings: Settings, X: Data, amounts: list[Any]) -> Events:
-    """Read events, whose times must be of the kind that the log has."""
-    named = settings.time, settings.entities, amounts, settings.event_id
-    return read_events(as_table(X), *named, fitted=settings.clock)
-
-
-def for_source(layout: SourceLayout, X: Table, events: Events) -> Events:
-    """Return the log's rows with only the ids that a source has."""
-    keys, slots = read_slots(X, layout.spec.log_entities)
-    return Events(events.times, keys, slots, events.amounts, None)

@@ -12,6 +12,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from hashlib import sha256
 from itertools import chain, islice
 from typing import Any
 from urllib.parse import quote
@@ -21,12 +22,13 @@ import numpy as np
 from adacost._redis import RedisStore, Seen, as_text, delete_part, key_of, run_script
 from adacost._utils.threads import Threads
 from adacost._utils.typing import Array, Floats, Indices
-from adacost.history._events import entity_numbers
+from adacost.history._calls import LONG_AGO, Call, Record
+from adacost.history._events import ONE_THREAD, Events, entity_numbers
+from adacost.history._guards import refuse_late_repeats
 from adacost.history._kernels import EVENTS, TIME
-from adacost.history._labels import Record
 from adacost.history._layout import LOG, Layout
-from adacost.history._memory import Compute, Contents, unpack_tokens
-from adacost.history._pass import Call, Outcome, Stored, join_ids, run_pass
+from adacost.history._memory import Contents
+from adacost.history._pass import Outcome, Stored, join_ids, run_pass
 from adacost.history._settings import Settings
 
 STORE_FORMAT = 2
@@ -37,69 +39,70 @@ _PART_SIZE = 2000
 _TAG_BYTES = 8
 _FEWEST_ITEMS_TO_SWAP = 4
 
-_FIXED_KEYS = "settings", "ids", "tokens", "now", "latest", "labelled", "labels"
-
-# KEYS: the settings, ids by expiry, tokens by time, the time of the whole log's state,
-# that of the latest call with events, event ids by their label's time, those labels,
-# and then the ids. A source has keys of its own, but for the settings.
+# A script's KEYS start with these. A source has its own, but for the settings.
+_FIXED_KEYS = (
+    "settings",
+    "ids",  # by expiry
+    "tokens",  # by time
+    "now",  # the time of the whole log's state
+    "latest",  # that of the latest call with events
+    "labelled",  # event ids by their label's time
+    "labels",  # by event id
+    "unfinished",  # how many items of a long call are stored, by its digest
+)
+# The further KEYS are ids, which it reads. It stores any items, unless one is a repeat.
 _ADD = """
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return {} end
-local call, members, fresh = cjson.decode(ARGV[2]), {}, {}
+local call, members, stamps = cjson.decode(ARGV[2]), {}, {}
 -- Labels can be folded into a state only if the events after them are read too.
 local latest = not call.has_events and redis.call('GET', KEYS[5]) or call.limit
 if tonumber(latest) < tonumber(call.limit) then latest = call.limit end
-for i = 8, #KEYS do
+for i = 9, #KEYS do
     local due = redis.call('ZRANGEBYSCORE', KEYS[i], '-inf', latest)
-    members[i - 7] = table.concat(due, ' ')
+    members[i - 8] = table.concat(due, ' ')
 end
--- A full server refuses only a script's first write, and never a removal. So this lets
--- a long call finish, once its first part is stored.
-if call.continues then redis.call('ZREM', KEYS[2], '') end
+for i, token in ipairs(call.tokens) do
+    stamps[i] = redis.call('ZSCORE', KEYS[3], token[1]) or '-inf'
+    if tonumber(token[2]) <= stamps[i] + call.window then call.items = nil end
+end
+if not call.items then return {members, stamps} end
+if call.progress then
+    -- A full server refuses only a script's first write, and never a removal. So a
+    -- long call can finish, once its first part is stored.
+    local digest, start, stop = unpack(call.progress)
+    if start > 0 then redis.call('HDEL', KEYS[8], digest) end
+    redis.call('HSET', KEYS[8], digest, stop)
+end
+for _, item in ipairs(call.items) do
+    local member, time, slots = unpack(item)
+    for _, slot in ipairs(slots) do redis.call('ZADD', KEYS[9 + slot], time, member) end
+end
 -- Tokens last from the call's newest row on, so that a long call can be sent again.
-local reached = redis.call('GET', KEYS[4])
-local now, stamps = reached or call.limit, {}
-if tonumber(now) < tonumber(call.limit) then now = call.limit end
-for i, item in ipairs(call.items) do
-    local token, since = unpack(item, 4)
-    local last = token ~= '' and redis.call('ZSCORE', KEYS[3], token)
-    local is_repeat = last and tonumber(since) <= tonumber(last) + tonumber(call.window)
-    fresh[i] = is_repeat and 0 or 1
-    if is_repeat and call.stops_at_repeats then call.writes = false end
-end
-if not call.writes then return {members, fresh, {}} end
-for i, item in ipairs(call.items) do
-    local member, time, slots, token, since, event_id, label = unpack(item)
-    if fresh[i] == 1 then
-        for _, slot in ipairs(slots) do
-            redis.call('ZADD', KEYS[8 + slot], time, member)
-        end
-        if token ~= '' then stamps[#stamps + 1] = {token, since} end
-        if label then
-            redis.call('ZADD', KEYS[6], time, event_id)
-            redis.call('HSET', KEYS[7], event_id, label)
-        end
+local reached = redis.call('GET', KEYS[4]) or '-inf'
+local now = tonumber(reached) > tonumber(call.limit) and reached or call.limit
+for _, token in ipairs(call.tokens) do
+    local name, since, event_id, due, label = unpack(token)
+    redis.call('ZADD', KEYS[3], 'GT', since, name, now, name)
+    if label then
+        redis.call('ZADD', KEYS[6], due, event_id)
+        redis.call('HSET', KEYS[7], event_id, label)
     end
 end
-for _, stamp in ipairs(stamps) do
-    local token, since = unpack(stamp)
-    if tonumber(now) > tonumber(since) then since = now end
-    redis.call('ZADD', KEYS[3], 'GT', since, token)
-end
 for i, expiry in ipairs(call.expiries) do
-    redis.call('ZADD', KEYS[2], 'GT', expiry, KEYS[7 + i])
+    redis.call('ZADD', KEYS[2], 'GT', expiry, KEYS[8 + i])
 end
 if call.has_events then redis.call('SET', KEYS[5], call.limit) end
 local expired = redis.call(
-    'ZRANGEBYSCORE', KEYS[2], '-inf', '(' .. (reached or '-inf'), 'LIMIT', 0, 99 + #KEYS
+    'ZRANGEBYSCORE', KEYS[2], '-inf', '(' .. reached, 'LIMIT', 0, 99 + #KEYS
 )
-return {members, fresh, expired}, true
+return {members, {}, expired}, true
 """
 # The ids are those to swap, and then those that had expired.
 _SWAP = """
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
 local call = cjson.decode(ARGV[2])
 for i, id in ipairs(call.ids) do
-    local key, n_states, old, new = KEYS[7 + i], unpack(id)
+    local key, n_states, old, new = KEYS[8 + i], unpack(id)
     local is_as_read = redis.call('ZCOUNT', key, '-inf', '-inf') == n_states
     for _, member in ipairs(old) do
         is_as_read = is_as_read and redis.call('ZSCORE', key, member)
@@ -110,7 +113,7 @@ for i, id in ipairs(call.ids) do
     end
 end
 local reached = tonumber(redis.call('GET', KEYS[4]) or '-inf')
-for i = 8 + #call.ids, #KEYS do
+for i = 9 + #call.ids, #KEYS do
     if tonumber(redis.call('ZSCORE', KEYS[2], KEYS[i]) or reached) < reached then
         redis.call('UNLINK', KEYS[i])
         redis.call('ZREM', KEYS[2], KEYS[i])
@@ -148,8 +151,20 @@ redis.call('HSET', calls, 'floor', write_time)
 return 1, true
 """
 _READ_LABELS = "return redis.call('HMGET', KEYS[7], unpack(ARGV))"
+_READ_PROGRESS = "return redis.call('HGET', KEYS[8], ARGV[1]) or 0"
+_END_PROGRESS = "return redis.call('HDEL', KEYS[8], ARGV[1])"
 _SCAN_IDS = "return redis.call('ZSCAN', KEYS[2], ARGV[1], 'COUNT', 1000)"
 _PERSIST = "for _, key in ipairs(KEYS) do redis.call('PERSIST', key) end return 1"
+
+
+def checked(store: Any) -> RedisStore:
+    """Refuse a ``store`` parameter of another type."""
+    if not isinstance(store, RedisStore):
+        raise TypeError(
+            f"store must be a RedisStore or None; got a {type(store).__name__}. Pass "
+            f"RedisStore(client_or_url, prefix)."
+        )
+    return store
 
 
 def read_settings(store: RedisStore) -> Settings | None:
@@ -157,7 +172,7 @@ def read_settings(store: RedisStore) -> Settings | None:
 
     A store of format 1 is upgraded. Its ids had a TTL, which is taken off.
     """
-    keys = [key_of(store, "history", name) for name in _FIXED_KEYS]
+    keys = [key_of(checked(store), "history", name) for name in _FIXED_KEYS]
     run = partial(run_script, store, "history", Seen())
     stored = as_text(run("return redis.call('GET', KEYS[1]) or ''", keys, []))
     if not stored:
@@ -197,39 +212,41 @@ class ServerStore:
     """Does what ``MemoryStore`` does for one table, for many processes."""
 
     def __init__(self, store: RedisStore, layout: Layout) -> None:
-        self.store, self._layout, self._settings = store, layout, layout.settings
-        self._signature = _signature(layout.settings)
+        self.store, self._layout = checked(store), layout
+        self._settings, self._signature = layout.settings, _signature(layout.settings)
         own = () if layout.source == LOG else ("source", quote(layout.source, ""))
         self._key = partial(key_of, store, "history", *own)
         self._keys = [key_of(store, "history", "settings")]
         self._keys += map(self._key, _FIXED_KEYS[1:])
-        self._run = partial(run_script, store, "history", store._seen_by_history)
+
+    def _run(self, script: str, *values: Any, ids: Iterable[bytes] = ()) -> Any:
+        seen, keys = self.store._seen_by_history, [*self._keys, *ids]
+        return run_script(self.store, "history", seen, script, keys, values)
 
     def start(self) -> None:
         """Begin an empty history, unless another worker has."""
-        self._run(_SET_SETTINGS, self._keys, ["", self._signature])
+        self._run(_SET_SETTINGS, "", self._signature)
 
-    def load(self, tables: list[tuple[Layout, Contents]]) -> None:
-        """Fill an empty store, the log first. Workers refuse it until all is there."""
-        contents, settings = tables[0][1], self._settings
+    def load(self, layouts: dict[str, Layout], contents: dict[str, Contents]) -> None:
+        """Fill an empty store with each table. Workers refuse it until all is there."""
         run = partial(run_script, self.store, "history", seen := Seen())
         if not run(_SET_SETTINGS, self._keys, ["", _LOADING]):
-            if stored := read_settings(self.store):
-                refuse_other_settings(self.store, stored, settings)
+            self._check_settings()
             raise ValueError(
                 f"{self.store!r} already holds a history, which may be live. Use "
                 f"another prefix, or call store.clear() first. Folds and searches "
                 f"need store=None."
             )
         entries = chain.from_iterable(
-            ServerStore(self.store, layout)._entries(own) for layout, own in tables
+            ServerStore(self.store, layout)._entries(contents[name])
+            for name, layout in layouts.items()
         )
-        latest = contents.ids.event_times()[0].max(initial=contents.now)
+        latest = contents[LOG].ids.newest_event()
         try:
             while part := list(islice(entries, _PART_SIZE)):
                 values = [value for entry in part for value in entry[1:]]
                 run(_UPLOAD, [entry[0] for entry in part], values)
-            run(_END_UPLOAD, self._keys, [self._signature, float(latest)])
+            run(_END_UPLOAD, self._keys, [self._signature, latest])
         except BaseException:
             with suppress(ConnectionError):
                 delete_part(self.store, "history")
@@ -238,7 +255,7 @@ class ServerStore:
 
     def _entries(self, contents: Contents) -> Iterator[tuple[bytes, str, Any, Any]]:
         """Yield the key, the command and the arguments that store each part."""
-        ids, (tokens, records) = contents.ids, unpack_tokens(contents)
+        ids, (tokens, records) = contents.ids, contents.as_dicts()
         expiries = ids.expiries(self._layout).tolist()
         for place, key in enumerate(self._names(ids.keys)):
             yield self._keys[1], "ZADD", expiries[place], key
@@ -253,137 +270,137 @@ class ServerStore:
         """Return the current labels of those events that have one."""
         found, remaining = dict[str, Record](), iter(event_ids)
         while part := list(islice(remaining, _PART_SIZE)):
-            labels = self._run(_READ_LABELS, self._keys, list(map(_ascii, part)))
+            labels = self._run(_READ_LABELS, *map(_ascii, part))
             found |= {i: json.loads(r) for i, r in zip(part, labels, strict=True) if r}
         return found
 
-    def apply(self, call: Call, compute: Compute, writes: bool) -> Outcome:
-        """Add the call's items if it ``writes``, and compute from its ids' state."""
-        is_new = call.first_copies({}, self._settings.retry_window)
-        if max(len(call.items), len(call.keys)) <= _PART_SIZE:
-            return self._apply(call, is_new, compute, writes)
-        read, sent = [], np.flatnonzero(is_new)
-        for start in range(0, max(len(sent), len(call.keys)), _PART_SIZE):
+    def fetch(self, call: Call) -> tuple[Stored, Array]:
+        """Return what is stored of the call's ids, and mark its items that are new."""
+        read, stamps, tokens = list[Any](), list[Any](), _tokens_of(call)
+        for start in range(0, max(len(tokens), len(call.keys)), _PART_SIZE):
             part = slice(start, start + _PART_SIZE)
-            keys, own = call.keys[part], sent[part]
-            members, is_new[own], _ = self._add(call._replace(keys=keys), own)
-            read += members
-        outcome = compute(self._parse(call.keys, read), is_new)
-        if writes:
-            self._store_in_parts(call, np.flatnonzero(is_new))
+            reply = self._send(call, call.keys[part], tokens=tokens[part])
+            read, stamps = read + reply[0], stamps + reply[1]
+        stored = dict(zip(filter(None, call.tokens), map(float, stamps), strict=True))
+        is_new = call.first_copies(stored, self._settings.retry_window)
+        return self._parse(call.keys, read), is_new
+
+    def apply(
+        self, call: Call, rows: Events | None = None, threads: Threads = ONE_THREAD
+    ) -> Outcome:
+        """Store the call's new items, and give features to ``rows``."""
+        size = max(len(call.items), len(call.keys) // call.slots.shape[1])
+        window = self._settings.retry_window
+        fits = size <= _PART_SIZE and call.first_copies({}, window).all()
+        outcome = self._add(call, rows, threads) if fits else None
+        return outcome or self._apply_in_parts(call, rows, threads)
+
+    def _apply_in_parts(
+        self, call: Call, rows: Events | None, threads: Threads
+    ) -> Outcome:
+        """Answer a call that is long or has repeats, and then store its new items.
+
+        The server counts what is stored of it. So if it breaks off and is sent again,
+        only the rest is stored.
+        """
+        digest, answers = _digest(call), self.store._seen_by_history.answers
+        n_stored = int(self._run(_READ_PROGRESS, digest))
+        # Labels that replace others are in order, each after its withdrawal.
+        order = np.arange(len(call.items))
+        if not call.records:
+            order = call.items[:, TIME].argsort(kind="stable")
+        stored, is_new = self.fetch(call)
+        is_new[order[:n_stored]] = False
+        outcome = answers.get(digest) if n_stored else None
+        if is_first_answer := outcome is None:
+            outcome = run_pass(self._layout, call, stored, is_new, rows, threads)
+        if not n_stored:
+            refuse_late_repeats(outcome, is_new)
+            answers[digest] = outcome
+        self._add_parts(call, order, is_new, digest)
+        if n_stored and is_first_answer:
+            refuse_late_repeats(outcome, is_new)
+        answers.pop(digest, None)
+        with suppress(ConnectionError, ValueError):  # All is stored: it must not fail.
+            self._run(_END_PROGRESS, digest)
         return outcome
 
-    def _store_in_parts(self, call: Call, new: Indices) -> None:
-        """Store a long call's new items in order of time, as if in short calls."""
-        new = new[call.items[new, TIME].argsort(kind="stable")]
+    def _add_parts(
+        self, call: Call, order: Indices, is_new: Array, digest: str
+    ) -> None:
         if call.tokens:  # A token that counts twice in the call must not stop itself.
-            last = {call.tokens[item]: item for item in new.tolist()}
-            tokens = [
-                t if last.get(t) == i else None for i, t in enumerate(call.tokens)
-            ]
-            call = call._replace(tokens=tokens)
-        if self._layout.source == LOG:  # Each part would read all parts before it.
-            call = call._replace(open_from=np.inf)
-        for start in range(0, len(new), _PART_SIZE):
-            part = _take(call, new[start : start + _PART_SIZE])
-
-            def fold(stored: Stored, is_new: Array, part: Call = part) -> Outcome:
-                return run_pass(self._layout, stored, part, is_new, None, Threads())
-
+            last = {call.tokens[item]: item for item in order[is_new[order]].tolist()}
+            own = [t if last.get(t) == i else None for i, t in enumerate(call.tokens)]
+            call = call._replace(tokens=own)
+        if self._layout.source == LOG and len(order) > _PART_SIZE:
+            call = call._replace(open_from=np.inf)  # Or a part would read all before.
+        for start in range(0, len(order), _PART_SIZE):
+            items = order[start : start + _PART_SIZE]
+            part = call.take(items[is_new[items]])
+            progress = digest, start, start + len(items)
             try:
-                self._apply(part, np.ones(len(part.items), bool), fold, True, start)
+                while len(part.items) and not self._add(part, progress=progress):
+                    # Another worker has just stored some of these.
+                    part = part.take(np.flatnonzero(self.fetch(part)[1]))
             except ConnectionError as error:
                 if not start:
                     raise
                 raise ConnectionError(
-                    f"A long call is stored in parts, and this one broke off after its "
-                    f"{start:,} earliest rows. Send the rest. {error.__cause__}"
+                    f"A long call is stored in parts, and this one broke off after "
+                    f"{start:,} rows. Send the same call again, which stores only the "
+                    f"rest. {error.__cause__}"
                 ) from error
-
-    def _apply(
-        self,
-        call: Call,
-        is_new: Array,
-        compute: Compute,
-        writes: bool,
-        start: int | None = None,
-    ) -> Outcome:
-        """Do as :meth:`apply` in one script; a part of a long call has a ``start``."""
-        is_part, continues = start is not None, bool(start)
-        sent = np.flatnonzero(is_new)
-        # Events that are sent again may be refused, so those beside them must wait.
-        stops = not is_part and _has_events(call)
-        waits = stops and len(sent) < len(is_new)
-        members = _as_members(call.items[sent]) if writes and not waits else None
-        read, is_new[sent], expired = self._add(call, sent, members, continues, stops)
-        outcome = compute(self._parse(call.keys, read), is_new)
-        if writes and stops and not is_new.all():
-            self._store_in_parts(call, np.flatnonzero(is_new))
-        elif members is not None:
-            for item, member in zip(sent.tolist(), members, strict=True):
-                for slot in call.slots[item].tolist() if is_new[item] else []:
-                    if slot >= 0:
-                        read[slot].append(member)
-            # The items are stored, so the call must not fail. A later one will swap.
-            with suppress(ConnectionError, ValueError):
-                self._swap(call.keys, read, outcome.after, expired)
-        return outcome
 
     def _add(
         self,
         call: Call,
-        sent: Indices,
-        members: list[str] | None = None,
-        continues: bool = False,
-        stops_at_repeats: bool = False,
-    ) -> tuple[list[list[str]], list[int], list[bytes]]:
-        """Return the ids' members, which ``sent`` items are new, and some expired ids.
-
-        Given the items as ``members``, it stores the new ones.
-        """
-        items, writes = call.items[sent], members is not None
-        since = call.token_times[sent] if call.tokens else items[:, TIME]
-        fields = (
-            members or [""] * len(sent),
-            map(repr, items[:, TIME].tolist()),
-            [[slot for slot in own if slot >= 0] for own in call.slots[sent].tolist()],
-            [
-                _ascii(call.tokens[i] or "") if call.tokens else ""
-                for i in sent.tolist()
-            ],
-            map(repr, since.tolist()),
+        rows: Events | None = None,
+        threads: Threads = ONE_THREAD,
+        **request: Any,
+    ) -> Outcome | None:
+        """Store all items in one script; or none and return None, if one repeats."""
+        members = _as_members(call.items)
+        slots = [[slot for slot in own if slot >= 0] for own in call.slots.tolist()]
+        times = map(repr, call.items[:, TIME].tolist())
+        newest = np.full(len(call.keys) + 1, -np.inf)
+        np.maximum.at(newest, call.slots, call.items[:, :1])
+        expiries = newest[:-1] + self._layout.horizons[entity_numbers(call.keys)]
+        request["items"] = list(zip(members, times, slots, strict=True))
+        request["expiries"] = list(map(repr, expiries.tolist()))
+        read, _, *expired = self._send(
+            call, call.keys, tokens=_tokens_of(call), **request
         )
-        request = {
-            "limit": repr(call.until),
-            "window": repr(self._settings.retry_window),
-            "writes": writes,
-            "continues": continues,
-            "stops_at_repeats": stops_at_repeats,
-            "has_events": _has_events(call),
-            "items": [
-                (*own, *_label_of(call, item))
-                for item, *own in zip(sent.tolist(), *fields, strict=True)
-            ],
-            "expiries": self._expiries(call) if writes else [],
-        }
-        keys = self._keys + self._names(call.keys)
-        values = self._signature, json.dumps(request)
-        if not (reply := self._run(_ADD, keys, values)):
-            if stored := read_settings(self.store):  # This upgrades an older format.
-                refuse_other_settings(self.store, stored, self._settings)
-            reply = self._run(_ADD, keys, values)
+        if not expired:
+            return None
+        stored, is_new = self._parse(call.keys, read), np.ones(len(members), bool)
+        outcome = run_pass(self._layout, call, stored, is_new, rows, threads)
+        for member, own in zip(members, slots, strict=True):
+            for slot in own:
+                read[slot].append(member)
+        # The items are stored, so the call must not fail. A later one will swap.
+        with suppress(ConnectionError, ValueError):
+            self._swap(call.keys, read, outcome.after, expired[0])
+        return outcome
+
+    def _send(self, call: Call, keys: list[str], **request: Any) -> list[Any]:
+        """Run ``_ADD``, and return its reply with each id's members as a list."""
+        request["limit"] = repr(call.until)
+        request["window"] = repr(self._settings.retry_window)
+        request["has_events"] = bool(np.count_nonzero(call.items[:, EVENTS] > 0))
+        values, ids = (self._signature, json.dumps(request)), self._names(keys)
+        if not (reply := self._run(_ADD, *values, ids=ids)):
+            self._check_settings()  # This upgrades an older format.
+            reply = self._run(_ADD, *values, ids=ids)
         if not reply:
             raise ValueError(
                 f"{self.store!r} holds no history: it was never loaded, or was "
                 f"cleared. Fit a History in memory, and call its move_to(store)."
             )
-        return [as_text(each).split() for each in reply[0]], reply[1], reply[2]
+        return [[as_text(each).split() for each in reply[0]], *reply[1:]]
 
-    def _expiries(self, call: Call) -> list[str]:
-        newest = np.full(len(call.keys) + 1, -np.inf)
-        np.maximum.at(newest, call.slots, call.items[:, :1])
-        expiries = newest[:-1] + self._layout.horizons[entity_numbers(call.keys)]
-        return list(map(repr, expiries.tolist()))
+    def _check_settings(self) -> None:
+        if stored := read_settings(self.store):
+            refuse_other_settings(self.store, stored, self._settings)
 
     def _swap(
         self,
@@ -406,8 +423,8 @@ class ServerStore:
             request = {"ids": ids, "now": repr(now)}
             request["oldest_token"] = repr(now - self._settings.retry_window)
             request["oldest_label"] = repr(now - self._layout.label_window)
-            names = self._keys + self._names(swapped) + expired
-            self._run(_SWAP, names, [self._signature, json.dumps(request)])
+            names = self._names(swapped) + expired
+            self._run(_SWAP, self._signature, json.dumps(request), ids=names)
 
     def _parse(self, keys: list[str], read: list[list[str]]) -> Stored:
         states, items = [], []
@@ -432,29 +449,21 @@ def _signature(settings: Settings) -> str:
     return f"[{STORE_FORMAT}, {settings.as_json}]"
 
 
-def _has_events(call: Call) -> bool:
-    return bool(np.count_nonzero(call.items[:, EVENTS] > 0))
+def _digest(call: Call) -> str:
+    """Identify a call. Undated rows are timed by the clock, so that is left out."""
+    numbers = call.items.clip(min=LONG_AGO / 2).tobytes() + call.slots.tobytes()
+    return sha256(numbers + json.dumps(call.keys).encode()).hexdigest()
 
 
-def _label_of(call: Call, item: int) -> tuple[str, ...]:
-    """Return the event id and the label that an item leaves on record, if any."""
-    found = call.records.get(item)
-    return (_ascii(found[0]), json.dumps(found[1])) if found else ()
-
-
-def _take(call: Call, items: Indices) -> Call:
-    """Return some of a call's items, with only their own ids."""
-    used = np.setdiff1d(slots := call.slots[items], -1)
-    slots = np.where(slots < 0, -1, used.searchsorted(slots)).astype(slots.dtype)
-    keys = [call.keys[slot] for slot in used.tolist()]
-    call = call._replace(keys=keys, items=call.items[items], slots=slots)
-    if not call.tokens:
-        return call
-    tokens = [call.tokens[item] for item in items.tolist()]
-    places = enumerate(items.tolist())
-    records = {new: call.records[old] for new, old in places if old in call.records}
-    times = call.token_times[items]
-    return call._replace(tokens=tokens, token_times=times, records=records)
+def _tokens_of(call: Call) -> list[list[str]]:
+    """Return each token with its time, and with any label that it leaves on record."""
+    found = []
+    for token, since in zip(call.tokens, call.token_times.tolist(), strict=True):
+        if token:
+            found.append([name := _ascii(token), repr(since)])
+            if record := call.records.get(token):
+                found[-1] += name.partition(":")[2], repr(record[1]), json.dumps(record)
+    return found
 
 
 def _members_of(ids: Stored, place: int) -> list[tuple[float, str]]:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
@@ -14,14 +14,14 @@ from sklearn.exceptions import NotFittedError
 from adacost._input.dates import SECONDS_PER_DAY, read_zone
 from adacost._input.labels import find_positive, read_known_labels
 from adacost._input.periods import read_duration
+from adacost._input.table import as_table
 from adacost._input.times import Clock
 from adacost._saving.records import saved_as
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Floats, Label
-from adacost.history._events import Events, entity_numbers
-from adacost.history._kernels import find_spans
+from adacost.history._events import Events, entity_numbers, read_events
+from adacost.history._kernels import widen_spans
 
-_NO_SPAN = [[np.inf], [-np.inf], [0.0]]
 _LONGEST_OVER_USUAL_SPAN = 5
 
 # "auto" multiplies the mean gap between an id's events, rounded to one of these hours.
@@ -41,47 +41,41 @@ class Survey(NamedTuple):
     clock: Clock
     keys: list[str]
     spans: Floats  # each key's first time, last time and number of events
-    label_counts: Counter[object] | None
+    label_counts: Counter[Label] | None
 
-    def mean_gaps(self, n_entities: int) -> list[float]:
-        """Return each entity's mean time between an id's events; NaN if none recurs."""
-        first, last, counts = self.spans
-        entities, gaps = entity_numbers(self.keys), []
+    def mean_gaps(self, n_entities: int) -> Iterator[float]:
+        """Yield each entity's mean time between an id's events; NaN if none recurs."""
+        entities, recurs = entity_numbers(self.keys), self.spans[2] > 1
         for entity in range(1, n_entities + 1):
-            recurs = (entities == entity) & (counts > 1)
-            lengths, n_gaps = last[recurs] - first[recurs], (counts[recurs] - 1).sum()
-            if lengths.any():  # A stray date gives one id a span of decades.
+            first, last, counts = self.spans[:, recurs & (entities == entity)]
+            if (lengths := last - first).any():  # A stray date gives a span of decades.
                 usual = np.quantile(lengths[lengths > 0], 0.9, method="lower")
                 lengths = np.minimum(lengths, _LONGEST_OVER_USUAL_SPAN * usual)
-            gaps.append(lengths.sum() / n_gaps if n_gaps else np.nan)
-        return gaps
+            yield lengths.sum() / (counts - 1).sum() if len(counts) else np.nan
 
 
 def survey_events(events: Events, y: Data) -> Survey:
     """Survey a log, or a part of one."""
-    spans = np.tile(_NO_SPAN, len(events.keys) + 1)
-    find_spans(events.times.values, events.slots, spans)
-    counts = None
-    if y is not None:
-        counts = Counter(count_labels(read_known_labels(y, len(events.slots))[1]))
-    return Survey(events.times.clock, events.keys, spans[:, :-1], counts)
+    times, keys = events.times.values, events.keys
+    spans = _by_key(np.stack([times, times, np.ones(len(times))]), events.slots, keys)
+    counts = None if y is None else count_labels(read_known_labels(y, len(times))[1])
+    return Survey(events.times.clock, keys, spans, counts)
 
 
 def merge_surveys(surveys: Sequence[Survey]) -> Survey:
     """Add up the surveys of a log's parts."""
     places: dict[str, int] = {}
-    slots = [places.setdefault(key, len(places)) for s in surveys for key in s.keys]
-    spans, theirs = (
-        np.tile(_NO_SPAN, len(places)),
-        np.hstack([s.spans for s in surveys]),
-    )
-    for ufunc, own, parts in zip(
-        (np.minimum, np.maximum, np.add), spans, theirs, strict=True
-    ):
-        ufunc.at(own, slots, parts)
+    slots = [[places.setdefault(key, len(places))] for s in surveys for key in s.keys]
+    spans = _by_key(np.hstack([s.spans for s in surveys]), slots, places)
     counts = [s.label_counts for s in surveys if s.label_counts is not None]
     total = sum(counts, Counter()) if counts else None
     return Survey(surveys[0].clock, list(places), spans, total)
+
+
+def _by_key(spans: Floats, slots: Any, keys: Sized) -> Floats:
+    out = np.tile([[np.inf], [-np.inf], [0.0]], len(keys) + 1)  # Slot -1 is dropped.
+    widen_spans(spans, np.asarray(slots, np.int32), out)
+    return out[:, :-1]
 
 
 @saved_as("history settings")
@@ -124,6 +118,11 @@ class Settings:
             del fields["version"], fields["bursts"], fields["sources"]
         return json.dumps(fields, sort_keys=True)
 
+    def read_events(self, X: Data, has_amounts: bool = True) -> Events:
+        """Read rows of the log, whose times must be of the kind that it has."""
+        named = self.time, self.entities, self.amounts * has_amounts, self.event_id
+        return read_events(as_table(X), *named, fitted=self.clock)
+
     def is_positive(self, labels: Array) -> Array:
         """Tell which labels are positive, and refuse those of no known class."""
         known = self.classes or ([0, 1, -1] if self.pos_label == 1 else [])
@@ -137,12 +136,12 @@ class Settings:
         return np.asarray(labels == self.pos_label)
 
 
-def count_labels(labels: Array) -> dict[Label, int]:
+def count_labels(labels: Array) -> Counter[Label]:
     """Count the rows of each label."""
     if labels.dtype.kind == "O":
         return Counter(labels.tolist())
     distinct, counts = np.unique(labels, return_counts=True)
-    return dict(zip(distinct.tolist(), counts.tolist(), strict=True))
+    return Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
 
 
 def read_columns_named(history: Any) -> dict[str, Any]:
@@ -153,13 +152,12 @@ def read_columns_named(history: Any) -> dict[str, Any]:
             f"entities must list the id columns, alone or as tuples, as in ['card', "
             f"('card', 'terminal')]; got {history.entities!r:.80}."
         )
+    amounts, event_id = history.amounts, history.event_id
     return {
         "time": _keys("time", [history.time])[0],
         "entities": entities,
-        "amounts": _keys("amounts", [] if history.amounts is None else history.amounts),
-        "event_id": None
-        if history.event_id is None
-        else _keys("event_id", [history.event_id])[0],
+        "amounts": [] if amounts is None else _keys("amounts", amounts),
+        "event_id": None if event_id is None else _keys("event_id", [event_id])[0],
     }
 
 
@@ -178,24 +176,70 @@ def _keys(subject: str, given: Any) -> list[Any]:
     return [str(key) if isinstance(key, str) else int(key) for key in keys]
 
 
-def resolve_settings(
-    history: Any,
-    clock: Clock,
-    mean_gaps: Sequence[float] | None,
-    counts: dict[Label, int] | None,
-) -> Settings:
-    """Return a history's settings, given its log's gaps and its counts of labels.
+def _read_stated(history: Any, clock: Clock) -> dict[str, Any]:
+    """Return the settings that a history's parameters state. A log gives the rest."""
+    stated = read_columns_named(history)
+    stated["label_delay"] = None
+    for name in ("label_delay", "retry_window"):
+        if (length := getattr(history, name)) is not None:
+            stated[name] = read_duration(name, length, clock)
+    if (label := history.pos_label) is not None:
+        stated["pos_label"] = label.item() if isinstance(label, np.generic) else label
+    if not (isinstance(given := history.half_lives, str) and given == "auto"):
+        lives = sorted({read_duration("half_lives", h, clock) for h in _as_list(given)})
+        if not lives or not lives[0]:
+            raise ValueError(
+                f"half_lives must be 'auto', or list lengths of time above 0; got "
+                f"{given!r:.80}."
+            )
+        stated |= {"half_lives": [lives] * len(stated["entities"]), "bursts": []}
+    return stated
 
-    The gaps are by entity, with NaN where no id recurs. Without labels, counts is None.
-    """
+
+def resolve_like(history: Any, other: Settings) -> Settings:
+    """Return a history's settings, with all that a log decides taken from others."""
+    return replace(other, **_read_stated(history, other.clock))
+
+
+def resolve_settings(history: Any, clock: Clock, log: Survey | None) -> Settings:
+    """Return a history's settings, given the survey of any log."""
+    counts = log.label_counts if log else None
+    labels = sorted(counts or {})
     if history.layout is not None:
-        return _resolve_pinned(history, clock, counts)
-    return _resolve(history, clock, mean_gaps, counts)
+        return _resolve_pinned(history, clock, labels)
+    own = _read_stated(history, clock)
+    if "half_lives" not in own:
+        if log is None:
+            raise NotFittedError(
+                "half_lives='auto' are found from a log, so fit this History first, or "
+                "give the half-lives."
+            )
+        gaps = log.mean_gaps(len(own["entities"]))
+        own["half_lives"] = [(_MULTIPLES * _rounded(g, clock)).tolist() for g in gaps]
+        own["bursts"] = [
+            [_rounded(h, clock, _ROUND_BURST_HOURS) for h in lives[0] * _BURST_PARTS]
+            for lives in own["half_lives"]
+        ]
+    if counts and len(labels) > 1:
+        classes, totals = (
+            np.array(labels, object),
+            np.array([counts[k] for k in labels]),
+        )
+        with warn.held_back():  # A rate of either class serves a model alike.
+            own["pos_label"] = labels[find_positive(history.pos_label, classes, totals)]
+    window = SECONDS_PER_DAY if clock.is_date else min(own["half_lives"])[0]
+    own = {"pos_label": 1, "retry_window": float(window)} | own
+    return Settings(
+        **own,
+        is_date=clock.is_date,
+        zone=clock.zone.name if clock.zone else None,
+        has_labels=counts is not None or own["label_delay"] is not None,
+        classes=labels if len(labels) > 1 else [],
+        version=_VERSION,
+    )
 
 
-def _resolve_pinned(
-    history: Any, clock: Clock, counts: dict[Label, int] | None
-) -> Settings:
+def _resolve_pinned(history: Any, clock: Clock, labels: list[Label]) -> Settings:
     try:
         pinned = Settings(**history.layout)
     except TypeError:
@@ -210,7 +254,7 @@ def _resolve_pinned(
             f"are {pinned.clock.describe()}; got {own.entities} and "
             f"{clock.describe()}. Set layout=None to find its features anew."
         )
-    classes = sorted({*own.classes, *(counts or {})})
+    classes = sorted({*own.classes, *labels})
     return replace(
         own,
         has_labels=own.has_labels or own.label_delay is not None,
@@ -218,86 +262,8 @@ def _resolve_pinned(
     )
 
 
-def _resolve(
-    history: Any,
-    clock: Clock,
-    mean_gaps: Sequence[float] | None,
-    counts: dict[Label, int] | None,
-) -> Settings:
-    columns, bursts = read_columns_named(history), []
-    if not _is_auto(history.half_lives):
-        given = {
-            read_duration("half_lives", h, clock) for h in _as_list(history.half_lives)
-        }
-        if not given or not min(given):
-            raise ValueError(
-                f"half_lives must be 'auto', or list lengths of time above 0; got "
-                f"{history.half_lives!r:.80}."
-            )
-        half_lives = [sorted(given)] * len(columns["entities"])
-    elif mean_gaps is None:
-        raise NotFittedError(
-            "half_lives='auto' are found from a log, so fit this History first, or "
-            "give the half-lives."
-        )
-    else:
-        half_lives = [(_MULTIPLES * _rounded(gap, clock)).tolist() for gap in mean_gaps]
-        bursts = [
-            [_rounded(h, clock, _ROUND_BURST_HOURS) for h in own[0] * _BURST_PARTS]
-            for own in half_lives
-        ]
-    delay, window = history.label_delay, history.retry_window
-    usual_window = SECONDS_PER_DAY if clock.is_date else min(half_lives)[0]
-    labels = sorted(counts or {})
-    return Settings(
-        **columns,
-        is_date=clock.is_date,
-        zone=clock.zone.name if clock.zone else None,
-        half_lives=half_lives,
-        label_delay=None
-        if delay is None
-        else read_duration("label_delay", delay, clock),
-        retry_window=float(usual_window)
-        if window is None
-        else read_duration("retry_window", window, clock),
-        has_labels=counts is not None or delay is not None,
-        pos_label=_positive(history.pos_label, counts or {}),
-        classes=labels if len(labels) > 1 else [],
-        version=_VERSION,
-        bursts=bursts,
-    )
-
-
-def resolve_like(history: Any, stored: Settings) -> Settings:
-    """Return a history's settings, with all that a log decides taken from others."""
-    gaps = [np.nan] * len(read_columns_named(history)["entities"])
-    is_from_log = {
-        **dict.fromkeys(["has_labels", "classes", "version", "sources"], True),
-        "pos_label": history.pos_label is None,
-        "half_lives": _is_auto(history.half_lives),
-        "bursts": _is_auto(history.half_lives),
-        "retry_window": history.retry_window is None,
-    }
-    taken = {name: getattr(stored, name) for name in is_from_log if is_from_log[name]}
-    return replace(_resolve(history, stored.clock, gaps, None), **taken)
-
-
-def _is_auto(half_lives: Any) -> bool:
-    return isinstance(half_lives, str) and half_lives == "auto"
-
-
 def _rounded(gap: float, clock: Clock, choices: Floats = _ROUND_HOURS) -> float:
     if not clock.is_date:
         return float(2 ** np.round(np.log2(gap))) if gap > 0 else 1.0
     hours = np.clip(gap / _HOUR if gap == gap else np.inf, *choices[[0, -1]])
     return float(round(_HOUR * choices[np.abs(np.log(choices / hours)).argmin()]))
-
-
-def _positive(pos_label: Label, counts: dict[Label, int]) -> Label:
-    if len(labels := sorted(counts)) > 1:
-        totals = np.array([counts[label] for label in labels])
-        with warn.held_back():  # A rate of either class serves a model alike.
-            return labels[find_positive(pos_label, np.array(labels, object), totals)]
-    if pos_label is None:
-        return 1
-    return pos_label.item() if isinstance(pos_label, np.generic) else pos_label

@@ -6,38 +6,24 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from adacost._input.columns import Column, read_numbers
 from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.table import Table, as_table, check_unique_names, is_records
-from adacost._input.times import Times, read_time_column, read_times
+from adacost._input.times import read_time_column, read_times
 from adacost._utils.typing import Data, Floats
+from adacost.history._calls import LONG_AGO, Call, no_items
 from adacost.history._events import WHOLE_LOG, Events, read_amounts, read_slots
+from adacost.history._layout import FOREVER, Source, SourceLayout
 from adacost.history._settings import Settings, Survey
 
-FOREVER = 1e300
-# The rows of a source without times are dated so, which is before any log.
-_LONG_AGO = -(2.0**36)
 # A column's commonest levels get features, if each has this share of the rows.
 _MOST_LEVELS, _LEAST_SHARE = 12, 0.005
 # Half-lives in days, for ids that are decided on often and for the others.
 _SHORT_DAYS, _LONG_DAYS = [1 / 24, 1, 7, 30, 365], [7, 30, 90, 365]
-
-
-class Source(NamedTuple):
-    """What is read of a source. Its columns go by name, or by position in an array."""
-
-    name: str
-    time: Any  # None if its rows are known from the start
-    entities: list[list[Any]]
-    log_entities: list[list[Any]]  # the same ids, as the history names them
-    half_lives: list[float]  # empty if each id has one row, which is undated
-    numbers: list[Any]
-    dates: list[Any]
-    levels: list[list[Any]]  # pairs of a column and its commonest levels
 
 
 def as_sources(sources: Any) -> dict[str, Table]:
@@ -175,39 +161,41 @@ def _half_lives(settings: Settings, entities: list[int]) -> list[float]:
     return [float(round(each * SECONDS_PER_DAY)) for each in days]
 
 
-def read_source(
-    source: Source, settings: Settings, table: Table, is_added: bool = False
-) -> Events:
-    """Read a source's rows. Their ``amounts`` are the further columns of their items.
+def read_source(layout: SourceLayout, table: Table, is_added: bool = False) -> Call:
+    """Turn a source's rows into items.
 
     Undated rows that are added after the fit replace the values of earlier ones.
     """
+    source, clock = layout.spec, layout.settings.clock
     if not len(table):
-        slots = np.empty((0, len(source.entities) + 1), np.int32)
-        times = Times(np.empty(0), settings.clock)
-        return Events(times, [WHOLE_LOG], slots, np.empty((0, 0)), None)
+        return no_items(layout, [WHOLE_LOG])
     with _naming(source.name):
         keys, slots = read_slots(table, source.entities)
-        slots[:, 0] = -1  # They are no events of the whole log.
-        for own in [] if source.half_lives else slots.T[1:]:  # An id's last row stands.
-            is_last = np.zeros(len(own), bool)
-            is_last[len(own) - 1 - np.unique(own[::-1], return_index=True)[1]] = True
-            own[~is_last] = -1
-        moment = _LONG_AGO + time.time() * is_added
-        times = Times(np.full(len(table), moment), settings.clock)
+        times = np.full(len(table), LONG_AGO + time.time() * is_added)
         if source.time is not None:
-            times = read_time_column(table, source.time, settings.clock)
+            times = read_time_column(table, source.time, clock).values
         numbers = [_numbers(table, key) for key in source.numbers]
         dates = [read_times(table.column(k, "History")).values for k in source.dates]
         codes = [_codes(table, *pair) for pair in source.levels]
-    summed = [np.where(each == each, each, 0) for each in numbers]
-    summed += [each == each for each in numbers]
-    for own, (_, levels) in zip(codes, source.levels, strict=True):
-        summed += [own == code for code in range(1, len(levels) + 1)]
-    latest = [np.where(v == v, v, -np.inf) for v in (*numbers, *dates, *codes)]
-    columns = summed * bool(source.half_lives) + latest
-    values = np.array(columns, np.float64).reshape(len(columns), len(table)).T
-    return Events(times, keys, slots, values, None)
+    slots[:, 0] = -1  # They are no events of the whole log.
+    columns = [times, np.ones(len(table))]
+    if source.half_lives:
+        columns += [np.where(each == each, each, 0) for each in numbers]
+        columns += [each == each for each in numbers]
+        for own, (_, levels) in zip(codes, source.levels, strict=True):
+            columns += [own == code for code in range(1, len(levels) + 1)]
+    else:  # Only an id's last row counts.
+        for own in slots.T[1:, ::-1]:
+            _, first = np.unique(own, return_index=True)
+            own[np.delete(np.arange(len(own)), first)] = -1
+    columns += [np.where(v == v, v, -np.inf) for v in (*numbers, *dates, *codes)]
+    return Call(keys, np.array(columns).T.copy(), slots, float(times.max()))
+
+
+def for_source(layout: SourceLayout, X: Table, events: Events) -> Events:
+    """Return the log's rows with only the ids that a source has."""
+    keys, slots = read_slots(X, layout.spec.log_entities)
+    return Events(events.times, keys, slots, events.amounts, None)
 
 
 def _numbers(table: Table, key: Any) -> Floats:
