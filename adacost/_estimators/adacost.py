@@ -354,9 +354,8 @@ default=None
             require_two_classes(self.classes_, subject, "Use 'SAMME.R'.")
         is_fan = self.algorithm == "Fan"
         beta = resolve_beta(self.beta, self.classes_, self.cost_matrix_, is_fan)
-        has_auto_rate, n_rounds = self.learning_rate == "auto", int(self.n_estimators)
-        rate = np.nan if has_auto_rate else float(self.learning_rate)
-        n_classes = len(self.classes_)
+        rate = np.nan if self.learning_rate == "auto" else float(self.learning_rate)
+        n_classes, n_rounds = len(self.classes_), int(self.n_estimators)
         uniform_share = 1 - 2 / n_classes if self._is_calibrated() else 0.0
         return BoostingSettings(
             learner=self._tree_options() if self.estimator is None else self.estimator,
@@ -364,7 +363,6 @@ default=None
                 self.algorithm, beta, rate, n_classes, n_rounds, uniform_share
             ),
             roles=self._roles(),
-            has_auto_rate=has_auto_rate,
             has_beta_function=callable(self.beta),
             is_calibrated=self._is_calibrated(),
             keeps_held_out=self.keep_out_of_fold,

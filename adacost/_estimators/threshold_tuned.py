@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import get_scorer_names
 from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from adacost._decision.costs import with_pos_label
+from adacost._decision.costs import costs_by_prediction, pos_label_of, with_pos_label
 from adacost._decision.rule import Rule
 from adacost._decision.sweep import ScoredRows, check_thresholds, sweep
 from adacost._estimators.base import BaseCostEstimator
-from adacost._estimators.scoring import read_goal
 from adacost._estimators.wrapping import (
     WrapperMixin,
     borrows_costs,
@@ -23,11 +23,19 @@ from adacost._estimators.wrapping import (
     warn_if_costs_ignored,
     wrapped_estimator,
 )
-from adacost._fit.threshold.bootstrap import threshold_interval
+from adacost._fit.threshold import scorers
 from adacost._fit.threshold.limits import LIMIT_NAMES, check_limits
+from adacost._fit.threshold.scorers import Scoring, UserObjective, is_exact
 from adacost._fit.threshold.search import COST_OBJECTIVES, OBJECTIVES, Constraints
-from adacost._fit.threshold.tuning import pack, tune_threshold, unpack
-from adacost._fit.threshold.user_objective import Scoring, UserObjective, is_exact
+from adacost._fit.threshold.tuning import (
+    Tuning,
+    pack,
+    threshold_interval,
+    tune_threshold,
+    unpack,
+)
+from adacost._fit.training_costs import read_training_costs
+from adacost._fit.training_data import TrainingData
 from adacost._input.labels import check_labels, find_places, require_two_classes
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import Table
@@ -36,7 +44,8 @@ from adacost._model.wrapped import RESPONSE_METHODS, class_scores, stated_costs
 from adacost._saving.migration import State
 from adacost._utils.typing import Array, CostSpec, Data, Estimator, Floats, Label
 from adacost._utils.validation import check_choice, check_weights
-from adacost.metrics import CostScorer
+from adacost.metrics import CostScorer, ProfitScorer, RankingScorer, savings_score
+from adacost.metrics._ranking_scorer import RANKING_METRICS
 
 
 class _IfProbability:
@@ -77,9 +86,8 @@ class ThresholdTunedClassifier(WrapperMixin, ClassifierMixin, BaseCostEstimator)
     Parameters
     ----------
     estimator : classifier, default=None
-        None means ``AdaCostClassifier(random_state=0)``, fitted once on the splits of
-        ``cv``. A :class:`~sklearn.frozen.FrozenEstimator` is not refitted: the rows
-        given to ``fit`` are its validation set.
+        As in :class:`MinimumCostClassifier`. The rows given to ``fit`` are the
+        validation set of a frozen one.
     scoring : str or callable, default="auto"
         What to maximise. ``"auto"`` is ``"neg_cost"`` where there are costs, else
         ``"f1"``.
@@ -120,11 +128,8 @@ default=None
     probability : bool, default=False
         Whether to pass the estimator's ``predict_proba`` through, unchanged. Its
         argmax is then not what ``predict`` returns.
-    cv : int, splitter or list of (train, test) pairs, default=5
-        An integer is stratified, shuffled, and keeps ``groups`` together. The splits
-        need not be a partition.
-    n_jobs : int, default=None
-        How many fits run at once, through joblib.
+    cv, n_jobs
+        As in :class:`MinimumCostClassifier`.
     random_state : int or RandomState, default=None
         Seeds the bootstrap, and the shuffle under ``confidence``. None is a fixed seed.
     time : str or int, default=None
@@ -141,15 +146,10 @@ default=None
         The columns of :func:`~adacost.metrics.threshold_curve` on the held-out rows,
         with ``"allowed"``, whether a cut-off keeps to the limits, and ``"objective"``.
         A row counts once for each split that holds it out.
-    estimator_ : classifier
-        The fitted estimator.
     pos_label_ : int, float, bool or str
         The positive class.
-    response_method_ : str
-        The method that gives the scores.
-    classes_ : ndarray of shape (2,)
-        The sorted labels.
-    n_features_in_, feature_names_in_, format_version_
+    estimator_, response_method_, classes_, n_features_in_, feature_names_in_, \
+format_version_
         As in :class:`MinimumCostClassifier`.
 
     See Also
@@ -217,19 +217,37 @@ default=None
         data, remedy = fitter.data, "For more, use MinimumCostClassifier."
         require_two_classes(data.classes, type(self).__name__, remedy)
         self._used_sample_cost_ = costs is not None
-        stated = self.scoring, self._costs(), self.pos_label
-        goal = read_goal(*stated, data, costs, has_limits=bool(constraints.limits))
+        is_ours = isinstance(self.scoring, CostScorer)
+        specs = self._costs(), self.scoring.cost_matrix if is_ours else None
+        has_costs = any(each is not None for each in (*specs, costs))
+        scoring = _read_scoring(self.scoring, has_costs)
+        stated = {
+            "pos_label": self.pos_label,
+            "the costs' pos_label": pos_label_of(specs[0]),
+            "the scorer's costs' pos_label": pos_label_of(specs[1]),
+        }
+        has_limits = bool(constraints.limits)
+        label, is_guess = scorers.choose_positive(scoring, stated, data, has_limits)
+        positive = 0 if label == data.classes[0] else 1
+        self.pos_label_, order = data.classes.item(positive), [1 - positive, positive]
+        rows = ScoredRows(np.zeros(len(data.y)), data.y == positive, data.weights)
+        if has_costs or scoring in COST_OBJECTIVES:
+            rows = rows._replace(costs=_price(specs, label, data, costs)[:, order])
         state = 0 if self.random_state is None else self.random_state
         seed = int(check_random_state(state).randint(2**31 - 1))
+        labels, given = (
+            data.classes[order],
+            {} if is_exact(scoring) else fitter.score_params,
+        )
+        whole = Tuning(rows, data.units, scoring, labels, given, constraints, seed)
         model, self._tuning_, self.curve_, best = tune_threshold(
-            fitter, goal, constraints, self.cv, self.n_jobs, seed
+            fitter, whole, is_guess, self.cv, self.n_jobs
         )
         self._keep_fitted(model, fitter)
         self.best_threshold_ = float(self.curve_["threshold"][best])
         self.best_score_ = float(self.curve_["objective"][best])
-        self.pos_label_ = data.classes.tolist()[goal.positive]
-        is_auto, is_money = self.scoring == "auto", goal.scoring in COST_OBJECTIVES
-        if (is_auto or is_money) and not goal.has_stated_costs:
+        is_auto = self.scoring == "auto"
+        if (is_auto or scoring in COST_OBJECTIVES) and not has_costs:
             warn_if_costs_ignored(self, tunes_f1=is_auto)
 
     def _costs(self) -> CostSpec:
@@ -398,3 +416,42 @@ default=None
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _read_scoring(scoring: Scoring, has_costs: bool) -> Scoring:
+    """Check ``scoring``, and name the exact objective wherever it stands for one."""
+    if isinstance(scoring, CostScorer):
+        return scoring.metric
+    if scoring is savings_score:
+        return "savings"
+    if isinstance(scoring, str):
+        if scoring == "auto":
+            return "neg_cost" if has_costs else "f1"
+        if scoring in RANKING_METRICS:
+            scorers.refuse_ranking(scoring)
+        if scoring in OBJECTIVES or scoring in get_scorer_names():
+            return scoring
+    elif callable(scoring):
+        is_ours = isinstance(scoring, RankingScorer | ProfitScorer)
+        if is_ours or scorers.judges_scores(scoring):
+            scorers.refuse_ranking(scoring)
+        return scoring
+    raise ValueError(
+        f"scoring must be one of {['auto', *OBJECTIVES]}, a scikit-learn scorer or its "
+        f"name, or a function metric(y_true, y_pred); got {scoring!r:.80}."
+    )
+
+
+def _price(specs: Any, label: Label, data: TrainingData, sample_cost: Data) -> Floats:
+    """Return each row's cost by prediction; the tuner and its scorer must agree."""
+    stated = [with_pos_label(spec, label) for spec in specs if spec is not None]
+    costs, *others = (
+        read_training_costs(spec, data.X, data, sample_cost=sample_cost)[1]
+        for spec in stated or [None]
+    )
+    if others and (costs != others[0]).any():
+        raise ValueError(
+            f"cost_matrix and the scorer must not state different costs; got "
+            f"{specs[0]!r:.80} and {specs[1]!r:.80}. Leave one as None."
+        )
+    return costs_by_prediction(costs, data.y)

@@ -1,24 +1,19 @@
 """Fitting a booster, from checked arguments to the values that prediction needs."""
 
+from dataclasses import dataclass
+from itertools import zip_longest
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
+from adacost._boosting import loop
 from adacost._boosting.estimator_learner import EstimatorTraining
 from adacost._boosting.linear import LinearModel, fit_linear_model, make_bases
-from adacost._boosting.loop import (
-    Ensemble,
-    Round,
-    start_rows,
-    warn_of_breakdowns,
-    warn_of_dominant_row,
-    warn_of_nothing_learnt,
-    warn_of_one_answer,
-)
+from adacost._boosting.loop import Ensemble
 from adacost._boosting.tree_learner import TreeTraining
 from adacost._boosting.tree_options import LARGE_DATA, TreeOptions, count_folds
 from adacost._boosting.updates import VARIANTS, UpdateRule
@@ -40,8 +35,6 @@ from adacost._utils import warn
 from adacost._utils.threads import Threads, start_threads
 from adacost._utils.typing import Estimator, Floats, Indices
 
-_Training: TypeAlias = TreeTraining | EstimatorTraining
-
 _LINEAR_SHARES = np.arange(1, 10) / 10
 # A relative gain in loss under this does not count as better.
 _LEAST_GAIN = 1e-3
@@ -54,8 +47,7 @@ class BoostingSettings(NamedTuple):
 
     learner: Estimator | TreeOptions
     roles: ColumnRoles
-    rule: UpdateRule
-    has_auto_rate: bool
+    rule: UpdateRule  # its learning rate is NaN for "auto"
     has_beta_function: bool
     is_calibrated: bool
     keeps_held_out: bool
@@ -77,34 +69,18 @@ class BoosterFit(NamedTuple):
     held_out: HeldOut | None = None  # calibrated probabilities, if they are kept
 
 
-class Stopped(NamedTuple):
-    """Finished ensembles, and how many of their rounds to keep."""
-
-    ensembles: list[Ensemble]
-    n_rounds: int
-    held_out_margins: Floats  # after those rounds, one split after another
-    calibration: Floats | None = None  # a rough one, for those margins
-
-    def kept_rounds(self) -> list[list[Round]]:
-        """List what each kept round added, over the ensembles that reached it."""
-        return [
-            [each.rounds[t] for each in self.ensembles if t < len(each.rounds)]
-            for t in range(self.n_rounds)
-        ]
-
-
 def fit_booster(
     data: TrainingData, costs: Floats, mean_costs: Floats, settings: BoostingSettings
 ) -> BoosterFit:
     """Boost one ensemble on all rows or, with calibration, one on each fold."""
     rule, is_calibrated = settings.rule, settings.is_calibrated
-    rows = start_rows(data.y, data.weights, costs, mean_costs, rule, is_calibrated)
+    rows = loop.start_rows(data.y, data.weights, costs, mean_costs, rule, is_calibrated)
     splits = _draw_splits(data, settings) if is_calibrated else []
     is_per_row = settings.has_beta_function or (
         rule.algorithm in VARIANTS and costs.ndim == 3
     )
     with start_threads(settings.n_jobs) as threads:
-        training: _Training
+        training: TreeTraining | EstimatorTraining
         if isinstance(learner := settings.learner, TreeOptions):
             table, splits = _fit_features(data, splits, settings)
             options = is_calibrated, is_per_row, settings.n_population
@@ -115,13 +91,11 @@ def fit_booster(
             training = EstimatorTraining(
                 learner, data.X, rows, rule, data.classes, kept
             )
-        if settings.has_auto_rate:
+        if np.isnan(rule.learning_rate):
             first, growth, top = training.recipe.learning_rates
             rule = rule._replace(learning_rate=first, rate_growth=growth, top_rate=top)
-            settings = settings._replace(rule=rule)
-        if is_calibrated:
-            return _fit_calibrated(training, data, splits, settings, threads)
-        return _fit_textbook(training, data, settings, threads)
+        boosting = _Boosting(training, data, rule, settings, threads)
+        return boosting.calibrated(splits) if is_calibrated else boosting.textbook()
 
 
 def _draw_splits(data: TrainingData, settings: BoostingSettings) -> list[Split]:
@@ -163,133 +137,145 @@ def _fit_features(
         return _fit_features(data, _draw_splits(data, settings), settings)
 
 
-def _fit_textbook(
-    training: _Training,
-    data: TrainingData,
-    settings: BoostingSettings,
-    threads: Threads,
-) -> BoosterFit:
-    rule = settings.rule
-    stopped = _boost_on_all_rows(training, data, rule.n_rounds, settings, threads)
-    has_warned = warn_of_breakdowns(stopped.ensembles, stopped.n_rounds, rule)
-    fitted = _pack(stopped, training, rule)
-    if has_warned or warn_of_dominant_row(data.weights):
+@dataclass
+class _Boosting:
+    """Boosts ensembles on encoded training rows."""
+
+    training: TreeTraining | EstimatorTraining
+    data: TrainingData
+    rule: UpdateRule
+    settings: BoostingSettings
+    threads: Threads
+
+    def textbook(self) -> BoosterFit:
+        """Boost one ensemble on all rows."""
+        rule, data = self.rule, self.data
+        ensembles = [self._on_all_rows(rule.n_rounds)]
+        has_warned = loop.warn_of_breakdowns(ensembles, rule.n_rounds, rule)
+        fitted = self._pack(ensembles, rule.n_rounds)
+        if has_warned or loop.warn_of_dominant_row(data.weights):
+            return fitted
+        learners = fitted.booster.learners
+        if isinstance(learners, Forest) and not len(learners.features):
+            loop.warn_of_nothing_learnt("no column of X tells the classes apart")
+        elif rule.algorithm in VARIANTS:
+            margins = fitted.booster.margins(data.X, self.settings.n_jobs)
+            loop.warn_of_one_answer(rule.algorithm, margins[0, data.weights > 0])
         return fitted
-    learners = fitted.booster.learners
-    if isinstance(learners, Forest) and not len(learners.features):
-        warn_of_nothing_learnt("no column of X tells the classes apart")
-    elif rule.algorithm in VARIANTS:
-        margins = fitted.booster.margins(data.X, settings.n_jobs)
-        warn_of_one_answer(rule.algorithm, margins[0, data.weights > 0])
-    return fitted
 
+    def calibrated(self, splits: list[Split]) -> BoosterFit:
+        """Boost an ensemble on each split, blend in a linear model, and calibrate."""
+        training, data, rule = self.training, self.data, self.rule
+        held_out = np.concatenate([split.test for split in splits])
+        weights = held_out_weights(data.weights, held_out)
+        calibrator = Calibrator(data.y[held_out], weights, rule.n_classes, self.threads)
 
-def _fit_calibrated(
-    training: _Training,
-    data: TrainingData,
-    splits: list[Split],
-    settings: BoostingSettings,
-    threads: Threads,
-) -> BoosterFit:
-    rule, recipe = settings.rule, training.recipe
-    held_out = np.concatenate([split.test for split in splits])
-    weights = held_out_weights(data.weights, held_out)
-    calibrator = Calibrator(data.y[held_out], weights, rule.n_classes, threads)
+        folds = [(s, training.learner(s, self.settings.random)) for s in splits]
+        ensembles = [Ensemble(learner, rule, len(s.test)) for s, learner in folds]
+        n_rounds, margins, rough = self._while_folds_gain(ensembles, calibrator)
+        has_warned = loop.warn_of_breakdowns(ensembles, n_rounds, rule)
+        if is_refitted := _wants_refit(self.settings.refit, splits, data.weights):
+            ensembles = [self._on_all_rows(n_rounds)]
+        fitted, linear = self._pack(ensembles, n_rounds), None
+        if isinstance(training, TreeTraining) and training.recipe.has_linear_model:
+            linear, margins = _blend_with_linear_model(
+                training, data, folds, margins, calibrator, is_refitted
+            )
 
-    learners: list[Any] = [training.learner(s, settings.random) for s in splits]
-    ensembles = [
-        Ensemble(learner, rule, len(split.test))
-        for learner, split in zip(learners, splits, strict=True)
-    ]
-    stopped = _boost_while_folds_gain(
-        ensembles, calibrator, recipe.patience, settings, threads
-    )
-    has_warned = warn_of_breakdowns(stopped.ensembles, stopped.n_rounds, rule)
-    linear, margins, rough = None, stopped.held_out_margins, stopped.calibration
+        calibration, loss = calibrator.fit(margins, None if linear else rough)
+        has_warned = has_warned or loop.warn_of_dominant_row(data.weights)
+        if not has_warned and calibrator.is_like_chance(loss):
+            loop.warn_of_nothing_learnt(
+                "its held-out predictions are no better than chance"
+            )
+        if self.settings.keeps_held_out:
+            proba = to_probabilities(calibrate(margins, calibration))
+            fitted = fitted._replace(held_out=HeldOut(held_out, proba))
+        # It was measured only with the default recipe for tables that are not large.
+        if (
+            training.recipe.has_linear_model
+            and len(ensembles) > 1
+            and len(margins) == 1
+        ):
+            calibration = sharpen_for_mean(calibration, margins, weights, n_rounds)
+        if isinstance(training, TreeTraining) and linear:
+            calibration[1:] += calibration[0] * linear.intercepts
+            booster = fitted.booster.with_tables(linear.tables, training.bins)
+            fitted = fitted._replace(booster=booster)
+        return fitted._replace(calibration=calibration)
 
-    is_refitted = _wants_refit(settings.refit, splits, data.weights)
-    if is_refitted:
-        stopped = _boost_on_all_rows(
-            training, data, stopped.n_rounds, settings, threads
+    def _advance(self, ensembles: list[Ensemble], n_rounds: int) -> None:
+        """Run the built-in tree's folds on threads, unless joblib uses processes."""
+
+        def take_turn(ensemble: Ensemble) -> bool:
+            stop = min(len(ensemble.rounds) + _ROUNDS_PER_TURN, n_rounds)
+            return not ensemble.boost(stop, Threads()).is_done and stop < n_rounds
+
+        backend = get_active_backend(prefer="threads")[0]
+        is_built_in = isinstance(self.training, TreeTraining)
+        if is_built_in and getattr(backend, "uses_threads", False):
+            return self.threads.take_turns(take_turn, ensembles)
+        run = Parallel(self.settings.n_jobs, prefer="threads", max_nbytes=None)
+        ensembles[:] = run(delayed(e.boost)(n_rounds, Threads()) for e in ensembles)
+
+    def _while_folds_gain(
+        self, ensembles: list[Ensemble], calibrator: Calibrator
+    ) -> tuple[int, Floats, Floats]:
+        """Boost the folds in step, and find the rounds of least calibrated log loss.
+
+        Return their number, the held-out margins after them, and a rough calibration.
+        """
+        # Few held-out rows cannot tell close losses apart, and too few rounds do more
+        # harm than too many. So later rounds are kept if their summed loss is within 1.
+        weight, patience = calibrator.total_weight, self.training.recipe.patience
+        noise = 1 / weight if weight <= LARGE_DATA else 0
+        n_rounds, max_rounds, rough = 0, self.rule.n_rounds, None
+        best_loss, best_rounds = np.inf, 0
+        with self._progress(max_rounds) as progress:
+            while n_rounds < min(max_rounds, best_rounds + patience):
+                # A check costs a few rounds' time, so do fewer as the loss flattens.
+                step = 5 if n_rounds < 10 else 10 if n_rounds < 40 else 20
+                self._advance(ensembles, n_rounds := min(max_rounds, n_rounds + step))
+                margins = np.hstack([each.held_out_margins for each in ensembles])
+                rough, loss = calibrator.fit(margins, rough, _LEAST_GAIN / 50)
+                if loss < best_loss * (1 - _LEAST_GAIN) + noise:
+                    kept = max(len(each.rounds) for each in ensembles), margins, rough
+                if loss < best_loss * (1 - _LEAST_GAIN):
+                    best_loss, best_rounds = loss, n_rounds
+                progress.set_postfix(log_loss=loss, refresh=False)
+                progress.update(n_rounds - progress.n)
+                if all(ensemble.is_done for ensemble in ensembles):
+                    break
+        return kept
+
+    def _on_all_rows(self, n_rounds: int) -> Ensemble:
+        train = np.flatnonzero(self.data.weights).astype(np.int32)
+        learner = self.training.learner(Split(train, train[:0]), self.settings.random)
+        ensemble = Ensemble(learner, self.rule, n_held_out=0)
+        with self._progress(n_rounds) as progress:
+            while len(ensemble.rounds) < n_rounds and not ensemble.is_done:
+                ensemble.boost(len(ensemble.rounds) + 1, self.threads)
+                progress.update()
+        return ensemble
+
+    def _progress(self, n_rounds: int) -> tqdm:
+        return tqdm(total=n_rounds, unit="round", disable=not self.settings.verbose)
+
+    def _pack(self, ensembles: list[Ensemble], n_rounds: int) -> BoosterFit:
+        """Join the ensembles' first rounds into one booster, round by round."""
+        rounds = zip_longest(*(each.rounds[:n_rounds] for each in ensembles))
+        members = [[member for member in each if member] for each in rounds]
+        kept = [member for each in members for member in each]
+        alphas = np.array([member.alpha for member in kept])
+        errors = np.array([member.error for member in kept])
+        classifiers = [member.classifier for member in kept]
+        booster = Booster(
+            self.training.encoder,
+            self.training.pack(classifiers, alphas * self.rule.vote_scale),
+            round_sizes=np.array(list(map(len, members)), dtype=np.int64),
+            n_folds=len(ensembles),
         )
-    if isinstance(training, TreeTraining) and recipe.has_linear_model:
-        folds = [(s, each.binned) for s, each in zip(splits, learners, strict=True)]
-        linear, margins = _blend_with_linear_model(
-            training, data, folds, margins, calibrator, is_refitted
-        )
-
-    calibration, loss = calibrator.fit(margins, None if linear else rough)
-    has_warned = has_warned or warn_of_dominant_row(data.weights)
-    if not has_warned and calibrator.is_like_chance(loss):
-        warn_of_nothing_learnt("its held-out predictions are no better than chance")
-    fitted = _pack(stopped, training, rule)
-    if settings.keeps_held_out:
-        proba = to_probabilities(calibrate(margins, calibration))
-        fitted = fitted._replace(held_out=HeldOut(held_out, proba))
-    # Only for the default recipe of tables that are not large, where it was measured.
-    if recipe.has_linear_model and len(stopped.ensembles) > 1 and rule.n_classes == 2:
-        calibration = sharpen_for_mean(calibration, margins, weights, stopped.n_rounds)
-    if isinstance(training, TreeTraining) and linear:
-        calibration[1:] += calibration[0] * linear.intercepts
-        booster = fitted.booster.with_tables(linear.tables, training.bins)
-        fitted = fitted._replace(booster=booster)
-    return fitted._replace(calibration=calibration)
-
-
-def _boost_folds(
-    ensembles: list[Ensemble],
-    n_rounds: int,
-    settings: BoostingSettings,
-    threads: Threads,
-) -> list[Ensemble]:
-    """Run the built-in tree's folds on threads, unless joblib is set to processes."""
-
-    def take_turn(ensemble: Ensemble) -> bool:
-        stop = min(len(ensemble.rounds) + _ROUNDS_PER_TURN, n_rounds)
-        return not ensemble.boost(stop, Threads()).is_done and stop < n_rounds
-
-    uses_threads = getattr(
-        get_active_backend(prefer="threads")[0], "uses_threads", False
-    )
-    if uses_threads and isinstance(settings.learner, TreeOptions):
-        threads.take_turns(take_turn, ensembles)
-        return ensembles
-    return Parallel(settings.n_jobs, prefer="threads", max_nbytes=None)(
-        delayed(Ensemble.boost)(ensemble, n_rounds, Threads()) for ensemble in ensembles
-    )
-
-
-def _boost_while_folds_gain(
-    ensembles: list[Ensemble],
-    calibrator: Calibrator,
-    patience: int,
-    settings: BoostingSettings,
-    threads: Threads,
-) -> Stopped:
-    """Boost the folds in step, and keep the rounds of least calibrated log loss."""
-    # Few held-out rows cannot tell close losses apart, and too few rounds do more harm
-    # than too many. So later rounds are kept if their summed loss is within 1.
-    noise = 1 / calibrator.total_weight if calibrator.total_weight <= LARGE_DATA else 0
-    n_rounds, max_rounds, calibration = 0, settings.rule.n_rounds, None
-    best_loss, best_rounds = np.inf, 0
-    with tqdm(total=max_rounds, unit="round", disable=not settings.verbose) as progress:
-        while n_rounds < min(max_rounds, best_rounds + patience):
-            # A check costs as much as a few rounds, so do fewer as the loss flattens.
-            step = 5 if n_rounds < 10 else 10 if n_rounds < 40 else 20
-            n_rounds = min(max_rounds, n_rounds + step)
-            ensembles = _boost_folds(ensembles, n_rounds, settings, threads)
-            margins = np.hstack([ensemble.held_out_margins for ensemble in ensembles])
-            calibration, loss = calibrator.fit(margins, calibration, _LEAST_GAIN / 50)
-            if loss < best_loss * (1 - _LEAST_GAIN) + noise:
-                kept_rounds, kept = n_rounds, (margins, calibration)
-            if loss < best_loss * (1 - _LEAST_GAIN):
-                best_loss, best_rounds = loss, n_rounds
-            progress.set_postfix(log_loss=loss, refresh=False)
-            progress.update(n_rounds - progress.n)
-            if all(ensemble.is_done for ensemble in ensembles):
-                break
-    most_rounds = max(len(ensemble.rounds) for ensemble in ensembles)
-    return Stopped(ensembles, min(kept_rounds, most_rounds), *kept)
+        return BoosterFit(booster, None, alphas, errors)
 
 
 def _wants_refit(refit: bool | str, splits: list[Split], weights: Floats) -> bool:
@@ -301,43 +287,10 @@ def _wants_refit(refit: bool | str, splits: list[Split], weights: Floats) -> boo
     return bool(is_left_out.any())
 
 
-def _boost_on_all_rows(
-    training: _Training,
-    data: TrainingData,
-    n_rounds: int,
-    settings: BoostingSettings,
-    threads: Threads,
-) -> Stopped:
-    train = np.flatnonzero(data.weights).astype(np.int32)
-    learner = training.learner(Split(train, train[:0]), settings.random)
-    ensemble = Ensemble(learner, settings.rule, n_held_out=0)
-    for stop in tqdm(
-        range(1, n_rounds + 1), unit="round", disable=not settings.verbose
-    ):
-        if ensemble.boost(stop, threads).is_done:
-            break
-    return Stopped([ensemble], len(ensemble.rounds), ensemble.held_out_margins)
-
-
-def _pack(stopped: Stopped, training: _Training, rule: UpdateRule) -> BoosterFit:
-    rounds = stopped.kept_rounds()
-    kept = [member for members in rounds for member in members]
-    alphas = np.array([member.alpha for member in kept])
-    errors = np.array([member.error for member in kept])
-    classifiers = [member.classifier for member in kept]
-    booster = Booster(
-        training.encoder,
-        training.pack(classifiers, alphas * rule.vote_scale),
-        round_sizes=np.array(list(map(len, rounds)), dtype=np.int64),
-        n_folds=len(stopped.ensembles),
-    )
-    return BoosterFit(booster, None, alphas, errors)
-
-
 def _blend_with_linear_model(
     training: TreeTraining,
     data: TrainingData,
-    folds: list[tuple[Split, Binned]],
+    folds: list[tuple[Split, Any]],
     tree_margins: Floats,
     calibrator: Calibrator,
     is_refitted: bool,
@@ -354,9 +307,9 @@ def _blend_with_linear_model(
         return fit_linear_model(by_feature, y, weights, len(data.classes), bases)
 
     models, margins = [], []
-    for split, binned in folds:
-        models.append(fit(binned, split.train))
-        margins.append(models[-1].margins(as_dense(binned).take(split.test, axis=1)))
+    for (train, test), learner in folds:
+        models.append(fit(learner.binned, train))
+        margins.append(models[-1].margins(as_dense(learner.binned).take(test, axis=1)))
     linear_margins = np.hstack(margins)
     ratio = _best_ratio(tree_margins, linear_margins, calibrator)
     if ratio == 0:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import binom
 
 from adacost._decision.sweep import ROUNDING, Curve, ScoredRows, sweep
-from adacost._utils.typing import Array, Floats
+from adacost._utils.typing import Array
 from adacost._utils.validation import check_number
 
 
@@ -31,8 +31,8 @@ LIMIT_NAMES = tuple(_KINDS)
 _PRECISION_STARTS = {2: 4, 5: 8, 20: 2, 80: 1, 320: 1}
 
 
-class UnmetLimitError(ValueError):
-    """No cut-off that flags a row keeps to the limits."""
+class NoCutOffError(ValueError):
+    """No cut-off that flags a row keeps to the limits, or has an objective."""
 
 
 def check_limits(limits: dict[str, float], confidence: float | None) -> None:
@@ -55,13 +55,11 @@ def check_limits(limits: dict[str, float], confidence: float | None) -> None:
             )
 
 
-def describe_uneven_weights(
-    is_positive: Array, weights: Floats, limits: dict[str, float]
-) -> str | None:
+def describe_uneven_weights(rows: ScoredRows, limits: dict[str, float]) -> str | None:
     """Say which limit's rate, if any, these weights keep from being a share of rows."""
-    counted = {"min_recall": is_positive, "max_fpr": ~is_positive}
+    counted = {"min_recall": rows.is_positive, "max_fpr": ~rows.is_positive}
     for name in limits:
-        own = weights[counted.get(name, True) & (weights > 0)]
+        own = rows.weights[counted.get(name, True) & (rows.weights > 0)]
         if len(own) and own.min() < own.max():
             which = _KINDS[name].counted_rows if name in counted else "rows"
             return (
@@ -85,7 +83,7 @@ def allowed_cuts(
         candidates = allowed & has_alerts
         allowed &= margin >= -ROUNDING
         if not (allowed & has_alerts).any():
-            raise UnmetLimitError(_describe_unmet(name, limits, rates[candidates]))
+            raise NoCutOffError(_describe_unmet(name, limits, rates[candidates]))
     if confidence is None:
         return allowed
     risk = (1 - confidence) / len(limits)
@@ -93,7 +91,7 @@ def allowed_cuts(
     for name, limit in limits.items():
         allowed &= _certified(name, limit, counts, risk)
         if not (allowed & has_alerts).any():
-            raise UnmetLimitError(
+            raise NoCutOffError(
                 f"Too little data to certify {_list(limits)} with confidence="
                 f"{confidence}. Some cut-off does as well on the {len(rows.scores):,} "
                 f"held-out rows, {rows.is_positive.sum():,} of them positive, but that "

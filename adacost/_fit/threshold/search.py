@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adacost._decision.sweep import ROUNDING, Curve, ScoredRows, sweep
-from adacost._fit.threshold.limits import allowed_cuts
+from adacost._fit.threshold.limits import NoCutOffError, allowed_cuts
 from adacost._saving.records import saved_as
 from adacost._utils.typing import Array, Floats, Indices
 
@@ -46,10 +46,6 @@ class Constraints(NamedTuple):
     confidence: float | None
 
 
-class UndefinedObjectiveError(ValueError):
-    """The objective has no value at any allowed cut-off."""
-
-
 def find_best_cut(
     rows: ScoredRows,
     objective: str | Callable[[Array], float],
@@ -81,7 +77,7 @@ def _best_position(curve: Curve, merit: Floats) -> int:
     """Break ties in merit by the fewest mistakes, and then the fewest alerts."""
     candidates = np.flatnonzero(curve["allowed"] & ~np.isnan(curve["objective"]))
     if not len(candidates):
-        raise UndefinedObjectiveError(
+        raise NoCutOffError(
             "scoring is undefined (NaN) at every allowed cut-off. Precision needs a "
             "threshold low enough to flag a row. Savings need the cheapest constant "
             "prediction to cost more than nothing: with gains, use scoring='neg_cost'."

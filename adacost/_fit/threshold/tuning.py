@@ -1,101 +1,123 @@
-"""Fitting an estimator, and choosing its cut-off on held-out rows."""
+"""Choosing a cut-off on held-out rows, and judging how firm that choice is."""
 
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import config_context
 
 from adacost._decision.sweep import Curve, ScoredRows, sweep
 from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.folds import make_splits, warn_if_small_validation_set
-from adacost._fit.threshold.bootstrap import Tuning, warn_if_few_rows_decide
-from adacost._fit.threshold.limits import describe_uneven_weights
-from adacost._fit.threshold.search import OBJECTIVES, Constraints, find_best_cut
-from adacost._fit.threshold.user_objective import (
-    Scoring,
-    UserObjective,
-    describe,
-    is_exact,
-    is_scorer,
+from adacost._fit.threshold.limits import NoCutOffError, describe_uneven_weights
+from adacost._fit.threshold.scorers import Scoring, UserObjective, describe, is_exact
+from adacost._fit.threshold.search import (
+    COST_OBJECTIVES,
+    OBJECTIVES,
+    Constraints,
+    find_best_cut,
 )
 from adacost._input.rows import Split, take_metadata
+from adacost._saving.records import saved_as
 from adacost._utils import warn
-from adacost._utils.typing import Array, Estimator, Floats, Indices
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
+
+_N_RESAMPLES = 200
+# A user's scorer is called once per cut-off, so it gets fewer resamples and cut-offs.
+_N_SLOW_RESAMPLES = 50
+_SLOW_GRID_SIZE = 8
+# Resamples of fewer groups differ too little to show how a new sample would.
+_FEW_UNITS = 10
+
+# At most this many rows of a class are tested for deciding the cut-off alone.
+_MAX_DOMINANT = 5
+# In a smaller class, one row often outweighs the rest by chance.
+_LEAST_CLASS_SIZE = 20
+# How much the number of alerts must change for the rows to have decided the cut-off.
+_ALERT_FACTOR = 1.25
 
 
-class Goal(NamedTuple):
-    """What to maximise, the positive class's position, and any ``decision_costs``.
+@saved_as("tuning")
+class Tuning(NamedTuple):
+    """All that it takes to search for a cut-off on some rows."""
 
-    ``is_positive_a_guess`` means that nothing states the positive class, and that the
-    user's own scoring code may have another in mind.
-    """
-
+    rows: ScoredRows
+    units: Indices  # each row's group, by number
     scoring: Scoring
-    positive: int
-    costs: Floats | None
-    has_stated_costs: bool
-    is_positive_a_guess: bool
+    labels: Array  # the negative, then the positive one
+    metadata: dict[str, Any]  # for a user's scorer
+    constraints: Constraints
+    seed: int
+
+    def take(self, rows: Indices) -> "Tuning":
+        """Return the same search on some of the rows."""
+        own = take_metadata(self.metadata, rows, len(self.units))
+        return self._replace(
+            rows=self.rows.take(rows), units=self.units[rows], metadata=own
+        )
+
+    def objective(self, X: Data = None) -> Any:
+        """Return an exact objective's name, or else a function of the rows' flags."""
+        if is_exact(self.scoring):
+            return self.scoring
+        X, truth = (
+            np.empty((len(self.units), 0)) if X is None else X,
+            self.rows.is_positive,
+        )
+        return UserObjective(self.scoring, self.labels, truth, X, self.metadata)
+
+    def cut_off(self) -> float | None:
+        """Search without X, on a coarse grid; None if no cut-off will do."""
+        with suppress(NoCutOffError):
+            curve, best = find_best_cut(
+                self.rows, self.objective(), self.constraints, _SLOW_GRID_SIZE
+            )
+            return float(curve["threshold"][best])
+        return None
 
 
 def tune_threshold(
-    fitter: CrossFitter,
-    goal: Goal,
-    constraints: Constraints,
-    cv: Any,
-    n_jobs: int | None,
-    seed: int,
+    fitter: CrossFitter, whole: Tuning, is_guess: bool, cv: Any, n_jobs: int | None
 ) -> tuple[Estimator, Tuning, Curve, int]:
-    """Return the model, the inputs of the search, its curve and the best position."""
-    data, score_params = fitter.data, fitter.score_params
-    labels = data.classes[[1 - goal.positive, goal.positive]]
-    is_positive = data.y == goal.positive
-    exact = is_exact(goal.scoring)
+    """Score and search the held-out rows of ``whole``, which has all rows unscored.
+
+    Return the model, that search, its curve and the best position on it.
+    """
+    data, constraints, exact = fitter.data, whole.constraints, is_exact(whole.scoring)
     if not exact:
-        trial = UserObjective(
-            goal.scoring, labels, is_positive, data.X.native, score_params
-        )
-        trial.check()
-        if goal.is_positive_a_guess and constraints.limits:
-            _ask_for_pos_label(trial, labels, len(data.y), constraints.limits)
+        (trial := whole.objective(data.X.native)).check()
+        if is_guess and constraints.limits:
+            _ask_for_pos_label(trial, whole)
 
     if constraints.confidence is None or fitter.is_frozen:
         model, (held_out, scores) = fitter.fit_with_held_out(cv, n_jobs)
     else:
-        split = _certifying_split(cv, fitter, seed)
+        split = _certifying_split(cv, fitter, whole.seed)
         model, (held_out, scores) = fitter.fit_on_split(split)
-    rows = ScoredRows(
-        np.ascontiguousarray(scores[:, goal.positive]),
-        is_positive[held_out],
-        data.weights[held_out],
-        None if goal.costs is None else goal.costs[held_out],
-    )
-    units = data.units[held_out]
+    scores = scores[:, data.classes.searchsorted(whole.labels[1])].copy()
+    tuning = whole.take(held_out)
+    tuning = tuning._replace(rows=tuning.rows._replace(scores=scores))
     if constraints.confidence is not None:
-        _check_rows_count_alike(rows, is_positive, data.weights, constraints.limits, cv)
-        _warn_if_dependent(units)
+        _check_rows_count_alike(tuning.rows, whole.rows, constraints.limits, cv)
+        _warn_if_dependent(tuning.units)
 
-    objective, metadata = goal.scoring, {}
-    if not exact:
-        metadata = take_metadata(score_params, held_out, len(data.y))
-        X = data.X.take(held_out).native if is_scorer(goal.scoring) else None
-        objective = UserObjective(goal.scoring, labels, rows.is_positive, X, metadata)
-    curve, best = find_best_cut(rows, objective, constraints)
-    _warn_if_constant(curve["objective"], goal.scoring)
+    objective = tuning.objective(None if exact else data.X.take(held_out).native)
+    curve, best = find_best_cut(tuning.rows, objective, constraints)
+    _warn_if_constant(curve["objective"], tuning.scoring)
     if fitter.is_frozen:
         warn_if_small_validation_set(data)
     if exact:
-        cut = float(curve["threshold"][best])
-        warn_if_few_rows_decide(rows, held_out, goal.scoring, constraints, cut)
-    tuning = Tuning(rows, units, goal.scoring, labels, metadata, constraints, seed)
+        _warn_if_few_rows_decide(tuning, held_out, curve["threshold"][best])
     return model, tuning, curve, best
 
 
-def _ask_for_pos_label(
-    objective: UserObjective, labels: Array, n_rows: int, limits: dict[str, float]
-) -> None:
+def _ask_for_pos_label(objective: UserObjective, tuning: Tuning) -> None:
     """Warn unless the labels and the user's metric both point to the default class."""
-    negative, positive = labels.tolist()
+    (negative, positive), n_rows = tuning.labels.tolist(), len(tuning.units)
     if positive == 1:
         # Precision, recall and F-scores are 0 when their class is not predicted.
         all_flagged, none_flagged = (objective(np.full(n_rows, f)) for f in (1, 0))
@@ -104,29 +126,22 @@ def _ask_for_pos_label(
     warn.of_costs(
         f"pos_label is not set and cannot be read from scoring, which may be about "
         f"{negative!r}, while {positive!r} is the positive class for "
-        f"{' and '.join(limits)}. Set pos_label={negative!r}, or "
+        f"{' and '.join(tuning.constraints.limits)}. Set pos_label={negative!r}, or "
         f"pos_label={positive!r} to confirm."
     )
 
 
 def _check_rows_count_alike(
-    held_out: ScoredRows,
-    is_positive: Array,
-    weights: Floats,
-    limits: dict[str, float],
-    cv: Any,
+    held_out: ScoredRows, whole: ScoredRows, limits: dict[str, float], cv: Any
 ) -> None:
     """Refuse uneven weights, also where the heavy rows were not held out."""
-    if not (problem := describe_uneven_weights(is_positive, weights, limits)):
+    if not (problem := describe_uneven_weights(whole, limits)):
         return
     remedy = (
         "Fit the model first and certify it, frozen, on an unweighted sample, or leave "
         "confidence as None."
     )
-    is_drawn_here = cv is None or isinstance(cv, Integral)
-    if is_drawn_here or describe_uneven_weights(
-        held_out.is_positive, held_out.weights, limits
-    ):
+    if isinstance(cv, Integral | None) or describe_uneven_weights(held_out, limits):
         raise ValueError(f"{problem}. {remedy}")
     # The user's own split may set an unweighted sample aside on purpose.
     warn.of_fit(
@@ -166,6 +181,112 @@ def _warn_if_constant(objective: Floats, scoring: Scoring) -> None:
             f"so it cannot choose one. Check that it depends on the predictions, and "
             f"that the model's scores vary across the thresholds."
         )
+
+
+# A scorer takes the metadata that fit routed to it only while routing is on.
+@config_context(enable_metadata_routing=True)
+def threshold_interval(
+    tuning: Tuning, threshold: float, score: float
+) -> tuple[float, float]:
+    """Span ``threshold`` and the central 95% of the resamples' best cut-offs."""
+    n_units = len(np.unique(tuning.units))
+    if n_units == 1:
+        return _undefined(
+            "all held-out rows are in one group, so every resample is the same. Hold "
+            "out more groups, or leave groups out if the rows are independent."
+        )
+    exact = is_exact(tuning.scoring)
+    if not exact and not _can_resample(tuning, threshold, score):
+        return _undefined(
+            f"{describe(tuning.scoring)} reads X, or data of its own, which cannot "
+            f"follow resampled rows. State money as cost_matrix or sample_cost."
+        )
+    n_resamples = _N_RESAMPLES if exact else _N_SLOW_RESAMPLES
+    drawn = (
+        each for each in _resamples(tuning, n_resamples) if each.rows.has_both_classes()
+    )
+    found = [cut for each in drawn if (cut := each.cut_off()) is not None]
+    if len(found) < n_resamples / 2:
+        return _undefined(
+            f"only {len(found)} of {n_resamples} resamples have both classes and a "
+            f"cut-off within the limits. Hold out more rows, or loosen the limits."
+        )
+    if n_units < _FEW_UNITS:
+        warn.of_fit(
+            f"threshold_interval_ resamples only {n_units} groups or rows, so it is "
+            f"probably too narrow. Hold out {_FEW_UNITS} or more."
+        )
+    low, high = np.quantile(found, [0.025, 0.975])
+    return min(float(low), threshold), max(float(high), threshold)
+
+
+def _resamples(tuning: Tuning, n_resamples: int) -> Iterator[Tuning]:
+    """Draw whole units with replacement, in order of score so that no sweep sorts."""
+    rng = np.random.default_rng(tuning.seed)
+    order = np.argsort(tuning.rows.scores, kind="stable")
+    distinct, units = np.unique(tuning.units[order], return_inverse=True)
+    n_units = len(distinct)
+    for _ in range(n_resamples):
+        times_drawn = np.bincount(rng.integers(n_units, size=n_units), None, n_units)
+        yield tuning.take(np.repeat(order, times_drawn[units]))
+
+
+def _can_resample(tuning: Tuning, threshold: float, score: float) -> bool:
+    """Tell whether a user's scorer gives the same without X and in another order."""
+    shuffled = tuning.take(np.random.default_rng(0).permutation(len(tuning.units)))
+    try:
+        again = shuffled.objective()(shuffled.rows.scores > threshold)
+    except Exception:  # A scorer that reads X can fail in any way without columns.
+        return False
+    return math.isclose(again, score, rel_tol=1e-6, abs_tol=1e-12)
+
+
+def _undefined(reason: str) -> tuple[float, float]:
+    warn.of_fit(f"threshold_interval_ is undefined: {reason}")
+    return math.nan, math.nan
+
+
+def _warn_if_few_rows_decide(
+    tuning: Tuning, positions: Indices, threshold: float
+) -> None:
+    """Tune again without the rows that outweigh their class, and warn of a change.
+
+    ``positions`` place the rows in X; a row that several splits hold out repeats.
+    """
+    rows = tuning.rows
+    impact, cause = rows.weights, "sample_weight"
+    if tuning.scoring in COST_OBJECTIVES and rows.costs is not None:
+        impact = impact * np.abs(rows.costs[:, 0] - rows.costs[:, 1])
+        cause = "costs and weights"
+    classes = rows.is_positive, ~rows.is_positive
+    by_class = [_dominant(np.bincount(positions[own], impact[own])) for own in classes]
+    dominant = np.concatenate(by_class)
+    if not len(dominant):
+        return
+    others = tuning.take(np.flatnonzero(~np.isin(positions, dominant)))
+    if (without := others.cut_off()) is None:
+        return
+    alerts = [np.sum(others.rows.scores > cut) for cut in (threshold, without)]
+    if max(alerts) > _ALERT_FACTOR * min(alerts):
+        warn.of_fit(
+            f"The cut-off is decided by the row(s) at {sorted(dominant.tolist())}, "
+            f"whose {cause} outweigh the rest of their class: it is {threshold:.3g} "
+            f"with them and {without:.3g} without, which flags {alerts[1]:,} of the "
+            f"other held-out rows in place of {alerts[0]:,}. Check or cap their "
+            f"values. MinimumCostClassifier decides each row by its own costs."
+        )
+
+
+def _dominant(impact: Floats) -> Indices:
+    """Return the few rows, if any, that each outweigh all the others together."""
+    rows = np.flatnonzero(impact)
+    if len(rows) < _LEAST_CLASS_SIZE:
+        return rows[:0]
+    rows = rows[np.argpartition(impact[rows], -_MAX_DOMINANT)]
+    rest, top = np.split(rows, [-_MAX_DOMINANT])
+    top = top[np.argsort(impact[top])]
+    lesser = np.cumsum(np.r_[impact[rest].sum(), impact[top[:-1]]])
+    return top[np.logical_or.accumulate(impact[top] > lesser)]
 
 
 def pack(state: dict[str, Any]) -> dict[str, Any]:

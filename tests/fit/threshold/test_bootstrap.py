@@ -11,7 +11,7 @@ from sklearn.utils import estimator_html_repr
 
 from adacost import ThresholdTunedClassifier
 from adacost._estimators import threshold_tuned
-from adacost._fit.threshold import bootstrap
+from adacost._fit.threshold import tuning
 
 
 def draw(n_rows, seed=0):
@@ -95,9 +95,9 @@ def test_a_scorer_s_metadata_is_resampled_with_its_rows(monkeypatch):
         return np.sum(amount * (y == flags)) / np.sum(amount)
 
     # With the same resamples and every cut-off tried, the two searches must agree.
-    monkeypatch.setattr(bootstrap, "_N_RESAMPLES", 10)
-    monkeypatch.setattr(bootstrap, "_N_SLOW_RESAMPLES", 10)
-    monkeypatch.setattr(bootstrap, "_SLOW_GRID_SIZE", 100)
+    monkeypatch.setattr(tuning, "_N_RESAMPLES", 10)
+    monkeypatch.setattr(tuning, "_N_SLOW_RESAMPLES", 10)
+    monkeypatch.setattr(tuning, "_SLOW_GRID_SIZE", 100)
     X, y = draw(100)
     amount = np.random.default_rng(0).uniform(1, 9, len(y))
     with config_context(enable_metadata_routing=True):
@@ -128,7 +128,7 @@ def test_an_interval_that_would_be_wrong_is_nan():
 
 @pytest.mark.parametrize("groups", [None, np.arange(30_000) // 7])
 def test_a_tuner_is_saved_whole_in_under_ten_bytes_a_row(groups, monkeypatch):
-    monkeypatch.setattr(bootstrap, "_N_RESAMPLES", 6)
+    monkeypatch.setattr(tuning, "_N_RESAMPLES", 6)
     random = np.random.default_rng(0)
     X = random.normal(size=(30_000, 1))
     y = X[:, 0] + random.normal(size=len(X)) > 2

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import norm
 
 from adacost._decision.sweep import ScoredRows
-from adacost._fit.threshold.limits import UnmetLimitError, most_events
+from adacost._fit.threshold.limits import NoCutOffError, most_events
 from adacost._fit.threshold.search import Constraints, find_best_cut
 
 N_RUNS = 400
@@ -41,7 +41,7 @@ def simulate(objective, limits, confidence, separation=3, n_rows=4000, n_runs=N_
             curve, best = find_best_cut(
                 rows, objective, Constraints(None, limits, confidence)
             )
-        except UnmetLimitError:
+        except NoCutOffError:
             continue
         cuts[run] = curve["threshold"][best]
     return cuts
@@ -91,7 +91,7 @@ def test_a_precision_just_under_the_limit_is_rarely_certified():
         rows = ScoredRows(np.arange(1500.0), rng.random(1500) < 0.5, np.ones(1500))
         try:
             find_best_cut(rows, "recall", rules)
-        except UnmetLimitError:
+        except NoCutOffError:
             continue
         certified += 1
     assert certified / N_RUNS < 0.13

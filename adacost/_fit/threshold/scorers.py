@@ -1,7 +1,9 @@
-"""Evaluating a user's scorer or metric at one cut-off."""
+"""A user's scorer or metric: its value at a cut-off, and its positive class."""
 
 import inspect
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
@@ -11,11 +13,22 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import UndefinedMetricWarning
 
 from adacost._fit.threshold.search import OBJECTIVES
+from adacost._fit.training_data import TrainingData
+from adacost._input.labels import agreed_pos_label, default_positive, find_positive
 from adacost._utils import warn
-from adacost._utils.typing import Array, Data
+from adacost._utils.typing import Array, Data, Label
 
 # A name of ours or of scikit-learn's, a scorer, or ``metric(y_true, y_pred)``.
 Scoring: TypeAlias = Any
+
+# What scikit-learn's metrics, and ours, call an argument that is not a decision.
+_SCORE_ARGUMENTS = {"y_score", "y_prob", "y_proba", "pred_decision"}
+# Up to this many rows with even text labels need no pos_label, as scikit-learn's
+# estimator checks fit such a table.
+_FEW_ROWS = 30
+_SKLEARN_SCORER = type(sklearn.metrics.get_scorer("accuracy"))
+# Labels and answers whose four confusion counts differ between the two classes.
+_TRUE, _TAKEN = np.array([[0, 0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 0, 0, 1]])
 
 
 def is_exact(scoring: Scoring) -> bool:
@@ -23,7 +36,7 @@ def is_exact(scoring: Scoring) -> bool:
     return isinstance(scoring, str) and scoring in OBJECTIVES
 
 
-def is_scorer(scoring: Scoring) -> bool:
+def _is_scorer(scoring: Scoring) -> bool:
     """Tell ``scorer(estimator, X, y)``, or its name, from a metric of two vectors."""
     if isinstance(scoring, str):
         return True
@@ -44,11 +57,6 @@ def describe(scoring: Scoring) -> str:
         return "the given scorer"
 
 
-def argument_names(function: Callable[..., Any]) -> list[str]:
-    """List the names of a function's parameters."""
-    return list(inspect.signature(function).parameters)
-
-
 def refuse_ranking(scoring: Scoring) -> NoReturn:
     """Say that a metric of scores cannot choose a cut-off."""
     raise ValueError(
@@ -58,8 +66,10 @@ def refuse_ranking(scoring: Scoring) -> NoReturn:
     )
 
 
-class FixedPredictions(ClassifierMixin, BaseEstimator):
+class _FixedPredictions(ClassifierMixin, BaseEstimator):
     """A stand-in model for a scorer, which returns ready-made predictions."""
+
+    was_asked = False
 
     def __init__(self, predictions: Array, classes: Array, scoring: Scoring) -> None:
         self.predictions = predictions
@@ -70,13 +80,15 @@ class FixedPredictions(ClassifierMixin, BaseEstimator):
         return "<the decisions at one cut-off>"
 
     def predict(self, X: Data) -> Array:
+        self.was_asked = True
         return self.predictions
 
     def predict_proba(self, X: Data) -> NoReturn:
+        self.was_asked = True
         refuse_ranking(self.scoring)
 
     def decision_function(self, X: Data) -> NoReturn:
-        refuse_ranking(self.scoring)
+        self.predict_proba(X)
 
 
 class UserObjective:
@@ -95,7 +107,7 @@ class UserObjective:
         metadata: dict[str, Any],
     ) -> None:
         self._scoring = self._function = scoring
-        self._is_scorer = is_scorer(scoring)
+        self._is_scorer = _is_scorer(scoring)
         if isinstance(scoring, str):
             # scikit-learn's named scorers take 1 for the positive class.
             self._function, labels = sklearn.metrics.get_scorer(scoring), np.arange(2)
@@ -109,7 +121,7 @@ class UserObjective:
         y_pred = self._labels[is_flagged.astype(np.intp)]
         arguments: tuple[Any, ...] = (y_true, y_pred)
         if self._is_scorer:
-            model = FixedPredictions(y_pred, np.sort(self._labels), self._scoring)
+            model = _FixedPredictions(y_pred, np.sort(self._labels), self._scoring)
             arguments = (model, self._X, y_true)
         # The ends of the sweep flag all rows or none, where many metrics are undefined.
         quiet = np.errstate(divide="ignore", invalid="ignore")
@@ -144,7 +156,7 @@ class UserObjective:
 
 def _follows_pos_label(metric: Callable[..., Any]) -> bool:
     average = getattr(metric, "keywords", {}).get("average", "binary")
-    return "pos_label" in argument_names(metric) and average == "binary"
+    return "pos_label" in inspect.signature(metric).parameters and average == "binary"
 
 
 def _takes_weights(function: Callable[..., Any]) -> bool:
@@ -152,3 +164,80 @@ def _takes_weights(function: Callable[..., Any]) -> bool:
         parameter.name == "sample_weight" or parameter.kind is parameter.VAR_KEYWORD
         for parameter in inspect.signature(function).parameters.values()
     )
+
+
+def judges_scores(scoring: Scoring) -> bool:
+    """Spot a ranking metric, also in a scorer that would hand it the decisions."""
+    if not isinstance(scoring, _SKLEARN_SCORER):
+        return bool(_SCORE_ARGUMENTS & {*inspect.signature(scoring).parameters})
+    # A ranking metric follows the order of the answers, and not their size.
+    rising = np.arange(1, 8) / 8
+    score, resized, reordered = (
+        _probe(scoring, np.arange(2), _TRUE, answers)
+        for answers in (rising, rising**9, rising[::-1])
+    )
+    return score == resized != reordered
+
+
+def _probe(scorer: Scoring, classes: Array, y: Array, predicted: Array) -> float:
+    """Score given answers; a scorer shows its settings in no other public way."""
+    try:
+        with warn.ignored(Warning):
+            return float(scorer(_FixedPredictions(predicted, classes, scorer), None, y))
+    except Exception:  # whatever the metric makes of answers that it does not take
+        return math.nan
+
+
+def _treats_classes_alike(scoring: Scoring, classes: Array) -> bool:
+    """Tell whether an objective plainly ignores which class is which."""
+    if is_exact(scoring):
+        return scoring not in ("f1", "precision", "recall")
+    if isinstance(scoring, str):
+        scoring = sklearn.metrics.get_scorer(scoring)
+    if not isinstance(scoring, _SKLEARN_SCORER):
+        return False
+    trials = (classes, _TAKEN), (classes[::-1], _TAKEN), (classes, _TRUE)
+    score, swapped, perfect = (
+        _probe(scoring, classes, labels[_TRUE], labels[taken])
+        for labels, taken in trials
+    )
+    return 0 != score != perfect and math.isclose(score, swapped)
+
+
+def _scoring_pos_label(scoring: Scoring, classes: Array) -> Label:
+    """Return the positive label that a scorer or a partial metric is set to, if any."""
+    if isinstance(scoring, partial):
+        return scoring.keywords.get("pos_label")
+    if not isinstance(scoring, _SKLEARN_SCORER):
+        return None
+    # A scorer does not expose its pos_label, but does not ask a model that lacks it.
+    models = [_FixedPredictions(own, own, scoring) for own in classes[:, None]]
+    for model in models:
+        with suppress(Exception), warn.ignored(Warning):  # It gets no labels.
+            scoring(model, None, None)
+    accepted = [model.classes_.item() for model in models if model.was_asked]
+    return accepted[0] if len(accepted) == 1 else None
+
+
+def choose_positive(
+    scoring: Scoring, stated: dict[str, Label], data: TrainingData, has_limits: bool
+) -> tuple[Label, bool]:
+    """Return the positive label, and whether the user's own code may mean another.
+
+    The label is None for near-even text where ``scoring`` does not depend on it.
+    """
+    classes, totals = data.classes, data.class_weights
+    is_symmetric = _treats_classes_alike(scoring, classes)
+    own = None if is_symmetric else _scoring_pos_label(scoring, classes)
+    label = agreed_pos_label(classes, stated | {"the scorer's pos_label": own})
+    is_guess = label is None and not (is_symmetric or isinstance(scoring, str))
+    is_guess &= not hasattr(
+        sklearn.metrics, describe(getattr(scoring, "func", scoring))
+    )
+    named = inspect.signature(scoring).parameters.get("pos_label") if is_guess else None
+    if named and named.default in classes.tolist():
+        label, is_guess = named.default, False
+    matters = (has_limits or not is_symmetric) and len(data.y) > _FEW_ROWS
+    if label is None and not matters and default_positive(classes, totals) is None:
+        return None, is_guess
+    return classes.item(find_positive(label, classes, totals)), is_guess
