@@ -17,6 +17,8 @@ _MOST_ROWS_OF_THE_PAST = 32
 _MOST_UNSTORED_CALLS = 50
 # or after a silence this many times as long as its newest instants took.
 _LONGEST_SILENCE = 100
+# Wrong times stretch the half-lives of "auto", so those give a scale only up to this.
+_LONGEST_UNIT = 1e8
 
 
 def refuse_repeated_names(names: list[str]) -> None:
@@ -33,9 +35,10 @@ def check_log(settings: Settings, times: Times) -> None:
     """Refuse a log in which some times are in another unit than most."""
     sample = times.values[:: 1 + len(times.values) // 1000]
     first, last = np.quantile(sample, [0.25, 0.75], method="nearest")
-    unit = max(own[-1] for own in settings.half_lives)
     # A date such as 1970-01-01 is a common placeholder, and harms no other row.
-    check_in_proportion(times, np.nan if settings.is_date else first, last, unit)
+    first = np.nan if settings.is_date else first
+    unit = min(settings.longest_half_life, _LONGEST_UNIT if settings.bursts else np.inf)
+    check_in_proportion(times, first, last, unit)
 
 
 def refuse_the_past(

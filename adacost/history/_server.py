@@ -37,7 +37,7 @@ _LOADING = "loading"
 _PART_SIZE = 2000
 # A member is its numbers in hexadecimal, then this many random bytes to make it unique.
 _TAG_BYTES = 8
-_FEWEST_ITEMS_TO_SWAP = 4
+_FEWEST_ITEMS_TO_SWAP, _MOST_ANSWERS = 4, 8
 
 # A script's KEYS start with these. A source has its own, but for the settings.
 _FIXED_KEYS = (
@@ -317,6 +317,8 @@ class ServerStore:
         if not n_stored:
             refuse_late_repeats(outcome, is_new)
             answers[digest] = outcome
+            for oldest in list(answers)[:-_MOST_ANSWERS]:
+                answers.pop(oldest, None)
         self._add_parts(call, order, is_new, digest)
         if n_stored and is_first_answer:
             refuse_late_repeats(outcome, is_new)

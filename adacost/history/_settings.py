@@ -110,6 +110,11 @@ class Settings:
         return float(_HOUR if self.is_date else 1)
 
     @cached_property
+    def longest_half_life(self) -> float:
+        """The longest of any entity."""
+        return max(own[-1] for own in self.half_lives)
+
+    @cached_property
     def as_json(self) -> str:
         """The form in which a server keeps these settings."""
         fields = asdict(self)

@@ -9,11 +9,12 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from narwhals.stable.v2.dependencies import is_pandas_dataframe
 
 from adacost._input.columns import Column, read_numbers
 from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.table import Table, as_table, check_unique_names, is_records
-from adacost._input.times import read_time_column, read_times
+from adacost._input.times import check_in_proportion, read_time_column, read_times
 from adacost._utils.typing import Data, Floats
 from adacost.history._calls import LONG_AGO, Call, no_items
 from adacost.history._events import WHOLE_LOG, Events, read_amounts, read_slots
@@ -59,9 +60,10 @@ def as_source(name: str, rows: Data) -> Table:
 def _naming(source: str) -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         message = str(error).replace(" X has ", " it has ").replace(" of X ", " ")
-        raise ValueError(f"In the source {source!r}: {message}") from None
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"In the source {source!r}: {message}") from None
 
 
 def with_sources(
@@ -79,7 +81,7 @@ def with_sources(
             if name not in known:
                 known[name] = _survey(name, table, settings, columns, log)._asdict()
             if len(table):
-                _refuse_other_ids(Source(**known[name]), table, settings, log)
+                _check_against_log(Source(**known[name]), table, settings, log)
     return replace(settings, sources=[known[name] for name in tables])
 
 
@@ -100,16 +102,16 @@ def _survey(
             f"{settings.entities}; it has {len(table):,} rows and {own!r:.200}. Name "
             f"its id column as the log does."
         )
-    shared = [settings.entities[place] for place in places]
-    entities = [list(map(find, entity)) for entity in shared]
-    source = Source(name, find(settings.time), entities, shared, [], [], [], [])
-    keys, slots = read_slots(table, entities)
-    has_repeats = np.count_nonzero(slots[:, 1:] >= 0) >= len(keys)
+    entities = {place: list(map(find, settings.entities[place])) for place in places}
     # Rows after the log's last one have no say in which features there are.
-    is_seen = np.ones(len(table), bool)
-    if source.time is not None:
-        times = read_time_column(table, source.time, settings.clock).values
-        is_seen = times < log.spans[1, 0]
+    is_seen, lives = np.ones(len(table), bool), [FOREVER]
+    if (when := find(settings.time)) is not None:
+        is_seen = read_time_column(table, when, settings.clock).values < log.spans[1, 0]
+        lives = _half_lives(settings, places)
+    elif joined := {p: e for p, e in entities.items() if _are_unique(table, e)}:
+        entities, lives = joined, []
+    shared = [settings.entities[place] for place in entities]
+    source = Source(name, when, list(entities.values()), shared, lives, [], [], [])
     named = [settings.time, settings.event_id, *chain(*settings.entities)]
     for key in sorted(set(own) - {find(k) for k in named if k is not None}, key=str):
         kind = _kind_of(table.column(key, "sources"))
@@ -122,17 +124,33 @@ def _survey(
         least = max(_LEAST_SHARE * is_seen.sum(), 1 + (len(levels) > _MOST_LEVELS))
         if kept := [v for v, n in counts.most_common(_MOST_LEVELS) if n >= least]:
             source.levels.append([key, sorted(kept)])
-    if source.time is None and has_repeats and source.dates:
+    if when is None:
+        _refuse_other_times(source, table, settings)
+    has_values = source.numbers or source.dates or source.levels
+    # A plain list of ids gives a count, which says who is on it.
+    return source if has_values or lives else source._replace(half_lives=[FOREVER])
+
+
+def _are_unique(table: Table, entity: list[Any]) -> bool:
+    keys, slots = read_slots(table, [entity])
+    return np.count_nonzero(slots[:, 1] >= 0) < len(keys)
+
+
+def _refuse_other_times(source: Source, table: Table, settings: Settings) -> None:
+    """Refuse a source that lacks the time column, and yet has times."""
+    found = None
+    if (has_repeats := bool(source.half_lives)) and source.dates:
+        found = f"several rows for an id, and dates in {source.dates[0]!r}"
+    if is_pandas_dataframe(table.native):
+        index = table.native.index
+        if settings.time in index.names or (has_repeats and index.dtype.kind == "M"):
+            found = "times in its index"
+    if found:
         raise ValueError(
             f"Without the time column, all rows count from the start, and later ones "
-            f"would leak; it has several rows for an id, and dates in "
-            f"{source.dates[0]!r}. Name its time as the log does, or drop the dates."
+            f"would leak; it has {found}. Put its times in a column named "
+            f"{settings.time!r}, or drop them."
         )
-    lives = _half_lives(settings, places)
-    if source.time is None:
-        lives = [FOREVER] * bool(has_repeats)
-    source.half_lives.extend(lives)
-    return source
 
 
 def _kind_of(column: Column) -> str | None:
@@ -212,9 +230,15 @@ def _codes(table: Table, key: Any, levels: list[str]) -> Floats:
     return np.array([*(codes.get(level, 0) for level in found), np.nan])[places]
 
 
-def _refuse_other_ids(
+def _check_against_log(
     source: Source, table: Table, settings: Settings, log: Survey
 ) -> None:
+    """Refuse times in another unit than the log's, and ids that are none of its own."""
+    if source.time is not None and not settings.is_date:
+        times = read_time_column(table, source.time, settings.clock)
+        first, last = log.spans[:2, 0]
+        check_in_proportion(times, first, last, settings.longest_half_life)
+
     def ids(keys: list[str], number: int) -> set[str]:
         start = f"{number}:"
         return {key[len(start) :] for key in keys if key.startswith(start)}

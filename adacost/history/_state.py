@@ -77,7 +77,7 @@ class State:
         """
         settings, layout, log = self.settings, self.layouts[LOG], self.stores[LOG]
         events = settings.read_events(X)
-        self._check_times(events.times, is_live=True)
+        self._check_times(events.times, is_recent=True)
         call, times, write = make_call(layout, events), events.times.values, None
         if call.tokens:  # So that the call gets the same features if it is sent again.
             call = call._replace(open_from=float(times.min()))
@@ -122,8 +122,10 @@ class State:
 
     def add_events(self, source: str, rows: Table) -> None:
         """Store a source's rows. Those that the log has not passed yet stay apart."""
-        call = read_source(self.layouts[source], rows, is_added=True)
-        self._check_times(Times(call.items[:, 0], self.settings.clock))
+        layout, clock = self.layouts[source], self.settings.clock
+        call = read_source(layout, rows, is_added=True)
+        if layout.spec.time is not None:  # An old date may be a placeholder.
+            self._check_times(Times(call.items[:, 0], clock), not clock.is_date)
         self.stores[source].apply(call._replace(open_from=self._read_log().log_time()))
 
     def _read_log(self) -> Stored:
@@ -132,12 +134,12 @@ class State:
         call = no_items(layout, [WHOLE_LOG])
         return run_pass(layout, call, *self.stores[LOG].fetch(call)).after
 
-    def _check_times(self, times: Times, is_live: bool = False) -> None:
-        """Refuse times in another unit. Only live events must not be far too early."""
-        unit = max(own[-1] for own in self.settings.half_lives)
+    def _check_times(self, times: Times, is_recent: bool = False) -> None:
+        """Refuse times in another unit: far too late, or too early if ``is_recent``."""
+        unit = self.settings.longest_half_life
 
         def check(reached: float) -> None:
-            check_in_proportion(times, reached if is_live else np.nan, reached, unit)
+            check_in_proportion(times, reached if is_recent else np.nan, reached, unit)
 
         if self._log_time > -np.inf:
             with suppress(ValueError):  # The log may have moved on since it was read.

@@ -72,3 +72,6 @@ def test_bad_input_is_refused_at_once(table):
         adacost.dask.history(HISTORY, X, y.repartition(npartitions=2), known)
     with pytest.raises(ValueError, match="would leak"):
         adacost.dask.history(HISTORY, X, y)
+    seconds = X.assign(at=(1.7e9 + X["payment"]).mask(X["payment"] % 99 == 0, 1.7e12))
+    with pytest.raises(ValueError, match="out of all proportion"):
+        adacost.dask.history(HISTORY, seconds)

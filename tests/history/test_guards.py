@@ -34,8 +34,9 @@ def test_times_in_another_unit_are_refused_and_not_stored(factor, log, store):
     expected, wrong = history.transform(X[500:]), X[500:560].assign(at=X["at"] * factor)
     with pytest.raises(ValueError, match="out of all proportion"):
         history.update(wrong)
-    with pytest.raises(ValueError, match="out of all proportion"):
-        history.pinned().fit(pd.concat([X, wrong]))
+    for unfitted in (history.pinned(), History("at", ["card"])):
+        with pytest.raises(ValueError, match="out of all proportion"):
+            unfitted.fit(pd.concat([X, wrong]))
     pd.testing.assert_frame_equal(history.update(X[500:]), expected)
 
 

@@ -1,5 +1,6 @@
 """What only a shared server can get wrong."""
 
+import itertools
 import multiprocessing
 import pickle
 import time
@@ -12,7 +13,7 @@ import redis
 import skops.io
 from sklearn.base import clone
 
-from adacost.history import History, RedisStore
+from adacost.history import History, RedisStore, _server
 
 # Workers run ahead of each other, so some of their events are late.
 pytestmark = pytest.mark.filterwarnings("ignore::adacost.exceptions.DriftWarning")
@@ -197,3 +198,74 @@ def test_a_long_call_is_sent_in_parts(
             history.add_labels(X[:150], y[:150], known[:150])
         found.append(pd.concat([first, history.transform(X[150:])]))
     pd.testing.assert_frame_equal(*found)
+
+
+def break_script(monkeypatch, number, is_run):
+    """Break the connection at one script from now on, before or after it has run."""
+    run, calls = _server.run_script, itertools.count()
+
+    def run_or_break(*args):
+        if next(calls) != number:
+            return run(*args)
+        if is_run:
+            run(*args)
+        raise ConnectionError("The connection broke.")
+
+    monkeypatch.setattr(_server, "run_script", run_or_break)
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("method", "event_id"),
+    [*itertools.product(["update", "add_labels"], [None, "id"]), ("undated", None)],
+)
+def test_a_long_call_that_broke_off_can_be_sent_again(
+    method, event_id, redis_store, monkeypatch
+):
+    X = pd.DataFrame({"at": np.arange(120) // 2, "card": np.arange(120) % 3})
+    X, y = X.assign(id=X.index), np.zeros(40, int)
+    sources = {"undated": X[["card"]][:9]}
+    start = History("at", ["card"], label_delay=30, event_id=event_id, retry_window=99)
+    start = pickle.dumps(start.fit(X[:40], y, sources=sources))
+
+    def send(history):
+        if method == "update":
+            return history.update(X[40:110].iloc[::-1])
+        if method == "add_labels":
+            history.add_labels(X[:40], y + 1, X["at"][:40] + 5)
+        else:
+            history.add_events(method, X[40:110][list(sources[method])])
+        return None
+
+    answer = send(twin := pickle.loads(start))
+    expected = pd.concat([answer, twin.transform(X[118:119])])
+    monkeypatch.setattr(_server, "_PART_SIZE", 27)
+    for step in itertools.count():
+        redis_store.clear()
+        history = pickle.loads(start).move_to(redis_store)
+        with monkeypatch.context() as patch:
+            calls = break_script(patch, *divmod(step, 2))
+            try:
+                answer = send(history)
+            except ConnectionError:
+                answer = send(history)
+        found = pd.concat([answer, history.transform(X[118:119])])
+        pd.testing.assert_frame_equal(found, expected)
+        if next(calls) <= step // 2:  # It was not reached.
+            break
+    assert step >= 10
+
+
+def test_another_worker_completes_a_long_call(server, redis_store, monkeypatch):
+    rows = [{"at": at, "card": 0, "shop": 0} for at in range(1, 100)]
+    send(first := counter(redis_store), [0])
+    monkeypatch.setattr(_server, "_PART_SIZE", 40)
+    with monkeypatch.context() as patch:
+        break_script(patch, 5, is_run=False)
+        with pytest.raises(ConnectionError, match="Send the same call again"):
+            first.update(rows)
+    other = counter(RedisStore(server.url, redis_store.prefix))
+    for _ in range(2):
+        with pytest.raises(ValueError, match="is stored already"):
+            other.update(rows)
+        assert counts(other) == [100, 100]

@@ -207,6 +207,10 @@ def test_the_state_of_a_source_does_not_grow_with_its_rows():
         (lambda t: t.assign(at="2025-01-01"), "'orders': The time column held numbers"),
         (lambda t: t.assign(at=np.nan), "'orders': Every row needs a time"),
         (lambda t: t.drop(columns="at").assign(on="2025-01-01"), "would leak"),
+        (lambda t: t.set_index("at"), "times in its index"),
+        (lambda t: t.set_index(["at", "kind"]), "times in its index"),
+        (lambda t: t.assign(at=t["at"] * 1e6), "'orders': Times must be in the log's"),
+        (lambda t: t.assign(tags=[[1]] * len(t)), "'orders': Column 'tags'"),
         (lambda t: pl.from_pandas(t).lazy(), "must be a data frame in memory"),
     ],
 )
@@ -214,6 +218,28 @@ def test_a_bad_source_is_refused(change, message):
     X, sources = make_tables(0)
     with pytest.raises((ValueError, TypeError), match=message):
         make_history().fit(X, sources={"orders": change(sources["orders"])})
+
+
+def test_a_source_in_seconds_is_refused_by_a_log_in_milliseconds():
+    X, history = pd.DataFrame({"at": [1.7e12], "who": 1}), History("at", ["who"])
+    with pytest.raises(ValueError, match="out of all proportion"):
+        history.fit(X, sources={"s": X.assign(at=1.6e9)})
+    history.fit(X, sources={"s": X.assign(at=1.6e12)})
+    with pytest.raises(ValueError, match="out of all proportion"):
+        history.add_events("s", X.assign(at=1.7e9))
+
+
+def test_an_undated_source_is_joined_by_the_ids_that_it_has_once():
+    X = pd.DataFrame({"at": pd.Timestamp("2025-01-03"), "who": [1, 2, 3], "shop": "n"})
+    people = X[["who", "shop"]][:2].assign(age=[30, 40], joined="2025-01-01")
+    sources = {"people": people, "blocked": X[["who"]][2:]}
+    table = History("at", ["who", "shop"]).fit_transform(X, sources=sources)
+    expected = {
+        "blocked_count": [0.0, 0, 1],
+        "people_age": [30, 40, np.nan],
+        "people_hours_since_joined": [48, 48, np.nan],
+    }
+    assert_frame_equal(table.iloc[:, -3:], pd.DataFrame(expected))
 
 
 def test_bad_rows_of_a_source_are_refused_and_not_stored():
