@@ -100,13 +100,14 @@ def share_seen(model: Estimator, table: Table, is_encoded: bool = False) -> floa
     # counts. A balanced design does, and is let through.
     if (old == new).all() and np.ptp(old) > 1 and _chance_of_counts(old) < _RISK:
         return 1.0
-    is_pair, share_new = old + new == 2, len(rows) / (len(rows) + old.sum())
+    new /= np.gcd.reduce(counts)  # A table that is repeated whole has no pairs either.
+    is_pair, share_new = old + new == 2, new.sum() / (new.sum() + old.sum())
     n_split = np.count_nonzero(is_pair & (old == 1))
     chance = 2 * share_new * (1 - share_new)
     if not n_split or bdtrc(n_split - 1, is_pair.sum(), chance) > _RISK:
         return if_none_found
     by_chance = (is_pair.sum() - n_split) * chance / (1 - chance)
-    if_all_seen = len(rows) * known.sampled_share * np.sum(old == 1) / old.sum()
+    if_all_seen = new.sum() * known.sampled_share * np.sum(old == 1) / old.sum()
     return float(min((n_split - by_chance) / if_all_seen, 1))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adacost._decision.rule import Rule
+from adacost._evaluation.cost_report import CostReport, predicts_classes
 from adacost._evaluation.decisions import Account, Decisions, take_baseline
 from adacost._input.labels import find_label
 from adacost._input.table import Table
@@ -16,7 +17,6 @@ from adacost._model.record import DecisionRecord
 from adacost._utils.formatting import format_total
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices, Label
 from adacost._utils.validation import describe_labels
-from adacost.metrics import CostReport
 from adacost.metrics._groups import read_groups, read_periods, read_segments
 from adacost.metrics._segments import MAX_SEGMENTS
 from adacost.model_selection._result import resampled_units
@@ -75,7 +75,10 @@ class Case:
     def price(self, baseline: Data, pos_label: Label, class_names: Any) -> None:
         """Settle the baseline, and then give the classes the reader's names."""
         if not self.decisions.known_weights.any():
-            raise ValueError("A report needs rows with labels; got none. See monitor.")
+            raise ValueError(
+                "A report needs rows with labels, from a time whose labels have mostly "
+                "arrived; got none. Include older rows, or watch these with monitor."
+            )
         if baseline is not None:
             self.baseline = take_baseline(baseline, self.positions, self.n_given)
         own = self.decisions.account(self.baseline)
@@ -111,19 +114,22 @@ class Case:
     @property
     def baseline_name(self) -> str:
         """The baseline, as the object of a sentence."""
-        if np.isscalar(self.baseline):
-            return f"giving every row {quoted(self.baseline)}"
-        return "the decisions given as the baseline"
+        if not np.isscalar(self.baseline):
+            return "the decisions given as the baseline"
+        verb = (
+            "treating every row as"
+            if predicts_classes(self.money)
+            else "giving every row"
+        )
+        return f"{verb} {quoted(self.baseline)}"
 
     def labelled(self) -> tuple[Indices, Decisions, Account]:
         """Return the rows that have a label, their decisions and their account."""
         rows = np.flatnonzero(self.decisions.true >= 0)
-        taken = self.account.baseline_taken[rows]
-        return (
-            rows,
-            self.decisions.take(rows),
-            self.account._replace(baseline_taken=taken),
+        account = self.account._replace(
+            baseline_taken=self.account.baseline_taken[rows]
         )
+        return rows, self.decisions.take(rows), account
 
     def sample(self, n_rows: int) -> tuple[Indices, str]:
         """Return at most so many rows, the same each time, and words for them."""

@@ -16,6 +16,7 @@ from adacost._evaluation.decisions import Decisions
 from adacost._utils.formatting import format_share, format_total
 from adacost._utils.typing import Array, Floats
 from adacost.metrics import net_benefit
+from adacost.metrics._monitor.checks import weighted_share
 from adacost.metrics._segments import wilson_interval
 from adacost.plot import DecisionCurveDisplay
 from adacost.plot._drawing import literal
@@ -127,17 +128,13 @@ def _chance_of_total(proba: Floats, outcomes: Floats, total: float) -> float:
     totals = outcomes[top, labels].sum(axis=1)
     totals += random.normal(means[rest].sum(), np.sqrt(variances[rest].sum()), _DRAWS)
     is_tied = np.isclose(totals, total, rtol=1e-9)
-    under, over = (
-        np.mean(is_tied | (totals < total)),
-        np.mean(is_tied | (totals > total)),
-    )
-    return float(2 * min(under, over))
+    tails = totals < total, totals > total
+    return float(2 * min(np.mean(is_tied | tail) for tail in tails))
 
 
 def _shares(risks: Floats, hits: Array, weights: Floats) -> tuple[float, float, int]:
     """Return the expected share, the realised one, and the effective number of rows."""
-    shares = weights / weights.sum()
-    return shares @ risks, weights @ hits / weights.sum(), round(1 / (shares @ shares))
+    return weighted_share(risks, weights)[0], *weighted_share(hits, weights)
 
 
 def _chance_of_share(risks: Floats, hits: Array, weights: Floats) -> float:

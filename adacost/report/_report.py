@@ -127,12 +127,11 @@ def model_report(
         backtest or a service are shown as they were made, and need no X and y.
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns), optional
         All the rows of some time, and not an extract with other class shares. Without
-        ``cv``, they are refused if 5% or more are the model's training rows. A model
-        tells those by hashes of up to 5,000 of them, so it can miss a very small part
-        of a large table. Behind a ``TargetEncoder``, it tells the whole training table,
-        and a part of it only by the columns that are not encoded.
+        ``cv``, they are refused if 5% or more are the model's training rows, as far as
+        the model can tell; see :ref:`report`.
     y : array-like of shape (n_rows,), optional
-        Their true labels. Rows whose label is missing are left out of the figures.
+        Their true labels. Rows whose label is missing are left out of the figures and,
+        for a model with ``time``, so is the newest stretch in which most are missing.
     cv : int, splitter or iterable of splits, default=None
         Judge each row by a clone that is fitted on the other folds, with all columns of
         X. A number gives shuffled, stratified folds, or blocks of the model's ``time``.
@@ -197,6 +196,11 @@ def model_report(
     _check_given(kind, {name for name, value in locals().items() if value is not None})
     with _STYLE_LOCK, warn.recorded() as raised:
         warn_if_misaligned(X=X, y=y, by=by, baseline=baseline, groups=groups)
+        if result and (isinstance(by, str) or isinstance(groups, str)):
+            raise ValueError(
+                "A backtest does not keep X, so by and groups cannot name a column. "
+                "Give its values, as in by=X['region']."
+            )
         if result:
             case = sources.from_backtest(result, candidate)
         elif is_service:

@@ -12,7 +12,7 @@ from adacost._utils.formatting import format_period, format_share, format_total
 from adacost._utils.typing import Label
 from adacost.metrics import MonitorReport
 from adacost.metrics._comparison import compare_rules
-from adacost.metrics._monitor.monitor import watch
+from adacost.metrics._monitor.monitor import row_savings, watch
 from adacost.metrics._segments import segment_figures
 from adacost.model_selection import BacktestResult
 from adacost.model_selection._result import price_periods
@@ -88,16 +88,13 @@ def _left_out(case: Case) -> str:
             f"figures leave them out. "
         )
     if len(hidden) and own.proba is not None:
-        costs, baseline = own.row_costs, case.account.baseline_taken[hidden]
-        gains = costs[hidden, :, baseline] - costs[hidden, :, own.taken[hidden]]
-        text += (
-            f"The model expected those to save "
-            f"{case.spelled(np.sum(own.proba[hidden] * gains))}, which nobody saw. "
-        )
+        saving = case.spelled(row_savings(own, case.account)[hidden].sum())
+        text += f"The model expected those to save {saving}, which nobody saw. "
     if n_waiting := np.count_nonzero(own.true < 0) - len(hidden):
         case.notes.append(
-            f"{n_waiting:,} rows have no label yet, and count only toward limits. If "
-            f"one class is reported sooner, the saving leans toward that class."
+            f"{n_waiting:,} rows have no label yet, or are among the newest, where "
+            f"most have none. They count only toward limits. If one class is reported "
+            f"sooner, the saving can lean toward that class."
         )
         text += f"{n_waiting:,} rows that wait for their label are left out."
     return text.strip()

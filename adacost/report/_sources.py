@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.validation import check_is_fitted
 
 from adacost._estimators.base import BaseCostEstimator
 from adacost._estimators.wrapping import stated_time
-from adacost._evaluation.decisions import decide, join
+from adacost._evaluation.decisions import Decisions, decide, join
 from adacost._fit.cross_fitting import unrouted_fit_params
 from adacost._fit.folds import make_splits
 from adacost._fit.training_data import read_training_data
-from adacost._input.fingerprint import are_alike, share_seen
-from adacost._input.labels import find_places, read_known_labels, rows_to_judge
+from adacost._input.fingerprint import share_seen
+from adacost._input.labels import read_known_labels, rows_to_judge
 from adacost._input.rows import are_forward, take_metadata, take_rows
 from adacost._input.table import Table
 from adacost._input.times import Times
@@ -25,30 +24,21 @@ from adacost._model.record import (
     DecisionRecord,
     read_own_record,
     read_record,
-    read_records,
 )
-from adacost._model.wrapped import is_routing, readable_by, transform, unwrap, walk
+from adacost._model.wrapped import is_routing, readable_by, unwrap, walk
 from adacost._pacing.counters import MemoryCounters
 from adacost._pacing.pace import Pacing
 from adacost._utils import warn
 from adacost._utils.typing import Data, Estimator, Indices, Label
 from adacost.exceptions import DriftWarning, TimeWarning
 from adacost.history._history import holds_history, split_history
+from adacost.metrics._decisions import read_true
 from adacost.metrics._groups import read_groups
 from adacost.model_selection import BacktestResult
 from adacost.report._blocks import quoted
 from adacost.report._case import Case, without_empty
+from adacost.report._training_rows import check_new_rows, check_shares, shares_seen
 
-# From this share of training rows on, a report is refused. Fewer get a warning.
-_MOST_SEEN = 0.05
-_SAME_SIZE = (
-    "There are as many rows here as in training. If they are the same rows, every "
-    "figure is too hopeful: judge the model on rows that it has not seen."
-)
-_ENCODED = (
-    "Behind its TargetEncoder, the model cannot tell whether some of these rows were "
-    "training rows. If they were, every figure is too hopeful. With cv, none is."
-)
 _HISTORY = (
     "The History gave these rows their features without any label from after its fit. "
     "A live service would have had those; a backtest replays them."
@@ -62,78 +52,39 @@ _TIME_BLOCKS = (
 def from_new_rows(model: Estimator, X: Table, y: Data, sample_cost: Data) -> Case:
     """Decide rows that a fitted model has not seen, as it would in service."""
     check_is_fitted(model, msg="%(name)s is not fitted. Fit it first, or pass cv=5.")
-    is_known, labels = read_known_labels(y, len(X))
     (history, inner), features, notes = split_history(model), X, []
     if history is not None:
-        _check_unseen([share_seen(history, X)])
+        check_shares([share_seen(history, X)])
         features, notes = X.with_same_rows(history.transform(X)), [_HISTORY]
     record = read_own_record(inner, "model_report")
+    true, received = read_true(y, record.classes, len(X)), record.received(features)
     pacing = Pacing(record.rule, MemoryCounters({}), sorts=True)
     with warn.held_back(DriftWarning) as drifts:  # The monitor's checks say the same.
-        decisions = decide(
-            record, record.received(features), sample_cost, pacing=pacing
-        )
+        decisions = decide(record, received, sample_cost, pacing=pacing)
+    decisions = _without_early_labels(decisions.with_labels(true))
     notes += [str(each) for each in drifts if isinstance(each, TimeWarning)]
-    notes += _check_unseen(shares := _shares_seen(inner, features))
-    is_same_size, is_unknown = record.n_rows == len(X), np.isnan(shares[0])
-    if (
-        is_same_size
-        and is_known.all()
-        and _gave_the_encodings(record, features, labels)
-    ):
-        _check_unseen([1])
-    if is_unknown and any(map(_encodes_target, record.steps)):
-        notes.append(_ENCODED)
-    elif is_same_size and (record.steps or is_unknown):
-        notes.append(_SAME_SIZE)
-    true = np.full(len(X), -1)
-    true[is_known] = find_places(labels, record.classes, "y")
-    method = "A fitted model decided these rows."
-    found = decisions.with_labels(true), np.arange(len(X)), len(X), notes
-    return Case(method, record, *found, model, X, features, sample_cost)
+    notes += check_new_rows(inner, features, decisions)
+    found = "A fitted model decided these rows.", record, decisions, np.arange(len(X))
+    return Case(*found, len(X), notes, model, X, features, sample_cost)
 
 
-def _shares_seen(model: Estimator, X: Table) -> list[float]:
-    records = (record for record in read_records(model) if not record.is_foreign)
-    return [
-        share_seen(own.model, own.received(X), any(map(_encodes_target, own.steps)))
-        for own in records
-    ]
+def _without_early_labels(decisions: Decisions) -> Decisions:
+    """Drop the labels of the newest rows while most of those still wait for theirs.
 
-
-def _encodes_target(step: Estimator) -> bool:
-    parts = step.get_params().values() if hasattr(step, "get_params") else ()
-    return any(isinstance(part, TargetEncoder) for part in (step, *parts))
-
-
-def _gave_the_encodings(record: DecisionRecord, X: Table, y: Data) -> bool:
-    """Tell whether a target encoder among the steps was fitted on exactly these rows.
-
-    This needs no hash, so it also works where every column is encoded.
+    One class is reported first, and would be judged alone.
     """
-    for place, step in enumerate(record.steps):
-        if _encodes_target(step):
-            rows = readable_by(step, transform(record.steps[:place], X))
-            with warn.ignored(Warning):
-                in_fit = (twin := clone(step)).fit_transform(rows, y)
-            later = twin.transform(rows)
-            # An encoder that is frozen or gets no column is alike on any rows.
-            if are_alike(later, step.transform(rows)) and not are_alike(later, in_fit):
-                return True
-    return False
-
-
-def _check_unseen(shares: list[float]) -> list[str]:
-    share = np.nan_to_num(shares).max()
-    found = f"About {max(share, 0.01):.0%} of these rows match its training rows"
-    if share >= _MOST_SEEN:
-        raise ValueError(
-            f"A report must judge rows that the model was not fitted on. {found}, "
-            f"so every figure would be too hopeful. Pass held-out rows, or judge all "
-            f"rows out of fold with model_report(model, X, y, cv=5). For a log with a "
-            f"time, report on a backtest."
-        )
-    return [f"The figures flatter the model. {found}."] * bool(share)
+    if decisions.times is None:
+        return decisions
+    true, hidden = decisions.true.copy(), decisions.hidden
+    shown = np.arange(len(true)) if hidden is None else np.flatnonzero(~hidden)
+    times, is_known = decisions.times.values[shown], true[shown] >= 0
+    is_judged = rows_to_judge(times, is_known, true[shown][is_known])
+    if hidden is not None and not is_known.all():
+        # A service labels all old rows, so the first row that waits is a young one.
+        is_young = times >= times[~is_known].min()
+        is_judged = is_judged & ~(is_young & (is_known[is_young].mean() < 0.5))
+    true[shown[~is_judged]] = -1
+    return decisions.with_labels(true, decisions.weights)
 
 
 def from_folds(
@@ -181,7 +132,7 @@ def from_folds(
             own = read_record(fitted := fit(train))
             parts.append(decide(own, *take(own, test)))
             # A frozen model inside may have been fitted on these rows.
-            notes += _check_unseen(_shares_seen(fitted, X.take(test)))
+            notes += check_shares(shares_seen(fitted, X.take(test)))
     joined = join(parts, record.rule, record.rule.costs(*take(record, rows)), "y")
     if data.times is not None and data.clock:
         joined = replace(joined, times=Times(data.times[rows], data.clock))
@@ -237,11 +188,7 @@ def from_backtest(result: BacktestResult, candidate: Label) -> Case:
 def from_service(service: Any, start: Any, end: Any) -> Case:
     """Take the decisions that a service has stored."""
     decisions, model, table, derived = service._decided(start, end)
-    # Reports of one class arrive first, so the young events count only with all labels.
-    shown, true = np.flatnonzero(~decisions.hidden), decisions.true.copy()
-    times, is_known = decisions.times.values[shown], true[shown] >= 0
-    true[shown[~rows_to_judge(times, is_known, true[shown][is_known])]] = -1
-    decisions = decisions.with_labels(true)
+    decisions = _without_early_labels(decisions)
     record = read_own_record(model, "model_report")
     method = (
         "These are the decisions as they were served. The rule and the reasons are "

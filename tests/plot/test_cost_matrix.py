@@ -120,6 +120,8 @@ def test_binary_costs_follow_a_tuners_positive_class(data, labels):
 
 @pytest.mark.parametrize("wrapper", [MinimumCostClassifier, ThresholdTunedClassifier])
 def test_a_model_fitted_with_sample_cost_is_not_priced_without(data, wrapper):
-    model = wrapper().fit(*data, sample_cost=np.tile(FIVE_TO_ONE, (400, 1, 1)))
+    model = wrapper(LogisticRegression()).fit(
+        *data, sample_cost=np.tile(FIVE_TO_ONE, (400, 1, 1))
+    )
     with pytest.raises(ValueError, match="Pass sample_cost"):
         CostMatrixDisplay.from_estimator(model, *data)

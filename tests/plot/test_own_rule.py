@@ -92,13 +92,14 @@ def test_each_limit_has_a_line_in_its_metrics_colour(data):
 @pytest.mark.parametrize("pos_label", [1, 0])
 def test_the_cost_curve_marks_the_models_ratio(data, kind, pos_label):
     X, y = data
-    model = kind(cost_matrix=COSTS).fit(X, y)
+    model = kind(LogisticRegression(), cost_matrix=COSTS).fit(X, y)
     display = CostCurveDisplay.from_estimator(model, X, y, pos_label=pos_label)
     at_stake = [np.sum(y == 0), 5 * np.sum(y == 1)]
     assert display.ratio_line_.get_xdata()[0] == pytest.approx(
         at_stake[pos_label] / sum(at_stake)
     )
-    assert CostCurveDisplay.from_estimator(kind().fit(X, y), X, y).ratio_line_ is None
+    model = kind(LogisticRegression()).fit(X, y)
+    assert CostCurveDisplay.from_estimator(model, X, y).ratio_line_ is None
 
 
 def test_a_given_ratio_is_marked_once_and_leaves_the_view_alone(model, data, legend):

@@ -483,6 +483,39 @@ def test_training_rows_are_refused_behind_a_target_encoder(encoded, rest, seen):
     assert ("cannot tell whether" in notes) == (encoded != ["shop"])
 
 
+@pytest.mark.parametrize("effect", [0, 1.5])
+def test_a_part_of_the_training_rows_is_refused_where_all_columns_are_encoded(effect):
+    random = np.random.default_rng(0)
+    ids = random.integers(400, size=(2000, 2))
+    y = effect * random.normal(size=400)[ids[:, 0]] + random.logistic(size=2000) > 1.5
+    np.random.seed(0)  # noqa: NPY002  The encoder shuffles its folds.
+    model = make_pipeline(TargetEncoder(), linear()).fit(ids[:1000], y[:1000])
+    for rows in (slice(500), slice(1100)):
+        with pytest.raises(ValueError, match="TargetEncoder holds these labels"):
+            model_report(model, ids[rows], y[rows])
+    assert model_report(model, ids[1000:], y[1000:]).summary
+
+
+def test_a_table_that_was_rounded_or_repeated_since_the_fit_is_refused():
+    random = np.random.default_rng(0)
+    table = random.normal(size=(1200, 6))
+    y = table[:, 0] + random.logistic(size=1200) > 1
+    forest = RandomForestClassifier(10, random_state=0)
+    model = MinimumCostClassifier(forest, cv=2).fit(table[:600], y[:600])
+    for rows, digits in ((np.arange(600), 2), (np.arange(1200) % 600, 9)):
+        with pytest.raises(ValueError, match="not fitted on"):
+            model_report(model, table[rows].round(digits), y[rows])
+    assert model_report(model, table[600:], y[600:]).summary
+
+
+def test_labels_that_arrived_early_are_not_judged_alone():
+    model = booster(cost_matrix=COSTS, time="day").fit(DAYS[:2000], Y[:2000])
+    y = np.where((DAYS["day"] >= 35) & (Y == "repaid"), None, Y)
+    found = model_report(model, DAYS[2000:], y[2000:]).summary
+    mature = model_report(model, DAYS[2000:3500], Y[2000:3500]).summary
+    assert found.partition(".")[0] == mature.partition(".")[0]
+
+
 def test_training_rows_are_refused_behind_a_history():
     log = SHOPS.assign(at=np.arange(4000))[:900]
     model = make_pipeline(History("at", ["shop"], label_delay=5), booster())
@@ -528,7 +561,7 @@ def test_with_cv_every_row_is_judged_out_of_fold_in_the_readers_words():
     )
     saved = [found.money_saved[0], *found.money_saved_interval[0]]
     assert read_numbers(page.text["top"].partition("Saving")[2])[:3] == shown(*saved)
-    assert "bed days against giving every row \u201cwell\u201d" in report.summary
+    assert "bed days against treating every row as \u201cwell\u201d" in report.summary
     assert page.numbers("What it decided", "ill")[0] == np.sum(y + decided == 0)
     section = "Ranking and net benefit"
     assert page.numbers(section)[0] == pytest.approx(
@@ -629,6 +662,8 @@ def test_a_backtest_is_shown_as_it_was_decided_even_after_pickling():
     assert page.numbers("Period by period", "free")[:1] == shown(saving.money_saved)
     with pytest.raises(ValueError, match="no use for X or y"):
         model_report(result, X, Y)
+    with pytest.raises(ValueError, match="does not keep X"):
+        model_report(result, by="late")
     with pytest.raises(ValueError, match="candidate must be one of"):
         model_report(result, candidate="best")
 
@@ -653,6 +688,8 @@ def test_a_service_is_shown_as_it_served_without_its_hidden_outcomes(tmp_path):
             "from 2025-04-01 to"
             in Page(model_report(service, start="2025-04-01")).text["top"]
         )
+        with pytest.raises(ValueError, match="labels have mostly arrived"):
+            model_report(service, start="2025-04-09")
     is_young = live["at"] > live["at"].max() - pd.Timedelta("3D")
     is_early = live["at"] < live["at"][is_lent & is_young & ~is_lost].min()
     assert (is_lost & ~is_early).any()
