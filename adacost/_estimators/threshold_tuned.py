@@ -128,12 +128,10 @@ default=None
     probability : bool, default=False
         Whether to pass the estimator's ``predict_proba`` through, unchanged. Its
         argmax is then not what ``predict`` returns.
-    cv, n_jobs
+    cv, n_jobs, time
         As in :class:`MinimumCostClassifier`.
     random_state : int or RandomState, default=None
         Seeds the bootstrap, and the shuffle under ``confidence``. None is a fixed seed.
-    time : str or int, default=None
-        The column of each row's time, as in :class:`MinimumCostClassifier`.
 
     Attributes
     ----------
@@ -148,9 +146,10 @@ default=None
         A row counts once for each split that holds it out.
     pos_label_ : int, float, bool or str
         The positive class.
-    estimator_, response_method_, classes_, n_features_in_, feature_names_in_, \
-format_version_
+    estimator_, response_method_, classes_
         As in :class:`MinimumCostClassifier`.
+    n_features_in_, feature_names_in_, format_version_
+        Likewise.
 
     See Also
     --------
@@ -217,6 +216,7 @@ format_version_
         data, remedy = fitter.data, "For more, use MinimumCostClassifier."
         require_two_classes(data.classes, type(self).__name__, remedy)
         self._used_sample_cost_ = costs is not None
+
         is_ours = isinstance(self.scoring, CostScorer)
         specs = self._costs(), self.scoring.cost_matrix if is_ours else None
         has_costs = any(each is not None for each in (*specs, costs))
@@ -228,6 +228,7 @@ format_version_
         }
         has_limits = bool(constraints.limits)
         label, is_guess = scorers.choose_positive(scoring, stated, data, has_limits)
+
         positive = 0 if label == data.classes[0] else 1
         self.pos_label_, order = data.classes.item(positive), [1 - positive, positive]
         rows = ScoredRows(np.zeros(len(data.y)), data.y == positive, data.weights)
@@ -235,11 +236,10 @@ format_version_
             rows = rows._replace(costs=_price(specs, label, data, costs)[:, order])
         state = 0 if self.random_state is None else self.random_state
         seed = int(check_random_state(state).randint(2**31 - 1))
-        labels, given = (
-            data.classes[order],
-            {} if is_exact(scoring) else fitter.score_params,
-        )
+        labels = data.classes[order]
+        given = {} if is_exact(scoring) else fitter.score_params
         whole = Tuning(rows, data.units, scoring, labels, given, constraints, seed)
+
         model, self._tuning_, self.curve_, best = tune_threshold(
             fitter, whole, is_guess, self.cv, self.n_jobs
         )

@@ -45,14 +45,14 @@ class _CostColumn(NamedTuple):
 
 
 def read_training_costs(
-    spec: CostSpec, X: Table, data: TrainingData, **options: Data
+    spec: CostSpec, X: Table, data: TrainingData, **resolving: Data
 ) -> tuple[Rule, Floats]:
-    """Return the rule and the rows' costs; ``options`` go to ``resolve_costs``."""
-    options = {"class_weights": data.class_weights} | options
+    """Return the rule and the rows' costs; ``resolving`` goes to ``resolve_costs``."""
+    resolving = {"class_weights": data.class_weights} | resolving
     classes, actions = data.classes, stated_actions(spec)
-    spec = with_default_positive(spec, classes, options["class_weights"])
+    spec = with_default_positive(spec, classes, resolving["class_weights"])
     columns = refuse_scaled_columns(cells := row_cells(spec), X)
-    costs = resolve_costs(spec, classes, n_rows=len(data.y), X=X, **options)
+    costs = resolve_costs(spec, classes, n_rows=len(data.y), X=X, **resolving)
     means = mean_costs(costs, data.y, data.weights)
     if actions is None and not regrets(means).any():
         raise ValueError(
@@ -60,11 +60,13 @@ def read_training_costs(
             f"matrix is {means.tolist()}, indexed [true, predicted]. If these are "
             f"gains, negate them."
         )
-    if cells:
-        _refuse_nothing_to_save(costs_by_prediction(costs, data.y), data, spec)
     for column in columns:
         if _is_likely_logarithm(column.values, costs, data):
             _refuse(column, "it is small, unrounded and bell-shaped, like a logarithm")
+    if cells:
+        is_suspect = any(np.abs(column.values).max() <= 1 for column in columns)
+        options = costs_by_prediction(costs, data.y)
+        _refuse_nothing_to_save(options, data, actions is not None, is_suspect)
     actions = classes if actions is None else actions
     return Rule(classes, actions, spec, means, pos_label_of(spec)), costs
 
@@ -126,9 +128,7 @@ def _sample(values: Floats) -> Floats:
 def _slopes(values: Floats, amounts: Floats) -> Floats:
     """Regress each row's amount, or its matrix of them, on a column."""
     centred = values - values.mean()
-    return np.tensordot(centred, amounts - amounts.mean(axis=0), 1) / (
-        centred @ centred
-    )
+    return np.tensordot(centred, amounts, 1) / (centred @ centred)
 
 
 def _is_rounded(values: Floats) -> bool:
@@ -137,7 +137,7 @@ def _is_rounded(values: Floats) -> bool:
     if len(sample) < _FEWEST_ROWS or not np.ptp(values):
         return True
     # RobustScaler divides round amounts by a round number.
-    is_centred = values.min() < 0 == np.median(values) and iqr(values) == 1
+    is_centred = values.min() < 0 and np.median(values) == 0 and iqr(values) == 1
     is_scaled = is_centred and len(np.unique(sample)) > _FEWEST_ROWS
     return not is_scaled and np.allclose(sample, sample.round(4), 2e-7, 0)
 
@@ -145,19 +145,23 @@ def _is_rounded(values: Floats) -> bool:
 def _sign_of_scaling(column: _CostColumn, X: Table) -> str:
     """Describe what a scaler or a logarithm has left in a column, if anything."""
     _, values, amounts = column
-    sample, largest, spread = _sample(values), np.abs(values).max(), values.std()
+    sample, largest = _sample(values), np.abs(values).max()
     is_single = np.allclose(sample, sample.astype(np.float32), 0, 0)
     error = 3e-7 if is_single else 1e-12
     if abs(largest - 1) < error and not _is_share(column, X):
         return "its largest value is exactly 1"
-    if min(abs(size - 1) for size in (spread, iqr(values))) < 30 * error:
-        return "its standard deviation or its interquartile range is exactly 1"
     if abs(largest - norm.isf(1e-7)) < 1e-6:  # QuantileTransformer's bound
         return "it holds the quantiles of a normal distribution"
-    # A scaler that was fitted on other rows leaves no exact statistic.
-    is_standard = abs(values.mean()) < 0.1 and 0.7 < spread < 1.3
-    if is_standard and abs(amounts.mean()) < 0.5 * amounts.std():
-        return "its mean is about 0, and its standard deviation about 1"
+    has_gains = 0.1 < np.mean(amounts < 0) < 0.9
+    for name, centre, spread in (
+        ("standard deviation", values.mean(), values.std()),
+        ("interquartile range", np.median(values), iqr(values)),
+    ):
+        if abs(spread - 1) < 30 * error:
+            return f"its {name} is exactly 1"
+        # A scaler that was fitted on other rows leaves no exact statistic.
+        if has_gains and abs(centre) < 0.1 and 0.7 < spread < 1.3:
+            return f"it is centred on 0, and its {name} is about 1"
     for undone in (inverse(sample) for inverse in _INVERSES):
         is_converted = _is_on_grid(undone) and not _is_on_grid(sample)
         if is_converted or _are_round(undone, is_single):
@@ -210,7 +214,8 @@ def _is_likely_logarithm(values: Floats, costs: Floats, data: TrainingData) -> b
     is_small = values.min() >= 0 and values.max() < 25 and values.mean() > 2
     if not (is_small and values.std() > 0.3 and len(values) >= 5 * _FEWEST_ROWS):
         return False
-    is_bell = skew(values) < 0.5 and kurtosis(values) > -0.9  # A flat shape has -1.2.
+    doubt = 2 / np.sqrt(len(values))  # A flat shape has a kurtosis of -1.2.
+    is_bell = skew(values) < 0.5 - doubt and kurtosis(values) > doubt - 0.9
     if not is_bell or np.abs(slopes := _slopes(values, costs)).max() > _LARGEST_FACTOR:
         return False
     means = mean_costs(costs, data.y, data.weights)
@@ -222,7 +227,7 @@ def _is_likely_logarithm(values: Floats, costs: Floats, data: TrainingData) -> b
 
 
 def _refuse_nothing_to_save(
-    options: Floats, data: TrainingData, spec: CostSpec
+    options: Floats, data: TrainingData, has_actions: bool, is_suspect: bool
 ) -> None:
     """Refuse amounts that are dwarfed by the fixed costs, as scaled ones are."""
     weights, totals = data.weights, data.class_weights
@@ -237,11 +242,12 @@ def _refuse_nothing_to_save(
     usual_mistake = np.median(mistakes[weights > 0])
     # An action that nearly always wins, by varying amounts, is for limits to ration.
     spread = iqr(mistakes[data.y == totals.argmax()])
-    if stated_actions(spec) is not None and spread > 0.1 * usual_mistake:
+    if has_actions and spread > 0.1 * usual_mistake:
         return
     # Only a row that is over 95% likely to be of the rare class would be worth acting
-    # on. If that still saves a good share of the cost, the bar is 99%.
-    least = 0.05 if saved < 0.05 * abs(baseline) else 0.01
+    # on. If that still saves a good share of the cost, the bar is 99%, unless a column
+    # is suspect: unrounded, and under 1.
+    least = 0.05 if is_suspect or saved < 0.05 * abs(baseline) else 0.01
     if saved / totals[rare] < least * usual_mistake:
         raise ValueError(
             f"With these costs even perfect predictions would save next to nothing: "

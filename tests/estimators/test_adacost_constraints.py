@@ -34,7 +34,8 @@ def quick(*estimator, **parameters):
 @pytest.mark.parametrize("learner", [None, DecisionTreeClassifier(max_depth=2)])
 def test_an_excluded_column_prices_decisions_and_moves_no_probability(learner):
     costs = BinaryCosts(fp=5, fn="loss")
-    model = quick(learner, cost_matrix=costs, exclude_features=["loss"]).fit(TABLE, Y)
+    model = quick(learner, cost_matrix=costs, exclude_features=["loss"], cv=2)
+    model.fit(TABLE, Y)
     cheaper = TABLE.assign(loss=0.6 * TABLE["loss"])
     risk = model.predict_proba(TABLE)[:, 1]
     assert_array_equal(model.predict_proba(cheaper)[:, 1], risk)

@@ -141,6 +141,16 @@ def test_a_share_of_an_amount_may_reach_one_on_a_single_row():
     assert model.fit(table, Y).predict(table).any()
 
 
+@pytest.mark.parametrize(
+    "scaler", [pre.StandardScaler(), pre.RobustScaler(), pre.MinMaxScaler()]
+)
+def test_a_table_that_was_scaled_before_it_was_split(scaler):
+    rows = (X.index % 4 > 0) & (X["amount"] < X["amount"].max())
+    table = scaler.set_output(transform="pandas").fit_transform(X)[rows]
+    with pytest.raises(ValueError, match="wrap the whole pipeline"):
+        decider(BinaryCosts(fp=5, fn="amount")).fit(table, Y[rows])
+
+
 @pytest.mark.parametrize("scaler", [pre.Normalizer(), pre.MinMaxScaler((0, 5))])
 def test_amounts_that_leave_nothing_to_save(scaler):
     model = after(scaler, decider(BinaryCosts(fp=5, fn="amount", tp=5)))

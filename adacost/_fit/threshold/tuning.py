@@ -64,10 +64,9 @@ class Tuning(NamedTuple):
         """Return an exact objective's name, or else a function of the rows' flags."""
         if is_exact(self.scoring):
             return self.scoring
-        X, truth = (
-            np.empty((len(self.units), 0)) if X is None else X,
-            self.rows.is_positive,
-        )
+        if X is None:
+            X = np.empty((len(self.units), 0))
+        truth = self.rows.is_positive
         return UserObjective(self.scoring, self.labels, truth, X, self.metadata)
 
     def cut_off(self) -> float | None:
@@ -102,8 +101,7 @@ def tune_threshold(
     tuning = whole.take(held_out)
     tuning = tuning._replace(rows=tuning.rows._replace(scores=scores))
     if constraints.confidence is not None:
-        _check_rows_count_alike(tuning.rows, whole.rows, constraints.limits, cv)
-        _warn_if_dependent(tuning.units)
+        _check_guarantee(tuning, whole.rows, cv)
 
     objective = tuning.objective(None if exact else data.X.take(held_out).native)
     curve, best = find_best_cut(tuning.rows, objective, constraints)
@@ -131,23 +129,28 @@ def _ask_for_pos_label(objective: UserObjective, tuning: Tuning) -> None:
     )
 
 
-def _check_rows_count_alike(
-    held_out: ScoredRows, whole: ScoredRows, limits: dict[str, float], cv: Any
-) -> None:
-    """Refuse uneven weights, also where the heavy rows were not held out."""
-    if not (problem := describe_uneven_weights(whole, limits)):
-        return
-    remedy = (
-        "Fit the model first and certify it, frozen, on an unweighted sample, or leave "
-        "confidence as None."
-    )
-    if isinstance(cv, Integral | None) or describe_uneven_weights(held_out, limits):
-        raise ValueError(f"{problem}. {remedy}")
-    # The user's own split may set an unweighted sample aside on purpose.
-    warn.of_fit(
-        f"{problem} outside the held-out rows. The guarantee holds only if new rows "
-        f"are like the held-out ones. {remedy}"
-    )
+def _check_guarantee(held_out: Tuning, whole: ScoredRows, cv: Any) -> None:
+    """Check that rows count alike, also those not held out, and are independent."""
+    limits, units = held_out.constraints.limits, held_out.units
+    if problem := describe_uneven_weights(whole, limits):
+        remedy = (
+            "Fit the model first and certify it, frozen, on an unweighted sample, or "
+            "leave confidence as None."
+        )
+        is_drawn_here = isinstance(cv, Integral | None)
+        if is_drawn_here or describe_uneven_weights(held_out.rows, limits):
+            raise ValueError(f"{problem}. {remedy}")
+        # The user's own split may set an unweighted sample aside on purpose.
+        warn.of_fit(
+            f"{problem} outside the held-out rows. The guarantee holds only if new "
+            f"rows are like the held-out ones. {remedy}"
+        )
+    if (n_units := len(np.unique(units))) < len(units):
+        warn.of_fit(
+            f"confidence treats the {len(units):,} held-out rows as independent, but "
+            f"they come from {n_units:,} groups. If the rows of a group are alike, the "
+            f"limits will fail more often than stated; certify on one row per group."
+        )
 
 
 def _certifying_split(cv: Any, fitter: CrossFitter, seed: int) -> Split:
@@ -163,15 +166,6 @@ def _certifying_split(cv: Any, fitter: CrossFitter, seed: int) -> Split:
             f"Add rows of the rare class, or give cv a split that does."
         )
     return split
-
-
-def _warn_if_dependent(units: Indices) -> None:
-    if (n_units := len(np.unique(units))) < len(units):
-        warn.of_fit(
-            f"confidence treats the {len(units):,} held-out rows as independent, but "
-            f"they come from {n_units:,} groups. If the rows of a group are alike, the "
-            f"limits will fail more often than stated; certify on one row per group."
-        )
 
 
 def _warn_if_constant(objective: Floats, scoring: Scoring) -> None:
