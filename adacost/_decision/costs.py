@@ -181,9 +181,10 @@ def with_default_positive(
     is_open = isinstance(costs, BinaryCosts) and costs.pos_label is None
     if not (is_open and len(classes) == 2 and isinstance(classes[0], str)):
         return costs
-    # Rows of one class do not show which is the rarer.
-    shares = class_weights if np.count_nonzero(class_weights) == 2 else None
-    return replace(costs, pos_label=classes.item(find_positive(None, classes, shares)))
+    if class_weights is not None and not class_weights.all():
+        class_weights = None  # Rows of one class do not show which is the rarer.
+    positive = find_positive(None, classes, class_weights)
+    return replace(costs, pos_label=classes.item(positive))
 
 
 def row_cells(cost_matrix: CostSpec) -> list[Any]:

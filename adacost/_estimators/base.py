@@ -58,6 +58,7 @@ class LeastCostMixin(ClassifierMixin):
         rule, costs = read_training_costs(
             self.cost_matrix, X, data, sample_cost=sample_cost
         )
+        assert rule.mean_costs is not None
         self.classes_, self.cost_matrix_ = data.classes, rule.mean_costs
         self._cost_spec_ = rule.cost_spec
         self._used_sample_cost_ = sample_cost is not None
