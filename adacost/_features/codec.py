@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from adacost._features.ids import restates
 from adacost._features.rates import LevelCounts, RateCounter
 from adacost._input.columns import Column, Distinct
 from adacost._input.rows import Split
@@ -87,6 +88,7 @@ class Training(NamedTuple):
     has_time: bool
     has_own_splits: bool = False  # whether ``cv`` is a splitter or a list
     columns: Sequence[Column] = ()  # all of them
+    ids: Sequence[Column] = ()  # History's; none if a parameter names the column
     is_monotonic: bool = False
     is_text: bool | None = None  # as the user says; None leaves it to the values
     left_out: LevelCounts | None = None
@@ -95,6 +97,10 @@ class Training(NamedTuple):
     def counter(self) -> RateCounter | None:
         """The source of class rates; None where no rows are held out."""
         return self.labels if self.splits else None
+
+    def restates_an_id(self, values: Indices) -> bool:
+        """Tell whether a column with these codes is one of History's ids, respelled."""
+        return any(restates(values, i, self.labels.y, self.weights) for i in self.ids)
 
 
 class Fitted(NamedTuple):

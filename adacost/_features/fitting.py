@@ -102,11 +102,13 @@ class TrainingFeatures:
         fills, gaps = {}, np.zeros((2, X.n_columns))
         excluded = set(np.flatnonzero(roles.excluded).tolist())
         shared = shared._replace(columns=X.columns(excluded))
+        ids = list(X.columns_at(roles.ids).values())
         for position, column in enumerate(shared.columns):
             if roles.categorical is not None:
                 is_text = column.is_categorical and find_distinct(column).of_type(str)
                 column = column.declared(bool(roles.categorical[position] or is_text))
             training = shared._replace(
+                ids=[] if roles.is_asked_for(position) else ids,
                 is_monotonic=bool(roles.directions[position]),
                 is_text=roles.is_text(position),
                 left_out=_left_out(X, position, shared),

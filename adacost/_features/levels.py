@@ -207,8 +207,9 @@ def fit_levels(column: Column, training: Training) -> Fitted:
     if counter is None or len(kept) <= MAX_LEVELS_WITHOUT_RATES:
         return Fitted(Categories(levels), codes, is_unseen)
     recurs = (codes >= 0) & ~is_single
-    if (codes >= 0).all() and not recurs.any():
-        return Fitted(Unused(), codes)  # No level recurs, so none can tell of new rows.
+    # Where no level recurs, none can tell of new rows.
+    if ((codes >= 0).all() and not recurs.any()) or training.restates_an_id(codes):
+        return Fitted(Unused(), codes)
     if left_out:
         counter = counter.with_left_out(left_out.counts, further, len(kept))
     elif 3 * len(kept) > len(codes) and not counter.is_time_ordered:

@@ -1,6 +1,6 @@
 """Reading the parameters that name columns, and say how the model reads them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from adacost._features.ids import history_prefixes
 from adacost._utils.typing import Array, Estimator, Indices
 from adacost._utils.validation import describe_labels
 
@@ -21,6 +22,7 @@ class ColumnRoles(NamedTuple):
     time: int | None = None  # the position of the time column
     fills: Mapping[int, Any] = MappingProxyType({})  # what a blank counts as
     text: Array | None = None  # a mask; None leaves it to the values
+    ids: Sequence[int] = ()  # the positions of those that a History stands in for
 
     def without_time(self) -> "ColumnRoles":
         """Return the roles with any time column excluded."""
@@ -33,6 +35,13 @@ class ColumnRoles(NamedTuple):
             return bool(self.text[position])
         is_named = self.categorical is not None and self.categorical[position]
         return False if is_named else None
+
+    def is_asked_for(self, position: int) -> bool:
+        """Tell whether a parameter says how to read a column, which is then read."""
+        marks = self.categorical, self.text, self.directions
+        return position in self.fills or any(
+            m is not None and m[position] for m in marks
+        )
 
     @property
     def needs_columns(self) -> str | None:
@@ -71,23 +80,13 @@ def read_roles(model: Estimator) -> ColumnRoles:
         None if model.time is None else _position("time", model.time, names, n_columns)
     )
     fills = _fills(model.missing_as, names, n_columns)
-    is_asked_for = np.isin(range(n_columns), list(fills)) | (directions != 0)
-    for asked in (categorical, text):
-        is_asked_for |= False if asked is None else asked
-    excluded |= _ids_with_history(names, n_columns) & ~is_asked_for
-    return ColumnRoles(categorical, excluded, directions, time, fills, text)
-
-
-def _ids_with_history(names: Array | None, n_columns: int) -> Array:
-    """Mark the ids that a History has given features, which their names show.
-
-    An id's own class rate outlasts a spell of risk, where History's sums follow it.
-    """
-    if names is None:
-        return np.zeros(n_columns, bool)
-    endings = "_hours_since_event", "_time_since_event"
-    ids = {name.rsplit("_", 3)[0] for name in names if name.endswith(endings)}
-    return np.array([name in ids for name in names])
+    roles = ColumnRoles(categorical, excluded, directions, time, fills, text)
+    listed = [] if names is None else names.tolist()
+    is_id = history_prefixes(listed)
+    ids = [
+        p for p, n in enumerate(listed) if is_id.get(n) and not roles.is_asked_for(p)
+    ]
+    return roles._replace(excluded=excluded | np.isin(range(n_columns), ids), ids=ids)
 
 
 def _fills(missing_as: Any, names: Array | None, n_columns: int) -> dict[int, Any]:

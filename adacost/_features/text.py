@@ -175,6 +175,9 @@ def fit_text(column: Column, training: Training) -> Fitted | None:
     counts, train = survey.counts, np.flatnonzero(training.weights)
     copies = np.where(survey.may_be_copy, np.maximum(counts, 1), 1)
     found = list(map(words.find_terms, texts))
+    wholes = np.array([text.whole for text in found])
+    if training.restates_an_id(wholes[places]):
+        return Fitted(Unused(), np.zeros(len(places)))
     terms, idf, X = tf_idf(found, counts // copies)
 
     # The classes that would get a rate get a margin. The weights of each average 1, so
@@ -200,7 +203,6 @@ def fit_text(column: Column, training: Training) -> Fitted | None:
             warn_of_identifier(column, len(distinct.of_type(str)))
         return Fitted(Unused(), np.zeros(len(places)), copy_ids=copy_ids)
 
-    wholes = np.array([text.whole for text in found])
     commonest = np.argsort(-counts, kind="stable")[:MAX_TERMS]
     levels = np.unique(wholes[commonest[survey.is_level[commonest]]])
     if len(levels) <= MAX_LEVELS_WITHOUT_RATES:  # Their terms serve as well.

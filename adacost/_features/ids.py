@@ -1,0 +1,71 @@
+"""The ids to which a History has added features, and the columns that restate them.
+
+The model learns from neither. An id's own class rate outlasts its spell of risk, where
+History's sums follow it. A shop's name beside its id would teach the same stale rate.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from adacost._input.columns import Column, find_distinct
+from adacost._utils.typing import Floats, Indices
+
+_SINCE_EVENT = re.compile(r"(.+)_(hours|time)_since_event")
+# This share of the rows must repeat a value and its id. Where values are often new,
+# their words say what History cannot yet know.
+_SHARE_REPEATED = 0.95
+# A column that is much finer than an id, as a flight is than its airline, is not it.
+_SHARE_OF_ENTROPY = 0.75
+# In standard deviations of chi-squared.
+_LEAST_Z = 3.0
+
+
+def history_prefixes(names: Iterable[Any]) -> dict[str, bool]:
+    """Map what starts each group of History's features to whether it is an id.
+
+    The others are the names of sources, which count since a first event and have no
+    frequency.
+    """
+    known = set(map(str, names))
+    return {
+        found[1]: f"{found[1]}_{found[2]}_since_first_event" not in known
+        or any(name.startswith(f"{found[1]}_events_per_") for name in known)
+        for found in filter(None, map(_SINCE_EVENT.fullmatch, known))
+    }
+
+
+def restates(values: Indices, id_: Column, y: Indices, weights: Floats) -> bool:
+    """Tell whether the values recur, name the id, and say no more of the classes."""
+    rows = np.flatnonzero(weights)
+    _, first, values = np.unique(values[rows], return_index=True, return_inverse=True)
+    ids, least = find_distinct(id_).places[rows], _SHARE_REPEATED * len(rows)
+    owners = ids[first]
+    if np.count_nonzero(owners[values] == ids) - len(first) < least:
+        return False
+    if _entropy(ids) <= _SHARE_OF_ENTROPY * _entropy(values):
+        return False
+    return _z_within_ids(values, owners, y[rows]) < _LEAST_Z
+
+
+def _entropy(codes: Indices) -> float:
+    return float(entr(np.bincount(codes) / len(codes)).sum())
+
+
+def _z_within_ids(values: Indices, owners: Indices, y: Indices) -> float:
+    """Test by chi-squared whether the values of one id differ in their classes."""
+    observed = np.zeros((len(owners), y.max() + 1))
+    np.add.at(observed, (values, y), 1)
+    by_id = np.zeros((owners.max() + 1, y.max() + 1))
+    np.add.at(by_id, owners, observed)
+    id_sizes = by_id[owners].sum(axis=1, keepdims=True)
+    rates, parts = by_id[owners] / id_sizes, observed.sum(axis=1)[:, None] / id_sizes
+    is_free = (rates > 0) & (rates < 1) & (parts < 1)
+    expected = (rates * parts * id_sizes)[is_free]
+    by_chance = ((1 - rates) * (1 - parts))[is_free]
+    excess = (observed[is_free] - expected) ** 2 / expected - by_chance
+    # A small expected count raises a term's variance, from 2.
+    return float(excess.sum() / np.sqrt((2 + 1 / expected).sum() or 1))
