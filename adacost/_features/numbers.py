@@ -90,7 +90,10 @@ class Unused(Codec):
 
 def fit_numbers(column: Column, training: Training) -> Fitted:
     """Fit the codec of numbers or booleans."""
-    _warn_of_serial_numbers(column)
+    if _numbers_the_rows(column):
+        if training.ids:  # Beside a History's features, it is the event's id.
+            return Fitted(Unused(), Unused().read(column))
+        warn_of_identifier(column, len(column.values))
     return _unless_empty(Numbers(_find_origin(column)), column)
 
 
@@ -126,17 +129,16 @@ def _find_origin(column: Column) -> int:
     return origin
 
 
-def _warn_of_serial_numbers(column: Column) -> None:
-    """Warn of a named column of integers that numbers the rows."""
+def _numbers_the_rows(column: Column) -> bool:
+    """Tell whether a named column holds integers that identify the rows."""
     values, count = column.values, len(column.values)
     is_named = isinstance(column.name, str)
     if not is_named or values.dtype.kind not in "iu" or count < ENOUGH_TO_JUDGE:
-        return
+        return False
     # Real measurements in so narrow a range would repeat a value (birthday paradox).
     is_packed = count**2 > 40 * (int(values.max()) - int(values.min()))
     is_suspect = is_packed or _ID_NAME.search(str(column.name))
-    if is_suspect and len(np.unique(values)) == count:
-        warn_of_identifier(column, count)
+    return bool(is_suspect) and len(np.unique(values)) == count
 
 
 def _less_origin(column: Any, origin: int) -> str:
