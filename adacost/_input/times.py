@@ -26,8 +26,9 @@ from adacost._utils.typing import Data, Floats
 
 # Milliseconds for seconds are off by a factor of 1,000, and no real gap comes near it.
 _LARGEST_RATIO = 500
-# A log that starts above this counts from 1970, and not from its own beginning.
-_LEAST_EPOCH_TIME = 1e8
+# A log that starts above this counts from 1970, and not from its own beginning. Such a
+# log's times never triple, so that a lesser factor between units shows too.
+_LEAST_EPOCH_TIME, _LARGEST_EPOCH_RATIO = 1e8, 3
 # Summer time moves an offset by an hour at most, and never twice in a week.
 _LARGEST_SHIFT, _SHORTEST_SEASON = 3600, 7 * SECONDS_PER_DAY
 
@@ -149,11 +150,12 @@ def check_in_proportion(times: Times, first: float, last: float, unit: float) ->
     """
     if not len(values := times.values):
         return
-    if values.item(row := values.argmax()) > _LARGEST_RATIO * max(abs(last), unit):
+    is_epoch = _LEAST_EPOCH_TIME < first < np.inf
+    span = last - first if is_epoch else abs(last)
+    highest = max(_LARGEST_RATIO * max(span, unit), _LARGEST_EPOCH_RATIO * last)
+    if values.item(row := values.argmax()) > highest:
         near = last
-    elif _LEAST_EPOCH_TIME < first < np.inf and (
-        values.item(row := values.argmin()) < first / _LARGEST_RATIO
-    ):
+    elif is_epoch and values.item(row := values.argmin()) < first / _LARGEST_RATIO:
         near = first
     else:
         return

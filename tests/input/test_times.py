@@ -13,6 +13,8 @@ DAY, NOW = 86_400, 1.75e9
     ("first", "last", "unit", "wrong", "sound"),
     [
         (NOW - 30 * DAY, NOW, DAY, [NOW * 1e3, NOW / 1e3, 0], [NOW + 9999 * DAY, 1e9]),
+        (NOW - 30 * DAY, NOW, DAY, [NOW * 10], []),
+        (2e8, 2e8, 1e7, [NOW * 1e3], [4e9]),
         (NOW * 1e3, NOW * 1e3, DAY * 1e3, [NOW], [NOW * 2e3]),
         (0, 2 * DAY, 3600, [2e3 * DAY], [0, -DAY, 700 * DAY]),
         (200, 300, 1, [300_000], [0, 20_000]),
