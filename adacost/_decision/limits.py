@@ -103,6 +103,7 @@ class Limit(SavedAsBuiltins):
     once_per: str | int | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "amount", _as_printed(self.amount))
         check_number("A limit's amount", self.amount, 0)
         if not (isinstance(self.uses, Mapping) and self.uses):
             raise ValueError(
@@ -112,7 +113,6 @@ class Limit(SavedAsBuiltins):
         # A copy, so that editing the dict later leaves fitted policies as they are.
         uses = {action: _as_printed(cell) for action, cell in self.uses.items()}
         object.__setattr__(self, "uses", uses)
-        object.__setattr__(self, "amount", _as_printed(self.amount))
         for action, cell in self.uses.items():
             if not reads_x(cell):
                 check_number(f"The use of {action!r}", cell, 0)
@@ -129,7 +129,7 @@ class Limit(SavedAsBuiltins):
 
 
 def _as_printed(cell: Any) -> Any:
-    return float(str(cell)) if isinstance(cell, np.float32) else cell
+    return float(str(cell)) if isinstance(cell, np.float32 | Decimal) else cell
 
 
 def check_limits(limits: Any) -> dict[str, Limit]:
@@ -152,7 +152,8 @@ def check_limits(limits: Any) -> dict[str, Limit]:
 
 
 def read_uses(name: str, limit: Limit, actions: Array, X: Data, n_rows: int) -> Floats:
-    """Return what each action would take on each row, indexed ``[row, action]``."""
+    """Return what each action takes, as ``[row, action]``; one row if all are alike."""
+    n_rows = n_rows if any(map(reads_x, limit.uses.values())) else 1
     uses = np.zeros((n_rows, len(actions)), order="F")
     for action, cell in limit.uses.items():
         place = find_action(action, actions, f"The limit {name!r}")
@@ -250,7 +251,7 @@ def read_usages(
     clock: Clock | None = None,
 ) -> dict[str, Usage]:
     """Read each limit's uses, periods and ids. A given clock sets the times' zone."""
-    usages, times = {}, None
+    usages, times, shape = {}, None, (n_rows, len(actions))
     if timed := [name for name, limit in limits.items() if limit.per is not None]:
         if time is None:
             raise ValueError(
@@ -259,7 +260,8 @@ def read_usages(
             )
         times, clock = read_time_column(X, time, clock)
     for name, limit in limits.items():
-        uses = read_uses(name, limit, actions, X, n_rows)
+        uses = np.broadcast_to(read_uses(name, limit, actions, X, n_rows), shape)
+        uses = np.asfortranarray(uses)  # This makes sums along its short rows fast.
         periods, units, calendar = np.zeros(n_rows, np.int64), None, None
         if times is not None and clock is not None and limit.per is not None:
             calendar = read_calendar(f"per of {name!r}", limit.per, clock)

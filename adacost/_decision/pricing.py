@@ -13,35 +13,60 @@ from adacost._decision.transport import MARGIN, find_surcharges
 from adacost._input.periods import Calendar
 from adacost._saving.records import saved_as
 from adacost._utils import warn
-from adacost._utils.typing import Array, Floats, Indices
+from adacost._utils.typing import Array, Floats, Indices, Label
 
-# The price of a use that can never fit. It is finite, as exports refuse infinite costs.
-PROHIBITIVE = 1e200
 # Prices are solved with this share of a typical use as extra room, to say what one more
 # unit gains. Without it, a last row that fits exactly could set the price and stay out.
 _EXTRA_ROOM = 1e-6
 _DEMAND_POINTS, _ARRIVAL_QUANTILES = 120, 1000
 
 
-@saved_as("priced limit")
-class PricedLimit(NamedTuple):
-    """A policy's limit, with what ``fit`` has learnt of the demand for it."""
+@saved_as("demand")
+class Demand(NamedTuple):
+    """What ``fit`` has learnt of the demand for a limit, for pacing it."""
 
-    limit: Limit
-    price: float
     calendar: Calendar
-    largest_shares: Floats  # by action: about how many of the rows it could take
     usual_rows: float  # in one period
     arrival_quantiles: Floats  # of the share of its period that has passed at a row
     prices: Floats  # falling to 0
-    demand: Floats  # the mean use per row at each of those prices
-    largest_use: float  # that predict takes; inf for most limits before format 4
+    uses: Floats  # the mean per row, at each of those prices
     # The earliest and the median time of the training rows; unknown before format 4.
     time_range: tuple[float, float] = (np.inf, -np.inf)
 
+
+@saved_as("priced limit")
+class PricedLimit(NamedTuple):
+    """One constraint of a policy. A capacity is a limit with an amount for each row."""
+
+    limit: Limit
+    price: float  # NaN for a tuner's capacity, which its cut-off keeps
+    largest_shares: Floats  # by action: about how many of the rows it could take
+    largest_use: float  # that predict takes; inf for most limits before format 4
+    demand: Demand | None = None  # only a limit with ``per`` has one
+
     def charges(self, uses: Floats) -> Floats:
         """Return what ``predict`` adds to the costs of actions with these uses."""
-        return uses * np.where(uses > self.largest_use, PROHIBITIVE, self.price)
+        return np.where(uses > self.largest_use, np.inf, uses * self.price)
+
+
+@saved_as("capacity and limits")  # Formats 2 and 3 held them apart.
+def as_constraints(
+    actions: Array,
+    capacity: dict[Label, float],
+    surcharges: Floats,
+    limits: dict[str, PricedLimit],
+) -> dict[str, PricedLimit]:
+    """Return each share of a capacity as a priced limit, and then the other limits."""
+    shares = {}
+    for action, share in capacity.items():
+        place = actions.tolist().index(action)
+        shares[f"capacity[{action!r}]"] = PricedLimit(
+            Limit(share, {action: 1}),
+            0.0 if np.isinf(surcharges[place]) else surcharges.item(place),
+            np.where(np.arange(len(actions)) == place, share, np.inf),
+            1.0 if share else 0.0,
+        )
+    return shares | limits
 
 
 def price_constraints(
@@ -61,6 +86,7 @@ def price_constraints(
     priced, surcharges = {}, np.zeros(len(most_rows))
     for place, (name, usage) in enumerate(usages.items()):
         assert usage.calendar is not None
+        assert usage.times is not None
         if prices[place] > 0 and used[place] < programme.room[place] / 2:
             warn.of_fit(
                 f"At its price, predict uses under half of the limit {name!r}, as many "
@@ -68,17 +94,19 @@ def price_constraints(
                 f"Pacer, or use a model with finer scores."
             )
         n_periods = _count_periods(usage, weights)
-        grid, demand = _demand_curve(programme, prices, place)
-        priced[name] = PricedLimit(
-            usage.limit,
-            prices.item(place),
+        grid, uses = _demand_curve(programme, prices, place)
+        demand = Demand(
             usage.calendar,
-            usage.largest_shares(weights, n_periods),
             float(weights.sum() / n_periods),
-            _arrival_quantiles(usage, weights),
+            _arrival_quantiles(usage.calendar, usage.times, weights),
             grid,
-            demand / weights.sum(),
-            float(with_tolerance(usage.limit.amount)),
+            uses / weights.sum(),
+            (float(usage.times.min()), float(np.median(usage.times))),
+        )
+        shares = usage.largest_shares(weights, n_periods)
+        most = float(with_tolerance(usage.limit.amount))
+        priced[name] = PricedLimit(
+            usage.limit, prices.item(place), shares, most, demand
         )
     surcharges[most_rows < np.inf] = prices[len(usages) :]
     return priced, surcharges
@@ -133,16 +161,16 @@ def _demand(programme: Programme, prices: Floats) -> Floats:
     return programme.used(programme.priced(prices).argmin(axis=1))
 
 
-def _whole_periods(usage: Usage) -> Array:
+def _are_whole(periods: Indices) -> Array:
     """Mark the rows outside the first and the last period, which may be partial."""
-    return (usage.periods > usage.periods.min()) & (usage.periods < usage.periods.max())
+    return (periods > periods.min()) & (periods < periods.max())
 
 
 def _count_periods(usage: Usage, weights: Floats) -> float:
     """Return how many periods these rows are worth."""
     if usage.calendar is None or usage.times is None:
         return 1.0
-    if (is_whole := _whole_periods(usage)).any():
+    if (is_whole := _are_whole(usage.periods)).any():
         n_whole = len(np.unique(usage.periods[is_whole]))
         return float(n_whole * weights.sum() / weights[is_whole].sum())
     instants = np.unique(usage.times)
@@ -169,14 +197,12 @@ def _demand_curve(
     return grid[::-1], bought[:0:-1].cumsum(dtype=float)
 
 
-def _arrival_quantiles(usage: Usage, weights: Floats) -> Floats:
-    assert usage.calendar is not None
-    assert usage.times is not None
+def _arrival_quantiles(calendar: Calendar, times: Floats, weights: Floats) -> Floats:
     shares = (np.arange(_ARRIVAL_QUANTILES) + 0.5) / _ARRIVAL_QUANTILES
-    if not (is_whole := _whole_periods(usage)).any():
+    if not (is_whole := _are_whole(periods := calendar.numbers(times))).any():
         return shares
-    periods, times = usage.periods[is_whole], usage.times[is_whole]
-    starts, ends = usage.calendar.starts(periods), usage.calendar.starts(periods + 1)
+    periods, times = periods[is_whole], times[is_whole]
+    starts, ends = calendar.starts(periods), calendar.starts(periods + 1)
     phases = (times - starts) / (ends - starts)
     order = phases.argsort()
     reached = weights[is_whole][order].cumsum()

@@ -31,24 +31,34 @@ class Rule(NamedTuple):
     needs_sample_cost: bool = False
     ties_to_likelier: bool = False
     prior_factors: Floats | None = None  # by class; they multiply the probabilities
-    capacity: dict[Label, float] = {}  # noqa: RUF012
-    surcharges: Floats | None = None  # by action; they enforce the capacity
-    limits: dict[str, PricedLimit] = {}  # noqa: RUF012
+    constraints: dict[str, PricedLimit] = {}  # noqa: RUF012
+
+    @property
+    def limits(self) -> dict[str, PricedLimit]:
+        """The constraints that hold for each period, which a pacer keeps."""
+        return {name: each for name, each in self.constraints.items() if each.demand}
 
     @property
     def stated_limits(self) -> dict[str, Limit]:
-        """The limits, as the user gave them."""
+        """Those constraints, as the user stated them."""
         return {name: priced.limit for name, priced in self.limits.items()}
+
+    @property
+    def capacity(self) -> dict[Label, float]:
+        """The other constraints, as the user stated them."""
+        return {
+            self.actions.item(each.largest_shares.argmin()): each.limit.amount
+            for each in self.constraints.values()
+            if not each.demand
+        }
 
     @property
     def feasible_shares(self) -> dict[Label, float]:
         """About the largest share of the rows that the constraints leave an action."""
-        shares = dict(self.capacity)
-        for priced in self.limits.values():
-            own = priced.largest_shares.tolist()
-            for action, share in zip(self.actions.tolist(), own, strict=True):
-                shares[action] = min(shares.get(action, 1), share)
-        return shares
+        shares = np.ones(len(self.actions))
+        for each in self.constraints.values():
+            shares = np.minimum(shares, each.largest_shares)
+        return dict(zip(self.actions.tolist(), shares.tolist(), strict=True))
 
     def probabilities(self, proba: Floats) -> Floats:
         """Correct a model's probabilities to the true class shares, by Bayes' rule."""
@@ -83,19 +93,14 @@ class Rule(NamedTuple):
             allow_actions=True,
         )
 
-    def regrets(self, proba: Floats, costs: Floats) -> Floats:
-        """Return the expected regrets, plus the surcharges of the capacity."""
-        regrets = expected_regrets(proba, costs)
-        if self.surcharges is None:
-            return regrets
-        return above_cheapest(regrets) + self.surcharges
-
     def choose(self, proba: Floats, costs: Floats, X: Data) -> Indices:
         """Return the position of each row's cheapest action, prices included."""
-        regrets = self.regrets(proba, costs)
-        for name, priced in self.limits.items():
-            uses = read_uses(name, priced.limit, self.actions, X, len(proba))
-            regrets = regrets + priced.charges(uses)
+        regrets = expected_regrets(proba, costs)
+        if self.constraints:
+            regrets = above_cheapest(regrets)
+        for name, each in self.constraints.items():
+            uses = read_uses(name, each.limit, self.actions, X, len(proba))
+            regrets += each.charges(uses)
         if not self.ties_to_likelier:
             return regrets.argmin(axis=1)
         if len(self.actions) == 2:  # An argmax along rows this short is slow.

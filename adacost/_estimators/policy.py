@@ -17,7 +17,7 @@ from adacost._decision.limits import (
     read_counts,
     read_usages,
 )
-from adacost._decision.pricing import price_constraints
+from adacost._decision.pricing import as_constraints, price_constraints
 from adacost._decision.rule import Rule, expected_costs, expected_regrets, prior_factors
 from adacost._estimators.base import BaseCostEstimator, LeastCostMixin
 from adacost._estimators.wrapping import (
@@ -185,25 +185,21 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         find_response_method(fitter.estimator, "predict_proba")
         rule = self._read_rule(fitter.estimator, fitter.data)
         capacity = {} if self.capacity is None else self.capacity
-        shares = read_capacity(capacity, rule.actions, 1)
-        rule = rule._replace(capacity=dict(capacity))
-        limits = self._read_limits(rule, shares, fitter)
+        limits = self._read_limits(
+            rule, read_capacity(capacity, rule.actions, 1), fitter
+        )
         has_splits = fitter.is_default and not isinstance(self.cv, Integral | None)
         if capacity or limits or has_splits or not _calibrates_itself(fitter.estimator):
             model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
-            rule = _price_rule(rule, limits, model, fitter, held_out)
+            rule = _price_rule(rule, capacity, limits, model, fitter, held_out)
         else:
             model = fitter.fit_in_place()
         self._keep_fitted(model, fitter)
         if rule.cost_spec is None:
             warn_if_costs_ignored(self)
         self.limit_prices_ = {n: p.price for n, p in rule.limits.items()}
-        self.shadow_prices_ = {}
-        if rule.surcharges is not None:
-            prices = dict(zip(rule.actions.tolist(), rule.surcharges, strict=True))
-            self.shadow_prices_ = {a: float(prices[a]) for a in capacity}
-            # At a finite price, a large enough new row would take a closed action.
-            rule.surcharges[shares == 0] = np.inf
+        prices = (each.price for each in rule.constraints.values() if not each.demand)
+        self.shadow_prices_ = dict(zip(capacity, prices, strict=True))
         self._rule_, self.actions_ = rule, rule.actions
 
     def _read_rule(self, estimator: Estimator, data: TrainingData) -> Rule:
@@ -314,7 +310,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
             The actions.
         """
         rule, X = self._rule(), as_table(X)
-        if limits is None and counts is None and not (rule.limits or rule.capacity):
+        if limits is None and counts is None and not rule.constraints:
             raise TypeError(
                 "allocate needs counts or limits, as in counts={'review': 200}; got "
                 "neither, and the policy has no limits of its own."
@@ -360,6 +356,7 @@ def _calibrates_itself(estimator: Estimator) -> bool:
 
 def _price_rule(
     rule: Rule,
+    capacity: dict[Label, float],
     limits: dict[str, Limit],
     model: Estimator,
     fitter: CrossFitter,
@@ -369,7 +366,7 @@ def _price_rule(
     data, (rows, proba) = fitter.data, held_out
     y, weights = data.y[rows], held_out_weights(as_row_counts(data.weights), rows)
     _warn_if_miscalibrated(type(model).__name__, proba, y, weights, data.classes)
-    if not (rule.capacity or limits):
+    if not (capacity or limits):
         return rule
     if rule.prior_factors is not None:
         weights = weights * rule.prior_factors[y]
@@ -379,15 +376,12 @@ def _price_rule(
         weights = _weights_of_whole_periods(
             usages, data.order, data.given_weights, rows
         )
-    most_rows = read_capacity(rule.capacity, rule.actions, weights.sum())
-    constraints = Constraints(most_rows, usages)
-    priced, surcharges = price_constraints(costs, weights, constraints)
-    for name, each in priced.items():
-        time_range = float(data.order.min()), float(np.median(data.order))
-        priced[name] = each._replace(time_range=time_range)
-    return rule._replace(
-        limits=priced, surcharges=surcharges if rule.capacity else None
+    most_rows = read_capacity(capacity, rule.actions, weights.sum())
+    priced, surcharges = price_constraints(
+        costs, weights, Constraints(most_rows, usages)
     )
+    constraints = as_constraints(rule.actions, capacity, surcharges, priced)
+    return rule._replace(constraints=constraints)
 
 
 def _weights_of_whole_periods(

@@ -12,6 +12,7 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from adacost._decision.costs import costs_by_prediction, pos_label_of, with_pos_label
+from adacost._decision.pricing import as_constraints
 from adacost._decision.rule import Rule
 from adacost._decision.sweep import ScoredRows, check_thresholds, sweep
 from adacost._estimators.base import BaseCostEstimator
@@ -292,6 +293,8 @@ default=None
             by_class = rows.weights * ~rows.is_positive, rows.weights * rows.is_positive
             means = np.array([np.average(rows.costs, 0, own) for own in by_class])
         costs = self._costs() if borrows_costs(self) else stated_costs(self)
+        rate = limits.get("max_alert_rate")
+        capacity = {} if rate is None else {label: rate}
         rule = Rule(
             classes,
             classes,
@@ -299,7 +302,7 @@ default=None
             means if classes[1] == label else means[::-1, ::-1],
             label,
             self._used_sample_cost_,
-            capacity={label: limits.get("max_alert_rate", 1)},
+            constraints=as_constraints(classes, capacity, np.full(2, np.nan), {}),
         )
         cut_off = CutOff(self.best_threshold_, rows, limits)
         return DecisionRecord(self, rule, score=self._scored, cut_off=cut_off)

@@ -170,6 +170,13 @@ class CostReport(Tabular):
     def _blocks(self) -> list[Any]:
         fault = savings_fault(self)
         savings = f"undefined, as {fault}" if fault else f"{self.savings:.1%}"
+        limits = [["limit", "amount", "periods", "used", "peak", "periods over"]]
+        limits += [[n, *map(format_amount, v.values())] for n, v in self.limits.items()]
+        segments = [["by", "rows", "cost", "baseline", "saved", "savings"]]
+        for name, report in self.segments.items():
+            *amounts, share = list(report._figures().values())[:5]
+            name = format_period(name) if isinstance(name, tuple) else name
+            segments.append([name, *map(format_amount, amounts), format_share(share)])
         return [
             self._cells(),
             *self._action_lines(),
@@ -177,8 +184,7 @@ class CostReport(Tabular):
             f"{self.baseline_name}: {format_amount(self.baseline_cost)}",
             f"money saved: {format_amount(self.money_saved)}",
             f"savings: {savings}",
-            *self._limit_tables(),
-            *self._segment_tables(),
+            *(table for table in (limits, segments) if len(table) > 1),
         ]
 
     def _cells(self) -> list[Any]:
@@ -203,29 +209,6 @@ class CostReport(Tabular):
                 line += f", recall {format_share(recall[action])}"
             lines.append(line)
         return lines
-
-    def _limit_tables(self) -> list[Any]:
-        table = [["limit", "amount", "periods", "used", "peak", "periods over"]]
-        table += [
-            [name, *map(format_amount, own.values())]
-            for name, own in self.limits.items()
-        ]
-        return [table] if self.limits else []
-
-    def _segment_tables(self) -> list[Any]:
-        if not self.segments:
-            return []
-        table = [["by", "rows", "cost", "baseline", "saved", "savings"]]
-        for name, report in self.segments.items():
-            *amounts, savings = list(report._figures().values())[:5]
-            table.append(
-                [
-                    format_period(name) if isinstance(name, tuple) else name,
-                    *map(format_amount, amounts),
-                    format_share(savings),
-                ]
-            )
-        return [table]
 
 
 def predicts_classes(report: CostReport) -> bool:

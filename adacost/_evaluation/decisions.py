@@ -12,7 +12,7 @@ from scipy.special import bdtrc, logit
 
 from adacost._decision.costs import costs_by_prediction, find_action
 from adacost._decision.limits import LimitUse
-from adacost._decision.rule import Rule, expected_costs
+from adacost._decision.rule import Rule, expected_costs, expected_regrets
 from adacost._decision.sweep import ScoredRows
 from adacost._evaluation.cost_report import CostReport
 from adacost._fit.calibration import Calibrator
@@ -46,7 +46,9 @@ class Decisions:
     proba: Floats | None = None  # None unless the model has true probabilities
     times: Times | None = None
     limits: dict[str, LimitUse] = field(default_factory=dict)
-    surcharges: Floats | None = None  # [row, action]: what a pacer's limits added
+    surcharges: Floats | None = None  # [row, action]: what a pacer's constraints added
+    # For a default baseline, where these rows have other constraints than the rule.
+    feasible_shares: Mapping[Label, float] | None = None
     # These two come from ``with_labels``. A label that is not known yet is -1.
     true: Indices = None  # type: ignore[assignment]
     weights: Floats = None  # type: ignore[assignment]
@@ -169,9 +171,8 @@ class Decisions:
             waiting = self.waiting_options(period).sum(axis=0)
             extra = ledger.always_extra.sum(axis=0) + waiting - waiting[0]
             all_rows = replace(ledger, always_extra=extra[None])
-        against = all_rows.baseline(
-            baseline, self.rule.feasible_shares, keeps_limits=True
-        )
+        shares = self.feasible_shares or self.rule.feasible_shares
+        against = all_rows.baseline(baseline, shares, keeps_limits=True)
         if taken is None:
             taken = np.full(len(self), self.rule.actions.tolist().index(against.label))
         return Account(ledger, against, taken, self.pos_label)
@@ -182,7 +183,6 @@ class Baseline(NamedTuple):
 
     label: Label  # its one action; None where it decides row by row
     costs: Floats  # by period
-    counts: Floats  # by action
 
 
 @dataclass(frozen=True)
@@ -212,7 +212,7 @@ class Ledger:
     def baseline(
         self,
         given: Ledger | Label,
-        largest_shares: Mapping[Label, float] | None = None,
+        largest_shares: Mapping[Label, float],
         *,
         keeps_limits: bool = False,
     ) -> Baseline:
@@ -221,42 +221,45 @@ class Ledger:
         ``largest_shares`` are a model's limits. The cheapest action ``keeps_limits`` if
         asked to, and any baseline that breaks one draws a warning.
         """
-        actions, limits = self.actions.tolist(), largest_shares or {}
-        shares = np.array([limits.get(action, 1) for action in actions])
+        actions, total = self.actions.tolist(), self.counts.sum()
+        shares = np.array([largest_shares.get(action, 1) for action in actions])
         allowed = np.lexsort([self.always_extra.sum(axis=0), shares < 1])[0]
         if isinstance(given, Ledger):
-            found = Baseline(None, given.paid.sum((1, 2)), given.counts.sum((0, 1)))
+            found, counts = (
+                Baseline(None, given.paid.sum((1, 2))),
+                given.counts.sum((0, 1)),
+            )
         else:
             place = allowed if keeps_limits else self.always_extra.sum(axis=0).argmin()
             if given is not None:
                 place = find_action(given, self.actions, "baseline")
-            counts = self.counts.sum() * (np.arange(len(actions)) == place)
-            found = Baseline(actions[place], self.always[:, place], counts)
-        self._warn_if_over(found, shares, actions[allowed])
-        return found
-
-    def _warn_if_over(self, baseline: Baseline, shares: Floats, remedy: Label) -> None:
-        total, actions = baseline.counts.sum(), self.actions.tolist()
-        for action, count, share in zip(actions, baseline.counts, shares, strict=True):
-            is_over = count > share * total and share < 1
-            if is_over and (
-                count == total or bdtrc(int(count), int(total), share) < _RISK
+            found = Baseline(actions[place], self.always[:, place])
+            counts = total * (np.arange(len(actions)) == place)
+        for action, count, share in zip(actions, counts, shares, strict=True):
+            if (
+                share < 1
+                and count > share * total
+                and (
+                    count == counts.sum()
+                    or bdtrc(int(count), int(total), share) < _RISK
+                )
             ):
-                name = self.report(baseline, None).baseline_name
                 warn.of_costs(
                     f"The model may give {action!r} to {format_share(share)} of the "
-                    f"rows, but is compared with {name}, which gives it to "
-                    f"{format_share(count / total)}. Pass a baseline that could be "
-                    f"run, such as baseline={remedy!r}."
+                    f"rows, but is compared with {self.report(found).baseline_name}, "
+                    f"which gives it to {format_share(count / total)}. Pass a baseline "
+                    f"that could be run, such as baseline={actions[allowed]!r}."
                 )
+        return found
 
     def report(
-        self, baseline: Baseline, pos_label: Label, periods: Array | None = None
+        self, baseline: Baseline, pos_label: Label = None, periods: Array | None = None
     ) -> CostReport:
         """Return the totals and, given their names, the periods that have rows."""
-        if len(self.classes) == 2:
-            totals = self.counts.sum(axis=(0, 2))
-            pos_label = reported_label(pos_label, self.classes, totals)
+        totals, is_binary = self.counts.sum(axis=(0, 2)), len(self.classes) == 2
+        pos_label = (
+            reported_label(pos_label, self.classes, totals) if is_binary else None
+        )
 
         def part(rows: slice) -> CostReport:
             sums = self.counts[rows].sum(axis=0), self.paid[rows].sum(axis=0)
@@ -284,9 +287,7 @@ class Account(NamedTuple):
 
     def report(self, periods: Array | None = None) -> CostReport:
         """Return the totals and, given their names, the periods that have rows."""
-        is_binary = len(self.ledger.classes) == 2
-        pos_label = self.pos_label if is_binary else None
-        return self.ledger.report(self.baseline, pos_label, periods)
+        return self.ledger.report(self.baseline, self.pos_label, periods)
 
 
 def decide(
@@ -316,8 +317,8 @@ def decide(
     if record.time is not None:
         times = read_time_column(table, record.time, record.clock)
 
-    if pacing and rule.limits and times:
-        regrets = rule.regrets(scores, costs)
+    if pacing and pacing.limits and times:
+        regrets = expected_regrets(scores, costs)
         if avoided is not None:
             regrets = regrets + avoided * (1e9 * (1 + np.abs(costs).max()))
         taken, limits, added = pacing.charge(regrets, table, times)
@@ -378,7 +379,7 @@ def take_baseline(baseline: Data, rows: Indices, n_rows: int) -> Data:
             f"baseline must be one action, or one for each of the {n_rows:,} rows of "
             f"X; got {count_rows(baseline):,}."
         )
-    return take_rows(baseline, rows)
+    return check_labels(take_rows(baseline, rows), "baseline")
 
 
 def _decide_by_predict(record: DecisionRecord, table: Table) -> Decisions:

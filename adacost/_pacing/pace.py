@@ -53,22 +53,23 @@ class PacedLimit:
     """A priced limit, in the form that is fastest for one event at a time."""
 
     def __init__(self, name: str, priced: PricedLimit, actions: Array) -> None:
-        self.name, self.stated = name, priced.limit
+        self.name, self.stated, demand = name, priced.limit, priced.demand
+        assert demand is not None
         self._read_uses = partial(read_uses, name, priced.limit, actions)
         is_fixed = not any(map(reads_x, priced.limit.uses.values()))
         self._fixed_uses = self._read_uses(None, 1).tolist() if is_fixed else []
         self.amount = float(priced.limit.amount)
         self.most = float(with_tolerance(self.amount))
-        self._time_range, clock = priced.time_range, priced.calendar.clock
+        self._time_range, clock = demand.time_range, demand.calendar.clock
         if clock.zone and clock.zone.is_bare_offset:
             clock = Clock(True, read_zone(clock.zone.name))
         self.calendar = calendar = read_calendar("per", priced.limit.per, clock)
         # Another amount, model or zone goes on with the counters; another length not.
         self.key = json.dumps([name, calendar.length, calendar.is_monthly])
         self._calendar_name = f"{clock.zone and clock.zone.name} {calendar.origin}"
-        self._usual = priced.usual_rows
-        self._arrivals = priced.arrival_quantiles.tolist()
-        self._prices, self._demand = priced.prices.tolist(), priced.demand.tolist()
+        self._usual = demand.usual_rows
+        self._arrivals = demand.arrival_quantiles.tolist()
+        self._prices, self._demand = demand.prices.tolist(), demand.uses.tolist()
         self._prior = _PRIOR_ROWS + _PRIOR_SHARE * self._usual
         self._rows_to_close = max(2, _SHARE_TO_CLOSE * self._usual)
         self._last_located = clock.zone, _Place(0, 0, 0, 0)
@@ -258,6 +259,11 @@ class Pacing:
         self.rule, self.counters = rule, counters
         self._sorts, self._audits = sorts, audits
         self.limits = [PacedLimit(*each, rule.actions) for each in rule.limits.items()]
+        self.surcharges = np.zeros((1, len(rule.actions)))  # A capacity is not paced.
+        for name, each in rule.constraints.items():
+            if each.demand is None and not np.isnan(each.price):
+                uses = read_uses(name, each.limit, rule.actions, None, 1)
+                self.surcharges += each.charges(uses)
         self._keys, self._has_taken_over = [limit.key for limit in self.limits], False
 
     def charge(
@@ -265,7 +271,7 @@ class Pacing:
     ) -> tuple[Indices, dict[str, LimitUse], Floats]:
         """Take each row's cheapest action that fits, and charge it.
 
-        Last comes what the limits added to each action's cost; infinity if it is full.
+        Last comes what the constraints added to each action; infinity if it is full.
         """
         if (
             not self._sorts
@@ -277,19 +283,19 @@ class Pacing:
                 "order, so it spends its limits badly. Sort them by time."
             )
         accounts = [_Account(limit, X, times) for limit in self.limits]
-        added = np.zeros(regrets.shape)
+        added = self.surcharges.repeat(len(regrets), axis=0)
 
         def decide(pending: list[Counters]) -> Indices:
             for own, counters in zip(accounts, pending, strict=True):
                 own.begin(counters)
                 if not counters.n_rows.keys() >= set(own.periods):
                     own.limit.check_unit(counters, times)
-            taken = regrets.argmin(axis=1)
+            taken = (regrets + self.surcharges).argmin(axis=1)
             for row in self._order(times):
                 action = taken.item(row)
                 # Prices cannot change the choice if the cheapest action uses nothing.
                 if self._audits or any(own.uses[row][action] for own in accounts):
-                    action, added[row] = _choose(row, regrets[row].tolist(), accounts)
+                    action, added[row] = self._choose(row, regrets[row], accounts)
                     taken[row] = action
                 for own in accounts:
                     own.limit.check_open(own.counters, own.places[row])
@@ -324,6 +330,21 @@ class Pacing:
         stored = self._transact([[]] * len(self.limits), list)
         return dict(zip(self.rule.limits, map(look, self.limits, stored), strict=True))
 
+    def _choose(
+        self, row: int, regrets: Floats, accounts: list[_Account]
+    ) -> tuple[int, list[float]]:
+        """Return a row's cheapest action that fits, and what is added to each."""
+        (added,) = self.surcharges.tolist()
+        for own in accounts:
+            added = own.add_prices(row, added)
+        costs = list(map(add, regrets.tolist(), added))
+        if (least := min(costs)) == np.inf:
+            raise ValueError(
+                f"Every row needs an action, but no limit has room for any of row "
+                f"{row}'s. Add an action that uses none, such as doing nothing."
+            )
+        return costs.index(least), added
+
     def _order(self, times: Times) -> Iterable[int]:
         if self._sorts:
             return map(int, times.values.argsort(kind="stable"))
@@ -335,19 +356,3 @@ class Pacing:
                 limit.take_over(self.counters)
             self._has_taken_over = True
         return self.counters.transact(self._keys, ids, write)
-
-
-def _choose(
-    row: int, regrets: list[float], accounts: list[_Account]
-) -> tuple[int, list[float]]:
-    """Return a row's cheapest action that fits, and what the limits add to each."""
-    added = [0.0] * len(regrets)
-    for own in accounts:
-        added = own.add_prices(row, added)
-    costs = list(map(add, regrets, added))
-    if (least := min(costs)) == np.inf:
-        raise ValueError(
-            f"Every row needs an action, but no limit has room for any of row {row}'s. "
-            f"Add an action that uses none, such as doing nothing."
-        )
-    return costs.index(least), added

@@ -101,17 +101,32 @@ def _from_format_2(state: State) -> State:
 
 def _from_format_3(state: State) -> State:
     if "_rule_" in state:
-        rule = state["_rule_"]
-        limits = {name: dict(old) for name, old in (rule.get("limits") or {}).items()}
-        for priced in limits.values():
-            priced["arrival_quantiles"] = priced.pop("rhythm")
-            priced["largest_use"] = np.inf if priced["limit"].amount else 0.0
-        state["_rule_"] = rule | {
-            "pos_label": getattr(rule["cost_spec"], "pos_label", None),
-            "capacity": state["capacity"] or {},
-            "limits": limits,
-        }
+        state["_rule_"] = rule = dict(state["_rule_"])
+        rule["pos_label"] = getattr(rule["cost_spec"], "pos_label", None)
+        limits, surcharges = rule.pop("limits", None) or {}, rule.pop("surcharges")
+        rule["constraints"] = tagged(
+            "capacity and limits",
+            actions=rule["actions"],
+            capacity={} if surcharges is None else state["capacity"] or {},
+            surcharges=surcharges,
+            limits={name: _limit_from_format_3(**old) for name, old in limits.items()},
+        )
     return state | {"fit_warnings_": []}
+
+
+def _limit_from_format_3(
+    calendar: Any, usual_rows: Any, rhythm: Any, prices: Any, demand: Any, **kept: Any
+) -> State:
+    kept["largest_use"] = np.inf if kept["limit"].amount else 0.0
+    kept["demand"] = tagged(
+        "demand",
+        calendar=calendar,
+        usual_rows=usual_rows,
+        arrival_quantiles=rhythm,
+        prices=prices,
+        uses=demand,
+    )
+    return kept
 
 
 _STEPS = [_from_format_1, _from_format_2, _from_format_3]

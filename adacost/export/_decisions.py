@@ -9,7 +9,6 @@ from adacost._decision.cells import reads_x
 from adacost._decision.costs import row_cells, with_cells
 from adacost._decision.formulas import Formula, column, columns_of, fold
 from adacost._decision.limits import Limit
-from adacost._decision.pricing import PROHIBITIVE
 from adacost._decision.rule import Rule
 from adacost._estimators.policy import DecisionPolicy
 from adacost._model.record import read_record
@@ -45,6 +44,10 @@ def describe_outputs(model: Estimator) -> dict[str, Output]:
         "expected_costs": Output("predict_cost", DOUBLE, [None, len(labels)]),
     }
     return {name: each for name, each in outputs.items() if hasattr(model, each.method)}
+
+
+# The price of a use that can never fit. The graph refuses infinite costs.
+_PROHIBITIVE = 1e200
 
 
 def labels_of(model: Estimator) -> Array:
@@ -113,12 +116,13 @@ def add_outputs(model: Estimator, table: GraphColumns) -> dict[str, Tensor]:
     costs = _costs(model, rule, table)
     basis = expected = expected_costs(graph, proba, costs)
     charges = []
-    for priced in rule.limits.values():
+    for priced in rule.constraints.values():
         uses = _uses(model, rule, priced.limit, table)
         never_fits = graph.op("Greater", uses, priced.largest_use)
         # The graph does not read a float32 use as its decimal, which may be larger by
         # this much. Rows that tie at the price must stay out all the same.
-        price = graph.op("Where", never_fits, PROHIBITIVE, priced.price * (1 + 2**-24))
+        margin = 2**-24 * any(map(reads_x, priced.limit.uses.values()))
+        price = graph.op("Where", never_fits, _PROHIBITIVE, priced.price * (1 + margin))
         charges.append(graph.op("Mul", uses, price))
     if charges:
         basis = graph.op("Sum", expected, *charges)
@@ -212,10 +216,8 @@ def _cheapest(
     """Return the position of the action that ``rule.choose`` takes."""
     op = graph.op
     regrets = expected_costs(graph, proba, op("Sub", costs, graph.least(costs)))
-    if rule.surcharges is not None:
-        regrets = op("Add", op("Sub", regrets, graph.least(regrets)), rule.surcharges)
-    for charge in charges:
-        regrets = op("Add", regrets, charge)
+    if charges:
+        regrets = op("Sum", op("Sub", regrets, graph.least(regrets)), *charges)
     if not rule.ties_to_likelier:
         return graph.argmax(op("Neg", regrets))
     is_cheapest = op("Equal", regrets, graph.least(regrets))

@@ -115,11 +115,9 @@ def _with_limits(
         each.largest_shares(decisions.weights, len(np.unique(each.periods)))
         for each in usages.values()
     ]
-    capacity = dict(zip(actions.tolist(), np.min(shares, axis=0).tolist(), strict=True))
+    feasible = dict(zip(actions.tolist(), np.min(shares, axis=0).tolist(), strict=True))
     uses = {name: each.use(decisions.taken) for name, each in usages.items()}
-    return replace(
-        decisions, rule=decisions.rule._replace(capacity=capacity), limits=uses
-    )
+    return replace(decisions, feasible_shares=feasible, limits=uses)
 
 
 def cost_loss(

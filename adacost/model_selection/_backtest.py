@@ -48,7 +48,12 @@ from adacost._utils.typing import (
 from adacost._utils.validation import check_n_jobs, check_number, check_weights
 from adacost.history import History
 from adacost.history._history import holds_history, split_history
-from adacost.model_selection._result import BacktestResult, evaluate
+from adacost.model_selection._result import (
+    BacktestResult,
+    Decided,
+    price_periods,
+    without_functions,
+)
 from adacost.model_selection._split import PeriodSplit, Schedule, read_schedule
 
 _ONLY_NAME = "model"
@@ -197,8 +202,11 @@ def backtest(
         decided = _priced(parts, X, log, rows, cost_matrix)
         rows = np.sort(rows)
         baseline = take_baseline(baseline, rows, len(X))
-        rules = {name: own[-1].rule for name, own in parts.items()}
-        fields = evaluate(decided, baseline, schedule.edges, rules, len(X))
+        starts = schedule.times.clock.as_array(schedule.edges[:-1])
+        fields = price_periods(decided, baseline, starts, schedule.periods[rows])
+    if baseline is None:
+        baseline = next(iter(fields["reports"].values())).baseline_label
+    kept = {n: without_functions(decided[n], own[-1].rule) for n, own in parts.items()}
 
     def one_or_all(by_name: dict[Label, Any]) -> Any:
         return next(iter(by_name.values())) if is_single else by_name
@@ -209,6 +217,7 @@ def backtest(
         probabilities=one_or_all({name: each.scores for name, each in decided.items()}),
         warnings=warn.again(warnings),
         models=one_or_all(models) if keep_models else None,
+        decided=Decided(kept, schedule.periods[rows], baseline, len(X)),
         **fields,
     )
 
@@ -347,12 +356,14 @@ def _priced(
         log.classes if actions is None else actions,
         cost_matrix,
         pos_label=reported_label(pos_label, log.classes, overall),
-        capacity={a: s for r in rules for a, s in r.feasible_shares.items() if s < 1},
     )
+    shares = {a: s for each in rules for a, s in each.feasible_shares.items() if s < 1}
     times = Times(log.schedule.times.values[rows], log.schedule.times.clock)
     return {
         name: replace(
-            join(own, rule, costs, f"The prediction of {name!r}"), times=times
+            join(own, rule, costs, f"The prediction of {name!r}"),
+            times=times,
+            feasible_shares=shares,
         )
         .with_labels(true, log.weights[rows])
         .take(rows.argsort())

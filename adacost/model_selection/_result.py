@@ -11,7 +11,6 @@ from adacost._decision.rule import Rule
 from adacost._evaluation.cost_report import share_fault
 from adacost._evaluation.decisions import Decisions
 from adacost._input.dates import SECONDS_PER_DAY
-from adacost._input.labels import check_labels
 from adacost._input.times import Times
 from adacost._saving.records import SavedAsBuiltins, saved_as
 from adacost._utils.formatting import (
@@ -188,28 +187,8 @@ class BacktestResult(Tabular, SavedAsBuiltins):
         return blocks + (blocks_of(self.comparison) if self.comparison else [])
 
 
-def evaluate(
-    decided: dict[Label, Decisions],
-    baseline: Data,
-    edges: Floats,
-    last_rules: dict[Label, Rule],
-    n_rows: int,
-) -> dict[str, Any]:
-    """Return the fields of a result that follow from each candidate's decisions."""
-    times = next(iter(decided.values())).times
-    assert times
-    period = edges.searchsorted(times.values, "right") - 1
-    fields = price_periods(decided, baseline, times.clock.as_array(edges[:-1]), period)
-    if baseline is None or np.isscalar(baseline):
-        baseline = next(iter(fields["reports"].values())).baseline_label
-    else:
-        baseline = check_labels(baseline, "baseline")
-    kept = {n: replace(d, rule=_as_text(d, last_rules[n])) for n, d in decided.items()}
-    return fields | {"decided": Decided(kept, period, baseline, n_rows)}
-
-
-def _as_text(decisions: Decisions, last: Rule) -> Rule:
-    """Return the rule with the last fit's limits, and with text for any function."""
+def without_functions(decisions: Decisions, last: Rule) -> Decisions:
+    """Give decisions the last fit's constraints, and text for any function."""
     rule, known = decisions.rule, decisions.known_weights
     weights = known if known.any() else decisions.weights
     means = mean_costs(decisions.costs, np.maximum(decisions.true, 0), weights)
@@ -224,13 +203,13 @@ def _as_text(decisions: Decisions, last: Rule) -> Rule:
         spec = ActionCosts(cells)
     if last.actions.tolist() == actions:
         limits = {}
-        for name, priced in last.limits.items():
+        for name, priced in last.constraints.items():
             uses = {action: cell_as_text(u) for action, u in priced.limit.uses.items()}
             limits[name] = priced._replace(limit=replace(priced.limit, uses=uses))
         rule = last._replace(
-            classes=rule.classes, pos_label=rule.pos_label, limits=limits
+            classes=rule.classes, pos_label=rule.pos_label, constraints=limits
         )
-    return rule._replace(cost_spec=spec, mean_costs=means)
+    return replace(decisions, rule=rule._replace(cost_spec=spec, mean_costs=means))
 
 
 def price_periods(

@@ -186,8 +186,8 @@ callable or "balanced", default=None
         cost_matrix = with_pos_label(cost_matrix, record.rule.pos_label)
         pricing = cost_matrix, X, sample_cost, estimator.classes_, sample_weight
         decisions = price_predictions(y, y_pred, *pricing)
-        rule = decisions.rule._replace(capacity=record.rule.feasible_shares)
-        report = replace(decisions, rule=rule).account(baseline).report()
+        decisions = replace(decisions, feasible_shares=record.rule.feasible_shares)
+        report = decisions.account(baseline).report()
         return cls(report, display_labels=display_labels, name=name).plot(ax, **kwargs)
 
     @classmethod

@@ -178,5 +178,4 @@ def _renamed(rule: Rule, pos_label: Label, class_names: Any) -> Rule:
         classes=np.array([*names.values()]),
         actions=np.array([of_actions.get(a, a) for a in rule.actions.tolist()]),
         pos_label=names[labels[find_label(pos_label, rule.classes, "pos_label")]],
-        capacity={of_actions.get(a, a): share for a, share in rule.capacity.items()},
     )

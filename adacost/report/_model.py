@@ -124,15 +124,16 @@ def by_class_and_action(rule: Rule, cell: Any, sizes: Any, caption: str) -> Tabl
 
 def _limit_rows(case: Case) -> Iterator[list[Any]]:
     rule, own = case.decisions.rule, case.decisions
-    for action, share in rule.capacity.items():
-        if rule.surcharges is None:  # A backtest notes a limit's share here.
-            break
-        place = rule.actions.tolist().index(action)
-        used = format_share(np.average(own.taken == place, weights=own.weights))
-        price = case.amount(rule.surcharges[place], format_amount) if share else "n/a"
-        allowed = f"{format_share(share)} of the rows"
-        yield [f"Share of {quoted(action)}", allowed, used, price]
-    for name, priced in rule.limits.items():
+    for name, priced in rule.constraints.items():
+        if np.isnan(priced.price):  # A tuner's limits have sentences of their own.
+            continue
+        if priced.demand is None:
+            place, share = priced.largest_shares.argmin(), priced.limit.amount
+            used = format_share(np.average(own.taken == place, weights=own.weights))
+            price = case.amount(priced.price, format_amount) if share else "n/a"
+            allowed = f"{format_share(share)} of the rows"
+            yield [f"Share of {quoted(rule.actions.item(place))}", allowed, used, price]
+            continue
         limit, use = priced.limit, own.limits[name].summary()
         takes = "; ".join(
             f"{a}: {cell_as_text(cell)}" for a, cell in limit.uses.items()

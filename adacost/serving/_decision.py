@@ -124,10 +124,8 @@ def choose(
         avoided = np.array(list(map(settings.is_drawn, ids)))[:, None] & ~shows
     made = decide(record, table, pacing=pacing, avoided=avoided)
     proba: Any = made.scores if made.proba is None else made.proba
-    surcharges = np.zeros((len(made), len(actions)))
-    for added in (made.rule.surcharges, made.surcharges):
-        if added is not None:
-            surcharges += added
+    if (surcharges := made.surcharges) is None:
+        surcharges = pacing.surcharges.repeat(len(made), axis=0)
 
     taken = planned = made.taken
     chances = shows[taken].astype(float)

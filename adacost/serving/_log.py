@@ -117,10 +117,11 @@ class Log:
         record = read_record(model)
         settings, rule, limits = self.settings, record.rule, {}
         for name, priced in rule.limits.items():
+            assert priced.demand
             uses = [own.get(name, {"charged": 0}) for own in self.column("limits")]
             limits[name] = LimitUse(
                 float(priced.limit.amount),
-                priced.calendar.numbers(self.times),
+                priced.demand.calendar.numbers(self.times),
                 *_as_matrix(uses, ["charged", "price", "left"]).T,
             )
         proba = _as_matrix(self.column("probabilities"), list(settings.classes))

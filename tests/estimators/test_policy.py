@@ -316,7 +316,7 @@ def test_bad_parameters(options, message):
 def test_score_refuses_a_misspelt_label_that_would_cost_nothing():
     policy = DecisionPolicy(FROZEN, cost_matrix=COSTS).fit(X, Y)
     with pytest.raises(ValueError, match="y_true names the label 'FRAUD'"):
-        policy.score(X, np.char.upper(Y))
+        policy.score(X, np.where(Y == "fraud", "FRAUD", Y))
 
 
 def test_a_missing_amount_is_refused():

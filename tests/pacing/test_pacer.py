@@ -3,6 +3,8 @@
 import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from functools import cache
 from itertools import permutations
 
 import numpy as np
@@ -10,6 +12,7 @@ import pandas as pd
 import pytest
 import redis
 from numpy.testing import assert_array_equal
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 from adacost import Limit, Pacer, column
@@ -22,6 +25,7 @@ from adacost.exceptions import InputWarning
 from adacost.history import History
 
 NOON = "2025-03-21 12:00"
+ZONES = ["UTC", "Pacific/Auckland", "Asia/Kolkata", "America/Los_Angeles"]
 
 
 def gain(policy, X, taken):
@@ -127,6 +131,15 @@ def test_an_id_pays_once_a_period(store, make_policy, make_days):
     ]
     assert pacer.decide(keen([1], "2025-03-22 23:59"))[0] == "review"
     assert [pacer.status(at)["desk"]["used"] for at in (late, "2025-03-22")] == [2, 1]
+
+
+def test_a_capacity_is_priced_beside_the_limits(make_policy, make_days):
+    X, y = make_days(0, 4, 300)
+    limits = {"desk": Limit(10**6, {"review": 1}, per="1D")}
+    for share in (0, 0.01):
+        policy = make_policy(limits=limits, capacity={"review": share}).fit(X, y)
+        assert_array_equal(taken := Pacer(policy).decide(X), policy.predict(X))
+        assert np.mean(taken == "review") == pytest.approx(share, rel=0.3)
 
 
 def count_reviews(pacer):
@@ -251,6 +264,21 @@ def as_text(at):
     return at.map(pd.Timestamp.isoformat)
 
 
+@pytest.fixture(scope="module")
+def five_in(policy, make_policy, make_days):
+    """Return a maker of policies with five reviews a period, fitted in March."""
+    X, y = make_days(0, 5, 100)
+
+    @cache
+    def five_in(zone, per, is_text=False):
+        at = X["at"].dt.tz_localize(zone)
+        own = make_policy(limits=five_per(per))
+        own.set_params(estimator=FrozenEstimator(policy.estimator_))
+        return own.fit(X.assign(at=as_text(at) if is_text else at), y)
+
+    return five_in
+
+
 def count_by(groups, pacer, at, one_by_one=False):
     """Return the reviews in each group, of rows that all want one."""
     rows = [keen([0], each)[0] for each in at]
@@ -261,12 +289,8 @@ def count_by(groups, pacer, at, one_by_one=False):
 
 @pytest.mark.parametrize("zone", ["Europe/Berlin", "Europe/London"])
 @pytest.mark.parametrize("midnight", ["2025-04-01", "2025-11-01"])
-def test_text_with_offsets_keeps_its_own_days(
-    midnight, zone, store, make_policy, make_days
-):
-    X, y = make_days(0, 5, 100)
-    X["at"] = as_text(X["at"].dt.tz_localize(zone))  # It is winter.
-    policy = make_policy(limits=five_per("1D")).fit(X, y)
+def test_text_with_offsets_keeps_its_own_days(midnight, zone, store, five_in):
+    policy = five_in(zone, "1D", is_text=True)
     # Five days before the change of offset, and then only the hours around midnight.
     at = pd.date_range(midnight, periods=24, freq="5min", tz=zone) - pd.Timedelta("1h")
     at = (at - pd.Timedelta("5D")).append(at + pd.Timedelta("2D"))
@@ -276,12 +300,9 @@ def test_text_with_offsets_keeps_its_own_days(
 
 
 @pytest.mark.parametrize("per", ["1h", "2h", "1D", "1W"])
-def test_another_zone_starts_no_new_count(per, store, make_policy, make_days):
-    X, y = make_days(0, 5, 60)
-    zones = ["UTC", "Pacific/Auckland", "Asia/Kolkata", "America/Los_Angeles"]
-    logs = [X.assign(at=X["at"].dt.tz_localize(zone)) for zone in zones]
-    logs += [X.assign(at=as_text(X["at"]) + offset) for offset in ("+01:00", "+02:00")]
-    policies = [make_policy(limits=five_per(per)).fit(log, y) for log in logs]
+def test_another_zone_starts_no_new_count(per, store, five_in):
+    policies = [five_in(zone, per) for zone in ZONES]
+    policies += [five_in(offset, per, is_text=True) for offset in ("+01:00", "+02:00")]
     pacer, at = Pacer(policies[0], store), ["2025-03-23T23:59:00Z"] * 9
     found = []
     for pacer.policy in policies:
@@ -293,18 +314,11 @@ def test_another_zone_starts_no_new_count(per, store, make_policy, make_days):
 @pytest.mark.parametrize(
     ("per", "step"), [("1D", "20min"), ("5h", "5min"), ("90min", "2min")]
 )
-def test_a_limit_holds_in_the_old_zone_and_the_new(per, step, make_policy, make_days):
-    X, y = make_days(0, 5, 100)
-    zones = ["UTC", "Pacific/Auckland", "Asia/Kolkata", "America/Los_Angeles"]
-    policies = {
-        zone: make_policy(limits=five_per(per)).fit(
-            X.assign(at=X["at"].dt.tz_localize(zone)), y
-        )
-        for zone in zones
-    }
+def test_a_limit_holds_in_the_old_zone_and_the_new(per, step, five_in):
+    policies = {zone: five_in(zone, per) for zone in ZONES}
     at = pd.date_range(NOON, periods=600, freq=step, tz="UTC")
     rows = pd.DataFrame(keen([0] * 600)).assign(at=at)
-    for (old, new), cut in zip(permutations(zones, 2), range(80, 200, 7), strict=False):
+    for (old, new), cut in zip(permutations(ZONES, 2), range(80, 200, 7), strict=False):
         pacer = Pacer(policies[old])
         before = pacer.decide(rows[cut - 8 : cut])
         pacer.policy = policies[new]
@@ -320,25 +334,23 @@ def test_a_limit_holds_in_the_old_zone_and_the_new(per, step, make_policy, make_
 
 
 @pytest.mark.parametrize("first", ["2025-03-28", "2025-10-24"])
-def test_summer_time_costs_no_day_its_slots(first, make_policy, make_days):
-    X, y = make_days(0, 5, 100)
-    X["at"] = as_text(X["at"].dt.tz_localize("Europe/Berlin"))
-    pacer = Pacer(make_policy(limits=five_per("1D")).fit(X, y))
+def test_summer_time_costs_no_day_its_slots(first, five_in):
+    pacer = Pacer(five_in("Europe/Berlin", "1D", is_text=True))
     days = pd.date_range(first, periods=5).repeat(8)
     hours = pd.to_timedelta(np.tile([0.5] * 3 + [23.5] * 5, 5), "h")
     at = (days + hours).tz_localize("Europe/Berlin")
     assert count_by(days, pacer, as_text(at), True).tolist() == [5] * 5
 
 
-def test_an_hour_in_singapore_begins_on_the_hour(make_policy, make_days):
-    X, y = make_days(0, 3, 300)
-    X["at"] = X["at"].dt.tz_localize("Asia/Singapore")
-    pacer = Pacer(make_policy(limits=five_per("1h")).fit(X, y))
+def test_an_hour_in_singapore_begins_on_the_hour(five_in):
+    pacer = Pacer(five_in("Asia/Singapore", "1h"))
     at = pd.date_range(NOON, periods=180, freq="1min", tz="Asia/Singapore")
     assert count_by(at.hour, pacer, at).tolist() == [5, 5, 5]
 
 
-@pytest.mark.parametrize(("amount", "use", "n"), [(1, 0.05, 20), (0.3, 0.1, 3)])
+@pytest.mark.parametrize(
+    ("amount", "use", "n"), [(Decimal("1.00"), Decimal("0.05"), 20), (0.3, 0.1, 3)]
+)
 def test_a_budget_is_spent_to_the_cent(amount, use, n, store, make_policy, make_days):
     limits = {"fees": Limit(amount, {"review": use}, per="1D")}
     pacer = Pacer(make_policy(limits=limits).fit(*make_days(0, 5, 300)), store)
@@ -351,7 +363,7 @@ def test_times_in_another_unit_are_refused(store, make_policy, make_days):
     pacer = Pacer(make_policy(limits=five_per(86_400)).fit(X, y), store)
     now = X["at"].max()
     for _ in range(2):  # A new pacer, and one that has run.
-        for wrong in (now * 1000, now / 1000):
+        for wrong in (now * 1000, now * 10, now / 1000):
             with pytest.raises(ValueError, match="out of all proportion"):
                 pacer.decide(keen(range(5), now) + keen(range(5), wrong))
         pacer.decide(keen(range(5), now))
