@@ -122,14 +122,13 @@ class Reasons(Tabular):
             ``value``, ``contribution``, ``share`` and ``pos_label``. With any wording,
             ``text`` has that, or else the column and its value.
         """
-        names = ["row", "rank", *Reason._fields]
-        lines = [(row, rank, *reason) for row, rank, reason in self._lines(len(self))]
-        pandas = import_extra("pandas", "to_frame")
-        frame = pandas.DataFrame(lines, columns=names)
+        pandas, found = import_extra("pandas", "to_frame"), list(self._lines(len(self)))
+        lines = [(row, rank, *reason) for row, rank, reason in found]
+        frame = pandas.DataFrame(lines, columns=["row", "rank", *Reason._fields])
         # As objects, so that whole numbers do not turn into floats beside others.
-        values = pandas.Series([line[3] for line in lines], dtype=object)
+        values = pandas.Series([reason.value for *_, reason in found], dtype=object)
         frame = frame.assign(value=values, pos_label=self.pos_label)
-        texts = [in_words(reason) for *_, reason in self._lines(len(self))]
+        texts = [in_words(reason) for *_, reason in found]
         return frame.assign(text=texts) if self._is_worded else frame
 
     @property
@@ -181,15 +180,10 @@ def reasons(
 
     Parameters
     ----------
-    model : estimator
-        A fitted model that :func:`contributions` can explain.
-    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-        The rows to explain, such as the refused applications.
+    model, X, background
+        As for :func:`contributions`; such as refused applications, and approved ones.
     n : int, default=4
         The most reasons for one row.
-    background : array-like, sparse matrix or data frame, default=None
-        Rows to compare with, such as approved applications. None means the training
-        rows.
     pos_label : int, float, bool or str, default=None
         The class whose risk is explained. None means the model's positive class, or
         else the clearly rarer of two, or else the one whose mistakes cost the most, or

@@ -39,18 +39,12 @@ def cost_sensitivity(
 
     Parameters
     ----------
-    model : estimator
-        A fitted estimator of this package, alone or in a pipeline or search.
-    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-        Held-out rows.
-    y : array-like of shape (n_rows,)
-        Their true labels.
+    model, X, y, baseline, actions, sample_cost
+        As for :func:`~adacost.metrics.monitor`, on held-out rows that all have a label.
     factors : list of float, default=(0.5, 2)
         What each cost in turn is multiplied by.
     n_costs : int, default=10
         How many costs to vary: those that add up to the most on these rows.
-    baseline, actions, sample_cost
-        As for :func:`~adacost.metrics.monitor`.
 
     Returns
     -------
@@ -151,12 +145,9 @@ def blank_sensitivity(
 
     Parameters
     ----------
-    model : estimator
-        A fitted estimator of this package, alone or in a pipeline or search.
-    X : array-like or data frame of shape (n_rows, n_columns)
-        The rows. They are decided once for each column.
-    sample_cost : array-like of shape (n_rows, n_classes, n_classes), default=None
-        Each row's costs, for a model that was fitted with them.
+    model, X, sample_cost
+        As for :func:`~adacost.metrics.monitor`. X must be dense, and is decided once
+        for each column.
 
     Returns
     -------

@@ -132,17 +132,13 @@ def compare_savings(
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        The true labels of held-out rows.
+    y_true, cost_matrix, X, sample_cost, labels, baseline
+        As for :func:`cost_report`, on held-out rows.
     predictions : dict of array-like of shape (n_samples,)
         Each rule's predictions or actions, by its name.
-    cost_matrix, X, sample_cost, labels
-        As for :func:`cost_loss`.
     sample_weight : array-like of shape (n_samples,), default=None
         How many rows each one stands for. A row is one observation whatever its
         weight, as in a sample, so larger weights do not narrow the intervals.
-    baseline : label or array-like of shape (n_samples,), default=None
-        The decisions that savings are measured against, as for :func:`cost_report`.
     groups : str or array-like of shape (n_samples,), default=None
         Rows that are not independent, such as one customer's, are resampled together.
         Text names the column of X that holds the groups.

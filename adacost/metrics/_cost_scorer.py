@@ -145,6 +145,14 @@ def _own_costs(
     for costs, steps in [(record.rule.cost_spec, record.steps), *inner]:
         if costs is not None:
             return costs, transform(steps, X) if depends_on_x(costs) else X
+    params = getattr(estimator, "get_params", dict)()
+    if held := [
+        n for n in params if n.endswith("__cost_matrix") and params[n] is not None
+    ]:
+        raise ValueError(
+            f"This {type(estimator).__name__} has no costs, but a part of it has: "
+            f"{held[0]}. State them, as in make_cost_scorer(costs)."
+        )
     return None, X
 
 

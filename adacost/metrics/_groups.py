@@ -17,9 +17,7 @@ from adacost._utils.validation import check_groups, count_rows
 BLANK = "(missing)"
 
 
-def read_groups(
-    values: Data, X: Data, n_rows: int, name: str, most: float = np.inf
-) -> tuple[Array, Indices]:
+def read_groups(values: Data, X: Data, n_rows: int, name: str) -> tuple[Array, Indices]:
     """Return the groups in order, and each row's place among them.
 
     ``values`` is a vector or names a column of X. Ordered categories keep their own
@@ -36,7 +34,6 @@ def read_groups(
     except ValueError as error:
         raise ValueError(str(error).replace("groups", name, 1)) from None
     names, first_rows, places = np.unique(groups, True, True)
-    _check_count(len(names), most, name)
     if not isinstance(dtype, nw.Enum):
         return names, places
     rank = {level: place for place, level in enumerate(dtype.categories)}
@@ -51,21 +48,21 @@ def read_segments(
 
     The blanks are the last segment. Several columns give tuples as names.
     """
-    if names := segment_columns(by, X):
-        columns = names
-    elif nw.dependencies.is_into_dataframe(by):
+    columns = segment_columns(by, X) or [by]
+    if nw.dependencies.is_into_dataframe(by):
         columns = [each.to_native() for each in nw.from_native(by).iter_columns()]
-    else:
-        columns = [by]
-    found = [_read_one(each, X, n_rows, most) for each in columns]
-    if len(found) == 1:
-        return found[0]
-    combined, places = np.unique([own for _, own in found], axis=1, return_inverse=True)
-    _check_count(combined.shape[1], most, "by")
-    parts = [
-        _as_builtins(own[0])[codes] for own, codes in zip(found, combined, strict=True)
-    ]
-    return np.fromiter(zip(*parts, strict=True), object), places.ravel()
+    levels, codes = zip(*(_read_one(each, X, n_rows) for each in columns), strict=True)
+    names, places = levels[0], codes[0]
+    if len(columns) > 1:
+        combined, places = np.unique(codes, axis=1, return_inverse=True)
+        parts = map(np.take, map(_as_builtins, levels), combined)
+        names = np.fromiter(zip(*parts, strict=True), object)
+    if len(names) > most:
+        raise ValueError(
+            f"by must have at most {most:,} different values; got {len(names):,}. "
+            f"Round times, as with X['time'].dt.to_period('W'), and amounts to bands."
+        )
+    return names, places.ravel()
 
 
 def segment_columns(by: Data, X: Data) -> list[str]:
@@ -80,15 +77,15 @@ def segment_columns(by: Data, X: Data) -> list[str]:
     return list(by) if is_names else []
 
 
-def _read_one(values: Data, X: Data, n_rows: int, most: float) -> tuple[Array, Indices]:
+def _read_one(values: Data, X: Data, n_rows: int) -> tuple[Array, Indices]:
     values = _look_up(values, X, "by")
     column = as_column("by", values).declared(True)
     if column.values.shape != (n_rows,) or not (is_blank := find_blanks(column)).any():
-        return read_groups(values, X, n_rows, "by", most)
+        return read_groups(values, X, n_rows, "by")
     names, places = np.empty(0), np.empty(n_rows, np.intp)
     if len(rows := np.flatnonzero(~is_blank)):
         present = take_rows(values, rows)
-        names, places[rows] = read_groups(present, X, len(rows), "by", most)
+        names, places[rows] = read_groups(present, X, len(rows), "by")
     places[is_blank] = len(names)
     return np.fromiter([*_as_builtins(names), BLANK], object), places
 
@@ -103,14 +100,6 @@ def _as_builtins(names: Array) -> Array:
     if names.dtype.kind == "M":  # As Python objects, nanoseconds would be integers.
         names = np.datetime_as_string(names, "auto")
     return np.fromiter(names.tolist(), object)
-
-
-def _check_count(count: int, most: float, name: str) -> None:
-    if count > most:
-        raise ValueError(
-            f"{name} must have at most {most:,} different values; got {count:,}. "
-            f"Round times, as with X['time'].dt.to_period('W'), and amounts to bands."
-        )
 
 
 def rows_by_group(places: Indices) -> list[Indices]:

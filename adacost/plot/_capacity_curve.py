@@ -149,13 +149,11 @@ class CapacityCurveDisplay(CurveDisplay):
             for a budget at most about four times its amount.
         sample_weight : array-like of shape (n_samples,), default=None
             How many rows each one stands for; an undersampled extract needs them.
-        name : str, default=None
-            The policy's name, for the legend.
         budget : str or Limit, default=None
             A limit to vary in place of an action: the name of one of the policy's, or
             one for these rows. None means the policy's only one, if it has no capacity.
-        ax, **kwargs
-            As for :meth:`plot`.
+        name, ax, **kwargs
+            As for the class, and for :meth:`plot`.
         """
         record = fitted_record(estimator)
         policy, rule, capacity = record.model, record.rule, record.rule.capacity

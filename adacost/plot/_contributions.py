@@ -131,14 +131,10 @@ class ContributionDisplay(Display):
 
         Parameters
         ----------
-        estimator : estimator
-            A fitted model that :func:`~adacost.explain.contributions` can explain.
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            A table that holds the row.
+        estimator, X, background
+            As for :func:`~adacost.explain.contributions`.
         row : int, default=0
-            Its position. Only this row is explained.
-        background : array-like, sparse matrix or data frame, default=None
-            Rows to compare with. None means the training rows.
+            The position in X of the one row to explain.
         pos_label, max_columns, ax, **kwargs
             As for the class, and for :meth:`plot`.
         """

@@ -140,15 +140,8 @@ class CostCurveDisplay(CurveDisplay):
 
         Parameters
         ----------
-        estimator : classifier
-            A fitted classifier, pipeline or search.
-        X, y, sample_weight : array-like
-            Held-out rows, their true labels, and optionally their weights.
-        pos_label : int, float, bool or str, default=None
-            The positive class. None means the model's own, or else the greater number
-            or the rarer text.
-        response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
-            What scores the rows; ``"auto"`` prefers probabilities.
+        estimator, X, y, pos_label, sample_weight, response_method
+            As for :meth:`ThresholdCurveDisplay.from_estimator`.
         cost_ratio : float, default=None
             Your cost of a miss over that of a false alarm, to mark. None means the
             model's own, if it has costs; where they differ by row, that of their means.

@@ -74,14 +74,20 @@ class CostMatrixDisplay(Display):
         **kwargs : dict
             Passed to matplotlib's ``imshow``, such as ``cmap`` or ``vmax``.
         """
-        names = self._class_names()
+        labels = self.report.labels
+        given = labels if self.display_labels is None else self.display_labels
+        if np.shape(given) != labels.shape:
+            raise ValueError(
+                f"display_labels must give one name to each of the {len(labels)} "
+                f"classes; got {given!r:.80}."
+            )
         ax = self._use_axes(ax)
         self.im_ = ax.imshow(self.report.costs, **self._colour_scale(kwargs))
         self.text_ = self._write_cells() if include_values else None
         if colorbar:
             self.figure_.colorbar(self.im_, ax=ax, label="Cost")
-        shown = dict(zip(self.report.labels.tolist(), names, strict=True))
-        xlabel = "Predicted label"
+        names, xlabel = [literal(name) for name in given], "Predicted label"
+        shown = dict(zip(labels.tolist(), names, strict=True))
         if not predicts_classes(self.report):
             shown, xlabel = {}, "Action"
         actions = [shown.get(a, literal(a)) for a in self.report.actions.tolist()]
@@ -90,16 +96,6 @@ class CostMatrixDisplay(Display):
         ax.set(xlabel=xlabel, ylabel="True label", title=self._title())
         ax.grid(False)
         return self
-
-    def _class_names(self) -> list[str]:
-        labels = self.report.labels
-        names = labels if self.display_labels is None else self.display_labels
-        if np.shape(names) != labels.shape:
-            raise ValueError(
-                f"display_labels must give one name to each of the {len(labels)} "
-                f"classes; got {names!r:.80}."
-            )
-        return [literal(name) for name in names]
 
     def _colour_scale(self, given: dict[str, Any]) -> dict[str, Any]:
         """Keep zero white, so that losses and gains are told apart by their hue."""
@@ -159,11 +155,9 @@ class CostMatrixDisplay(Display):
             A fitted classifier, policy, pipeline or search.
         X, y : array-like
             Held-out rows, and their true labels.
-        cost_matrix : array-like, dict, DataFrame, BinaryCosts, ActionCosts, \
-callable or "balanced", default=None
-            The costs; see :ref:`costs`. None means the model's own ``cost_matrix``
-            where it has one, and otherwise that every mistake costs 1. ``BinaryCosts``
-            without a ``pos_label`` take the model's.
+        cost_matrix : costs, default=None
+            In any form of :ref:`costs`. None means the model's own, or else that every
+            mistake costs 1. ``BinaryCosts`` without a ``pos_label`` take the model's.
         sample_cost : array-like of shape (n_samples, n_classes, n_classes), optional
             Each row's costs, in place of ``cost_matrix``. They are handed on to a
             ``predict`` that decides by them. A model that was fitted with them needs

@@ -81,13 +81,9 @@ class DecisionCurveDisplay(CurveDisplay):
 
         Parameters
         ----------
-        estimator : estimator
-            A fitted classifier, policy, pipeline or search with ``predict_proba``.
-        X, y, sample_weight : array-like
-            Held-out rows, their true labels, and optionally their weights.
-        pos_label : int, float, bool or str, default=None
-            The class to treat. None means the model's own positive class, or else the
-            greater number or the rarer text.
+        estimator, X, y, pos_label, sample_weight
+            As for :meth:`ThresholdCurveDisplay.from_estimator`. The model needs
+            ``predict_proba``, and ``pos_label`` is the class to treat.
         **options : dict
             Passed to :meth:`from_predictions`.
         """
@@ -121,10 +117,8 @@ class DecisionCurveDisplay(CurveDisplay):
         y_true, y_proba, thresholds, pos_label, sample_weight
             As for :func:`~adacost.metrics.net_benefit`. The thresholds are 0% to 99% by
             default; give the range that is sensible for the treatment.
-        name : str, default=None
-            The model's name, for the legend.
-        ax, **kwargs
-            As for :meth:`plot`.
+        name, ax, **kwargs
+            As for the class, and for :meth:`plot`.
         """
         cuts = np.unique(_THRESHOLDS if thresholds is None else thresholds)
         options = {"pos_label": pos_label, "sample_weight": sample_weight}

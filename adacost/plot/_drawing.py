@@ -8,12 +8,10 @@ from sklearn.utils.validation import check_is_fitted
 from adacost._decision.costs import regrets
 from adacost._input.labels import find_positive
 from adacost._model.record import DecisionRecord, read_record
-from adacost._utils.typing import Array, CostSpec, Data, Estimator, Label, Self
+from adacost._utils.typing import CostSpec, Data, Estimator, Label, Self
 from adacost._utils.validation import import_extra
 
 Axes: TypeAlias = Any  # matplotlib is optional, so its types cannot be named
-
-_MOST_TICKS = 8
 
 
 class Display:
@@ -83,20 +81,6 @@ def once(line: Any) -> Any:
             line.remove()
             return earlier
     return line
-
-
-def place_periods(ax: Axes, periods: Array) -> Array:
-    """Place numbers and dates at their values, and other periods under labels."""
-    if periods.dtype.kind in "iuf":
-        ax.locator_params(axis="x", integer=periods.dtype.kind != "f")
-        return periods
-    if periods.dtype.kind == "M":
-        ax.tick_params(axis="x", labelrotation=30)
-        return periods
-    places, step = np.arange(len(periods)), -(-len(periods) // _MOST_TICKS)
-    labels = [literal(period) for period in periods[::step]]
-    ax.set_xticks(places[::step], labels, rotation=30, ha="right")
-    return places
 
 
 def fitted_record(estimator: Estimator) -> DecisionRecord:

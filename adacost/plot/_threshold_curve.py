@@ -252,10 +252,8 @@ class ThresholdCurveDisplay(CurveDisplay):
         record = fitted_record(estimator)
         decider, tuned = record.model, record.cut_off
         costs, priced_X = costs_to_show(record, X, cost_matrix, sample_cost)
-        if pos_label is None:
-            pos_label = pos_label_of(costs)
-        if pos_label is None:
-            pos_label = record.rule.pos_label
+        stated = pos_label, pos_label_of(costs), record.rule.pos_label
+        pos_label = next((label for label in stated if label is not None), None)
         if tuned:
             response_method = _tuner_method(record, pos_label, response_method)
             estimator = decider.estimator_
@@ -263,11 +261,11 @@ class ThresholdCurveDisplay(CurveDisplay):
 
         of_rows = (X, y, cost_matrix, sample_cost, sample_weight)
         if tuned and all(part is None for part in of_rows):
-            objective = _objective_name(decider)
-            if metrics is None:
-                metrics = _tuner_metrics(decider, objective, tuned.limits)
-            curve = decider.curve_
-            display = cls(curve, metrics=metrics, objective_name=objective, name=name)
+            objective, usual = _tuner_goal(decider, tuned.limits)
+            metrics = usual if metrics is None else metrics
+            display = cls(
+                decider.curve_, metrics=metrics, objective_name=objective, name=name
+            )
             if decider.thresholds is None:
                 display._find_steps(tuned.held_out)
         elif X is None or y is None:
@@ -420,31 +418,21 @@ def _tuner_method(
     return method
 
 
-def _objective_name(tuner: Estimator) -> str:
-    scoring = tuner.scoring
+def _tuner_goal(tuner: Estimator, limits: Iterable[str]) -> tuple[str, list[str]]:
+    """Name what a tuner maximised. List its metric, and then those that limited it."""
+    name = scoring = tuner.scoring
     if isinstance(scoring, CostScorer):
-        return scoring.metric
-    if scoring == "auto":
-        return "neg_cost" if "cost" in tuner.curve_ else "f1"
-    name = getattr(scoring, "__name__", "Score")
-    return scoring if isinstance(scoring, str) else name
-
-
-def _tuner_metrics(
-    tuner: Estimator, objective: str, limits: Iterable[str]
-) -> list[str]:
-    """List what the tuner maximised, and then what it was limited by."""
-    if objective in ("neg_cost", "savings"):
+        name = scoring.metric
+    elif scoring == "auto":
+        name = "neg_cost" if "cost" in tuner.curve_ else "f1"
+    elif not isinstance(scoring, str):
+        name = getattr(scoring, "__name__", "Score")
+    shown = [name if isinstance(scoring, str) and name in _TITLES else "objective"]
+    if name in ("neg_cost", "savings"):
         shown = _read_metrics(None, tuner.curve_)
-    else:
-        is_column = isinstance(tuner.scoring, str) and objective in _TITLES
-        shown = [objective if is_column else "objective"]
-    if shown == ["cost"]:
-        return shown
-    shown += map(_limited_metric, limits)
-    if shown == ["f1"]:
-        shown += ["precision", "recall"]
-    return list(dict.fromkeys(shown))
+    if shown != ["cost"]:  # Money shares no axis with rates.
+        shown += map(_limited_metric, limits)
+    return name, [*dict.fromkeys(shown)] + ["precision", "recall"] * (shown == ["f1"])
 
 
 def _limited_metric(limit: str) -> str:

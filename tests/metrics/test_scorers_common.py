@@ -9,11 +9,12 @@ from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.datasets import load_iris, make_classification
+from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_validate
 
-from adacost import BinaryCosts, metrics
+from adacost import BinaryCosts, MinimumCostClassifier, metrics
 from adacost.metrics import make_cost_scorer, make_ranking_scorer
 
 X, y = make_classification(300, 6, weights=[0.75], flip_y=0.1, random_state=0)
@@ -149,3 +150,10 @@ def test_ranking_scorer_refuses_bad_input_early():
 def test_cost_scorer_refuses_a_metric_in_place_of_the_costs():
     with pytest.raises(ValueError, match=r"got 'neg_cost'\. Name a metric as metric"):
         make_cost_scorer("neg_cost")
+
+
+def test_cost_scorer_does_not_price_an_ensemble_of_cost_models_at_1():
+    X, y = np.arange(40.0)[:, None], np.arange(40) % 4 == 0
+    member = MinimumCostClassifier(LogisticRegression(), cost_matrix=COSTS, cv=2)
+    with pytest.raises(ValueError, match=r"a part of it has: a__cost_matrix"):
+        make_cost_scorer()(VotingClassifier([("a", member)]), X, y)

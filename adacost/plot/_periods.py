@@ -1,14 +1,93 @@
-"""Expected and realised cost over time."""
+"""Money over time: the savings of a backtest, and the costs that the monitor saw."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from adacost._utils.typing import Data, Estimator, Self
+from adacost._utils.typing import Array, Data, Estimator, Self
 from adacost.metrics._monitor.monitor import monitor
 from adacost.metrics._monitor.report import MonitorReport
-from adacost.plot._drawing import Axes, CurveDisplay, place_periods
+from adacost.model_selection import BacktestResult, backtest
+from adacost.plot._drawing import Axes, CurveDisplay, Display, line_style, literal, once
+
+_MOST_TICKS = 8
+
+
+@dataclass(eq=False, repr=False)
+class BacktestDisplay(Display):
+    """The money that each candidate saves over the baseline, as the periods go by.
+
+    Create it from a result, or with :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    result : BacktestResult
+        What :func:`~adacost.model_selection.backtest` returns.
+
+    Attributes
+    ----------
+    lines_ : dict of matplotlib Line2D
+        Each candidate's line, by name.
+    ax_, figure_ : matplotlib Axes, Figure
+        The axes drawn on, and their figure.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from adacost.plot import BacktestDisplay
+    >>> y = np.arange(100) % 5 == 0
+    >>> X = np.c_[np.arange(100), y]
+    >>> display = BacktestDisplay.from_estimator(
+    ...     GaussianNB(), X, y, time=0, period=20, start=40
+    ... )
+    >>> display.lines_["model"].get_ydata().tolist()
+    [4.0, 8.0, 12.0]
+    """
+
+    result: BacktestResult
+
+    def plot(self, ax: Axes = None, *, cumulative: bool = True, **kwargs: Any) -> Self:
+        """Draw the money.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        cumulative : bool, default=True
+            Whether to draw the sum up to each period's end, or the period's own money.
+        **kwargs : dict
+            Passed to matplotlib's ``plot``.
+        """
+        ax = self._use_axes(ax)
+        x, self.lines_ = _place_periods(ax, self.result.periods), {}
+        for name, figures in self.result.figures.items():
+            saved = figures["money_saved"]
+            saved = saved.cumsum() if cumulative else saved
+            style = {"marker": "o" if len(x) < 40 else None, "label": literal(name)}
+            (self.lines_[name],) = ax.plot(x, saved, **line_style(style, kwargs))
+        baseline = literal(next(iter(self.result.reports.values())).baseline_name)
+        once(ax.axhline(0, color="grey", linestyle=":", label=baseline))
+        ax.set_xlabel("Start of the period")
+        ax.set_ylabel("Money saved so far" if cumulative else "Money saved")
+        ax.legend()
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Estimator, X: Data, y: Data, *, ax: Axes = None, **options: Any
+    ) -> Self:
+        """Run :func:`~adacost.model_selection.backtest`, and draw its result.
+
+        Parameters
+        ----------
+        estimator, X, y, **options
+            As for :func:`~adacost.model_selection.backtest`.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        """
+        return cls(backtest(estimator, X, y, **options)).plot(ax)
 
 
 @dataclass(eq=False, repr=False)
@@ -62,7 +141,7 @@ class MonitorDisplay(CurveDisplay):
     def _draw(self, ax: Axes, style: dict[str, Any]) -> None:
         figures = self.report.figures
         self.expected_ = self.range_ = self.realised_ = self.alarms_ = None
-        x, rows = place_periods(ax, self.report.periods), figures["rows"]
+        x, rows = _place_periods(ax, self.report.periods), figures["rows"]
         if "expected_cost" in figures:
             ends = figures["cost_low"] / rows, figures["cost_high"] / rows
             width = min(12, 200 / len(x))
@@ -127,3 +206,17 @@ class MonitorDisplay(CurveDisplay):
             period=period,
         )
         return cls(report).plot(ax, **kwargs)
+
+
+def _place_periods(ax: Axes, periods: Array) -> Array:
+    """Place numbers and dates at their values, and other periods under labels."""
+    if periods.dtype.kind in "iuf":
+        ax.locator_params(axis="x", integer=periods.dtype.kind != "f")
+        return periods
+    if periods.dtype.kind == "M":
+        ax.tick_params(axis="x", labelrotation=30)
+        return periods
+    places, step = np.arange(len(periods)), -(-len(periods) // _MOST_TICKS)
+    labels = [literal(period) for period in periods[::step]]
+    ax.set_xticks(places[::step], labels, rotation=30, ha="right")
+    return places
