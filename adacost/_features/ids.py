@@ -5,7 +5,7 @@ History's sums follow it. A shop's name beside its id would teach the same stale
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from adacost._input.columns import Column, find_distinct
 from adacost._utils.typing import Floats, Indices
 
 _SINCE_EVENT = re.compile(r"(.+)_(hours|time)_since_event")
+# The names of History's features end in a half-life, or speak of the latest event.
+_FEATURE_END = re.compile(r"_\d[\w.]*$|_since_|_last(_label_positive)?$")
 # This share of the rows must repeat a value and its id. Where values are often new,
 # their words say what History cannot yet know.
 _SHARE_REPEATED = 0.95
@@ -36,6 +38,13 @@ def history_prefixes(names: Iterable[Any]) -> dict[str, bool]:
         or any(name.startswith(f"{found[1]}_events_per_") for name in known)
         for found in filter(None, map(_SINCE_EVENT.fullmatch, known))
     }
+
+
+def history_features(names: Collection[Any]) -> set[Any]:
+    """Pick out the features that a History added to a table, by their names."""
+    starts = ("overall_positive_rate_", *(f"{p}_" for p in history_prefixes(names)))
+    named = (name for name in names if isinstance(name, str))
+    return {n for n in named if n.startswith(starts) and _FEATURE_END.search(n)}
 
 
 def restates(values: Indices, id_: Column, y: Indices, weights: Floats) -> bool:

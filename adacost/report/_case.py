@@ -1,7 +1,7 @@
 """The decisions that a report is about, priced and named in the reader's words."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -40,7 +40,7 @@ class Case:
     X: Table | None = None
     features: Table | None = None  # X with the History's features
     sample_cost: Data = None
-    derived: Sequence[str] = ()  # the columns of X that a History added
+    derived: Collection[str] = ()  # the columns of X that a History added
     # A log was decided earlier, by models that changed over time.
     logs: dict[Label, Decisions] = field(default_factory=dict)  # by candidate
     candidate: Label = "served"
@@ -116,12 +116,9 @@ class Case:
         """The baseline, as the object of a sentence."""
         if not np.isscalar(self.baseline):
             return "the decisions given as the baseline"
-        verb = (
-            "treating every row as"
-            if predicts_classes(self.money)
-            else "giving every row"
-        )
-        return f"{verb} {quoted(self.baseline)}"
+        if predicts_classes(self.money):
+            return f"treating every row as {quoted(self.baseline)}"
+        return f"giving every row {quoted(self.baseline)}"
 
     def labelled(self) -> tuple[Indices, Decisions, Account]:
         """Return the rows that have a label, their decisions and their account."""

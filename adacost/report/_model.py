@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from adacost._decision.cells import cell_as_text, reads_x
 from adacost._decision.costs import depends_on_x, stated_cell
 from adacost._decision.rule import Rule
+from adacost._features.ids import history_prefixes
 from adacost._input.rows import take_rows
 from adacost._input.table import as_table
 from adacost._model.record import read_records
@@ -181,7 +182,10 @@ def _column_constraints(case: Case) -> list[str | Folded]:
     for position, value in getattr(encoder, "fills", {}).items():
         name = quoted(names[position])
         found.append(f"A blank in {name} counts as {format_value(value)}.")
-    if unused := np.delete(names, encoder.sources).tolist():
+    unused, ids = np.delete(names, encoder.sources).tolist(), history_prefixes(names)
+    if stood_for := [name for name in unused if name in ids]:
+        found.append(listing("The History's features stand in for {}.", stood_for))
+    if unused := [name for name in unused if name not in ids]:
         found.append(listing("The probabilities do not use {}.", unused))
     steps = ["History"] * bool(case.derived)
     steps += [type(step).__name__ for step in core.steps]
@@ -292,7 +296,7 @@ def blanks_section(case: Case) -> Blocks:
         f"go unnoticed."
     )
     if case.derived:
-        yield "The History's features stay as served, so a blank id may matter more."
+        yield "The History's features stay as they are, so a blank id may matter more."
     if case.record.rule.limits:
         yield "These decisions are at the usual prices, without pacing."
     names, changed = np.array(found["column"], object), np.array(found["n_changed"])

@@ -10,11 +10,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from adacost._features.ids import history_features
 from adacost._input.rows import warn_if_misaligned
 from adacost._input.table import as_table
 from adacost._utils import warn
 from adacost._utils.typing import Data, Estimator, Label
-from adacost.metrics._groups import without_segments
+from adacost.metrics._groups import read_groups, without_segments
 from adacost.model_selection import BacktestResult
 from adacost.report import _model as about
 from adacost.report import _results as results
@@ -133,13 +134,13 @@ def model_report(
         Their true labels. Rows whose label is missing are left out of the figures and,
         for a model with ``time``, so is the newest stretch in which most are missing.
     cv : int, splitter or iterable of splits, default=None
-        Judge each row by a clone that is fitted on the other folds, with all columns of
-        X. A number gives shuffled, stratified folds, or blocks of the model's ``time``.
-        No row may be held out twice.
+        Judge each row by a clone that is fitted on the other folds. A number gives
+        shuffled, stratified folds, or blocks of the model's ``time``. No row may be
+        held out twice. An unfitted model gets all columns of X, so give ``groups`` or
+        ``by`` as an array if it is no feature.
     groups : str or array-like of shape (n_rows,), default=None
         Rows of one group, such as one patient's, stay in one fold, and are resampled
-        together for the saving's interval. Text names a column of X, on which ``cv``
-        fits too; so give an id that is no feature as an array.
+        together for the saving's interval. Text names a column of X.
     unit : str, default=None
         What the costs are in: a symbol such as ``"€"``, or words like ``"bed days"``.
     class_names : dict or list, default=None
@@ -205,11 +206,17 @@ def model_report(
             case = sources.from_backtest(result, candidate)
         elif is_service:
             X = (case := sources.from_service(model, start, end)).X
-        elif cv is None:
-            table = without_segments(model, without_segments(model, X, by), groups)
-            case = sources.from_new_rows(model, table, y, sample_cost)
         else:
-            case = sources.from_folds(model, as_table(X), y, sample_cost, cv, groups)
+            table = as_table(X)
+            if cv is None or hasattr(model, "feature_names_in_"):
+                table = without_segments(model, without_segments(model, X, by), groups)
+            if cv is None:
+                case = sources.from_new_rows(model, table, y, sample_cost)
+            else:
+                if groups is not None:
+                    groups = read_groups(groups, X, len(table), "groups")[1]
+                case = sources.from_folds(model, table, y, sample_cost, cv, groups)
+            case.derived = history_features(table.names or [])
         case.unit = str(unit or "").strip()
         case.price(baseline, pos_label, class_names)
         case.group(X, by, groups)

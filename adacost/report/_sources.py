@@ -20,11 +20,7 @@ from adacost._input.labels import read_known_labels, rows_to_judge
 from adacost._input.rows import are_forward, take_metadata, take_rows
 from adacost._input.table import Table
 from adacost._input.times import Times
-from adacost._model.record import (
-    DecisionRecord,
-    read_own_record,
-    read_record,
-)
+from adacost._model.record import DecisionRecord, read_own_record, read_record
 from adacost._model.wrapped import is_routing, readable_by, unwrap, walk
 from adacost._pacing.counters import MemoryCounters
 from adacost._pacing.pace import Pacing
@@ -33,7 +29,6 @@ from adacost._utils.typing import Data, Estimator, Indices, Label
 from adacost.exceptions import DriftWarning, TimeWarning
 from adacost.history._history import holds_history, split_history
 from adacost.metrics._decisions import read_true
-from adacost.metrics._groups import read_groups
 from adacost.model_selection import BacktestResult
 from adacost.report._blocks import quoted
 from adacost.report._case import Case, without_empty
@@ -105,7 +100,6 @@ def from_folds(
     # Rows without a label stay in place with no weight, as cv may list positions.
     (is_known, labels), time = read_known_labels(y, len(X)), stated_time(model, X)
     labels = labels[np.maximum(is_known.cumsum() - 1, 0)] if len(labels) else labels
-    groups = None if groups is None else read_groups(groups, X, len(X), "groups")[1]
     data = read_training_data(X, labels, is_known * 1.0, groups, time)
     splits = make_splits(cv, data)
     rows = np.concatenate([split.test for split in splits])

@@ -526,6 +526,26 @@ def test_training_rows_are_refused_behind_a_history():
         model_report(model, log[500:], Y[500:900])
 
 
+def test_a_table_of_history_features_has_only_the_users_columns_blanked():
+    log = SHOPS.assign(at=np.arange(4000), shop_type=X["late"] % 2)[:1500]
+    table = History("at", ["shop"], ["loan"], label_delay=5).fit_transform(
+        log, Y[:1500]
+    )
+    model = booster(time="at").fit(table[:1000], Y[:1000])
+    page = Page(model_report(model, table[1000:], Y[1000:1500]))
+    blanked = re.findall(
+        r"\b(?:shop|overall)_[a-z]+", page.text["If a value is left blank"]
+    )
+    assert blanked == ["shop_type"]
+    assert "features stand in for \u201cshop\u201d" in page.text["The rule"]
+
+
+def test_folds_of_a_fitted_model_do_not_learn_from_its_segments():
+    model, table = linear().fit(X[:300], Y[:300]), X[:300].assign(sex=Y[:300])
+    found = model_report(model, table, Y[:300], cv=2, by="sex")
+    assert found.summary == model_report(model, X[:300], Y[:300], cv=2).summary
+
+
 def test_a_fitted_model_need_not_know_the_column_of_groups():
     model, patient = linear().fit(X[OLD], Y[OLD]), np.arange(500) // 5
     named = model_report(model, X[NEW].assign(id=patient), Y[NEW], groups="id")

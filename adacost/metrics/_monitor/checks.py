@@ -14,11 +14,13 @@ from scipy.stats import betabinom, binom
 
 from adacost._evaluation.decisions import Decisions
 from adacost._features.encoder import Encoder
+from adacost._features.ids import history_features
 from adacost._input.table import Table
 from adacost._model.record import DecisionRecord, read_records
 from adacost._model.wrapped import readable_by
 from adacost._utils.formatting import format_share, format_total
 from adacost._utils.typing import Array, Data, Floats, Indices, Label
+from adacost.history import History
 from adacost.metrics._monitor.report import Alarm
 
 # A model does not record how many rows its shares of gaps and its shadow prices came
@@ -82,6 +84,7 @@ class Gaps(NamedTuple):
     is_gap: Array  # for each row
     usual: float  # their share in training
     words: str  # what an alarm says of the column
+    may_fall: bool  # A History's gaps close as it sees more events.
 
 
 def usual_actions(record: DecisionRecord, reference: Data) -> Floats | None:
@@ -112,16 +115,17 @@ def find_gaps(record: DecisionRecord, received: Table) -> list[Gaps] | None:
         return None
     if (table := core.received(received).checked(core.model)).is_sparse:
         return None
+    derived = history_features(table.names or [])
+    if record.steps and isinstance(history := record.steps[-1], History):
+        derived |= set(range(history.n_features_in_, table.n_columns))  # In an array.
     found, used = [], sorted(set(range(encoder.n_columns)) - encoder.unused)
     for position, column in table.columns_at(used).items():
-        codec, usual = (
-            encoder.codec(position),
-            encoder.expected_gaps.of_column(position),
-        )
-        missing, unseen = codec.find_gaps(codec.read(column))
-        words = f"has unseen {codec.unseen_name}"
-        found.append(Gaps("missing", column.name, missing, usual[0], "is missing"))
-        found.append(Gaps("unseen", column.name, unseen, usual[1], words))
+        codec, name = encoder.codec(position), column.name
+        kinds = {"missing": "is missing", "unseen": f"has unseen {codec.unseen_name}"}
+        masks = codec.find_gaps(codec.read(column))
+        usual = encoder.expected_gaps.of_column(position)
+        for kind, is_gap, share in zip(kinds, masks, usual, strict=True):
+            found.append(Gaps(kind, name, is_gap, share, kinds[kind], name in derived))
     return found
 
 
@@ -253,15 +257,12 @@ def _alarm_of_rate(period: Period, figure: str, parameter: str, bound: float) ->
     period.alarm("limit", figure, rate, bound, message)
 
 
-def check_gaps(period: Period, gaps: list[Gaps], filling: set[Any]) -> None:
-    """Compare each column's missing and unseen shares with those in training.
-
-    The ``filling`` columns are a History's, whose gaps close as it sees more events.
-    """
-    for kind, column, is_gap, usual, words in gaps:
+def check_gaps(period: Period, gaps: list[Gaps]) -> None:
+    """Compare each column's missing and unseen shares with those in training."""
+    for kind, column, is_gap, usual, words, may_fall in gaps:
         share, n_rows = period.share(is_gap[period.rows])
         period.figures[f"{kind}_{column}"] = share
-        if share < usual and column in filling:
+        if share < usual and may_fall:
             continue
         risk = period.risk / (2 * len(gaps))
         if _has_moved(

@@ -1,6 +1,5 @@
 """Reading the monitor's arguments, and running its checks period by period."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from adacost._utils.formatting import format_total
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
 from adacost._utils.validation import check_number, check_weights
 from adacost.exceptions import DriftWarning, TimeWarning
-from adacost.history import History
 from adacost.metrics._decisions import read_true
 from adacost.metrics._groups import (
     read_periods,
@@ -31,7 +29,6 @@ _RISK = 0.05
 _N_KINDS = 5
 _MOST_PERIODS = 1000
 
-_SINCE = re.compile(r"(.+_)(hours|time)_since_event")
 _ALL = np.array(["all"])
 _WAITING = (
     "Waiting for labels: {} rows. The realised cost is that of the others, and the "
@@ -185,7 +182,6 @@ def watch(
     savings = row_savings(decisions, account, places) if account else None
     usual = checks.usual_actions(record, reference)
     gaps = None if received is None else checks.find_gaps(record, received)
-    filling = _history_columns(record, [each.column for each in gaps or []])
     is_weighted = (decisions.weights != 1).any()
     for each in periods:
         own, figures = each.decisions, each.figures
@@ -203,7 +199,7 @@ def watch(
             checks.check_cut_off(each, record, has_labels)
         else:
             checks.check_limits(each)
-        checks.check_gaps(each, gaps or [], filling)
+        checks.check_gaps(each, gaps or [])
         figures["alarms"] = len(each.alarms)
 
     needs = {
@@ -242,17 +238,6 @@ def row_savings(
     if (decisions.true < 0).any():
         options = options + decisions.waiting_options(period)
     return options[rows, account.baseline_taken] - options[rows, decisions.taken]
-
-
-def _history_columns(record: DecisionRecord, names: list[Any]) -> set[Any]:
-    """Find the features of a History: by position after one, or else by name."""
-    last = record.steps[-1] if record.steps else None
-    first = last.n_features_in_ if isinstance(last, History) else np.inf
-    ids = [found[1] for name in names if (found := _SINCE.fullmatch(str(name)))]
-    starts = ("overall_positive_rate_", *ids)
-    return {
-        n for n in names if (n.startswith(starts) if isinstance(n, str) else n >= first)
-    }
 
 
 def _read_periods(
