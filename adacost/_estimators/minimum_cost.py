@@ -3,12 +3,9 @@
 from typing import Any
 
 from adacost._estimators.base import BaseCostEstimator, LeastCostMixin
-from adacost._estimators.wrapping import (
-    WrapperMixin,
-    make_fitter,
-    warn_if_costs_ignored,
-)
+from adacost._estimators.wrapping import WrapperMixin, warn_if_costs_ignored
 from adacost._fit.calibration import fit_score_calibration, trust_probabilities
+from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.folds import warn_if_small_validation_set
 from adacost._utils.typing import CostSpec, Data, Estimator, Floats
 from adacost._utils.validation import check_choice
@@ -58,14 +55,8 @@ default=None
         The costs; where they differ by row, their mean over each true class.
     response_method_ : str
         The estimator's method that gives the scores.
-    classes_ : ndarray of shape (n_classes,)
-        The sorted labels.
-    n_features_in_ : int
-        The number of columns of X, where the estimator records it.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, where the estimator records them.
-    format_version_ : int
-        The format of the fitted state, checked when a saved model is loaded.
+    classes_, n_features_in_, feature_names_in_, format_version_
+        As in :class:`AdaCostClassifier`; the columns if the estimator records them.
 
     See Also
     --------
@@ -104,18 +95,17 @@ default=None
         self.n_jobs = n_jobs
         self.time = time
 
-    def _fit(self, X: Data, y: Data, costs: Data, /, **params: Any) -> None:
+    def _fit(self, fitter: CrossFitter, costs: Data) -> None:
         check_choice("calibration", self.calibration, ("sigmoid", None))
-        method = "predict_proba" if self.calibration is None else "auto"
-        fitter = make_fitter(self, X, y, method, sample_cost=costs, **params)
         self._fit_costs(fitter.data.X, fitter.data, costs)
         if self.calibration is None:
+            fitter = fitter._replace(response_method="predict_proba")
             self._keep_fitted(fitter.fit_all_rows(), fitter)
             self._calibration_ = trust_probabilities(len(self.classes_))
         else:
             if fitter.is_frozen:
                 warn_if_small_validation_set(fitter.data)
-            model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
+            model, held_out = fitter.fit_with_held_out()
             self._keep_fitted(model, fitter)
             self._calibration_ = fit_score_calibration(model, fitter.data, held_out)
         if self.cost_matrix is None and costs is None:

@@ -23,7 +23,6 @@ from adacost._estimators.base import BaseCostEstimator, LeastCostMixin
 from adacost._estimators.wrapping import (
     WrapperMixin,
     inherited_costs,
-    make_fitter,
     warn_if_costs_ignored,
 )
 from adacost._fit.cross_fitting import CrossFitter
@@ -175,13 +174,13 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         """
         return super().fit(X, y, sample_weight, groups=groups, **params)
 
-    def _fit(self, X: Data, y: Data, sample_cost: Data, /, **params: Any) -> None:
+    def _fit(self, fitter: CrossFitter, sample_cost: Data) -> None:
         if sample_cost is not None:
             raise TypeError(
                 "DecisionPolicy takes no sample_cost. Put the amounts in columns "
                 "of X, and name them in cost_matrix."
             )
-        fitter = make_fitter(self, X, y, "predict_proba", **params)
+        fitter = fitter._replace(response_method="predict_proba")
         find_response_method(fitter.estimator, "predict_proba")
         rule = self._read_rule(fitter.estimator, fitter.data)
         capacity = {} if self.capacity is None else self.capacity
@@ -190,7 +189,7 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         )
         has_splits = fitter.is_default and not isinstance(self.cv, Integral | None)
         if capacity or limits or has_splits or not _calibrates_itself(fitter.estimator):
-            model, held_out = fitter.fit_with_held_out(self.cv, self.n_jobs)
+            model, held_out = fitter.fit_with_held_out()
             rule = _price_rule(rule, capacity, limits, model, fitter, held_out)
         else:
             model = fitter.fit_in_place()

@@ -20,10 +20,10 @@ from adacost._estimators.wrapping import (
     WrapperMixin,
     borrows_costs,
     inherited_costs,
-    make_fitter,
     warn_if_costs_ignored,
     wrapped_estimator,
 )
+from adacost._fit.cross_fitting import CrossFitter
 from adacost._fit.threshold import scorers
 from adacost._fit.threshold.limits import LIMIT_NAMES, check_limits
 from adacost._fit.threshold.scorers import Scoring, UserObjective, is_exact
@@ -209,11 +209,9 @@ default=None
         self.random_state = random_state
         self.time = time
 
-    def _fit(self, X: Data, y: Data, costs: Data, /, **params: Any) -> None:
+    def _fit(self, fitter: CrossFitter, costs: Data) -> None:
         constraints = self._read_constraints()
-        fitter = make_fitter(
-            self, X, y, self.response_method, sample_cost=costs, **params
-        )
+        fitter = fitter._replace(response_method=self.response_method)
         data, remedy = fitter.data, "For more, use MinimumCostClassifier."
         require_two_classes(data.classes, type(self).__name__, remedy)
         self._used_sample_cost_ = costs is not None
@@ -242,7 +240,7 @@ default=None
         whole = Tuning(rows, data.units, scoring, labels, given, constraints, seed)
 
         model, self._tuning_, self.curve_, best = tune_threshold(
-            fitter, whole, is_guess, self.cv, self.n_jobs
+            fitter, whole, is_guess
         )
         self._keep_fitted(model, fitter)
         self.best_threshold_ = float(self.curve_["threshold"][best])

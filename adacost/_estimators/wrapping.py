@@ -93,9 +93,8 @@ class WrapperMixin(MetaEstimatorMixin):
             and a tuner's scorer get what they request.
         """
         with self._fitting():
-            self._fit(
-                X, y, sample_cost, sample_weight=sample_weight, groups=groups, **params
-            )
+            fitter = make_fitter(self, X, y, sample_weight, sample_cost, groups, params)
+            self._fit(fitter, sample_cost)
         return self
 
     def _keep_fitted(self, model: Estimator, fitter: CrossFitter) -> None:
@@ -150,24 +149,29 @@ def wrapped_estimator(wrapper: Estimator) -> Estimator:
 
 
 def make_fitter(
-    wrapper: Estimator, X: Data, y: Data, response_method: str, /, **params: Any
+    wrapper: Estimator,
+    X: Data,
+    y: Data,
+    weights: Data,
+    sample_cost: Data = None,
+    groups: Data = None,
+    params: dict[str, Any] | None = None,
 ) -> CrossFitter:
     """Check the arguments of a wrapper's ``fit``, and share out its metadata."""
     check_n_jobs(wrapper.n_jobs)
     check_classifier(estimator := wrapped_estimator(wrapper))
     _refuse_history(wrapper, estimator)
     check_unique_names(X := as_table(X))
-    given = {name: value for name, value in params.items() if value is not None}
-    weights, groups = params.pop("sample_weight", None), params.pop("groups", None)
     time = stated_time(wrapper, X)
-    data = read_training_data(X, y, weights, groups, time, **params)
-    params.pop("sample_cost", None)
+    params = params or {}
+    given = params | {"sample_cost": sample_cost}
+    data = read_training_data(X, y, weights, groups, time, **given)
     score_params = {}
     if weights is not None:
         score_params["sample_weight"] = data.weights
-        weights = given["sample_weight"] = as_row_counts(
-            data.weights, _LEAST_MEAN_WEIGHT
-        )
+        weights = as_row_counts(data.weights, _LEAST_MEAN_WEIGHT)
+    given |= {"sample_weight": weights, "groups": groups}
+    given = {name: value for name, value in given.items() if value is not None}
     routed: dict[str, Any] = {}
     if is_routing() and given:
         routed, params = process_routing(wrapper, "fit", **given), {}
@@ -195,9 +199,8 @@ def make_fitter(
             data = data._replace(groups=split_params["groups"])
     if "scorer" in routed:
         score_params = dict(routed["scorer"]["score"])
-    metadata = params, split_params, score_params
-    is_default = wrapper.estimator is None
-    return CrossFitter(estimator, data, *metadata, response_method, time, is_default)
+    folds = wrapper.cv, wrapper.n_jobs, time, wrapper.estimator is None
+    return CrossFitter(estimator, data, params, split_params, score_params, *folds)
 
 
 def _refuse_history(wrapper: Estimator, estimator: Estimator) -> None:

@@ -38,14 +38,20 @@ class CrossFitter(NamedTuple):
     fit_params: dict[str, Any]
     split_params: dict[str, Any]
     score_params: dict[str, Any]
-    response_method: str
+    cv: Any
+    n_jobs: int | None
     time: Any  # the time column's name or position
     is_default: bool  # the booster, whose own folds can give held-out scores
+    response_method: str = "auto"
 
     @property
     def is_frozen(self) -> bool:
         """Tell whether the estimator is already fitted, on other rows."""
         return isinstance(self.estimator, FrozenEstimator)
+
+    def splits(self, seed: int = 0) -> list[Split]:
+        """Draw the splits of ``cv``."""
+        return make_splits(self.cv, self.data, seed, self.split_params)
 
     def fit_all_rows(self) -> Estimator:
         """Return the estimator fitted with no rows held out."""
@@ -54,18 +60,16 @@ class CrossFitter(NamedTuple):
         # A kernel for new rows will have a column for every row, even a weightless one.
         return self._fit(np.flatnonzero((self.data.weights > 0) | self._is_pairwise))
 
-    def fit_with_held_out(
-        self, cv: Any, n_jobs: int | None
-    ) -> tuple[Estimator, HeldOut]:
+    def fit_with_held_out(self) -> tuple[Estimator, HeldOut]:
         """Return the estimator fitted on all rows, and the out-of-fold scores."""
         if self.is_frozen:
             rows = np.flatnonzero(self.data.weights)
             scores = self._score(self.estimator, self.data.X.take(rows))
             return self.estimator, HeldOut(rows, scores)
         if self.is_default and self.response_method != "decision_function":
-            return self._fit_default(cv, n_jobs)
-        splits = make_splits(cv, self.data, split_params=self.split_params)
-        model, *folds = Parallel(n_jobs=n_jobs)(
+            return self._fit_default()
+        splits = self.splits()
+        model, *folds = Parallel(n_jobs=self.n_jobs)(
             [delayed(self.fit_all_rows)()]
             + [delayed(self._score_fold)(split) for split in splits]
         )
@@ -90,10 +94,10 @@ class CrossFitter(NamedTuple):
             y[data.weights == 0] = None  # Their labels are not known yet.
         return model.fit(readable_by(model, data.X), y, **self.fit_params)
 
-    def _fit_default(self, cv: Any, n_jobs: int | None) -> tuple[Estimator, HeldOut]:
-        if self.split_params:  # The booster would not route them to the splitter.
-            cv = make_splits(cv, self.data, split_params=self.split_params)
-        model = self.fit_in_place(cv=cv, n_jobs=n_jobs, keep_out_of_fold=True)
+    def _fit_default(self) -> tuple[Estimator, HeldOut]:
+        # The booster would not route metadata to the splitter.
+        cv = self.splits() if self.split_params else self.cv
+        model = self.fit_in_place(cv=cv, n_jobs=self.n_jobs, keep_out_of_fold=True)
         proba = model.out_of_fold_proba_
         del model.out_of_fold_proba_
         rows = np.flatnonzero(~np.isnan(proba[:, 0]))

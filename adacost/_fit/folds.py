@@ -1,7 +1,7 @@
 """Turning a ``cv`` argument into splits that a model can be fitted and judged on."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -27,17 +27,13 @@ _FEW_ROWS = 10
 
 
 def make_splits(
-    cv: Any,
-    data: TrainingData,
-    *,
-    seed: int = 0,
-    split_params: Mapping[str, Any] | None = None,
+    cv: Any, data: TrainingData, seed: int = 0, routed: Any = None
 ) -> list[Split]:
     """Draw the splits of ``cv`` once, without the rows whose weight is zero.
 
     An integer ``cv`` keeps groups together. It gives blocks of time if the rows have
-    one; otherwise it is stratified, and shuffled by ``seed``. The splits
-    need not be a partition. ``split_params`` is what was routed to the splitter.
+    one; otherwise it is stratified, and shuffled by ``seed``. The splits need not be a
+    partition. ``routed`` is the metadata for the splitter.
     """
     if is_count := cv is None or isinstance(cv, Integral):
         check_number("cv", n_splits := 5 if cv is None else cv, 2, integer=True)
@@ -46,7 +42,7 @@ def make_splits(
         else:
             pairs = _block_pairs(data, int(n_splits))
     else:
-        pairs = _given_pairs(cv, data, dict(split_params or {}))
+        pairs = _given_pairs(cv, data, dict(routed or {}))
     splits = [Split(*(_weighted_rows(part, data.weights) for part in p)) for p in pairs]
     if not is_count:
         _warn_if_seen(splits)

@@ -184,7 +184,7 @@ def _fit_on_sample(
 
     inner = frozen = model.estimator
     if not isinstance(inner, FrozenEstimator):
-        fitter = make_fitter(model, X, y, "auto", sample_weight=rows.weights)
+        fitter = make_fitter(model, X, y, rows.weights)
         inner = fitter.fit_all_rows()
         frozen = FrozenEstimator(inner)
     with _parameters(model, estimator=frozen):

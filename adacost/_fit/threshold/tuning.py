@@ -12,7 +12,7 @@ from sklearn import config_context
 
 from adacost._decision.sweep import Curve, ScoredRows, sweep
 from adacost._fit.cross_fitting import CrossFitter
-from adacost._fit.folds import make_splits, warn_if_small_validation_set
+from adacost._fit.folds import warn_if_small_validation_set
 from adacost._fit.threshold.limits import NoCutOffError, describe_uneven_weights
 from adacost._fit.threshold.scorers import Scoring, UserObjective, describe, is_exact
 from adacost._fit.threshold.search import (
@@ -80,7 +80,7 @@ class Tuning(NamedTuple):
 
 
 def tune_threshold(
-    fitter: CrossFitter, whole: Tuning, is_guess: bool, cv: Any, n_jobs: int | None
+    fitter: CrossFitter, whole: Tuning, is_guess: bool
 ) -> tuple[Estimator, Tuning, Curve, int]:
     """Score and search the held-out rows of ``whole``, which has all rows unscored.
 
@@ -93,15 +93,16 @@ def tune_threshold(
             _ask_for_pos_label(trial, whole)
 
     if constraints.confidence is None or fitter.is_frozen:
-        model, (held_out, scores) = fitter.fit_with_held_out(cv, n_jobs)
+        model, (held_out, scores) = fitter.fit_with_held_out()
     else:
-        split = _certifying_split(cv, fitter, whole.seed)
+        # In time order, the last split has the longest past and the latest rows.
+        _check_can_certify(split := fitter.splits(whole.seed)[-1], data.y)
         model, (held_out, scores) = fitter.fit_on_split(split)
     scores = scores[:, data.classes.searchsorted(whole.labels[1])].copy()
     tuning = whole.take(held_out)
     tuning = tuning._replace(rows=tuning.rows._replace(scores=scores))
     if constraints.confidence is not None:
-        _check_guarantee(tuning, whole.rows, cv)
+        _check_guarantee(tuning, whole.rows, fitter.cv)
 
     objective = tuning.objective(None if exact else data.X.take(held_out).native)
     curve, best = find_best_cut(tuning.rows, objective, constraints)
@@ -153,19 +154,15 @@ def _check_guarantee(held_out: Tuning, whole: ScoredRows, cv: Any) -> None:
         )
 
 
-def _certifying_split(cv: Any, fitter: CrossFitter, seed: int) -> Split:
-    data = fitter.data
-    # In time order, the last split has the longest past and the latest rows.
-    split = make_splits(cv, data, seed=seed, split_params=fitter.split_params)[-1]
+def _check_can_certify(split: Split, y: Indices) -> None:
     n_shared = len(np.intersect1d(*split))
-    if n_shared or len(np.unique(data.y[split.test])) < 2:
+    if n_shared or len(np.unique(y[split.test])) < 2:
         raise ValueError(
             f"Too little data to certify: with confidence, the last split of cv "
             f"must hold out rows of both classes and train on none of them; it "
             f"holds out {len(split.test)} rows and trains on {n_shared} of them. "
             f"Add rows of the rare class, or give cv a split that does."
         )
-    return split
 
 
 def _warn_if_constant(objective: Floats, scoring: Scoring) -> None:
