@@ -1,6 +1,6 @@
 """The user's own ``estimator`` as the boosting loop's learner."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -58,8 +58,10 @@ class EstimatorTraining(NamedTuple):
             random = np.random.RandomState(random.randint(2**31 - 1))
         return EstimatorLearner(self, split, random)
 
-    def pack(self, classifiers: list[Estimator], votes: Floats) -> Classifiers:
-        """Return the classifiers as one model."""
+    def pack(
+        self, classifiers: list[Estimator], votes: Floats, tables: Any = None
+    ) -> Classifiers:
+        """Return the classifiers as one model, which never has a linear part."""
         rule = self.rule
         return Classifiers(
             classifiers, votes, self.classes, rule.is_real, rule.uniform_share

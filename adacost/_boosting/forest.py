@@ -7,6 +7,7 @@ import numpy as np
 
 from adacost._input.table import as_table
 from adacost._model.forest import likeliest_classes
+from adacost._tree.traversal import lay_out_paths
 from adacost._utils.typing import Array, Data, Estimator, Floats
 
 # Format 1 saved the trees beside each view. Views now take them from their model.
@@ -55,8 +56,5 @@ class HistogramTree:
 
     def get_depth(self) -> int:
         """Count the splits on the longest path."""
-        depths = np.zeros(len(self._nodes), int)
-        for index, left in enumerate(self._nodes["left"]):
-            if left:
-                depths[left : left + 2] = depths[index] + 1
-        return int(depths.max())
+        roots = np.array([0, len(self._nodes)])
+        return int(lay_out_paths(self._nodes, roots).depths[0])

@@ -89,9 +89,9 @@ class TreeTraining:
         kind = StumpLearner if StumpLearner.suits(self) else TreeLearner
         return kind(self, binned, split, random.randint(2**31 - 1))
 
-    def pack(self, trees: list[Tree], votes: Any) -> Forest:
+    def pack(self, trees: list[Tree], votes: Any, tables: Floats | None) -> Forest:
         """Return the trees as one model; they already carry their votes."""
-        return pack_trees(trees, self.bins, self.class_order)
+        return pack_trees(trees, self.bins, self.class_order, tables)
 
 
 class TreeLearner:

@@ -49,9 +49,12 @@ class Codec:
         """Warn if the rows are later than all that were validated; tell if it did."""
         return False
 
+    fill_type: Any = ()  # of a ``missing_as`` that the codec can read
+
     def check_fill(self, column: Column, value: Any) -> None:
         """Refuse a ``missing_as`` that the codec would not read."""
-        refuse_fill(column, value)
+        if not isinstance(value, self.fill_type):
+            refuse_fill(column, value)
 
     def reason_words(self, value: Any, class_code: int) -> list[str]:
         """Name the parts of a cell that speak for a class, if it has parts."""

@@ -12,7 +12,6 @@ from adacost._features.codec import (
     Codec,
     Fitted,
     Training,
-    refuse_fill,
     warn_of_identifier,
 )
 from adacost._input.columns import (
@@ -35,13 +34,10 @@ class Numbers(Codec):
     """Numbers or booleans. Subtracting ``origin`` keeps huge integers apart."""
 
     origin: int = 0
+    fill_type = Real
 
     def read(self, column: Column) -> Floats:
         return read_numbers(column, self.origin)
-
-    def check_fill(self, column: Column, value: Any) -> None:
-        if not isinstance(value, Real):
-            refuse_fill(column, value)
 
     @property
     def onnx_input(self) -> str:

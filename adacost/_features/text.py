@@ -16,7 +16,6 @@ from adacost._features.codec import (
     Codec,
     Fitted,
     Training,
-    refuse_fill,
     warn_of_identifier,
 )
 from adacost._features.levels import (
@@ -63,7 +62,7 @@ class Text(Codec):
     blanks: list[int]  # the hashes of the placeholders that count as missing
     levels: list[int]  # the hashes of the whole texts that recur
     rates: Floats  # shape (n_rates, n_levels + 2), indexed by code
-    onnx_input, unseen_name = "text", "words"
+    onnx_input, unseen_name, fill_type = "text", "words", str
 
     @property
     def n_features(self) -> int:
@@ -109,10 +108,6 @@ class Text(Codec):
 
     def find_gaps(self, values: Floats) -> tuple[Array, Array]:
         return values[-1] == MISSING, values[-1] == UNSEEN
-
-    def check_fill(self, column: Column, value: Any) -> None:
-        if not isinstance(value, str):
-            refuse_fill(column, value)
 
     def reason_words(self, value: Any, class_code: int) -> list[str]:
         places, table, _ = self._look_up

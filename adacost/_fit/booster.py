@@ -176,12 +176,13 @@ class _Boosting:
         has_warned = loop.warn_of_breakdowns(ensembles, n_rounds, rule)
         if is_refitted := _wants_refit(self.settings.refit, splits, data.weights):
             ensembles = [self._on_all_rows(n_rounds)]
-        fitted, linear = self._pack(ensembles, n_rounds), None
+        linear = None
         if isinstance(training, TreeTraining) and training.recipe.has_linear_model:
             linear, margins = _blend_with_linear_model(
                 training, data, folds, margins, calibrator, is_refitted
             )
 
+        fitted = self._pack(ensembles, n_rounds, linear)
         calibration, loss = calibrator.fit(margins, None if linear else rough)
         has_warned = has_warned or loop.warn_of_dominant_row(data.weights)
         if not has_warned and calibrator.is_like_chance(loss):
@@ -198,10 +199,8 @@ class _Boosting:
             and len(margins) == 1
         ):
             calibration = sharpen_for_mean(calibration, margins, weights, n_rounds)
-        if isinstance(training, TreeTraining) and linear:
+        if linear:
             calibration[1:] += calibration[0] * linear.intercepts
-            booster = fitted.booster.with_tables(linear.tables, training.bins)
-            fitted = fitted._replace(booster=booster)
         return fitted._replace(calibration=calibration)
 
     def _advance(self, ensembles: list[Ensemble], n_rounds: int) -> None:
@@ -261,7 +260,12 @@ class _Boosting:
     def _progress(self, n_rounds: int) -> tqdm:
         return tqdm(total=n_rounds, unit="round", disable=not self.settings.verbose)
 
-    def _pack(self, ensembles: list[Ensemble], n_rounds: int) -> BoosterFit:
+    def _pack(
+        self,
+        ensembles: list[Ensemble],
+        n_rounds: int,
+        linear: LinearModel | None = None,
+    ) -> BoosterFit:
         """Join the ensembles' first rounds into one booster, round by round."""
         rounds = zip_longest(*(each.rounds[:n_rounds] for each in ensembles))
         members = [[member for member in each if member] for each in rounds]
@@ -269,9 +273,10 @@ class _Boosting:
         alphas = np.array([member.alpha for member in kept])
         errors = np.array([member.error for member in kept])
         classifiers = [member.classifier for member in kept]
+        tables = linear.tables * len(ensembles) if linear else None
         booster = Booster(
             self.training.encoder,
-            self.training.pack(classifiers, alphas * self.rule.vote_scale),
+            self.training.pack(classifiers, alphas * self.rule.vote_scale, tables),
             round_sizes=np.array(list(map(len, members)), dtype=np.int64),
             n_folds=len(ensembles),
         )

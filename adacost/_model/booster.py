@@ -12,7 +12,7 @@ from adacost._model.forest import Forest
 from adacost._model.margins import centred_logs, mix_with_uniform, to_margins
 from adacost._model.wrapped import class_scores
 from adacost._saving.records import saved_as
-from adacost._tree.records import MAX_BINS, NODE, Bins
+from adacost._tree.records import MAX_BINS, NODE
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
 
 
@@ -70,12 +70,6 @@ class Booster(NamedTuple):
         for size in self.round_sizes:
             total = sum(islice(votes, size), total)
             yield total / self.n_folds
-
-    def with_tables(self, tables: Floats, bins: Bins) -> "Booster":
-        """Add a linear model's lookup tables to the margins of built-in trees."""
-        assert isinstance(self.learners, Forest)
-        forest = self.learners.with_tables(tables * self.n_folds, bins)
-        return self._replace(learners=forest)
 
     def importances(self, alphas: Floats) -> Floats:
         """Return the importance of each of the user's columns."""

@@ -1,7 +1,7 @@
 """The built-in trees of a fitted model, packed into arrays, and their predictions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -121,20 +121,6 @@ class Forest:
         totals = np.bincount(features, gains[is_split], minlength=self.n_features)
         return totals / (totals.sum() or 1.0)
 
-    def with_tables(self, tables: Floats, bins: Bins) -> "Forest":
-        """Add a linear part, given for all features with their bins."""
-        nodes = self.nodes.copy()
-        is_split = nodes["left"] > 0
-        nodes["feature"][is_split] = self.features[nodes["feature"][is_split]]
-        return replace(
-            self,
-            features=np.arange(self.n_features),
-            edges=bins.edges,
-            edge_starts=bins.starts,
-            nodes=nodes,
-            tables=tables,
-        )
-
     def _leaves(self, by_feature: Array, tree: int) -> Indices:
         start, stop = self.roots[tree : tree + 2]
         leaves = np.empty(by_feature.shape[1], np.int32)
@@ -157,13 +143,17 @@ class Forest:
         return bin_new_rows(block, self._bins)
 
 
-def pack_trees(trees: list[Tree], bins: Bins, order: Indices) -> Forest:
-    """Join trees, and keep the bins of only the features that they use."""
+def pack_trees(
+    trees: list[Tree], bins: Bins, order: Indices, tables: Floats | None
+) -> Forest:
+    """Join trees and any linear part, with the bins of only the features in use."""
     n_classes = len(order)
     nodes = np.concatenate([np.empty(0, NODE), *(t.nodes for t in trees)], dtype=NODE)
     is_split = nodes["left"] > 0
-    features, places = np.unique(nodes["feature"][is_split], return_inverse=True)
-    nodes["feature"][is_split] = places
+    if tables is None:
+        tables = np.empty((n_classes - 1, 0, MAX_BINS + 1))
+    features = np.union1d(nodes["feature"][is_split], np.arange(tables.shape[1]))
+    nodes["feature"][is_split] = features.searchsorted(nodes["feature"][is_split])
     return Forest(
         len(bins.starts) - 1,
         features,
@@ -175,7 +165,7 @@ def pack_trees(trees: list[Tree], bins: Bins, order: Indices) -> Forest:
         votes=np.hstack([np.empty((n_classes - 1, 0)), *(t.votes for t in trees)]),
         covers=np.concatenate([np.empty(0), *(tree.covers for tree in trees)]),
         class_order=order,
-        tables=np.empty((n_classes - 1, 0, MAX_BINS + 1)),
+        tables=tables,
     )
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from onnx import TensorProto
 from skl2onnx import update_registered_converter
 from skl2onnx.common import data_types
 from sklearn.utils.validation import check_is_fitted
@@ -14,11 +13,9 @@ from adacost._estimators.threshold_tuned import ThresholdTunedClassifier
 from adacost._utils.typing import Estimator
 from adacost.export._decisions import add_outputs, describe_outputs
 from adacost.export._graph import (
-    DOUBLE,
     FLOAT,
-    INT64,
     OLDEST_OPSET,
-    STRING,
+    TENSOR_TYPES,
     Graph,
     GraphColumn,
     GraphColumns,
@@ -28,12 +25,6 @@ from adacost.export._scores import class_scores
 
 _CLASSIFIERS = (AdaCostClassifier, MinimumCostClassifier, ThresholdTunedClassifier)
 _ALIASES = {each: f"Adacost{each.__name__}" for each in (*_CLASSIFIERS, DecisionPolicy)}
-_TENSOR_TYPES: dict[int, Any] = {
-    DOUBLE: data_types.DoubleTensorType,
-    INT64: data_types.Int64TensorType,
-    STRING: data_types.StringTensorType,
-    TensorProto.BOOL: data_types.BooleanTensorType,
-}
 
 
 def register_converters() -> None:
@@ -55,7 +46,7 @@ def _parse(
     operator = scope.declare_local_operator(_ALIASES[type(model)], model)
     operator.inputs = inputs
     for name, output in describe_outputs(model).items():
-        tensor_type = _TENSOR_TYPES[output.element_type](output.shape)
+        tensor_type = TENSOR_TYPES[output.element_type](output.shape)
         operator.outputs.append(scope.declare_local_variable(name, tensor_type))
     return list(operator.outputs)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
+from skl2onnx.common import data_types
 
 from adacost._utils.typing import Estimator, Floats
 
@@ -14,6 +15,13 @@ Tensor: TypeAlias = str  # the name of a value in the graph
 
 DOUBLE, FLOAT = TensorProto.DOUBLE, TensorProto.FLOAT
 INT64, STRING = TensorProto.INT64, TensorProto.STRING
+TENSOR_TYPES: dict[int, Any] = {
+    DOUBLE: data_types.DoubleTensorType,
+    FLOAT: data_types.FloatTensorType,
+    INT64: data_types.Int64TensorType,
+    STRING: data_types.StringTensorType,
+    TensorProto.BOOL: data_types.BooleanTensorType,
+}
 
 ML_DOMAIN = "ai.onnx.ml"
 OLDEST_OPSET = 13

@@ -9,11 +9,6 @@ import numpy as np
 import onnx
 import onnxruntime
 from skl2onnx import convert_sklearn
-from skl2onnx.common.data_types import (
-    DoubleTensorType,
-    FloatTensorType,
-    StringTensorType,
-)
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -28,17 +23,13 @@ from adacost.export._graph import (
     DOUBLE,
     FLOAT,
     STRING,
+    TENSOR_TYPES,
     GraphColumns,
     Tensor,
     split_tensor,
 )
 from adacost.export._trees import scikit_learn_forest_proba
 
-_TENSOR_TYPES: dict[int, Any] = {
-    DOUBLE: DoubleTensorType,
-    FLOAT: FloatTensorType,
-    STRING: StringTensorType,
-}
 _FATAL_ONLY = 4
 _FORESTS = (
     DecisionTreeClassifier,
@@ -187,7 +178,7 @@ def _convert(
     types = [
         (
             part.columns[0].name or f"x{position}",
-            _TENSOR_TYPES[_element_type(part, precision)]([None, len(part.columns)]),
+            TENSOR_TYPES[_element_type(part, precision)]([None, len(part.columns)]),
         )
         for position, part in enumerate(parts)
     ]
