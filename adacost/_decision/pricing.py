@@ -43,6 +43,7 @@ class PricedLimit(NamedTuple):
     largest_shares: Floats  # by action: about how many of the rows it could take
     largest_use: float  # that predict takes; inf for most limits before format 4
     demand: Demand | None = None  # only a limit with ``per`` has one
+    fixed_charges: Floats | None = None  # by action, if they are the same on every row
 
     def charges(self, uses: Floats) -> Floats:
         """Return what ``predict`` adds to the costs of actions with these uses."""
@@ -59,12 +60,15 @@ def as_constraints(
     """Return each share of a capacity as a priced limit, and then the other limits."""
     shares = {}
     for action, share in capacity.items():
-        place = actions.tolist().index(action)
+        is_own = np.arange(len(actions)) == actions.tolist().index(action)
+        price = surcharges[is_own].item()
         shares[f"capacity[{action!r}]"] = PricedLimit(
             Limit(share, {action: 1}),
-            0.0 if np.isinf(surcharges[place]) else surcharges.item(place),
-            np.where(np.arange(len(actions)) == place, share, np.inf),
-            1.0 if share else 0.0,
+            0.0 if price == np.inf else price,
+            np.where(is_own, share, np.inf),
+            largest_use=1.0 if share else 0.0,
+            # At a finite price, a large enough new row would take a closed action.
+            fixed_charges=np.where(is_own, price if share else np.inf, 0),
         )
     return shares | limits
 

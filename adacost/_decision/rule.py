@@ -96,11 +96,12 @@ class Rule(NamedTuple):
     def choose(self, proba: Floats, costs: Floats, X: Data) -> Indices:
         """Return the position of each row's cheapest action, prices included."""
         regrets = expected_regrets(proba, costs)
-        if self.constraints:
-            regrets = above_cheapest(regrets)
         for name, each in self.constraints.items():
-            uses = read_uses(name, each.limit, self.actions, X, len(proba))
-            regrets += each.charges(uses)
+            if each.fixed_charges is None:
+                uses = read_uses(name, each.limit, self.actions, X, len(proba))
+                regrets += each.charges(uses)
+            else:
+                regrets = above_cheapest(regrets) + each.fixed_charges
         if not self.ties_to_likelier:
             return regrets.argmin(axis=1)
         if len(self.actions) == 2:  # An argmax along rows this short is slow.

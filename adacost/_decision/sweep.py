@@ -7,11 +7,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from adacost._decision.cells import as_numbers
 from adacost._decision.costs import BinaryCosts, costs_by_prediction, resolve_costs
 from adacost._saving.records import saved_as
 from adacost._utils import warn
 from adacost._utils.typing import Array, CostSpec, Data, Floats, Indices
-from adacost._utils.validation import as_array, as_floats
+from adacost._utils.validation import as_array
 
 # Named columns with one entry per cut-off, from the lowest cut-off up.
 Curve: TypeAlias = dict[str, Array]
@@ -115,7 +116,7 @@ def _flagged_sums(values: Floats) -> Floats:
 def check_scores(y_score: Data, n_rows: int) -> Floats:
     """Return one finite score per row, as floats."""
     given = as_array(y_score, "y_score")
-    scores = _as_finite(given, "y_score")
+    scores = as_numbers(given, given.shape, "y_score")
     if scores.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"y_score must hold one number per label, shape ({n_rows},); got shape "
@@ -134,28 +135,13 @@ def check_thresholds(thresholds: Data) -> Floats | None:
     """Return a user's cut-offs, distinct and ascending."""
     if thresholds is None:
         return None
-    values = _as_finite(as_array(thresholds, "thresholds"), "thresholds")
+    values = as_array(thresholds, "thresholds")
     if values.ndim != 1 or not len(values):
         raise ValueError(
             f"thresholds must list the cut-offs to try, as np.linspace(0, 1, 101) "
             f"does; got {thresholds!r:.60}. Leave it as None to try every cut-off."
         )
-    return np.unique(values)
-
-
-def _as_finite(values: Array, name: str) -> Floats:
-    try:
-        numbers = as_floats(values)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"{name} must hold only numbers: {error}. Convert or drop the other values."
-        ) from error
-    if len(invalid := np.flatnonzero(~np.isfinite(numbers))):
-        raise ValueError(
-            f"{name} must be finite, with no NaN or missing value; got "
-            f"{numbers.flat[invalid[0]]} at position {invalid[0]}. Clip or drop it."
-        )
-    return numbers
+    return np.unique(as_numbers(values, values.shape, "thresholds"))
 
 
 def decision_costs(

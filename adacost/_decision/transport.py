@@ -137,15 +137,17 @@ def _move_rows(
     # One heap of (cost of moving, row) for each pair of actions. No row ever has to
     # leave an unlimited action. Rows that have left are dropped on reaching the top.
     heaps = [[(0.0, 0) for _ in range(0)] for _ in range(n_actions**2)]
+
+    def enter(row: int, a: int) -> None:
+        for b in range(n_actions if excess[a] > -np.inf else 0):
+            if b != a:
+                entry = (costs[row, b] - costs[row, a], row)
+                heapq.heappush(heaps[a * n_actions + b], entry)
+
     for row in range(n_rows):
         for a in range(n_actions):
-            if flows[row, a] > 0 and excess[a] > -np.inf:
-                for b in range(n_actions):
-                    if b != a:
-                        entry = (costs[row, b] - costs[row, a], row)
-                        heaps[a * n_actions + b].append(entry)
-    for heap in heaps:
-        heapq.heapify(heap)
+            if flows[row, a] > 0:
+                enter(row, a)
 
     # The top of each heap, in plain arrays that the search can scan quickly.
     least = np.full((n_actions, n_actions), np.inf)
@@ -195,11 +197,8 @@ def _move_rows(
         a = target
         while a != source:
             row = by_row[a]
-            if flows[row, a] <= 0 and excess[a] > -np.inf:
-                for b in range(n_actions):
-                    if b != a:
-                        entry = (costs[row, b] - costs[row, a], row)
-                        heapq.heappush(heaps[a * n_actions + b], entry)
+            if flows[row, a] <= 0:
+                enter(row, a)
             flows[row, a] += amount
             is_stale[a] = is_stale[from_action[a]] = True
             a = from_action[a]

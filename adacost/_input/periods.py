@@ -14,8 +14,6 @@ from adacost._input.times import Clock, Times, read_like
 from adacost._saving.records import saved_as
 from adacost._utils.typing import Array, Data, Floats, Indices
 
-MAX_PERIODS = 10_000
-
 _LENGTH = re.compile(r"(\d+(?:\.\d+)?)? ?([A-Za-z]+)")
 _SECONDS = {
     "s": 1,
@@ -112,15 +110,6 @@ class Calendar(NamedTuple):
             return local.numbers(self.clock.local(times))
         near = np.floor((times - self.origin) / self.mean_length).astype(np.int64)
         return near - (times < self.starts(near)) + (times >= self.starts(near + 1))
-
-    def edges(self, first: int, last: int, name: str = "period") -> Floats:
-        """Return the starts of the periods ``first`` to ``last``, and their end."""
-        if last - first >= MAX_PERIODS:
-            raise ValueError(
-                f"{name} must give at most {MAX_PERIODS:,} periods; it gives "
-                f"{last - first + 1:,}. Choose a longer one, or drop stray times."
-            )
-        return self.starts(np.arange(first, last + 2))
 
 
 def read_calendar(

@@ -260,10 +260,9 @@ class Pacing:
         self._sorts, self._audits = sorts, audits
         self.limits = [PacedLimit(*each, rule.actions) for each in rule.limits.items()]
         self.surcharges = np.zeros((1, len(rule.actions)))  # A capacity is not paced.
-        for name, each in rule.constraints.items():
-            if each.demand is None and not np.isnan(each.price):
-                uses = read_uses(name, each.limit, rule.actions, None, 1)
-                self.surcharges += each.charges(uses)
+        for each in rule.constraints.values():
+            if each.fixed_charges is not None and not np.isnan(each.price):
+                self.surcharges += each.fixed_charges
         self._keys, self._has_taken_over = [limit.key for limit in self.limits], False
 
     def charge(

@@ -11,6 +11,8 @@ from adacost._input.periods import Calendar, label_times, read_calendar, read_du
 from adacost._input.times import Times, read_moment, read_time_column
 from adacost._utils.typing import Array, Data, Floats, Indices
 
+_MOST_PERIODS = 10_000
+
 
 class Schedule(NamedTuple):
     """The test periods of a log."""
@@ -74,7 +76,12 @@ def read_schedule(
             f"the last row is at {clock.show(at.max())}. Choose an earlier start, or a "
             f"shorter period."
         )
-    edges = calendar.edges(first, last)
+    if last - first >= _MOST_PERIODS:
+        raise ValueError(
+            f"period must give at most {_MOST_PERIODS:,} periods; it gives "
+            f"{last - first + 1:,}. Choose a longer one, or drop stray times."
+        )
+    edges = calendar.starts(np.arange(first, last + 2))
     periods = edges.searchsorted(at, "right") - 1
     return Schedule(times, edges, periods, usable, window, calendar)
 

@@ -88,7 +88,7 @@ def test_labels_and_containers_change_nothing(labels):
     ("arguments", "message"),
     [
         ({"y_score": [[0.9, 0.1]] * 3}, "positive class's column"),
-        ({"y_score": [0.1, np.nan, 0.3]}, "finite.*position 1"),
+        ({"y_score": [0.1, np.nan, 0.3]}, r"finite.*position \[1\]"),
         ({"y_score": ["a", "b", "c"]}, "only numbers"),
         ({"y_true": [0, 1, 2]}, "Only binary"),
         ({"y_true": [1, 1, 1]}, "one class"),
