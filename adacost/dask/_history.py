@@ -24,7 +24,7 @@ from adacost.dask._partitions import (
     stack,
 )
 from adacost.history import History
-from adacost.history._batch import Stretch, follow
+from adacost.history._batch import follow
 from adacost.history._calls import Call, read_labels
 from adacost.history._events import read_events
 from adacost.history._guards import check_log
@@ -229,8 +229,7 @@ def _follow(
     )
     events = settings.read_events(X)
     labels = read_labels(settings, events, X, y, label_time)
-    stretch = Stretch(X, events, labels, sources)
-    features, after = follow(make_layouts(settings), before, stretch)
+    features, after = follow(make_layouts(settings), before, X, events, labels, sources)
     # Copies, so that a piece that waits does not keep its whole stretch in memory.
     blocks = (features[:, start:end].copy() for start, end in pairwise(ends))
     return after, list(zip(positions, blocks, strict=True))

@@ -1,6 +1,6 @@
 """Features for a whole log, or for one stretch of time of a log too large to hold."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,23 +17,16 @@ from adacost.history._sources import for_source
 _Keyed = TypeVar("_Keyed", Call, Events)
 
 
-class Stretch(NamedTuple):
-    """The log's rows of a stretch of time, their labels, and each source's rows."""
-
-    X: Table
-    events: Events
-    labels: Labels
-    sources: dict[str, Call]
-
-
 def follow(
     layouts: dict[str, Any],
     before: dict[str, Contents],
-    stretch: Stretch,
+    X: Table,
+    events: Events,
+    labels: Labels,
+    sources: dict[str, Call],
     threads: Threads = ONE_THREAD,
 ) -> tuple[Floats, dict[str, Contents]]:
     """Return a stretch's features and the state after it, given that before it."""
-    X, events, labels, sources = stretch
     ends = np.cumsum([layout.feature_ends[-1] for layout in layouts.values()])
     features, after = np.empty((ends[-1], len(X))), dict[str, Contents]()
     for (name, layout), out in zip(

@@ -7,7 +7,7 @@ import numpy as np
 
 from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.times import Times, check_in_proportion
-from adacost._utils.typing import Array, Floats
+from adacost._utils.typing import Floats
 from adacost.history._pass import OPEN_INSTANTS_OF_LOG, Outcome, Stored
 from adacost.history._settings import Settings
 
@@ -41,14 +41,12 @@ def check_log(settings: Settings, times: Times) -> None:
     check_in_proportion(times, first, last, unit)
 
 
-def refuse_the_past(
-    settings: Settings, stored: Stored, times: Floats, outcome: Outcome
-) -> None:
+def refuse_the_past(settings: Settings, times: Floats, outcome: Outcome) -> None:
     """Refuse to transform many rows from well inside the stored log."""
     if outcome.is_late is None:
         return
     slack = min(settings.retry_window, min(settings.half_lives)[0])
-    reached = stored.states[:, 0].max()
+    reached = outcome.before.states[:, 0].max()
     n_past = np.count_nonzero(outcome.is_late & (times < reached - slack))
     if n_past > _MOST_ROWS_OF_THE_PAST:
         raise ValueError(
@@ -60,9 +58,10 @@ def refuse_the_past(
         )
 
 
-def refuse_late_repeats(outcome: Outcome, is_new: Array) -> None:
+def refuse_late_repeats(outcome: Outcome) -> None:
     """Refuse rows that are sent again, and would see themselves."""
-    if outcome.is_late is not None and (is_repeat := outcome.is_late & ~is_new).any():
+    is_late = outcome.is_late
+    if is_late is not None and (is_repeat := is_late & ~outcome.is_new).any():
         raise ValueError(
             f"An event that is sent again gets its features only until later calls "
             f"have moved its ids on; row {is_repeat.argmax()} is stored already, and "

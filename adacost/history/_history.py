@@ -20,7 +20,7 @@ from adacost._saving.estimator import SavedEstimator
 from adacost._utils import warn
 from adacost._utils.typing import Array, Data, Estimator, Label, Self
 from adacost._utils.validation import count_rows
-from adacost.history._batch import Stretch, follow
+from adacost.history._batch import follow
 from adacost.history._calls import Labels, read_labels, with_replaced
 from adacost.history._events import read_events
 from adacost.history._guards import check_log, refuse_repeated_names
@@ -201,13 +201,10 @@ class History(TransformerMixin, SavedEstimator):
                     old = Labels(rows, settings.is_positive(old), *times)
                     labels = with_replaced(labels, old)
                 layouts = self._state_.layouts
-                read = {
-                    name: read_source(layouts[name], tables[name]) for name in tables
-                }
-                stretch = Stretch(X, events, labels, read)
-                features, contents = follow(layouts, {}, stretch, threads)
+                calls = {n: read_source(layouts[n], own) for n, own in tables.items()}
+                features, after = follow(layouts, {}, X, events, labels, calls, threads)
             output = X.with_features(self._names_, features)
-            self._keep(contents)
+            self._keep(after)
             remember_rows(self, X)
         return output
 
@@ -310,10 +307,8 @@ class History(TransformerMixin, SavedEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the names of the output's columns: those of X, then the features'."""
         self._check_is_fitted()
-        columns = OneToOneFeatureMixin.get_feature_names_out(
-            self, input_features
-        ).tolist()
-        return np.array([*columns, *self._state_.names(columns)], object)
+        columns = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return np.array([*columns, *self._state_.names(columns.tolist())], object)
 
     def _prepare_update(self, X: Data) -> tuple[Data, Callable[[], None] | None]:
         """Return what ``update`` does, and a function that then stores the rows.
@@ -370,7 +365,8 @@ class History(TransformerMixin, SavedEstimator):
     def _start(self, X: Data) -> None:
         """Take up the history in the store, or begin an empty one."""
         with _LOCK:
-            if self.__sklearn_is_fitted__() or not count_rows(X):  # By another thread.
+            # Another thread may have fitted it meanwhile.
+            if self.__sklearn_is_fitted__() or not count_rows(X):
                 return
             with self._fitting():
                 X = self._check(X, reset=True)
@@ -433,9 +429,8 @@ class History(TransformerMixin, SavedEstimator):
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
             self._state_ = State(self._settings_)
-        if isinstance(
-            saved := self.__dict__.pop("_memory_", None), Contents
-        ):  # Format 3.
+        saved = self.__dict__.pop("_memory_", None)
+        if isinstance(saved, Contents):  # Format 3.
             self._state_.hold({LOG: saved})
         elif saved:
             self._state_.hold({n: c.with_lists(json.loads) for n, c in saved.items()})

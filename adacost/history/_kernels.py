@@ -52,10 +52,11 @@ _ITEMS_AHEAD = 12
 def widen_spans(spans: Floats, slots: Indices, out: Floats) -> None:
     """Widen each slot's first time, last time and count by those of some rows."""
     for row in range(len(slots)):
+        first, last, count = spans[0, row], spans[1, row], spans[2, row]
         for slot in slots[row]:
-            out[0, slot] = min(out[0, slot], spans[0, row])
-            out[1, slot] = max(out[1, slot], spans[1, row])
-            out[2, slot] += spans[2, row]
+            out[0, slot] = min(out[0, slot], first)
+            out[1, slot] = max(out[1, slot], last)
+            out[2, slot] += count
 
 
 @bare_kernel

@@ -120,8 +120,10 @@ class MemoryStore:
             self._unpack()
             return {i: self._records[i] for i in event_ids if i in self._records}
 
-    def fetch(self, call: Call) -> tuple[Stored, Array]:
-        """Return what is stored of the call's ids, and mark its items that are new."""
+    def read(
+        self, call: Call, rows: Events | None = None, threads: Threads = ONE_THREAD
+    ) -> Outcome:
+        """Give features to ``rows``, from the call's ids and its new items."""
         with self._lock:
             self._unpack()
             states, items = [], []
@@ -132,21 +134,21 @@ class MemoryStore:
                 states.append(state)
                 items.append(near)
             is_new = call.first_copies(self._tokens, self._layout.settings.retry_window)
-        return join_ids(call.keys, states, items), is_new
+        stored = join_ids(call.keys, states, items)
+        return run_pass(self._layout, call, stored, is_new, rows, threads)
 
     def apply(
         self, call: Call, rows: Events | None = None, threads: Threads = ONE_THREAD
     ) -> Outcome:
-        """Store the call's new items, and give features to ``rows``."""
+        """Do as :meth:`read`, and store the new items."""
         with self._lock:
-            stored, is_new = self.fetch(call)
-            outcome = run_pass(self._layout, call, stored, is_new, rows, threads)
-            refuse_late_repeats(outcome, is_new)
-            self.keep(call, is_new, outcome.after)
+            refuse_late_repeats(outcome := self.read(call, rows, threads))
+            self.keep(call, outcome)
         return outcome
 
-    def keep(self, call: Call, is_new: Array, after: Stored) -> None:
-        """Store the state after a call. No other may be stored since its ``fetch``."""
+    def keep(self, call: Call, outcome: Outcome) -> None:
+        """Store the state after a call. No other may be stored since it was read."""
+        after = outcome.after
         with self._lock:
             for place, key in enumerate(after.keys):
                 heap = self._waiting.get(key)
@@ -159,7 +161,7 @@ class MemoryStore:
                 if len(later):
                     self._wait(key, later.copy())
             now = after.states.item(0, TIME)
-            remember(call, is_new, now, self._tokens, self._records)
+            remember(call, outcome.is_new, now, self._tokens, self._records)
             self._writes_to_sweep -= len(call.keys) + len(call.items)
             if self._writes_to_sweep < 0:
                 self._packed = self._pack()

@@ -79,6 +79,8 @@ class Outcome(NamedTuple):
 
     features: Floats  # [feature, row]
     is_late: Array | None  # by row; None if no row is
+    is_new: Array  # by item of the call
+    before: Stored
     after: Stored
 
 
@@ -145,7 +147,7 @@ def run_pass(
     kept, starts = threads.map(lambda job: job(), jobs)[0]
     threads.map(replay, range(1, slots.shape[1]))
     after = Stored(stored.keys, closed[:-1], kept, starts)
-    return Outcome(out, is_late if n_late else None, after)
+    return Outcome(out, is_late if n_late else None, is_new, stored, after)
 
 
 def _up_to_today(

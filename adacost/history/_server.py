@@ -213,7 +213,8 @@ class ServerStore:
 
     def __init__(self, store: RedisStore, layout: Layout) -> None:
         self.store, self._layout = checked(store), layout
-        self._settings, self._signature = layout.settings, _signature(layout.settings)
+        self._signature = _signature(layout.settings)
+        self._window = layout.settings.retry_window
         own = () if layout.source == LOG else ("source", quote(layout.source, ""))
         self._key = partial(key_of, store, "history", *own)
         self._keys = [key_of(store, "history", "settings")]
@@ -274,24 +275,28 @@ class ServerStore:
             found |= {i: json.loads(r) for i, r in zip(part, labels, strict=True) if r}
         return found
 
-    def fetch(self, call: Call) -> tuple[Stored, Array]:
-        """Return what is stored of the call's ids, and mark its items that are new."""
+    def read(
+        self, call: Call, rows: Events | None = None, threads: Threads = ONE_THREAD
+    ) -> Outcome:
+        """Give features to ``rows``, from the call's ids and its new items."""
+        return run_pass(self._layout, call, *self._fetch(call), rows, threads)
+
+    def _fetch(self, call: Call) -> tuple[Stored, Array]:
         read, stamps, tokens = list[Any](), list[Any](), _tokens_of(call)
         for start in range(0, max(len(tokens), len(call.keys)), _PART_SIZE):
             part = slice(start, start + _PART_SIZE)
             reply = self._send(call, call.keys[part], tokens=tokens[part])
             read, stamps = read + reply[0], stamps + reply[1]
         stored = dict(zip(filter(None, call.tokens), map(float, stamps), strict=True))
-        is_new = call.first_copies(stored, self._settings.retry_window)
+        is_new = call.first_copies(stored, self._window)
         return self._parse(call.keys, read), is_new
 
     def apply(
         self, call: Call, rows: Events | None = None, threads: Threads = ONE_THREAD
     ) -> Outcome:
-        """Store the call's new items, and give features to ``rows``."""
+        """Do as :meth:`read`, and store the new items."""
         size = max(len(call.items), len(call.keys) // call.slots.shape[1])
-        window = self._settings.retry_window
-        fits = size <= _PART_SIZE and call.first_copies({}, window).all()
+        fits = size <= _PART_SIZE and call.first_copies({}, self._window).all()
         outcome = self._add(call, rows, threads) if fits else None
         return outcome or self._apply_in_parts(call, rows, threads)
 
@@ -309,19 +314,18 @@ class ServerStore:
         order = np.arange(len(call.items))
         if not call.records:
             order = call.items[:, TIME].argsort(kind="stable")
-        stored, is_new = self.fetch(call)
+        stored, is_new = self._fetch(call)
         is_new[order[:n_stored]] = False
-        outcome = answers.get(digest) if n_stored else None
-        if is_first_answer := outcome is None:
-            outcome = run_pass(self._layout, call, stored, is_new, rows, threads)
-        if not n_stored:
-            refuse_late_repeats(outcome, is_new)
+        outcome = run_pass(self._layout, call, stored, is_new, rows, threads)
+        if n_stored:  # Its rows may now see themselves, so an earlier answer is better.
+            self._add_parts(call, order, is_new, digest)
+            refuse_late_repeats(outcome := answers.get(digest, outcome))
+        else:
+            refuse_late_repeats(outcome)
             answers[digest] = outcome
             for oldest in list(answers)[:-_MOST_ANSWERS]:
                 answers.pop(oldest, None)
-        self._add_parts(call, order, is_new, digest)
-        if n_stored and is_first_answer:
-            refuse_late_repeats(outcome, is_new)
+            self._add_parts(call, order, is_new, digest)
         answers.pop(digest, None)
         with suppress(ConnectionError, ValueError):  # All is stored: it must not fail.
             self._run(_END_PROGRESS, digest)
@@ -343,7 +347,7 @@ class ServerStore:
             try:
                 while len(part.items) and not self._add(part, progress=progress):
                     # Another worker has just stored some of these.
-                    part = part.take(np.flatnonzero(self.fetch(part)[1]))
+                    part = part.take(np.flatnonzero(self._fetch(part)[1]))
             except ConnectionError as error:
                 if not start:
                     raise
@@ -387,7 +391,7 @@ class ServerStore:
     def _send(self, call: Call, keys: list[str], **request: Any) -> list[Any]:
         """Run ``_ADD``, and return its reply with each id's members as a list."""
         request["limit"] = repr(call.until)
-        request["window"] = repr(self._settings.retry_window)
+        request["window"] = repr(self._window)
         request["has_events"] = bool(np.count_nonzero(call.items[:, EVENTS] > 0))
         values, ids = (self._signature, json.dumps(request)), self._names(keys)
         if not (reply := self._run(_ADD, *values, ids=ids)):
@@ -402,7 +406,7 @@ class ServerStore:
 
     def _check_settings(self) -> None:
         if stored := read_settings(self.store):
-            refuse_other_settings(self.store, stored, self._settings)
+            refuse_other_settings(self.store, stored, self._layout.settings)
 
     def _swap(
         self,
@@ -415,29 +419,23 @@ class ServerStore:
         for place, old in enumerate(read):
             n_kept = len(after.items_of(place))
             if len(old) - n_kept > max(_FEWEST_ITEMS_TO_SWAP, n_kept // 2):
-                new = [
-                    [repr(time), member] for time, member in _members_of(after, place)
-                ]
+                new = _members_of(after, place)
                 swapped.append(keys[place])
                 ids.append([int(self._is_state(old[0])), old, new])
         if ids or expired:
             now = after.states.item(0, TIME)
             request = {"ids": ids, "now": repr(now)}
-            request["oldest_token"] = repr(now - self._settings.retry_window)
+            request["oldest_token"] = repr(now - self._window)
             request["oldest_label"] = repr(now - self._layout.label_window)
             names = self._names(swapped) + expired
             self._run(_SWAP, self._signature, json.dumps(request), ids=names)
 
     def _parse(self, keys: list[str], read: list[list[str]]) -> Stored:
-        states, items = [], []
+        states, items, layout = [], [], self._layout
         for members in read:
-            n_states = int(bool(members) and self._is_state(members[0]))
-            states.append(
-                _from_members(members[:1]) if n_states else self._layout.empty_state
-            )
-            items.append(
-                _from_members(members[n_states:]).reshape(-1, self._layout.item_width)
-            )
+            has_state = bool(members) and self._is_state(members[0])
+            states.append(_numbers(members[:1]) if has_state else layout.empty_state)
+            items.append(_numbers(members[has_state:]).reshape(-1, layout.item_width))
         return join_ids(keys, states, items)
 
     def _is_state(self, member: str) -> bool:
@@ -468,11 +466,12 @@ def _tokens_of(call: Call) -> list[list[str]]:
     return found
 
 
-def _members_of(ids: Stored, place: int) -> list[tuple[float, str]]:
+def _members_of(ids: Stored, place: int) -> list[tuple[str, str]]:
     """Return an id's state and items as members, each with its score."""
     items = ids.items_of(place)
     members = _as_members(ids.states[place][None]) + _as_members(items)
-    return list(zip([-np.inf, *items[:, TIME].tolist()], members, strict=True))
+    scores = map(repr, [-np.inf, *items[:, TIME].tolist()])
+    return list(zip(scores, members, strict=True))
 
 
 def _as_members(rows: Floats) -> list[str]:
@@ -481,7 +480,7 @@ def _as_members(rows: Floats) -> list[str]:
     ]
 
 
-def _from_members(members: Iterable[str]) -> Floats:
+def _numbers(members: Iterable[str]) -> Floats:
     digits = "".join(member[: -2 * _TAG_BYTES] for member in members)
     return np.frombuffer(bytes.fromhex(digits), "<f8")
 

@@ -1,6 +1,6 @@
 """The calls that a live history makes on its stores, of which each table has one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from adacost.history._calls import Labels, make_call, no_items
 from adacost.history._events import ONE_THREAD, WHOLE_LOG, Events
 from adacost.history._layout import LOG, make_layouts
 from adacost.history._memory import Contents, MemoryStore, empty_contents
-from adacost.history._pass import Stored, run_pass
+from adacost.history._pass import Stored
 from adacost.history._server import ServerStore
 from adacost.history._settings import Settings
 from adacost.history._sources import for_source, read_source
@@ -38,7 +38,7 @@ class State:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.layouts = settings, make_layouts(settings)
         self.memory: dict[str, MemoryStore] = {}
-        self.stores: dict[str, Any] = {}  # those in memory, or a ``ServerStore`` each
+        self.stores: Mapping[str, MemoryStore | ServerStore] = {}
         self._server: Any = None
         self._unstored, self._log_time = guards.UnstoredCalls(), -np.inf
 
@@ -56,10 +56,13 @@ class State:
     def at(self, server: Any) -> "State":
         """Use a ``RedisStore``, or with None the memory. ``set_params`` changes it."""
         if server is not self._server:
-            self.stores = self.memory
-            if server is not None:
-                layouts = self.layouts.items()
-                self.stores = {name: ServerStore(server, own) for name, own in layouts}
+            self.stores = (
+                self.memory
+                if server is None
+                else {
+                    name: ServerStore(server, own) for name, own in self.layouts.items()
+                }
+            )
             self._server = server
         if not self.stores:
             raise ValueError(
@@ -75,30 +78,26 @@ class State:
 
         The ``mode`` is "read", "write", or "prepare" to leave the write to the caller.
         """
-        settings, layout, log = self.settings, self.layouts[LOG], self.stores[LOG]
+        settings, log, write = self.settings, self.stores[LOG], None
         events = settings.read_events(X)
         self._check_times(events.times, is_recent=True)
-        call, times, write = make_call(layout, events), events.times.values, None
+        call, times = make_call(self.layouts[LOG], events), events.times.values
         if call.tokens:  # So that the call gets the same features if it is sent again.
             call = call._replace(open_from=float(times.min()))
-        outcomes = []
+        outcomes, run = [], log.apply if mode == "write" else log.read
         with threads_for(n_jobs, len(X)) as threads:
             for name, source in list(self.layouts.items())[1:]:
                 rows = for_source(source, X, events)
                 read = no_items(source, rows.keys, call.until)
-                stored, is_new = self.stores[name].fetch(read)
-                outcomes.append(run_pass(source, read, stored, is_new, rows, threads))
-            if mode == "write":
-                outcome = log.apply(call, events, threads)
-            else:
-                stored, is_new = log.fetch(call)
-                outcome = run_pass(layout, call, stored, is_new, events, threads)
-                if mode == "read":
-                    guards.refuse_the_past(settings, stored, times, outcome)
-                    self._unstored.check(settings, stored, times)
-                else:
-                    write = partial(log.keep, call, is_new, outcome.after)
-                guards.refuse_late_repeats(outcome, is_new)
+                outcomes.append(self.stores[name].read(read, rows, threads))
+            outcome = run(call, events, threads)
+        if mode == "read":
+            guards.refuse_the_past(settings, times, outcome)
+            guards.refuse_late_repeats(outcome)
+            self._unstored.check(settings, outcome.before, times)
+        elif mode == "prepare":
+            guards.refuse_late_repeats(outcome)
+            write = partial(self.memory[LOG].keep, call, outcome)
         if not outcomes and outcome.is_late is None:
             return outcome.features, 0, write
         outcomes.insert(0, outcome)
@@ -130,9 +129,7 @@ class State:
 
     def _read_log(self) -> Stored:
         """Return the whole log's state and its newest events."""
-        layout = self.layouts[LOG]
-        call = no_items(layout, [WHOLE_LOG])
-        return run_pass(layout, call, *self.stores[LOG].fetch(call)).after
+        return self.stores[LOG].read(no_items(self.layouts[LOG], [WHOLE_LOG])).after
 
     def _check_times(self, times: Times, is_recent: bool = False) -> None:
         """Refuse times in another unit: far too late, or too early if ``is_recent``."""
