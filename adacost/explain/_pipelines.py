@@ -113,7 +113,7 @@ def _skrub_name(step: Estimator) -> str:
 def _named_inputs(step: Estimator, n_inputs: int) -> list[int]:
     """Have a step name its outputs from numbered inputs, and read the numbers back."""
     step = copy(step)
-    vars(step).pop("feature_names_in_", None)  # It would refuse other names.
+    step.__dict__.pop("feature_names_in_", None)  # It would refuse other names.
     step.feature_name_combiner = "concat"  # A user's own may leave out the input.
     names = step.get_feature_names_out([f"<{place}>" for place in range(n_inputs)])
     return [int(re.findall(r"<(\d+)>", name)[0]) for name in names]

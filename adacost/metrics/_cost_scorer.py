@@ -145,10 +145,9 @@ def _own_costs(
     for costs, steps in [(record.rule.cost_spec, record.steps), *inner]:
         if costs is not None:
             return costs, transform(steps, X) if depends_on_x(costs) else X
-    params = getattr(estimator, "get_params", dict)()
-    if held := [
-        n for n in params if n.endswith("__cost_matrix") and params[n] is not None
-    ]:
+    params = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    stated = (name for name, value in params.items() if value is not None)
+    if held := [name for name in stated if name.endswith("__cost_matrix")]:
         raise ValueError(
             f"This {type(estimator).__name__} has no costs, but a part of it has: "
             f"{held[0]}. State them, as in make_cost_scorer(costs)."

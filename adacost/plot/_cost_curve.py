@@ -100,9 +100,11 @@ class CostCurveDisplay(CurveDisplay):
             if str(gid := child.get_gid()).startswith(_RATIO_AXIS) and gid != axis_id:
                 child.remove()
         if share is not None and (ratio := self.cost_ratio) is not None:
-            x = _probability_cost(share, ratio)
+            at = _probability_cost(share, ratio)
             name = f"Cost ratio: {float(f'{ratio:.3g}'):,g}"
-            self.ratio_line_ = once(ax.axvline(x, c="black", ls="--", lw=1, label=name))
+            self.ratio_line_ = once(
+                ax.axvline(at, c="black", ls="--", lw=1, label=name)
+            )
         label = "Classifier" if self.name is None else literal(self.name)
         x, y = self.curve["probability_cost"], self.curve["normalized_cost"]
         (self.line_,) = ax.plot(x, y, **{"label": label} | style)

@@ -60,8 +60,6 @@ def rule_section(case: Case, watched: MonitorReport) -> Blocks:
     rule = case.record.rule
     yield _how_it_decides(case)
     yield _cost_table(case)
-    if rule.cost_spec is None and not rule.needs_sample_cost:
-        yield "No costs were stated, so every mistake counts as 1."
     if rows := list(_limit_rows(case)):
         header = ["Limit", "Allows", "Used here", "One more is worth"]
         yield Table(header, rows, "Limits")

@@ -12,9 +12,8 @@ from scipy.stats import binom
 from sklearn.linear_model import LogisticRegression
 
 from adacost._decision.costs import regrets
-from adacost._evaluation.decisions import Decisions
-from adacost._utils.formatting import format_share, format_total
-from adacost._utils.typing import Array, Floats
+from adacost._utils.formatting import format_period, format_share, format_total
+from adacost._utils.typing import Array, Floats, Indices
 from adacost.metrics import net_benefit
 from adacost.metrics._monitor.checks import weighted_share
 from adacost.metrics._segments import wilson_interval
@@ -41,7 +40,7 @@ _LEAST_GAP = 0.05
 _DRAWS, _ROWS_SIMULATED = 2000, 500
 
 
-def _complete_rows(case: Case) -> tuple[Decisions, str]:
+def _complete_rows(case: Case) -> tuple[Indices, str]:
     """Return the rows in which no class is labelled more fully, and words for them."""
     own = case.decisions
     is_kept = own.known_weights > 0
@@ -57,12 +56,13 @@ def _complete_rows(case: Case) -> tuple[Decisions, str]:
         f" This is on {is_kept.sum():,} rows: it leaves out any decision that hides "
         f"outcomes, and any recent stretch that still waits for labels."
     )
-    return own.take(np.flatnonzero(is_kept)), words * bool(not is_kept.all())
+    return np.flatnonzero(is_kept), words * bool(not is_kept.all())
 
 
 def expectations_section(case: Case) -> Blocks:
     """Compare the model's own expectations with what happened."""
-    own, which_rows = _complete_rows(case)
+    kept, which_rows = _complete_rows(case)
+    own = case.decisions.take(kept)
     if own.proba is None or not len(own):
         reason = "it gives no true probabilities" if len(own) else "labels are awaited"
         yield f"Left out for this model: {reason}."
@@ -88,6 +88,10 @@ def expectations_section(case: Case) -> Blocks:
     yield Table(["", "Expected", "Realised"], rows)
 
     risks, hits = own.proba[:, case.positive], own.true == case.positive
+    if case.logs and case.periods:
+        _flag_periods(
+            case, case.periods[0], case.periods[1][kept], risks, hits, own.weights
+        )
     bands = np.digitize(risks, _BAND_EDGES[1:-1])
     flagged = _flag_bands(case, bands, risks, hits, own.weights)
     points = [
@@ -173,6 +177,25 @@ def _flag_bands(
     return flagged
 
 
+def _flag_periods(
+    case: Case, starts: Array, period: Indices, *rows: Floats | Array
+) -> None:
+    """Warn of the clearest gap among the periods, given risks, hits and weights."""
+    parts = {p: [each[period == p] for each in rows] for p in np.unique(period)}
+    chances = {p: _chance_of_share(*own) * len(parts) for p, own in parts.items()}
+    off = sorted(
+        (p for p in parts if chances[p] < _COUNT_RISK), key=chances.__getitem__
+    )
+    if off and len(parts) > 1:
+        expected, realised = map(format_share, _shares(*parts[off[0]])[:2])
+        _flag(
+            case,
+            f"{len(off):,} of {len(parts):,} periods are off. That from "
+            f"{format_period(starts[off[0]])} was expected to be {expected} "
+            f"{quoted(case.pos_label)}, and was {realised}.",
+        )
+
+
 def _paint_calibration(ax: Any, label: Any, points: list[Any]) -> None:
     ax.plot([0, 1], [0, 1], color="#999999", linestyle=":")
     for expected, realised, size, is_flagged in points:
@@ -191,7 +214,8 @@ def _paint_calibration(ax: Any, label: Any, points: list[Any]) -> None:
 
 def benefit_section(case: Case) -> Blocks:
     """Give the AUC, the calibration slope and the decision curve of two classes."""
-    own, which_rows = _complete_rows(case)
+    kept, which_rows = _complete_rows(case)
+    own = case.decisions.take(kept)
     hits, weights = own.true == case.positive, own.weights
     scores = own.scores if own.proba is None else own.proba
     if len(own.rule.classes) > 2 or scores is None:
@@ -212,11 +236,9 @@ def benefit_section(case: Case) -> Blocks:
         bounds = slope - _Z * error, slope + _Z * error
         cells["Calibration slope"] = with_interval("{:.2f}".format, slope, *bounds)
         if abs(slope - 1) > max(ndtri(1 - _SLOPE_RISK / 2) * error, _LEAST_GAP):
-            fault = "extreme" if slope < 1 else "cautious"
-            finding = (
-                f"The calibration slope is {slope:.2f}: the risks are too {fault}."
-            )
-            _flag(case, finding)
+            fault = "too cautious" if slope > 1 else "too extreme"
+            fault = "no guide" if bounds[0] <= 0 else fault
+            _flag(case, f"The calibration slope is {slope:.2f}: the risks are {fault}.")
     yield Table([*cells], [[*cells.values()]], n_labels=2)
     if own.proba is not None:
         yield _decision_curve(case, hits, risks, weights)

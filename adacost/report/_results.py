@@ -45,6 +45,8 @@ def answer(case: Case) -> tuple[list[str], dict[str, Cell]]:
         f"{'saves' if saved >= 0 else 'loses'} {case.spelled(abs(saved))} against "
         f"{case.baseline_name}."
     )
+    if own.rule.cost_spec is None and not own.rule.needs_sample_cost:
+        sentence += " No costs were stated, so every mistake counts as 1."
     verdict = "That is too little evidence to say that it beats the baseline."
     if found.caveat:
         case.notes.append(found.caveat)
@@ -176,7 +178,7 @@ def segments_section(case: Case) -> Blocks:
     for start in range(0, len(shown), _ACTIONS_PER_TABLE):
         columns: dict[str, Any] = {"Segment": names}
         for each in shown[start : start + _ACTIONS_PER_TABLE]:
-            columns[f"Share of {quoted(each)}"] = cells(f"share_{each}")
+            columns[f"Decided {quoted(each)}"] = cells(f"share_{each}")
             columns[f"Ratio of {quoted(each)}"] = cells(f"ratio_{each}", _RATIO)
         yield by_columns(columns, "Decisions")
     if len(shown) < len(shares):

@@ -28,6 +28,7 @@ def flags(monkeypatch):
         decisions = Decisions(Rule(classes, classes), taken, costs, proba, proba)
         decisions, rows = decisions.with_labels(hits.astype(int)), np.arange(len(risks))
         case = Case("", None, decisions, rows, len(rows), unit="$")
+        case.logs, case.periods = {0: decisions}, (np.arange(5), rows % 5)
         case.price(None, 1, ["ok", "fraud"])
         assert [*probabilities.expectations_section(case)]
         assert [*probabilities.benefit_section(case)]
@@ -52,6 +53,9 @@ def test_each_kind_of_gap_is_flagged(flags):
         notes = flags(risks, luck < factor * risks, amounts)
         assert "Total cost: the model expected $" in notes
         assert "Rows of class \u201cfraud\u201d" in notes
+    notes = flags(risks, luck < risks * np.tile([1, 1, 0.2, 1.4, 1.4], 600), amounts)
+    assert "periods are off. That from 2 was expected to be " in notes
+    assert "no guide" in flags(risks, luck < 0.1, amounts)
     assert "too extreme" in flags(risks, luck < expit(0.6 * logit(risks) - 1), amounts)
 
 

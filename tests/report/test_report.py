@@ -412,7 +412,9 @@ def test_many_alarms_about_columns_are_one_folded_note():
 def test_a_tuners_goal_is_shown_beside_what_it_reached():
     model = ThresholdTunedClassifier(LinearSVC(), min_recall=0.8, pos_label="default")
     flagged = model.fit(X[OLD], Y[OLD]).predict(X[NEW]) == "default"
-    text = Page(model_report(model, X[NEW], Y[NEW])).text["The rule"]
+    report = model_report(model, X[NEW], Y[NEW])
+    assert "No costs were stated" in report.summary
+    text = Page(report).text["The rule"]
     assert f"it is {flagged[Y[NEW] == 'default'].mean():.1%}" in text
 
 
