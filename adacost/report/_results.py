@@ -45,7 +45,7 @@ def answer(case: Case) -> tuple[list[str], dict[str, Cell]]:
         f"{'saves' if saved >= 0 else 'loses'} {case.spelled(abs(saved))} against "
         f"{case.baseline_name}."
     )
-    if own.rule.cost_spec is None and not own.rule.needs_sample_cost:
+    if own.rule.cost_spec is None and own.costs.ndim == 2:
         sentence += " No costs were stated, so every mistake counts as 1."
     verdict = "That is too little evidence to say that it beats the baseline."
     if found.caveat:

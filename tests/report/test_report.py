@@ -288,6 +288,7 @@ def test_a_model_of_sample_cost_and_a_baseline_for_each_row():
     )
     saved = f"{money.money_saved:,.0f}"
     assert f"450 rows, the model saves {saved} against the decisions" in report.summary
+    assert "No costs were stated" not in report.summary
     assert "50 rows have no label yet" in " ".join(report.warnings)
 
 
