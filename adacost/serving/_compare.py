@@ -1,20 +1,27 @@
 """What another model would have saved, where actions have hidden some outcomes."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
+from sklearn.base import clone
 
 from adacost._decision.costs import find_action
-from adacost._evaluation.decisions import Decisions
+from adacost._evaluation.decisions import Decisions, decide
 from adacost._input.labels import find_places
+from adacost._input.times import Times
+from adacost._model.record import read_record
+from adacost._pacing.counters import MemoryCounters
+from adacost._pacing.pace import Pacing
 from adacost._utils.formatting import Tabular, format_total
 from adacost._utils.typing import Data, Estimator, Floats, Indices
 from adacost.metrics._comparison import ratio_intervals
-from adacost.model_selection import backtest
 from adacost.model_selection._result import resampled_units
+from adacost.model_selection._split import PeriodSplit, read_schedule
 from adacost.serving._log import Log
+from adacost.serving._versions import fit_on_log
 
 _CONFIDENCE = 0.95
 
@@ -81,28 +88,25 @@ def compare_on_log(
     log: Log,
     served: Log,
     decisions: Decisions,
-    **options: Any,
+    split: PeriodSplit,
 ) -> Comparison:
     """Backtest a model on a log with features X, against its ``served`` events."""
-    settings, old = (
-        log.settings,
-        slice(log.times.searchsorted(served.times[-1], "right")),
-    )
-    result = backtest(
-        model,
-        X[old],
-        log.y[old],
-        time=settings.time,
-        label_delay=settings.delay,
-        label_time=settings.as_series(log.label_times[old]),
-        progress=False,
-        **options,
-    )
-    actions = decisions.rule.actions
-    proposed = find_places(result.predictions, actions, "The candidate", find_action)
-    places = np.array(
-        [served.places.get(log.rows[r]["event_id"], -1) for r in result.rows]
-    )
+    settings, actions = log.settings, decisions.rule.actions
+    old = slice(log.times.searchsorted(served.times[-1], "right"))
+    times = Times(log.times[old], settings.clock)
+    label_times = settings.as_series(log.label_times[old])
+    schedule = read_schedule(split, times, log.is_learnable[old], label_times)
+    counters, parts = MemoryCounters({}), []
+    for period in np.unique(schedule.periods[schedule.periods >= 0]):
+        fit_on_log(fitted := clone(model), X, log, schedule.train(period))
+        record, rows = read_record(fitted), np.flatnonzero(schedule.periods == period)
+        pacing = Pacing(record.rule, counters)
+        parts.append(
+            decide(record, record.received(X.iloc[rows]), pacing=pacing).actions
+        )
+    proposed = find_places(np.concatenate(parts), actions, "The candidate", find_action)
+    ids = compress(log.column("event_id"), schedule.periods >= 0)
+    places = np.array([served.places.get(event_id, -1) for event_id in ids])
     tested, proposed = places[places >= 0], proposed[places >= 0]
     planned = [row["instead_of"] or row["action"] for row in served.rows]
     return estimate(

@@ -63,6 +63,7 @@ versions = sa.Table(
     sa.Column("version", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("n_rows", sa.BigInteger, nullable=False),
     sa.Column("trained_until", sa.Double, nullable=False),
+    sa.Column("is_calibrated", sa.Boolean, nullable=False),
     sa.Column("model", sa.LargeBinary, nullable=False),
 )
 

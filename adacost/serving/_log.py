@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,15 @@ from adacost._utils.typing import Array, Data, Estimator, Floats
 from adacost.history import History
 from adacost.history._settings import read_columns_named
 from adacost.serving._columns import to_frame
-from adacost.serving._database import Row, events, fetch, read_head, reports, sources
+from adacost.serving._database import (
+    Row,
+    events,
+    fetch,
+    read_head,
+    reports,
+    sources,
+    versions,
+)
 from adacost.serving._settings import Settings
 
 # The log's time comes from so many of its last events, so a stray one does not last.
@@ -69,6 +78,17 @@ class Log:
         shows = {None, *self.settings.unreported}
         hides = [action not in shows for action in self.column("action")]
         return np.array(hides, bool) & ~self.is_known
+
+    @cached_property
+    def assumed(self) -> Floats:
+        """The served probabilities of the events whose outcome is hidden, else NaN."""
+        cells = [row.get("assumed") for row in self.rows]
+        return _as_matrix(cells, list(self.settings.classes))
+
+    @property
+    def is_learnable(self) -> Array:
+        """Mark the events that have a label, or probabilities that stand in for it."""
+        return self.is_known | ~np.isnan(self.assumed[:, 0])
 
     def replay(self, history: History, columns: Iterable[str]) -> Data:
         """Fit a History, and give each row the features that were known at its time."""
@@ -183,9 +203,13 @@ def read_log(connection: sa.Connection, settings: Settings, *conditions: Any) ->
 
 
 def read_training_log(connection: sa.Connection, settings: Settings) -> Log:
-    """Read the sources and all events; of decisions, only features after a purge."""
+    """Read the sources and all events, with what training needs of their decisions."""
+    calibrated = sa.select(versions.c.version).where(versions.c.is_calibrated)
+    is_assumed = events.c.default_label.is_(None) & events.c.version.in_(calibrated)
+    assumed = sa.case((is_assumed, events.c.probabilities)).label("assumed")
     is_purged = read_head(connection).purged_before is not None
-    found = _read_events(connection, INPUTS + [events.c.features] * is_purged, ())
+    columns = [*INPUTS, assumed] + [events.c.features] * is_purged
+    found = _read_events(connection, columns, ())
     source_rows = fetch(connection, sources.select().order_by(sources.c.position))
     return Log(settings, read_now(connection), *found, source_rows)
 

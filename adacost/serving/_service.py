@@ -11,6 +11,7 @@ from adacost._input.table import Table, as_table
 from adacost._input.times import read_moment
 from adacost._utils.typing import Data, Estimator, Self
 from adacost._utils.validation import count_rows
+from adacost.model_selection import PeriodSplit
 from adacost.serving import _database as db
 from adacost.serving import _entries as entries
 from adacost.serving._columns import named_table
@@ -292,7 +293,7 @@ class Service:
         """Backtest a model on the log, against the decisions that were served.
 
         It covers the events older than ``label_delay``, at the active version's costs.
-        The candidate learns from the labels that the served actions let through.
+        The candidate learns from the log as in :meth:`retrain`.
 
         Parameters
         ----------
@@ -323,13 +324,21 @@ class Service:
             first = served.times[:1].clip(halfway if is_purged else log.times[0])
             start = settings.as_series(first)[0]
         X = add_features(candidate, log, active)[0]
-        options = {"period": period, "start": start, "window": window}
-        return compare_on_log(candidate.model, X, log, served, decisions, **options)
+        split = PeriodSplit(
+            settings.time,
+            period,
+            start=start,
+            window=window,
+            label_delay=settings.delay,
+        )
+        return compare_on_log(candidate.model, X, log, served, decisions, split)
 
     def retrain(self, model: Estimator = None, window: Any = None) -> int:
         """Fit a new version on the log, and store it. Workers go on deciding meanwhile.
 
-        It trains on the labelled events that are older than ``label_delay``.
+        It trains on the events that are older than ``label_delay``. One whose outcome
+        is hidden counts in each class, weighed by its served probability. It is left
+        out if that was not calibrated, or if the model wraps another library's.
 
         Parameters
         ----------

@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import skops.io
 import sqlalchemy as sa
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
+from adacost._fit.cross_fitting import weight_keyword
 from adacost._input.periods import read_duration
 from adacost._input.table import Table, as_table
 from adacost._model.record import read_own_record
 from adacost._model.wrapped import reads_tables, walk
 from adacost._saving.records import saved_as, trusted_types
 from adacost._utils import warn
-from adacost._utils.typing import Array, Data, Estimator
+from adacost._utils.typing import Data, Estimator, Indices
 from adacost.history import History
 from adacost.history._history import holds_history, split_history
 from adacost.serving._columns import Kind, to_frame
@@ -143,7 +146,7 @@ def train(
     settings, rows = log.settings, _training_rows(log, window)
     stated, model, columns = candidate
     X, history, lineage = add_features(candidate, log, active)
-    model.fit(X.iloc[rows], np.array(log.y[rows].tolist()))
+    rows = fit_on_log(model, X, log, rows)
 
     record = read_own_record(model, "A service")
     for name in ("classes", "actions"):
@@ -167,8 +170,35 @@ def train(
         model, kinds, features, reads_records, stated, pinned, lineage, span
     )
     row = {"n_rows": len(rows), "trained_until": log.times[rows].max().item()}
+    row["is_calibrated"] = record.is_least_cost or bool(record.cut_off)
     load(saved := dump(version), trusted)  # A fitted model may hold further types.
     return history, row | {"model": saved}
+
+
+def fit_on_log(model: Estimator, X: Data, log: Log, rows: Indices) -> Indices:
+    """Fit a model on some of the log's rows, and return those that it has learned from.
+
+    Trees that never see the events which were stopped forget why they were. So for our
+    booster a hidden outcome counts in each class, weighed by its served probability.
+    Other models may not take weights, and leave those events out.
+    """
+    known, hidden = rows[log.is_known[rows]], rows[~log.is_known[rows]]
+    labels, keyword = log.y[known].tolist(), weight_keyword(model)
+    is_ours = all(
+        reads_tables(layer.model) or isinstance(layer.model, Pipeline)
+        for layer in walk(model)
+    )
+    if not (len(hidden) and is_ours and keyword):
+        model.fit(X.iloc[known], np.array(labels))
+        return known
+    classes = list(log.settings.classes.values())
+    repeated = np.concatenate([known, hidden.repeat(len(classes))])
+    y = np.array(labels + classes * len(hidden))
+    weights = np.concatenate([np.ones(len(known)), log.assumed[hidden].ravel()])
+    order = repeated.argsort(kind="stable")
+    with config_context(enable_metadata_routing=False):
+        model.fit(X.iloc[repeated[order]], y[order], **{keyword: weights[order]})
+    return rows
 
 
 def add_features(
@@ -193,13 +223,13 @@ def add_features(
     return X, history, active.lineage
 
 
-def _training_rows(log: Log, window: Any) -> Array:
+def _training_rows(log: Log, window: Any) -> Indices:
     # Reports of one class arrive first, so a young row is left out, labelled or not.
-    is_usable = log.is_known & (log.times + log.settings.label_delay <= log.now)
+    is_usable = log.is_learnable & (log.times + log.settings.label_delay <= log.now)
     if window is not None:
         length = read_duration("window", window, log.settings.clock)
         is_usable &= log.times >= log.now - length
-    if not is_usable.any():
+    if not (is_usable & log.is_known).any():
         raise ValueError(
             f"Training needs labelled events that are older than label_delay; the log "
             f"has none{' in its window' * (window is not None)}. Give a longer log, or "

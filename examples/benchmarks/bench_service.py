@@ -205,9 +205,9 @@ def rounds(options):
     """Retrain eight times on the served log, in which an alert hides its label."""
     for name in options.tasks:
         task = tasks.load(name, options.data)
-        for title, unreported in {"left out": {0: 0}, "honest": {0: 0, 1: 0}}.items():
+        for title, unreported in {"hidden": {0: 0}, "honest": {0: 0, 1: 0}}.items():
             savings = [serve_rounds(name, task, unreported, s) for s in options.seeds]
-            print(f"{name}, hidden rows {title}: {np.mean(savings):.3f}", flush=True)
+            print(f"{name}, alerts {title}: {np.mean(savings):.3f}", flush=True)
 
 
 def serve_rounds(name, task, unreported, seed):

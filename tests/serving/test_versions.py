@@ -8,9 +8,17 @@ import pytest
 import sqlalchemy as sa
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
-from adacost import AdaCostClassifier, DecisionPolicy, Limit
+from adacost import (
+    AdaCostClassifier,
+    BinaryCosts,
+    DecisionPolicy,
+    Limit,
+    MinimumCostClassifier,
+)
 from adacost.explain import reasons
 from adacost.history import History
 from adacost.serving import Service, _log, _worker
@@ -30,24 +38,53 @@ def serve(service, log, events):
     return decisions
 
 
-def test_retraining_takes_the_old_events_whose_outcome_was_seen(
-    create, log, make_model
-):
-    service = create()
-    serve(service, log, log.live[:-1])
-    frame = service.to_frame()
-    assert (service.retrain(window="12D"), service.version) == (2, 1)
+COSTS = BinaryCosts(fp=5, fn="amount", tp=5)
+BOOSTER = AdaCostClassifier(
+    cost_matrix=COSTS, n_estimators=10, cv=2, time="at", random_state=0
+)
+TEXTBOOK = clone(BOOSTER).set_params(calibration=None, cv="auto")
+FOREIGN = MinimumCostClassifier(
+    make_pipeline(make_column_transformer(("passthrough", ["amount"])), GaussianNB()),
+    cost_matrix=COSTS,
+    time="at",
+)
 
-    model, age = make_model(), frame["at"].max() - frame["at"]
-    table = model[0].fit_transform(
-        log.data[:-1].drop(columns="payment"), frame["label"], frame["label_time"]
+
+@pytest.mark.parametrize(
+    ("served", "model", "counts_hidden"),
+    [(BOOSTER, BOOSTER, True), (TEXTBOOK, BOOSTER, False), (BOOSTER, FOREIGN, False)],
+    ids=["weighed", "not calibrated", "foreign"],
+)
+def test_retraining_takes_the_old_events_and_weighs_the_hidden_ones(
+    create, log, served, model, counts_hidden
+):
+    service, X = create(served, unreported={0: 0}), log.data.drop(columns="payment")
+    shown = [d.event_id for d in service.decide(log.live[:-9]) if d.action == 0]
+    service.add_labels(shown, log.target[shown].replace(0, np.nan))
+    assert (service.retrain(model, window="12D"), service.version) == (2, 1)
+
+    frame = service.to_frame()
+    age = frame["at"].max() - frame["at"]
+    frame = frame[age.between(pd.Timedelta("3D"), pd.Timedelta("12D"))]
+    hidden = frame[frame["hidden"]]
+    assert len(hidden)
+    parts = [frame.dropna(subset="label").assign(weight=1)]
+    parts += [
+        hidden.assign(label=label, weight=hidden[f"probability_{label}"])
+        for label in (0, 1)
+        if counts_hidden
+    ]
+    rows = pd.concat(parts).sort_index(kind="stable")
+    weights = {"sample_weight": rows["weight"]} if counts_hidden else {}
+    twin = clone(model).fit(X.loc[rows.index], rows["label"].astype(int), **weights)
+    decisions = service.activate(2).decide(log.live[-9:])
+    assert_allclose(
+        [list(each.probabilities.values()) for each in decisions],
+        twin.predict_proba(X[-9:]),
     )
-    rows = frame["label"].notna() & age.between(pd.Timedelta("3D"), pd.Timedelta("12D"))
-    assert (frame["hidden"] & (age > pd.Timedelta("3D"))).any()
     with sa.create_engine(service.url, poolclass=sa.NullPool).connect() as connection:
         query = sa.text("SELECT n_rows FROM adacost_versions WHERE version = 2")
-        assert connection.scalar(query) == rows.sum()
-    assert len(table) == len(frame)
+        assert connection.scalar(query) == rows.index.nunique()
 
 
 def test_workers_take_up_a_version_with_the_history_and_the_days_use(
