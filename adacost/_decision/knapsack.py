@@ -12,6 +12,8 @@ import numpy as np
 from adacost._utils.jit import bare_kernel
 from adacost._utils.typing import Array, Floats, Indices
 
+_FEWEST_TO_BIN = 1000
+
 
 class Upgrades(NamedTuple):
     """The upgrades of all units. Those of one unit gain ever less per use."""
@@ -38,11 +40,12 @@ def fill_knapsacks(
     rows, sizes, _, ratios = upgrades = find_upgrades(costs, uses, units)
     order = np.flatnonzero(ratios > 0)
     ends = np.bincount(periods[rows[order]]).cumsum()
-    order = order[periods[rows[order]].argsort(kind="stable")]
+    if len(ends) > 1:
+        order = order[periods[rows[order]].argsort(kind="stable")]
     is_bought, is_partial = np.zeros((2, len(rows)), bool)
     shares, prices = np.zeros(units.max(initial=-1) + 1), np.zeros(len(room))
     for period, own in enumerate(np.split(order, ends)[:-1]):
-        ranked = own[np.argsort(-ratios[own], kind="stable")]
+        ranked = own[_best_first(ratios[own], sizes[own], room[period])]
         n_fitting = sizes[ranked].cumsum().searchsorted(room[period], "right")
         is_bought[bought := ranked[:n_fitting]] = True
         if n_fitting < len(ranked):
@@ -53,6 +56,19 @@ def fill_knapsacks(
     caps = (upgrades.caps_after(each, units) for each in both)
     plans = np.array([cheapest_within(costs, uses, cap) for cap in caps])
     return plans, np.array([1 - shares, shares]), prices
+
+
+def _best_first(ratios: Floats, sizes: Floats, room: float) -> Indices:
+    """List the upgrades that fit and some more, in order only where the room ends."""
+    if len(ratios) < _FEWEST_TO_BIN:
+        return np.argsort(-ratios, kind="stable")
+    # Positive floats are in the order of their bits, so the first of those make bins.
+    bins = (ratios.max().view(np.int64) - ratios.view(np.int64)) >> 45
+    totals = np.bincount(bins, sizes).cumsum()
+    first, last = totals.searchsorted([room * (1 - 1e-9), room * (1 + 1e-9)], "right")
+    near = np.flatnonzero((bins >= first) & (bins <= last))
+    near = near[np.argsort(-ratios[near], kind="stable")]
+    return np.r_[np.flatnonzero(bins < first), near]
 
 
 def cheapest_within(costs: Floats, uses: Floats, caps: Floats | float) -> Indices:

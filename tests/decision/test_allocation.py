@@ -157,7 +157,8 @@ def test_once_per_keeps_any_uses_beside_other_limits(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_knapsacks_of_ids_reach_the_best_mix_of_plans(seed):
+@pytest.mark.parametrize("fewest_to_bin", [1, 1000])
+def test_knapsacks_of_ids_reach_the_best_mix_of_plans(seed, fewest_to_bin, monkeypatch):
     rng, room = np.random.default_rng(seed), np.array([7.5, 12])
     # Whole numbers, so that many plans tie. Each id has two rows, and each day six ids.
     costs, uses = rng.integers([[[-9]], [[0]]], [[[3]], [[6]]], (2, 24, 4)) * 1.0
@@ -175,6 +176,7 @@ def test_knapsacks_of_ids_reach_the_best_mix_of_plans(seed):
         LinearConstraint(lines, ub=room),
     ]
     best = milp(cost.ravel(), constraints=rules, bounds=Bounds(0, 1)).fun
+    monkeypatch.setattr(knapsack, "_FEWEST_TO_BIN", fewest_to_bin)
     plans, weights, prices = knapsack.fill_knapsacks(
         costs, uses, rows // 2, rows // 12, room
     )
