@@ -17,8 +17,8 @@ _MOST_ROWS_OF_THE_PAST = 32
 _MOST_UNSTORED_CALLS = 50
 # or after a silence this many times as long as its newest instants took.
 _LONGEST_SILENCE = 100
-# Wrong times stretch the half-lives of "auto", so those give a scale only up to this.
-_LONGEST_UNIT = 1e8
+# Numbers above this count from 1970.
+LEAST_EPOCH_TIME = 1e8
 
 
 def refuse_repeated_names(names: list[str]) -> None:
@@ -37,7 +37,9 @@ def check_log(settings: Settings, times: Times) -> None:
     first, last = np.quantile(sample, [0.25, 0.75], method="nearest")
     # A date such as 1970-01-01 is a common placeholder, and harms no other row.
     first = np.nan if settings.is_date else first
-    unit = min(settings.longest_half_life, _LONGEST_UNIT if settings.bursts else np.inf)
+    unit = settings.longest_half_life
+    if settings.bursts:  # Wrong times would have stretched the half-lives of "auto".
+        unit = min(unit, LEAST_EPOCH_TIME)
     check_in_proportion(times, first, last, unit)
 
 

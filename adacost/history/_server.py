@@ -452,7 +452,7 @@ def _signature(settings: Settings) -> str:
 def _digest(call: Call) -> str:
     """Identify a call. Undated rows are timed by the clock, so that is left out."""
     numbers = call.items.clip(min=LONG_AGO / 2).tobytes() + call.slots.tobytes()
-    return sha256(numbers + json.dumps(call.keys).encode()).hexdigest()
+    return sha256(numbers + json.dumps([call.keys, call.tokens]).encode()).hexdigest()
 
 
 def _tokens_of(call: Call) -> list[list[str]]:

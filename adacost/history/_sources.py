@@ -18,6 +18,7 @@ from adacost._input.times import check_in_proportion, read_time_column, read_tim
 from adacost._utils.typing import Data, Floats
 from adacost.history._calls import LONG_AGO, Call, no_items
 from adacost.history._events import WHOLE_LOG, Events, read_amounts, read_slots
+from adacost.history._guards import LEAST_EPOCH_TIME
 from adacost.history._layout import FOREVER, Source, SourceLayout
 from adacost.history._settings import Settings, Survey
 
@@ -133,7 +134,7 @@ def _survey(
 
 def _are_unique(table: Table, entity: list[Any]) -> bool:
     keys, slots = read_slots(table, [entity])
-    return np.count_nonzero(slots[:, 1] >= 0) < len(keys)
+    return 0 < np.count_nonzero(slots[:, 1] >= 0) < len(keys)
 
 
 def _refuse_other_times(source: Source, table: Table, settings: Settings) -> None:
@@ -237,7 +238,9 @@ def _check_against_log(
     if source.time is not None and not settings.is_date:
         times = read_time_column(table, source.time, settings.clock)
         first, last = log.spans[:2, 0]
-        check_in_proportion(times, first, last, settings.longest_half_life)
+        # A source may run far past a young log that counts from zero.
+        if last > LEAST_EPOCH_TIME or times.values.min() > last:
+            check_in_proportion(times, first, last, settings.longest_half_life)
 
     def ids(keys: list[str], number: int) -> set[str]:
         start = f"{number}:"

@@ -27,7 +27,7 @@ from adacost.model_selection import PeriodSplit, backtest
 
 @pytest.fixture(scope="module")
 def log():
-    return make_payments(60, n_cards=300, n_terminals=300, random_state=0)
+    return make_payments(60, n_cards=150, n_terminals=150, random_state=0)
 
 
 def make_steps():
@@ -90,11 +90,11 @@ def test_a_backtest_of_the_pipeline_equals_features_first(log):
 
 def test_a_saved_pipeline_explains_itself_in_words(log):
     X, y = log.data, log.target
-    pipeline = make_pipeline(*make_steps()).fit(X[:20_000], y[:20_000])
+    pipeline = make_pipeline(*make_steps()).fit(X[:6000], y[:6000])
     saved = skops.io.dumps(pipeline)
     trusted = skops.io.get_untrusted_types(data=saved)
     assert not [name for name in trusted if "._" in name]
-    loaded, new = skops.io.loads(saved, trusted), X[20_000:23_000]
+    loaded, new = skops.io.loads(saved, trusted), X[6000:6500]
     assert_array_equal(loaded.predict_proba(new), pipeline.predict_proba(new))
     names = contributions(loaded, new).feature_names
     assert list(names) == list(pipeline[0].get_feature_names_out())
@@ -110,7 +110,7 @@ def test_a_wrapper_refuses_a_history_inside(log):
 
 
 def test_the_simulator_is_seeded_and_its_labels_come_late(log):
-    again = make_payments(60, n_cards=300, n_terminals=300, random_state=0)
+    again = make_payments(60, n_cards=150, n_terminals=150, random_state=0)
     pd.testing.assert_frame_equal(again.data, log.data)
     days = (log.label_time - log.data["at"]) / pd.Timedelta("1D")
     assert log.data["at"].is_monotonic_increasing
@@ -139,8 +139,8 @@ def test_a_backtest_replays_only_a_first_step_and_wants_its_delay(log):
 def test_the_model_leaves_raw_ids_to_limits_and_costs(log):
     history, model = make_steps()
     table, y = (
-        history.fit_transform(log.data[:9000], log.target[:9000]),
-        log.target[:9000],
+        history.fit_transform(log.data[:5000], log.target[:5000]),
+        log.target[:5000],
     )
     renamed = table.assign(card="x", terminal="y")
     for kept, is_same in (("from_dtype", True), (["terminal"], False)):

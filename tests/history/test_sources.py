@@ -209,7 +209,7 @@ def test_the_state_of_a_source_does_not_grow_with_its_rows():
         (lambda t: t.drop(columns="at").assign(on="2025-01-01"), "would leak"),
         (lambda t: t.set_index("at"), "times in its index"),
         (lambda t: t.set_index(["at", "kind"]), "times in its index"),
-        (lambda t: t.assign(at=t["at"] * 1e6), "'orders': Times must be in the log's"),
+        (lambda t: t.assign(at=t["at"] + 1e9), "'orders': Times must be in the log's"),
         (lambda t: t.assign(tags=[[1]] * len(t)), "'orders': Column 'tags'"),
         (lambda t: pl.from_pandas(t).lazy(), "must be a data frame in memory"),
     ],
@@ -227,6 +227,12 @@ def test_a_source_in_seconds_is_refused_by_a_log_in_milliseconds():
     history.fit(X, sources={"s": X.assign(at=1.6e12)})
     with pytest.raises(ValueError, match="out of all proportion"):
         history.add_events("s", X.assign(at=1.7e9))
+
+
+def test_a_source_may_run_far_past_a_log_that_counts_from_zero():
+    rows = pd.DataFrame({"at": [0, 1, 1e9], "who": 1})
+    table = History("at", ["who"]).fit_transform(rows[:2], sources={"s": rows})
+    assert table["s_time_since_event"][1] == 1
 
 
 def test_an_undated_source_is_joined_by_the_ids_that_it_has_once():
