@@ -28,7 +28,7 @@ from adacost._utils.typing import Data, Floats
 _LARGEST_RATIO = 500
 # A log that starts above this counts from 1970, and not from its own beginning. Such a
 # log's times never triple, so that a lesser factor between units shows too.
-_LEAST_EPOCH_TIME, _LARGEST_EPOCH_RATIO = 1e8, 3
+LEAST_EPOCH_TIME, _LARGEST_EPOCH_RATIO = 1e8, 3
 # Summer time moves an offset by an hour at most, and never twice in a week.
 _LARGEST_SHIFT, _SHORTEST_SEASON = 3600, 7 * SECONDS_PER_DAY
 
@@ -150,7 +150,7 @@ def check_in_proportion(times: Times, first: float, last: float, unit: float) ->
     """
     if not len(values := times.values):
         return
-    is_epoch = _LEAST_EPOCH_TIME < first < np.inf
+    is_epoch = LEAST_EPOCH_TIME < first < np.inf
     span = last - first if is_epoch else abs(last)
     highest = max(_LARGEST_RATIO * max(span, unit), _LARGEST_EPOCH_RATIO * last)
     if values.item(row := values.argmax()) > highest:

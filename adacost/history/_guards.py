@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from adacost._input.dates import SECONDS_PER_DAY
-from adacost._input.times import Times, check_in_proportion
+from adacost._input.times import LEAST_EPOCH_TIME, Times, check_in_proportion
 from adacost._utils.typing import Floats
 from adacost.history._pass import OPEN_INSTANTS_OF_LOG, Outcome, Stored
 from adacost.history._settings import Settings
@@ -17,8 +17,6 @@ _MOST_ROWS_OF_THE_PAST = 32
 _MOST_UNSTORED_CALLS = 50
 # or after a silence this many times as long as its newest instants took.
 _LONGEST_SILENCE = 100
-# Numbers above this count from 1970.
-LEAST_EPOCH_TIME = 1e8
 
 
 def refuse_repeated_names(names: list[str]) -> None:
@@ -37,9 +35,9 @@ def check_log(settings: Settings, times: Times) -> None:
     first, last = np.quantile(sample, [0.25, 0.75], method="nearest")
     # A date such as 1970-01-01 is a common placeholder, and harms no other row.
     first = np.nan if settings.is_date else first
-    unit = settings.longest_half_life
-    if settings.bursts:  # Wrong times would have stretched the half-lives of "auto".
-        unit = min(unit, LEAST_EPOCH_TIME)
+    # Wrong times stretch the half-lives of "auto", and times since 1970 need no scale.
+    is_unsure = settings.bursts and first > LEAST_EPOCH_TIME
+    unit = 0 if is_unsure else settings.longest_half_life
     check_in_proportion(times, first, last, unit)
 
 

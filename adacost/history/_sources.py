@@ -14,11 +14,15 @@ from narwhals.stable.v2.dependencies import is_pandas_dataframe
 from adacost._input.columns import Column, read_numbers
 from adacost._input.dates import SECONDS_PER_DAY
 from adacost._input.table import Table, as_table, check_unique_names, is_records
-from adacost._input.times import check_in_proportion, read_time_column, read_times
+from adacost._input.times import (
+    LEAST_EPOCH_TIME,
+    check_in_proportion,
+    read_time_column,
+    read_times,
+)
 from adacost._utils.typing import Data, Floats
 from adacost.history._calls import LONG_AGO, Call, no_items
 from adacost.history._events import WHOLE_LOG, Events, read_amounts, read_slots
-from adacost.history._guards import LEAST_EPOCH_TIME
 from adacost.history._layout import FOREVER, Source, SourceLayout
 from adacost.history._settings import Settings, Survey
 
@@ -134,7 +138,7 @@ def _survey(
 
 def _are_unique(table: Table, entity: list[Any]) -> bool:
     keys, slots = read_slots(table, [entity])
-    return 0 < np.count_nonzero(slots[:, 1] >= 0) < len(keys)
+    return 0 < int(np.count_nonzero(slots[:, 1] >= 0)) < len(keys)
 
 
 def _refuse_other_times(source: Source, table: Table, settings: Settings) -> None:

@@ -13,7 +13,7 @@ from methods import history_features
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 
-from adacost import ActionCosts, AdaCostClassifier, DecisionPolicy, Limit, Pacer, column
+from adacost import ActionCosts, DecisionPolicy, Limit, Pacer, column
 from adacost.report import model_report
 
 COSTS = ActionCosts({"approve": {1: "amount"}, "review": 5})
@@ -22,9 +22,8 @@ CALLS = 20
 
 def fit_desk(X, y, n_reviews, once_per=None):
     desk = Limit(n_reviews, {"review": 1}, per="1D", once_per=once_per)
-    model = AdaCostClassifier(n_jobs=THREADS, random_state=0)
     return DecisionPolicy(
-        model, cost_matrix=COSTS, time="at", limits={"desk": desk}
+        cost_matrix=COSTS, n_jobs=THREADS, time="at", limits={"desk": desk}
     ).fit(X, y)
 
 
