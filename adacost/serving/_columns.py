@@ -6,6 +6,7 @@ in each worker, whatever container they came in.
 
 import datetime
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +32,9 @@ _TYPES = {"number": int | float, "date": datetime.date, "duration": datetime.tim
 # The kinds of column that store a value of each type as it is.
 _PLAIN = {str: ("text", "any"), int: ("number", "any"), float: ("number",)}
 _NOT_PLAIN = ("", math.inf, -math.inf)
+# Half of a surrogate pair, as in a truncated emoji, would stop pandas from reading the
+# log, and NUL would stop PostgreSQL's JSON operators.
+_BROKEN_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _NO_OFFSET = datetime.timedelta()
 _BY_DTYPE = dict.fromkeys("fiub", "number") | {"M": "date", "m": "duration"}
 
@@ -105,6 +109,7 @@ def plain_record(given: Row, kinds: Mapping[str, Kind]) -> Row | None:
             kind.name not in _PLAIN.get(type(value), ())
             or value in _NOT_PLAIN
             or value != value
+            or (type(value) is str and _BROKEN_TEXT.search(value))
         ):
             return None
     return record
@@ -151,7 +156,7 @@ def _encode_cell(value: Any, column: Column, kind: Kind) -> Any:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     is_kept = kind.name == "any" and isinstance(value, int | float)
-    return _as_json(value) if is_kept else str(value)
+    return _as_json(value) if is_kept else _BROKEN_TEXT.sub("\ufffd", str(value))
 
 
 def _as_json(number: float) -> Any:

@@ -324,6 +324,17 @@ def test_an_analyst_can_query_the_decisions_and_text_stays_text(create, log):
     assert counts == pd.Series([d.action for d in decisions]).value_counts().to_dict()
 
 
+def test_broken_text_stops_neither_training_nor_queries(create, log):
+    service, events = create(), log.live[:3].to_dict("records")
+    events = [event | {"channel": "a\ud83d b\0"} for event in events]
+    decisions = service.decide(events[:1]) + service.decide(events[1:])
+    assert service.decide(events) == decisions
+    assert set(service.to_frame()["channel"][-3:]) == {"a\ufffd b\ufffd"}
+    query = sa.text("SELECT count(data ->> 'card') FROM adacost_events")
+    with sa.create_engine(service.url, poolclass=sa.NullPool).connect() as connection:
+        assert connection.scalar(query) == len(log.past) + 3
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
