@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe
@@ -130,7 +130,10 @@ def _survey(
         if kept := [v for v, n in counts.most_common(_MOST_LEVELS) if n >= least]:
             source.levels.append([key, sorted(kept)])
     if when is None:
-        _refuse_other_times(source, table, settings)
+        refuse_indexed_times(table, settings.time)
+        if lives and source.dates:
+            found = f"several rows for an id, and dates in {source.dates[0]!r}"
+            _refuse_undated(settings.time, found)
     has_values = source.numbers or source.dates or source.levels
     # A plain list of ids gives a count, which says who is on it.
     return source if has_values or lives else source._replace(half_lives=[FOREVER])
@@ -141,21 +144,20 @@ def _are_unique(table: Table, entity: list[Any]) -> bool:
     return 0 < int(np.count_nonzero(slots[:, 1] >= 0)) < len(keys)
 
 
-def _refuse_other_times(source: Source, table: Table, settings: Settings) -> None:
-    """Refuse a source that lacks the time column, and yet has times."""
-    found = None
-    if (has_repeats := bool(source.half_lives)) and source.dates:
-        found = f"several rows for an id, and dates in {source.dates[0]!r}"
+def refuse_indexed_times(table: Table, time: Any) -> None:
+    """Refuse a source that lacks the time column, and has times in its index."""
     if is_pandas_dataframe(table.native):
         index = table.native.index
-        if settings.time in index.names or (has_repeats and index.dtype.kind == "M"):
-            found = "times in its index"
-    if found:
-        raise ValueError(
-            f"Without the time column, all rows count from the start, and later ones "
-            f"would leak; it has {found}. Put its times in a column named "
-            f"{settings.time!r}, or drop them."
-        )
+        if time in index.names or index.dtype.kind == "M":
+            _refuse_undated(time, "times in its index")
+
+
+def _refuse_undated(time: Any, found: str) -> NoReturn:
+    raise ValueError(
+        f"Without the time column, a source's rows all count from the start, and later "
+        f"ones would leak; it has {found}. Put its times in a column named {time!r}, "
+        f"or drop them."
+    )
 
 
 def _kind_of(column: Column) -> str | None:

@@ -8,6 +8,7 @@ import datetime
 import math
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from adacost._input.columns import (
     refuse_new_type,
 )
 from adacost._input.dates import parse_moment, read_durations
-from adacost._input.table import Table, as_table, check_unique_names
+from adacost._input.table import Table, as_table, check_unique_names, is_records
 from adacost._input.times import Clock, read_times
 from adacost._saving.records import saved_as
 from adacost._utils.typing import Data, Floats
@@ -63,6 +64,8 @@ def named_table(X: Data, parameter: str) -> Table:
 
 def read_kinds(table: Table, event_id: str | None = None) -> dict[str, Kind]:
     """Find the kind of each column."""
+    if is_records(table.native):  # A key that the first dict lacks must not be lost.
+        table.names = list(dict.fromkeys(chain(*table.native)))
     return {
         column.name: Kind("any") if column.name == event_id else _read_kind(column)
         for column in table.columns()

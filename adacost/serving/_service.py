@@ -130,7 +130,7 @@ class Service:
         label_time : array-like of shape (n_samples,), default=None
             When each label became known. A missing one stands for ``label_delay``.
         sources : dict of tables, default=None
-            Other tables for History, by name. Only those with times can grow later.
+            Other tables for History, by name. They grow by :meth:`add_events`.
         explore : float, default=0.0
             The share of the events whose action would hide the outcome that get the
             cheapest action that shows it, drawn at random, for :meth:`compare`.

@@ -19,6 +19,7 @@ from adacost._saving.records import from_builtins, saved_as, to_builtins, truste
 from adacost._utils.typing import Array, Data, Estimator, Floats, Indices, Label
 from adacost._utils.validation import check_number
 from adacost.history._history import split_history
+from adacost.history._sources import refuse_indexed_times
 from adacost.serving._columns import Kind, read_kinds, spell_times, to_series
 
 _LONGEST_ID = 255
@@ -95,6 +96,9 @@ def read_settings(
             "sources are read by a History; this model has none. Write "
             "make_pipeline(History(...), model)."
         )
+    for table in sources.values():  # The log keeps no index for History to check.
+        if time not in (table.names or ()):
+            refuse_indexed_times(table, time)
 
     classes = np.unique(read_known_labels(y, len(X))[1])
     if classes.dtype.kind == "f":  # Whole numbers, beside missing ones.

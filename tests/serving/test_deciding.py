@@ -346,6 +346,8 @@ def test_broken_text_stops_neither_training_nor_queries(create, log):
         ({"unreported": {"approve": "ok"}}, "names the label 'ok'"),
         ({"unreported": {}, "explore": 0.1}, "shows the outcome"),
         ({"model": booster(), "sources": {"a": [{"card": 1}]}, **BARE}, "has none"),
+        ({"sources": {"a": pd.DataFrame({"card": [1]}).rename_axis("at")}}, "index"),
+        ({"sources": {"a": [{"card": 1}, {"card": 2, "age": 3}]}}, "'age'"),
         ({"model": booster(time=None)}, "names the log's time column"),
         ({"model": booster(cost_matrix=lambda X: 1), **BARE}, "importable by its name"),
     ],
