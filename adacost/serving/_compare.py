@@ -1,5 +1,6 @@
 """What another model would have saved, where actions have hidden some outcomes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -15,15 +16,18 @@ from adacost._input.times import Times
 from adacost._model.record import read_record
 from adacost._pacing.counters import MemoryCounters
 from adacost._pacing.pace import Pacing
+from adacost._utils import warn
 from adacost._utils.formatting import Tabular, format_total
-from adacost._utils.typing import Data, Estimator, Floats, Indices
+from adacost._utils.typing import Array, Data, Estimator, Floats, Indices
 from adacost.metrics._comparison import ratio_intervals
 from adacost.model_selection._result import resampled_units
-from adacost.model_selection._split import PeriodSplit, read_schedule
+from adacost.model_selection._split import PeriodSplit, Schedule, read_schedule
 from adacost.serving._log import Log
 from adacost.serving._versions import fit_on_log
 
 _CONFIDENCE = 0.95
+# With fewer days or events that differ, 5% of the resamples can hold none of them.
+_FEWEST_UNITS = 4
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +40,8 @@ class Comparison(Tabular):
         The money that the candidate would have saved beyond what was served.
     interval : tuple of float
         Its 95% interval. An outcome that was hidden with no chance of being explored
-        could be anything, so the interval allows for its best and its worst case.
+        could be anything, so the interval allows for its best and its worst case. It is
+        infinite if the decisions differ on only one to three events or days.
     unseen : float
         The part of ``difference`` that rests on the served probabilities alone.
     n_events : int
@@ -71,12 +76,12 @@ class Comparison(Tabular):
             f"{format_total(abs(self.difference))} {side} than was served.",
             "95% interval: {} to {}.".format(*map(format_total, self.interval))
             if np.isfinite(self.interval).all()
-            else "These are too few for an interval.",
+            else "The decisions that differ are too few for an interval.",
         ]
         if self.n_unseen:
             blocks.append(
                 f"Of the difference, {format_total(self.unseen)} rests on "
-                f"{self.n_unseen:,} outcomes that nobody saw. Events explored: "
+                f"{self.n_unseen:,} outcome(s) that nobody saw. Events explored: "
                 f"{self.n_explored:,}."
             )
         return blocks + [self.caveat] * bool(self.caveat)
@@ -96,14 +101,9 @@ def compare_on_log(
     times = Times(log.times[old], settings.clock)
     label_times = settings.as_series(log.label_times[old])
     schedule = read_schedule(split, times, log.is_learnable[old], label_times)
-    counters, parts = MemoryCounters({}), []
-    for period in np.unique(schedule.periods[schedule.periods >= 0]):
-        fit_on_log(fitted := clone(model), X, log, schedule.train(period))
-        record, rows = read_record(fitted), np.flatnonzero(schedule.periods == period)
-        pacing = Pacing(record.rule, counters)
-        parts.append(
-            decide(record, record.received(X.iloc[rows]), pacing=pacing).actions
-        )
+    with warn.held_back() as warnings:
+        parts = list(_decide_periods(model, X, log, schedule))
+    warn.again(warnings)
     proposed = find_places(np.concatenate(parts), actions, "The candidate", find_action)
     ids = compress(log.column("event_id"), schedule.periods >= 0)
     places = np.array([served.places.get(event_id, -1) for event_id in ids])
@@ -115,6 +115,25 @@ def compare_on_log(
         np.array(served.column("chance"))[tested],
         proposed,
     )
+
+
+def _decide_periods(
+    model: Estimator, X: Data, log: Log, schedule: Schedule
+) -> Iterator[Array]:
+    """Yield each period's actions, by a clone that is fitted at its start."""
+    counters = MemoryCounters({})
+    for period in np.unique(schedule.periods[schedule.periods >= 0]):
+        rows = schedule.train(period)
+        try:
+            fit_on_log(fitted := clone(model), X, log, rows)
+        except ValueError as error:
+            start = log.settings.clock.show(schedule.edges[period])
+            raise ValueError(
+                f"The fit for the period from {start} failed: {error}"
+            ) from error
+        record = read_record(fitted)
+        table = record.received(X.iloc[np.flatnonzero(schedule.periods == period)])
+        yield decide(record, table, pacing=Pacing(record.rule, counters)).actions
 
 
 def estimate(
@@ -151,14 +170,16 @@ def estimate(
     variances = (proba * (saved_if_planned - filled[:, None]) ** 2).sum(axis=1)
     spread = np.sqrt(odds @ variances)
     margin = max(high - difference, ndtri((1 + _CONFIDENCE) / 2) * spread)
+    if 0 < np.count_nonzero(sums) < _FEWEST_UNITS:
+        margin = np.inf
 
     is_unseen = ~is_seen & (served.taken != candidate)
     is_unknown = is_unseen & ~is_drawable
     gaps = saved[is_unknown] - filled[is_unknown, None]
     worst, best = gaps.min(axis=1).sum(), gaps.max(axis=1).sum()
     caveat = (
-        f"The outcomes of {is_unknown.sum():,} events cannot be known, as their action "
-        f"hid them and none could be explored. They could move the difference by "
+        f"{is_unknown.sum():,} outcome(s) cannot be known, as their action hid them "
+        f"and none could be explored. They could move the difference by "
         f"{format_total(worst)} to +{format_total(best)}, which the interval includes. "
         f"To measure them, serve with explore."
     )

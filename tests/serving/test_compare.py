@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
 from adacost import ActionCosts, AdaCostClassifier, BinaryCosts, DecisionPolicy
@@ -98,6 +99,25 @@ def test_a_comparison_of_one_event_has_no_interval(create, log):
     service = create(MODEL, unreported={0: 0})
     service.decide(log.live.iloc[[0, -1]])
     assert "too few for an interval" in str(service.compare(MODEL))
+
+
+def test_a_period_that_cannot_be_fitted_is_named(create, log):
+    service = create(MODEL, unreported={0: 0})
+    service.decide(log.live.iloc[[0, -1]])
+    with pytest.raises(ValueError, match="period from 2025-01-21 failed"):
+        service.compare(clone(MODEL).set_params(n_estimators=0), start="2025-01-21")
+
+
+@pytest.mark.parametrize("n", [1311, 2000, 2777])
+@pytest.mark.parametrize("n_different", [0, 1, 2, 3, 4])
+def test_few_differences_give_no_interval_rather_than_an_absurd_one(n, n_different):
+    taken, proba = np.zeros(n, int), np.full((n, 2), 0.5)
+    costs = np.broadcast_to([[0, 5.3], [9, 5.3]], (n, 2, 2))
+    rule, times = Rule(np.arange(2), np.arange(2)), Times(np.arange(n), Clock(False))
+    served = Decisions(rule, taken, costs, proba, proba, times).with_labels(taken)
+    result = estimate(served, taken, np.ones(n), (np.arange(n) < n_different) * 1)
+    width = np.ptp(result.interval)
+    assert width == np.inf if 0 < n_different < 4 else width <= 20 * n_different
 
 
 def test_exploring_shows_the_stated_share_within_the_limits(create, log, make_policy):
