@@ -26,8 +26,8 @@ from adacost._utils.typing import Data, Floats
 
 # Milliseconds for seconds are off by a factor of 1,000, and no real gap comes near it.
 _LARGEST_RATIO = 500
-# A log that starts above this counts from 1970, and not from its own beginning. Such a
-# log's times never triple, so that a lesser factor between units shows too.
+# A log that starts above this may count from 1970. Its times then never triple, so a
+# lesser factor between units shows too, if it lies far beyond the log's own length.
 LEAST_EPOCH_TIME, _LARGEST_EPOCH_RATIO = 1e8, 3
 # Summer time moves an offset by an hour at most, and never twice in a week.
 _LARGEST_SHIFT, _SHORTEST_SEASON = 3600, 7 * SECONDS_PER_DAY
@@ -156,6 +156,10 @@ def check_in_proportion(times: Times, first: float, last: float, unit: float) ->
     if values.item(row := values.argmax()) > highest:
         near = last
     elif is_epoch and values.item(row := values.argmin()) < first / _LARGEST_RATIO:
+        # Another unit leaves a gap, and times that count up from zero fill it.
+        shares = values / first
+        if ((shares > 1 / _LARGEST_RATIO) & (shares < 1 / _LARGEST_EPOCH_RATIO)).any():
+            return
         near = first
     else:
         return

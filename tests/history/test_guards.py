@@ -46,6 +46,13 @@ def test_a_log_that_counts_from_zero_may_grow(store):
     assert rows[1]["card_count_1"] == 2**-9
 
 
+def test_milliseconds_from_zero_are_not_taken_for_times_since_1970():
+    X = pd.DataFrame({"at": 3.6e6 * np.arange(720), "card": 1})
+    history = History("at", ["card"], half_lives=[3.6e6])
+    assert history.fit_transform(X).iloc[-1, 2] == pytest.approx(1)
+    history.fit(X[400:], sources={"earlier": X}).add_events("earlier", X[:400])
+
+
 def test_a_batch_sent_again_gets_its_features_or_is_refused(log, store):
     X, y = log
     history = History("at", ["card"], label_delay=0, event_id="id", store=store)
