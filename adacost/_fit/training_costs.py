@@ -139,7 +139,11 @@ def _is_rounded(values: Floats) -> bool:
     # RobustScaler divides round amounts by a round number.
     is_centred = values.min() < 0 and np.median(values) == 0 and iqr(values) == 1
     is_scaled = is_centred and len(np.unique(sample)) > _FEWEST_ROWS
-    return not is_scaled and np.allclose(sample, sample.round(4), 2e-7, 0)
+    return not is_scaled and not len(_unrounded(sample))
+
+
+def _unrounded(values: Floats) -> Floats:
+    return values[~np.isclose(values, values.round(4), 2e-7, 0)]
 
 
 def _sign_of_scaling(column: _CostColumn, X: Table) -> str:
@@ -162,6 +166,7 @@ def _sign_of_scaling(column: _CostColumn, X: Table) -> str:
         # A scaler that was fitted on other rows leaves no exact statistic.
         if has_gains and abs(centre) < 0.1 and 0.7 < spread < 1.3:
             return f"it is centred on 0, and its {name} is about 1"
+    sample = _unrounded(sample)  # The square of a whole amount is round too.
     for undone in (inverse(sample) for inverse in _INVERSES):
         is_converted = _is_on_grid(undone) and not _is_on_grid(sample)
         if is_converted or _are_round(undone, is_single):
@@ -214,6 +219,8 @@ def _is_likely_logarithm(values: Floats, costs: Floats, data: TrainingData) -> b
     is_small = values.min() >= 0 and values.max() < 25 and values.mean() > 2
     if not (is_small and values.std() > 0.3 and len(values) >= 5 * _FEWEST_ROWS):
         return False
+    if len(np.unique(values)) < _FEWEST_ROWS or _is_on_grid(values):
+        return False  # A few prices, or cents, in another currency.
     doubt = 2 / np.sqrt(len(values))  # A flat shape has a kurtosis of -1.2.
     is_bell = skew(values) < 0.5 - doubt and kurtosis(values) > doubt - 0.9
     if not is_bell or np.abs(slopes := _slopes(values, costs)).max() > _LARGEST_FACTOR:

@@ -135,6 +135,19 @@ def test_bell_shaped_columns_that_fit_the_other_costs_are_taken(values, costs):
     assert decider(costs).fit(table, Y).predict(table).any()
 
 
+@pytest.mark.parametrize(
+    "amounts",
+    [
+        X["amount"].round() * np.where(X.index % 30, 1, 1.08731),
+        np.random.default_rng(1).normal(1500, 300, N).round() / 151.37,
+        np.resize([4.99, 9.99, 9.99, 9.99, 14.99], N) / 1.17,
+    ],
+)
+def test_amounts_from_another_currency_are_no_logarithms_or_roots(amounts):
+    model = decider(BinaryCosts(0.2 * column("amount"), "amount"))
+    assert model.fit(table := X.assign(amount=amounts), Y).predict(table).any()
+
+
 def test_a_share_of_an_amount_may_reach_one_on_a_single_row():
     table = X.assign(lost=np.r_[1, np.random.default_rng(1).random(N - 1)])
     model = decider(BinaryCosts(5, column("lost") * column("amount")))
