@@ -8,10 +8,11 @@ from sklearn.base import clone
 from sklearn.preprocessing import TargetEncoder
 
 from adacost._evaluation.decisions import Decisions
+from adacost._input.columns import find_distinct
 from adacost._input.fingerprint import are_alike, share_seen
-from adacost._input.table import Table
+from adacost._input.table import Table, as_table
 from adacost._model.margins import EPSILON
-from adacost._model.record import DecisionRecord, read_records
+from adacost._model.record import DecisionRecord, read_record, read_records
 from adacost._model.wrapped import readable_by, transform
 from adacost._utils import warn
 from adacost._utils.typing import Array, Estimator, Floats
@@ -22,12 +23,16 @@ _MOST_SEEN = 0.05
 # unexplained. An input needs more than the model's own log-odds, as a ridge penalty may
 # leave some of it unused. The correlation must also be a few standard errors.
 _OF_LOG_ODDS, _OF_ENCODING, _LEAST_ERRORS = 0.2, 0.3, 4
-# With fewer levels, each has too many rows for its encoding to hold their labels.
-_FEWEST_LEVELS = 10
+# With fewer levels, or more rows in each, an encoding does not hold its rows' labels.
+_FEWEST_LEVELS, _MOST_ROWS_PER_LEVEL = 10, 20
 _REFUSAL = (
     "A report must judge rows that the model was not fitted on. {}, so every figure "
     "would be too hopeful. Pass held-out rows, or judge all rows out of fold with "
     "model_report(model, X, y, cv=5). For a log with a time, report on a backtest."
+)
+_TOO_GOOD = (
+    _REFUSAL.format("These are as many, and are predicted far better than it expects")
+    + " If these rows are new, leave one out, so that their number differs."
 )
 _SAME_SIZE = (
     "There are as many rows here as in training. If they are the same rows, every "
@@ -63,28 +68,33 @@ def check_new_rows(model: Estimator, X: Table, decisions: Decisions) -> list[str
     They miss rows whose columns are all target-encoded, and a table that was rounded or
     altered since the fit, which still has its size.
     """
-    notes, records = (
-        check_shares(shares := shares_seen(model, X)),
-        [*read_records(model)],
-    )
-    record, is_unknown = records[0], np.isnan(shares[0])
+    notes = check_shares(shares := shares_seen(model, X))
+    record, is_unknown = read_record(model), np.isnan(shares[0])
     is_same_size = record.n_rows == len(X)
     for step, rows in _encoders(record, X):
         if is_same_size and _was_fitted_on(step, rows, decisions):
             check_shares([1])
-        encodings = _shares_in(transform((step,), rows)) if is_unknown else []
+        may_leak = is_unknown and _has_small_levels(as_table(rows), record.n_rows or 0)
+        encodings = _shares_in(transform((step,), rows)) if may_leak else []
         if _foretell(encodings, decisions, _OF_ENCODING):
             raise ValueError(_REFUSAL.format("Its TargetEncoder holds these labels"))
         notes += [_ENCODED] * bool(is_unknown)
-    # Another library's probabilities may be too cautious on any rows.
-    is_calibrated = any(r.booster or r.score_calibration or r.cut_off for r in records)
     log_odds = () if (p := decisions.proba) is None else logit(p.clip(1e-9, 1 - 1e-9)).T
-    if is_same_size and is_calibrated and _foretell(log_odds, decisions, _OF_LOG_ODDS):
-        found = "These are as many, and it predicts them far better than it expects"
-        raise ValueError(_REFUSAL.format(found))
-    if is_same_size and (record.steps or is_unknown) and _ENCODED not in notes:
+    is_too_good = is_same_size and _foretell(log_odds, decisions, _OF_LOG_ODDS)
+    if is_too_good and _is_calibrated(model):
+        raise ValueError(_TOO_GOOD)
+    is_unsure = is_too_good or record.steps or is_unknown
+    if is_same_size and is_unsure and _ENCODED not in notes:
         notes.append(_SAME_SIZE)
     return notes
+
+
+def _is_calibrated(model: Estimator) -> bool:
+    """Tell whether held-out rows set the probabilities. Others may be too cautious."""
+    return read_record(model).cut_off is not None or any(
+        record.is_least_cost and getattr(record.model, "calibration", None)
+        for record in read_records(model)
+    )
 
 
 def _encodes_target(step: Estimator) -> bool:
@@ -109,6 +119,12 @@ def _was_fitted_on(encoder: Estimator, rows: Array, decisions: Decisions) -> boo
     later = twin.transform(rows)
     # An encoder that is frozen or gets no column is alike on any rows.
     return are_alike(later, encoder.transform(rows)) and not are_alike(later, in_fit)
+
+
+def _has_small_levels(table: Table, n_fitted: int) -> bool:
+    """Tell whether a column has so few rows per level that an encoding holds labels."""
+    fewest = min(n_fitted / _MOST_ROWS_PER_LEVEL, len(table) / 2)
+    return any(len(find_distinct(each).values) > fewest for each in table.columns())
 
 
 def _shares_in(table: Table) -> list[Floats]:

@@ -511,6 +511,18 @@ def test_a_table_that_was_rounded_or_repeated_since_the_fit_is_refused():
     assert model_report(model, table[600:], y[600:]).summary
 
 
+def test_new_rows_are_not_refused_because_the_model_is_cautious_or_weak():
+    random = np.random.default_rng(0)
+    table = random.normal(size=(1200, 2))
+    y, model = table[:, 0] > 0, linear(calibration=None).set_params(estimator__C=0.001)
+    report = model_report(model.fit(table[:600], y[:600]), table[600:], y[600:])
+    assert "as many rows here as in training" in " ".join(report.warnings)
+    ids = random.integers(15, size=(1200, 3))
+    y = np.sin(ids).sum(axis=1) > 0
+    model = make_pipeline(TargetEncoder(), model).fit(ids[:800], y[:800])
+    assert model_report(model, ids[800:], y[800:]).summary
+
+
 def test_labels_that_arrived_early_are_not_judged_alone():
     model = booster(cost_matrix=COSTS, time="day").fit(DAYS[:2000], Y[:2000])
     y = np.where((DAYS["day"] >= 35) & (Y == "repaid"), None, Y)
