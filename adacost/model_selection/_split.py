@@ -65,21 +65,25 @@ def read_schedule(
 
     if split.start is None:
         calendar = read_calendar("period", split.period, clock, as_in_0_3=as_in_0_3)
-        first = _numbers(calendar, np.quantile(at, [0.5], method="lower")).item() + 1
+        start = float(np.quantile(at, 0.5, method="lower"))
     else:
         start = read_moment("start", split.start, clock)
-        calendar, first = read_calendar("period", split.period, clock, start), 0
+        calendar = read_calendar("period", split.period, clock, start)
+    # Checked first, as the number of a stray time's period could overflow.
+    if (n_periods := (at.max() - start) / calendar.mean_length) > _MOST_PERIODS:
+        raise ValueError(
+            f"period must give at most {_MOST_PERIODS:,} periods; it gives about "
+            f"{n_periods:,.6g}. Choose a longer one, or drop stray times."
+        )
+    first = 0
+    if split.start is None:
+        first = _numbers(calendar, np.array([start])).item() + 1
     if (last := _numbers(calendar, at.max(keepdims=True)).item()) < first:
         begin = clock.show(calendar.starts(np.array([first]))[0])
         raise ValueError(
             f"There is nothing to test: the first period would begin at {begin}, and "
             f"the last row is at {clock.show(at.max())}. Choose an earlier start, or a "
             f"shorter period."
-        )
-    if last - first >= _MOST_PERIODS:
-        raise ValueError(
-            f"period must give at most {_MOST_PERIODS:,} periods; it gives "
-            f"{last - first + 1:,}. Choose a longer one, or drop stray times."
         )
     edges = calendar.starts(np.arange(first, last + 2))
     periods = edges.searchsorted(at, "right") - 1

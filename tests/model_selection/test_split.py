@@ -83,6 +83,7 @@ DAYS = pd.Series(pd.date_range("2025-01-01", periods=9))
         (DAYS, {"period": "1M"}, "'1MS'"),
         (DAYS, {"period": "0D"}, "longer than 0"),
         (DAYS, {"period": "1s"}, "at most 10,000 periods"),
+        (np.r_[0:9, 1e30], {"period": 2}, "drop stray times"),
         (DAYS, {"label_delay": pd.Timedelta("-1D")}, "label_delay must be"),
         (np.arange(9), {}, "period must be a number"),
         (DAYS, {"time": "when"}, "time names the column 'when'"),
