@@ -190,9 +190,9 @@ def _flag_periods(
         expected, realised = map(format_share, _shares(*parts[off[0]])[:2])
         _flag(
             case,
-            f"{len(off):,} of {len(parts):,} periods are off. That from "
-            f"{format_period(starts[off[0]])} was expected to be {expected} "
-            f"{quoted(case.pos_label)}, and was {realised}.",
+            f"The probabilities are off in {len(off):,} of {len(parts):,} periods. The "
+            f"rows of the period from {format_period(starts[off[0]])} were expected to "
+            f"be {expected} {quoted(case.pos_label)}, and were {realised}.",
         )
 
 
@@ -237,8 +237,9 @@ def benefit_section(case: Case) -> Blocks:
         cells["Calibration slope"] = with_interval("{:.2f}".format, slope, *bounds)
         if abs(slope - 1) > max(ndtri(1 - _SLOPE_RISK / 2) * error, _LEAST_GAP):
             fault = "too cautious" if slope > 1 else "too extreme"
-            fault = "no guide" if bounds[0] <= 0 else fault
-            _flag(case, f"The calibration slope is {slope:.2f}: the risks are {fault}.")
+            fault = "no guide to the outcome" if bounds[0] <= 0 else fault
+            found = f"The calibration slope is {slope:.2f}, where it should be 1"
+            _flag(case, f"{found}: the risks are {fault}.")
     yield Table([*cells], [[*cells.values()]], n_labels=2)
     if own.proba is not None:
         yield _decision_curve(case, hits, risks, weights)

@@ -54,7 +54,7 @@ def test_each_kind_of_gap_is_flagged(flags):
         assert "Total cost: the model expected $" in notes
         assert "Rows of class \u201cfraud\u201d" in notes
     notes = flags(risks, luck < risks * np.tile([1, 1, 0.2, 1.4, 1.4], 600), amounts)
-    assert "periods are off. That from 2 was expected to be " in notes
+    assert "of 5 periods. The rows of the period from 2 were expected to be " in notes
     assert "no guide" in flags(risks, luck < 0.1, amounts)
     assert "too extreme" in flags(risks, luck < expit(0.6 * logit(risks) - 1), amounts)
 
