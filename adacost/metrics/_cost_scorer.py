@@ -101,7 +101,8 @@ def make_cost_scorer(
 "balanced", default=None
         The costs; see :ref:`costs`. None means ``sample_cost`` where there is one, and
         otherwise the model's own costs; if it has none, every mistake costs 1. State
-        them here if the candidates of a search differ in their costs.
+        them here if the candidates of a search differ in their costs, or if only a
+        part of the model has any, such as one member of a vote.
     metric : {"savings", "neg_cost"}, default="savings"
         :func:`savings_score`, or the negative of :func:`cost_loss`. Use the latter
         where the costs include gains, of which savings cannot be a share.
