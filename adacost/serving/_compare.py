@@ -127,7 +127,7 @@ def _decide_periods(
         try:
             fit_on_log(fitted := clone(model), X, log, rows)
         except ValueError as error:
-            start = log.settings.clock.show(schedule.edges[period])
+            start = log.settings.clock.show(schedule.edges.item(period))
             raise ValueError(
                 f"The fit for the period from {start} failed: {error}"
             ) from error

@@ -338,7 +338,8 @@ class Service:
 
         It trains on the events that are older than ``label_delay``. One whose outcome
         is hidden counts in each class, weighed by its served probability. It is left
-        out if that was not calibrated, or if the model wraps another library's.
+        out if that was not calibrated, or if the model holds a search, a sampler or
+        another library's classifier.
 
         Parameters
         ----------

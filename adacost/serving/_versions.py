@@ -195,7 +195,8 @@ def fit_on_log(model: Estimator, X: Data, log: Log, rows: Indices) -> Indices:
     repeated = np.concatenate([known, hidden.repeat(len(classes))])
     y = np.array(labels + classes * len(hidden))
     weights = np.concatenate([np.ones(len(known)), log.assumed[hidden].ravel()])
-    order = repeated.argsort(kind="stable")
+    # The likeliest class comes first, as a limit's once_per counts only that row.
+    order = np.lexsort((-weights, repeated))
     with config_context(enable_metadata_routing=False):
         model.fit(X.iloc[repeated[order]], y[order], **{keyword: weights[order]})
     return rows

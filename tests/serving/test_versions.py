@@ -13,6 +13,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 from adacost import (
+    ActionCosts,
     AdaCostClassifier,
     BinaryCosts,
     DecisionPolicy,
@@ -85,6 +86,27 @@ def test_retraining_takes_the_old_events_and_weighs_the_hidden_ones(
     with sa.create_engine(service.url, poolclass=sa.NullPool).connect() as connection:
         query = sa.text("SELECT n_rows FROM adacost_versions WHERE version = 2")
         assert connection.scalar(query) == rows.index.nunique()
+
+
+def test_a_hidden_event_pays_a_limit_of_once_per_id_in_its_likeliest_class(
+    create, log, make_policy, monkeypatch
+):
+    policy = make_policy().set_params(
+        cost_matrix=ActionCosts({"approve": {1: "amount"}, "call": 2}),
+        limits={"desk": Limit(6, {"call": 1}, per="1D", once_per="card")},
+    )
+    service, fits, fit = create(policy, unreported={"approve": 0}), [], type(policy).fit
+    service.decide(log.live)
+
+    def spy(self, X, y, sample_weight):
+        fits.append(pd.Series(sample_weight, X.index))
+        return fit(self, X, y, sample_weight=sample_weight)
+
+    monkeypatch.setattr(DecisionPolicy, "fit", spy)
+    service.retrain()
+    by_event = fits[0].groupby(level=0)
+    assert_allclose(by_event.sum(), 1)
+    assert 0.5 <= by_event.first().min() < 1
 
 
 def test_workers_take_up_a_version_with_the_history_and_the_days_use(
