@@ -114,7 +114,7 @@ default=None
         takes none. Text is categorical unless ``text_features`` takes it.
     exclude_features : list, mask or None, default=None
         Columns that the costs may read and the model does not learn from, by name, by
-        position or as a boolean mask. The ids to which a History has added features
+        position or as a boolean mask. The ids whose labels a History has summed
         are left out too, unless ``categorical_features`` names them.
     monotonic_cst : dict, array-like of shape (n_features,) or None, default=None
         For two classes: 1 if the probability of ``classes_[1]`` may never fall as a

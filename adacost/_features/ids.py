@@ -1,11 +1,11 @@
-"""The ids to which a History has added features, and the columns that restate them.
+"""The ids whose labels a History has summed, and the columns that restate them.
 
 The model learns from neither. An id's own class rate outlasts its spell of risk, where
 History's sums follow it. A shop's name beside its id would teach the same stale rate.
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -26,24 +26,17 @@ _SHARE_OF_ENTROPY = 0.75
 _LEAST_Z = 3.0
 
 
-def history_prefixes(names: Iterable[Any]) -> dict[str, bool]:
-    """Map what starts each group of History's features to whether it is an id.
-
-    The others are the names of sources, which count since a first event and have no
-    frequency.
-    """
-    known = set(map(str, names))
-    return {
-        found[1]: f"{found[1]}_{found[2]}_since_first_event" not in known
-        or any(name.startswith(f"{found[1]}_events_per_") for name in known)
-        for found in filter(None, map(_SINCE_EVENT.fullmatch, known))
-    }
+def history_ids(names: Collection[Any]) -> set[str]:
+    """Pick out the ids whose labels a History has summed, by its features' names."""
+    known = set(names)
+    return {name for name in known if f"{name}_last_label_positive" in known}
 
 
 def history_features(names: Collection[Any]) -> set[Any]:
     """Pick out the features that a History added to a table, by their names."""
-    starts = ("overall_positive_rate_", *(f"{p}_" for p in history_prefixes(names)))
-    named = (name for name in names if isinstance(name, str))
+    named = [name for name in names if isinstance(name, str)]
+    found = filter(None, map(_SINCE_EVENT.fullmatch, named))
+    starts = ("overall_positive_rate_", *(f"{each[1]}_" for each in found))
     return {n for n in named if n.startswith(starts) and _FEATURE_END.search(n)}
 
 

@@ -87,7 +87,8 @@ class Unused(Codec):
 def fit_numbers(column: Column, training: Training) -> Fitted:
     """Fit the codec of numbers or booleans."""
     if _numbers_the_rows(column):
-        if training.ids:  # Beside a History's features, it is the event's id.
+        # Beside a History's features, one that rises with the rows is the event's id.
+        if training.ids and (column.values[1:] > column.values[:-1]).all():
             return Fitted(Unused(), Unused().read(column))
         warn_of_identifier(column, len(column.values))
     return _unless_empty(Numbers(_find_origin(column)), column)

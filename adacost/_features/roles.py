@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from adacost._features.ids import history_prefixes
+from adacost._features.ids import history_ids
 from adacost._utils.typing import Array, Estimator, Indices
 from adacost._utils.validation import describe_labels
 
@@ -82,10 +82,8 @@ def read_roles(model: Estimator) -> ColumnRoles:
     fills = _fills(model.missing_as, names, n_columns)
     roles = ColumnRoles(categorical, excluded, directions, time, fills, text)
     listed = [] if names is None else names.tolist()
-    is_id = history_prefixes(listed)
-    ids = [
-        p for p, n in enumerate(listed) if is_id.get(n) and not roles.is_asked_for(p)
-    ]
+    found = history_ids(listed)
+    ids = [p for p, n in enumerate(listed) if n in found and not roles.is_asked_for(p)]
     return roles._replace(excluded=excluded | np.isin(range(n_columns), ids), ids=ids)
 
 

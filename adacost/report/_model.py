@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from adacost._decision.cells import cell_as_text, reads_x
 from adacost._decision.costs import depends_on_x, stated_cell
 from adacost._decision.rule import Rule
-from adacost._features.ids import history_prefixes
+from adacost._features.ids import history_ids
 from adacost._input.rows import take_rows
 from adacost._input.table import as_table
 from adacost._model.record import read_records
@@ -180,7 +180,7 @@ def _column_constraints(case: Case) -> list[str | Folded]:
     for position, value in getattr(encoder, "fills", {}).items():
         name = quoted(names[position])
         found.append(f"A blank in {name} counts as {format_value(value)}.")
-    unused, ids = np.delete(names, encoder.sources).tolist(), history_prefixes(names)
+    unused, ids = np.delete(names, encoder.sources).tolist(), history_ids(names)
     if stood_for := [name for name in unused if name in ids]:
         found.append(listing("The History's features stand in for {}.", stood_for))
     if unused := [name for name in unused if name not in ids]:

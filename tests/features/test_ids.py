@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from adacost import AdaCostClassifier
-from adacost._features.ids import _z_within_ids, history_prefixes
+from adacost._features.ids import _z_within_ids
 from adacost.history import History
 
 pytestmark = pytest.mark.filterwarnings("ignore::adacost.exceptions.AdaCostWarning")
@@ -24,7 +24,9 @@ def shop_log(n_shops=30, till_effect=0.0):
 
 
 def is_read(X, y, values, **parameters):
-    table = History("at", ["shop"]).fit_transform(X.assign(extra=values))
+    table = History("at", ["shop"], label_delay=0).fit_transform(
+        X.assign(extra=values), y
+    )
     model = AdaCostClassifier(n_estimators=1, time="at", random_state=0, **parameters)
     encoder = model.fit(table, y)._booster_.encoder
     return table.columns.get_loc("extra") in encoder.sources
@@ -41,6 +43,19 @@ def test_a_name_or_a_descriptor_of_an_id_is_left_out_unless_asked_for():
     assert not is_read(X, y, descriptors(X, till))
     assert is_read(X, y, spelled(X.shop), categorical_features=["extra"])
     assert is_read(X, y, descriptors(X, till), text_features=["extra"])
+
+
+def test_an_id_is_read_where_history_has_no_labels_to_stand_in_for_it():
+    X, y, _ = shop_log()
+    table = History("at", ["shop"]).fit_transform(X)
+    model = AdaCostClassifier(n_estimators=1, time="at", random_state=0).fit(table, y)
+    assert table.columns.get_loc("shop") in model._booster_.encoder.sources
+
+
+def test_a_running_number_is_left_out_and_a_rank_is_read():
+    X, y, _ = shop_log()
+    assert not is_read(X, y, np.arange(len(X)))
+    assert is_read(X, y, np.random.default_rng(0).permutation(len(X)))
 
 
 def test_a_column_that_says_more_than_its_id_is_read():
@@ -76,8 +91,7 @@ def test_chance_differences_within_ids_score_about_zero_for_a_rare_class():
 @pytest.mark.parametrize("half_lives", ["auto", [10]])
 def test_a_column_named_like_a_source_is_no_id(half_lives):
     X, y, _ = shop_log()
-    history = History("at", ["shop"], half_lives=half_lives)
-    table = history.fit_transform(X.assign(visits=y * 1.0), sources={"visits": X})
-    assert history_prefixes(table.columns) == {"shop": True, "visits": False}
+    history = History("at", ["shop"], half_lives=half_lives, label_delay=0)
+    table = history.fit_transform(X.assign(visits=y * 1.0), y, sources={"visits": X})
     model = AdaCostClassifier(n_estimators=5, time="at", random_state=0).fit(table, y)
     assert (model.predict(table) == y).all()

@@ -155,15 +155,3 @@ def test_the_model_leaves_raw_ids_to_limits_and_costs(log):
     limits = {"desk": Limit(3, {"ask": 1}, once_per="card")}
     taken = policy.fit(table, y).allocate(table[-300:], limits=limits)
     assert table["card"][-300:][taken == "ask"].nunique() == 3
-
-
-@pytest.mark.parametrize("half_lives", ["auto", [9]])
-def test_the_model_skips_the_event_id_but_no_column_named_like_a_source(half_lives):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"at": 0.0, "id": np.arange(400), "card": np.arange(400) % 7})
-    X["logins"], y = rng.integers(9, size=400), 1 * (X["id"] > 200)
-    history = History("at", ["card"], half_lives=half_lives, event_id="id")
-    table = history.fit_transform(X, sources={"logins": X[["at", "card"]]})
-    model = AdaCostClassifier(n_estimators=3, calibration=None)
-    used = model.fit(table, y | (X["logins"] > 5)).feature_importances_ > 0
-    assert list(table.columns[used]) == ["logins"]
