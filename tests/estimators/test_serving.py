@@ -48,6 +48,7 @@ TRUSTED = {
     "adacost.AdaCostClassifier",
     "adacost.BinaryCosts",
     "adacost.DecisionPolicy",
+    "adacost.Limit",
     "adacost.MinimumCostClassifier",
     "adacost.ThresholdTunedClassifier",
     "adacost.metrics.CostScorer",
