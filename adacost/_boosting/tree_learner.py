@@ -68,7 +68,9 @@ class TreeTraining:
         # sample of card payments raised twice as many false alarms.
         size = max(n_distinct, n_source_rows)
         self.recipe = recipe = options.override(
-            choose_recipe(is_calibrated, rule.is_real, rule.n_classes, size)
+            choose_recipe(
+                is_calibrated, rule.is_real, rule.n_classes, size, table.has_time
+            )
         )
         if n_features > MAX_LINEAR_FEATURES:
             self.recipe = recipe._replace(has_linear_model=False)

@@ -45,7 +45,11 @@ class Recipe(NamedTuple):
 
 
 def choose_recipe(
-    is_calibrated: bool, is_real: bool, n_classes: int, n_distinct_rows: int
+    is_calibrated: bool,
+    is_real: bool,
+    n_classes: int,
+    n_distinct_rows: int,
+    has_time: bool,
 ) -> Recipe:
     """Return the settings for the built-in tree."""
     if not is_calibrated:
@@ -56,7 +60,9 @@ def choose_recipe(
         return Recipe(depth)
     top_rate = 0.15 * rate_factor
     if n_distinct_rows > LARGE_DATA:
-        recipe = Recipe(depth, smoothing, learning_rates=(top_rate, 0.0, top_rate))
+        # A log's positives come in bursts, so its fits stop early and need small steps.
+        rates = (0.05, 0.001) if has_time and is_binary else (top_rate, 0.0)
+        recipe = Recipe(depth, smoothing, learning_rates=(*rates, top_rate))
         return recipe._replace(most_rows=8000, random_depth=depth, patience=20)
     return Recipe(
         depth,

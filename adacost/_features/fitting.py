@@ -53,7 +53,7 @@ class TrainingFeatures:
     """The encoder of a training table, and the features of its own rows."""
 
     def __init__(self, X: Table, roles: ColumnRoles, training: Training) -> None:
-        self._weights = training.weights
+        self._weights, self.has_time = training.weights, training.has_time
         self._cross_fits: dict[int, Callable[[Indices], dict[int, Floats]]] = {}
         self.features: Features = []
         self.copy_ids: Indices | None = None
