@@ -3,7 +3,7 @@
 from adacost._saving.records import publish
 from adacost._utils.validation import import_extra
 
-for _module in ("pandas", "skops", "sqlalchemy"):
+for _module in ("msgspec", "pandas", "skops", "sqlalchemy"):
     import_extra(_module, "adacost.serving", "serving")
 
 from adacost.serving._compare import Comparison  # noqa: E402

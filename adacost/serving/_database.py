@@ -5,7 +5,6 @@ with no gaps, and never changes. Times are seconds since 1970 in UTC, or the tim
 column's own numbers. Labels and actions are stored as text.
 """
 
-import json
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from threading import Lock
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
@@ -28,7 +28,6 @@ FORMAT = 1
 
 metadata = sa.MetaData()
 _JSON = sa.JSON(none_as_null=True)
-_as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _POSITION = sa.BigInteger().with_variant(sa.Integer, "sqlite")  # There, the row id.
 
 
@@ -196,6 +195,7 @@ class Database:
             poolclass=sa.NullPool,
             connect_args=limits,
             hide_parameters=True,
+            json_deserializer=msgspec.json.decode,
             paramstyle="named" if self._is_sqlite else None,
         )
         self._writer: sa.Connection | None = None
@@ -403,6 +403,11 @@ def append(
         ]
         _INSERTS[table].run(connection, values)
     return last + len(rows)
+
+
+def _as_json(value: Any) -> str:
+    # The standard library's encoder took a fifth of the time of a large call.
+    return msgspec.json.encode(value).decode()
 
 
 def in_parts(items: Sequence[Any], size: int) -> Iterator[Any]:
