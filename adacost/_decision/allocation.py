@@ -19,7 +19,7 @@ def allocate(costs: Floats, constraints: Constraints) -> Indices:
     if not constraints.usages:
         return assign_within_counts(costs, constraints.most_rows)
     programme = make_programme(costs, constraints)
-    del costs, constraints  # The programme has copies, and a batch may be large.
+    del costs, constraints  # Free their memory: the programme has its own copies.
     taken, (programme, rows) = programme.free, _drop_useless(programme)
     taken[rows] = _solve_in_whole_rows(programme)
     return taken

@@ -261,7 +261,7 @@ def read_usages(
         times, clock = read_time_column(X, time, clock)
     for name, limit in limits.items():
         uses = np.broadcast_to(read_uses(name, limit, actions, X, n_rows), shape)
-        uses = np.asfortranarray(uses)  # This makes sums along its short rows fast.
+        uses = np.asfortranarray(uses)  # Column order makes each row's sum faster.
         periods, units, calendar = np.zeros(n_rows, np.int64), None, None
         if times is not None and clock is not None and limit.per is not None:
             calendar = read_calendar(f"per of {name!r}", limit.per, clock)

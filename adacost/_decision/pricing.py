@@ -27,7 +27,7 @@ class Demand(NamedTuple):
 
     calendar: Calendar
     usual_rows: float  # in one period
-    arrival_quantiles: Floats  # of the share of its period that has passed at a row
+    arrival_quantiles: Floats  # of the rows' times, as shares of their period
     prices: Floats  # falling to 0
     uses: Floats  # the mean per row, at each of those prices
     # The earliest and the median time of the training rows; unknown before format 4.
@@ -36,10 +36,10 @@ class Demand(NamedTuple):
 
 @saved_as("priced limit")
 class PricedLimit(NamedTuple):
-    """One constraint of a policy. A capacity is a limit with an amount for each row."""
+    """One constraint of a policy. A capacity is a limit whose amount is per row."""
 
     limit: Limit
-    price: float  # NaN for a tuner's capacity, which its cut-off keeps
+    price: float  # NaN for a tuner's capacity, which its cut-off enforces
     largest_shares: Floats  # by action: about how many of the rows it could take
     largest_use: float  # that predict takes; inf for most limits before format 4
     demand: Demand | None = None  # only a limit with ``per`` has one
@@ -50,7 +50,7 @@ class PricedLimit(NamedTuple):
         return np.where(uses > self.largest_use, np.inf, uses * self.price)
 
 
-@saved_as("capacity and limits")  # Formats 2 and 3 held them apart.
+@saved_as("capacity and limits")  # Formats 2 and 3 saved them separately.
 def as_constraints(
     actions: Array,
     capacity: dict[Label, float],
@@ -67,7 +67,7 @@ def as_constraints(
             0.0 if price == np.inf else price,
             np.where(is_own, share, np.inf),
             largest_use=1.0 if share else 0.0,
-            # At a finite price, a large enough new row would take a closed action.
+            # A capacity of 0 is charged infinity, as a large gain would pay any price.
             fixed_charges=np.where(is_own, price if share else np.inf, 0),
         )
     return shares | limits

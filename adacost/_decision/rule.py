@@ -40,12 +40,12 @@ class Rule(NamedTuple):
 
     @property
     def stated_limits(self) -> dict[str, Limit]:
-        """Those constraints, as the user stated them."""
+        """The limits per period, as the user stated them."""
         return {name: priced.limit for name, priced in self.limits.items()}
 
     @property
     def capacity(self) -> dict[Label, float]:
-        """The other constraints, as the user stated them."""
+        """Each action's largest share of the rows, as the user stated it."""
         return {
             self.actions.item(each.largest_shares.argmin()): each.limit.amount
             for each in self.constraints.values()

@@ -84,8 +84,8 @@ class DecisionPolicy(WrapperMixin, BaseCostEstimator):
         The splits whose held-out probabilities set the surcharges and are checked for
         calibration. An integer is stratified, shuffled, and keeps ``groups``
         together. The default estimator is fitted once, with these as its own folds.
-        Without ``capacity`` or ``limits``, so are this package's calibrated
-        classifiers, with the folds that they have.
+        Without ``capacity`` or ``limits``, this package's calibrated classifiers are
+        fitted once on their own folds, as is the default one if ``cv`` is an integer.
     n_jobs : int, default=None
         How many fits run at once, through joblib.
     time : str or int, default=None

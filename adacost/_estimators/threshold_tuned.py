@@ -420,7 +420,7 @@ default=None
 
 
 def _read_scoring(scoring: Scoring, has_costs: bool) -> Scoring:
-    """Check ``scoring``, and name the exact objective wherever it stands for one."""
+    """Check ``scoring``; return an objective's name if it can be searched exactly."""
     if isinstance(scoring, CostScorer):
         return scoring.metric
     if scoring is savings_score:

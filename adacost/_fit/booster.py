@@ -192,7 +192,7 @@ class _Boosting:
         if self.settings.keeps_held_out:
             proba = to_probabilities(calibrate(margins, calibration))
             fitted = fitted._replace(held_out=HeldOut(held_out, proba))
-        # It was measured only with the default recipe for tables that are not large.
+        # Sharpening was tuned only for two classes, and the recipe for small tables.
         if (
             training.recipe.has_linear_model
             and len(ensembles) > 1
@@ -232,7 +232,7 @@ class _Boosting:
         best_loss, best_rounds = np.inf, 0
         with self._progress(max_rounds) as progress:
             while n_rounds < min(max_rounds, best_rounds + patience):
-                # A check costs a few rounds' time, so do fewer as the loss flattens.
+                # Checking takes as long as a few rounds, so check less often later on.
                 step = 5 if n_rounds < 10 else 10 if n_rounds < 40 else 20
                 self._advance(ensembles, n_rounds := min(max_rounds, n_rounds + step))
                 margins = np.hstack([each.held_out_margins for each in ensembles])

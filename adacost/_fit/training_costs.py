@@ -1,7 +1,7 @@
-"""The costs of the rows given to ``fit``, refused where they cannot be money.
+"""Reading the training rows' costs, and refusing cost columns that were scaled.
 
-An estimator cannot see the steps of a pipeline before it, so a scaled column is known
-by its values: by a statistic that chance would not give, or by absurd costs.
+An estimator cannot see the steps of a pipeline before it, so it detects scaling from
+the values: an exact statistic such as a standard deviation of 1, or absurd costs.
 """
 
 from collections.abc import Iterable, Iterator
@@ -30,14 +30,14 @@ from adacost._utils.typing import CostSpec, Data, Floats
 _FEWEST_ROWS, _SAMPLE_ROWS = 20, 2000
 # They undo logarithms, log1p among them, and roots.
 _INVERSES = np.exp, np.exp2, lambda x: 10**x, np.square, lambda x: x**3
-# A cost that multiplies a column by more than this takes it for a share or a quantity.
+# A column that a cost multiplies by more than this is a share or a count, not money.
 _LARGEST_FACTOR = 30
 # Small, unrounded, bell-shaped numbers are far more often logarithms than amounts.
 _ODDS_OF_LOGARITHMS = 30
 
 
 class _CostColumn(NamedTuple):
-    """An unrounded column, and the amounts that a cell makes of it."""
+    """An unrounded column, and the costs that one cell computes from it."""
 
     key: Any
     values: Floats
@@ -93,9 +93,9 @@ def _refuse(column: _CostColumn, sign: str) -> NoReturn:
 
 
 def _columns_read(cell: Any, X: Table) -> Iterator[list[_CostColumn]]:
-    """For each column that a cell reads, list its copies that X may hold.
+    """For each column that a cell reads, list the columns of X that it could be.
 
-    A function is taken to read the columns that its results are linear in.
+    A formula names its columns. A function may read any that its result is linear in.
     """
     if not callable(cell):
         formula = cell if isinstance(cell, Formula) else Formula(("column", cell))
@@ -179,7 +179,8 @@ def _is_share(column: _CostColumn, X: Table) -> bool:
     _, values, amounts = column
     if abs(_slopes(values, amounts)) > _LARGEST_FACTOR:
         return True
-    # Capped amounts have many rows at 1 too, but a grid, or only scaled neighbours.
+    # A share is often exactly 1. So are capped amounts after scaling, but those lie on
+    # a fine grid, or the other columns are scaled too.
     peaks = [np.fmax.reduce(np.abs(v)) for v in _numeric_columns(X).values()]
     are_all_scaled = len(peaks) > 1 and np.isclose(peaks, np.sign(peaks)).all()
     has_fine_grid = _is_on_grid(values) and len(np.unique(values)) > 100
@@ -213,8 +214,8 @@ def _is_on_grid(amounts: Floats) -> bool:
 def _is_likely_logarithm(values: Floats, costs: Floats, data: TrainingData) -> bool:
     """Tell whether a column is shaped like logarithms, and the costs bear that out.
 
-    Real amounts have a long right tail. A bell-shaped column is taken as it is only if
-    undoing a logarithm would put the classes' stakes far more out of proportion.
+    Real amounts have a long right tail. A bell-shaped column passes as amounts only if
+    exponentiating it would make the classes' total costs far more unequal.
     """
     is_small = values.min() >= 0 and values.max() < 25 and values.mean() > 2
     if not (is_small and values.std() > 0.3 and len(values) >= 5 * _FEWEST_ROWS):

@@ -52,9 +52,9 @@ class Zone(NamedTuple):
     name: str
     changes: Floats  # in seconds, as the offsets from UTC are
     offsets: Floats  # one before the first change, and one from each on
-    foreign_offset: float = (
-        np.inf
-    )  # near a bare offset, but known not to be its place's
+    # For a zone known only by an offset: a nearby offset that is not its summer or
+    # winter time, such as +00:00 for Berlin's +01:00.
+    foreign_offset: float = np.inf
 
     def local(self, seconds: Floats) -> Floats:
         """Return what the zone's clocks show at times in UTC."""

@@ -100,7 +100,7 @@ def share_seen(model: Estimator, table: Table, is_encoded: bool = False) -> floa
     # counts. A balanced design does, and is let through.
     if (old == new).all() and np.ptp(old) > 1 and _chance_of_counts(old) < _RISK:
         return 1.0
-    new /= np.gcd.reduce(counts)  # A table that is repeated whole has no pairs either.
+    new /= np.gcd.reduce(counts)  # Count a table that is repeated whole only once.
     is_pair, share_new = old + new == 2, new.sum() / (new.sum() + old.sum())
     n_split = np.count_nonzero(is_pair & (old == 1))
     chance = 2 * share_new * (1 - share_new)

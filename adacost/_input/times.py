@@ -26,8 +26,8 @@ from adacost._utils.typing import Data, Floats
 
 # Milliseconds for seconds are off by a factor of 1,000, and no real gap comes near it.
 _LARGEST_RATIO = 500
-# A log that starts above this may count from 1970. Its times then never triple, so a
-# lesser factor between units shows too, if it lies far beyond the log's own length.
+# A log that starts above this may count from 1970. A time that is three times its last,
+# and far beyond its length, is then in another unit too.
 LEAST_EPOCH_TIME, _LARGEST_EPOCH_RATIO = 1e8, 3
 # Summer time moves an offset by an hour at most, and never twice in a week.
 _LARGEST_SHIFT, _SHORTEST_SEASON = 3600, 7 * SECONDS_PER_DAY
@@ -133,7 +133,11 @@ def follow_summer_time(column: Column, times: Times, fitted: Clock | None) -> Cl
 
 
 def _foreign_offset(at: Floats, offsets: Floats) -> float:
-    """Tell London's +00:00 and +01:00 from those of UTC and Berlin, by their months."""
+    """Return a nearby offset that the log's zone cannot have, or else infinity.
+
+    A log at +01:00 in winter is not from London, so +00:00 is foreign to it. Nor is one
+    at +00:00 in summer, to which +01:00 is foreign.
+    """
     months = calendar_parts(at, ["month"])["month"]
     winter, summer = [10, 11, 0, 1], range(3, 9)
     for seen, off_season, other in (3600, winter, 0), (0, summer, 3600):
@@ -156,7 +160,7 @@ def check_in_proportion(times: Times, first: float, last: float, unit: float) ->
     if values.item(row := values.argmax()) > highest:
         near = last
     elif is_epoch and values.item(row := values.argmin()) < first / _LARGEST_RATIO:
-        # Another unit leaves a gap, and times that count up from zero fill it.
+        # Times in between show a log that counts up from zero, not a second unit.
         shares = values / first
         if ((shares > 1 / _LARGEST_RATIO) & (shares < 1 / _LARGEST_EPOCH_RATIO)).any():
             return

@@ -270,7 +270,8 @@ class Pacing:
     ) -> tuple[Indices, dict[str, LimitUse], Floats]:
         """Take each row's cheapest action that fits, and charge it.
 
-        Last comes what the constraints added to each action; infinity if it is full.
+        Return the actions, each limit's use, and the surcharges by row and action. A
+        surcharge is infinite where a limit has no room.
         """
         if (
             not self._sorts
@@ -332,7 +333,7 @@ class Pacing:
     def _choose(
         self, row: int, regrets: Floats, accounts: list[_Account]
     ) -> tuple[int, list[float]]:
-        """Return a row's cheapest action that fits, and what is added to each."""
+        """Return a row's cheapest action that fits, and each action's surcharge."""
         (added,) = self.surcharges.tolist()
         for own in accounts:
             added = own.add_prices(row, added)

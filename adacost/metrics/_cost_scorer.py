@@ -69,7 +69,7 @@ class CostScorer(Scorer):
         if costs is None and sample_cost is None:
             costs, priced = _own_costs(estimator, record, X)
         if isinstance(label := pos_label_of(record.rule.cost_spec), str):
-            costs = with_pos_label(costs, label)  # It may not be the rarer here.
+            costs = with_pos_label(costs, label)  # These rows' rarer text may differ.
         _check_prices_actions(record, costs)
         warn_if_misaligned(X=X, y_true=y_true, sample_weight=sample_weight)
         classes = getattr(estimator, "classes_", None)
@@ -91,7 +91,7 @@ def make_cost_scorer(
 ) -> CostScorer:
     """Make a scorer that prices a model's predictions, for ``scoring=``.
 
-    It scores the rule that ships. Costs come from ``cost_matrix``, read from the X
+    It scores what ``predict`` gives. Costs come from ``cost_matrix``, read from the X
     that the scorer is given, or from a routed ``sample_cost``. The latter is handed on
     to a ``predict`` that takes it, also inside a pipeline or a nested search.
 

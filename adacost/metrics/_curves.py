@@ -126,7 +126,7 @@ def net_benefit(
             f"thresholds must be probabilities of at least 0 and under 1; got "
             f"{thresholds!r:.60}. Write 10% as 0.1."
         )
-    # The sweep flags above a cut-off, so go just under each threshold but 0.
+    # The sweep flags strictly above a cut-off, so lower each one, except 0, by one ulp.
     found = sweep(rows, np.nextafter(cuts, 0))
     benefit = (found["tp"] - found["fp"] * cuts / (1 - cuts)) / rows.weights.sum()
     return benefit.reshape(np.shape(thresholds))[()]

@@ -188,7 +188,7 @@ class BacktestResult(Tabular, SavedAsBuiltins):
 
 
 def without_functions(decisions: Decisions, last: Rule) -> Decisions:
-    """Give decisions the last fit's constraints, and text for any function."""
+    """Replace functions by text, so that the result pickles; take ``last``'s limits."""
     rule, known = decisions.rule, decisions.known_weights
     weights = known if known.any() else decisions.weights
     means = mean_costs(decisions.costs, np.maximum(decisions.true, 0), weights)

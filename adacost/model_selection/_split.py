@@ -91,7 +91,7 @@ def read_schedule(
 
 
 def _numbers(calendar: Calendar, times: Floats) -> Indices:
-    """Return each time's period. One that has ended stays so if the clocks go back."""
+    """Return each time's period; an ended one is not reopened when clocks go back."""
     numbers = calendar.numbers(times)
     while (has_ended := times >= calendar.starts(numbers + 1)).any():
         numbers = numbers + has_ended

@@ -137,7 +137,7 @@ class Case:
 
     def amount(self, value: float, show: Any = format_total) -> str:
         """Show a cost in a table: with a currency's symbol, but with no longer unit."""
-        value = float(f"{value:.12g}")  # So that one total rounds alike in any order.
+        value = float(f"{value:.12g}")  # Hide noise from the order of summation.
         return "-" * bool(value < 0) + self.unit * self._is_symbol + show(abs(value))
 
     def spelled(self, value: float) -> str:

@@ -66,7 +66,7 @@ def from_new_rows(model: Estimator, X: Table, y: Data, sample_cost: Data) -> Cas
 def _without_early_labels(decisions: Decisions) -> Decisions:
     """Drop the labels of the newest rows while most of those still wait for theirs.
 
-    One class is reported first, and would be judged alone.
+    One class is reported first, so those labels would be a biased sample.
     """
     if decisions.times is None:
         return decisions
@@ -75,7 +75,7 @@ def _without_early_labels(decisions: Decisions) -> Decisions:
     times, is_known = decisions.times.values[shown], true[shown] >= 0
     is_judged = rows_to_judge(times, is_known, true[shown][is_known])
     if hidden is not None and not is_known.all():
-        # A service labels all old rows, so the first row that waits is a young one.
+        # A service labels all rows past label_delay, so any unlabelled row is newer.
         is_young = times >= times[~is_known].min()
         is_judged = is_judged & ~(is_young & (is_known[is_young].mean() < 0.5))
     true[shown[~is_judged]] = -1

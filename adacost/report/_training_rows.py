@@ -19,11 +19,11 @@ from adacost._utils.typing import Array, Estimator, Floats
 
 # From this share of training rows on, a report is refused. Fewer get a warning.
 _MOST_SEEN = 0.05
-# A column gives the labels away from this correlation with what the model left
-# unexplained. An input needs more than the model's own log-odds, as a ridge penalty may
-# leave some of it unused. The correlation must also be a few standard errors.
+# A column leaks the labels if it has this correlation with the model's residuals, and
+# that is a few standard errors from 0. The bar is higher for an encoded input than for
+# the model's own log-odds, as a ridge penalty may leave some of an input unused.
 _OF_LOG_ODDS, _OF_ENCODING, _LEAST_ERRORS = 0.2, 0.3, 4
-# With fewer levels, or more rows in each, an encoding does not hold its rows' labels.
+# With fewer levels, or more rows in each, a target encoding leaks no row's label.
 _FEWEST_LEVELS, _MOST_ROWS_PER_LEVEL = 10, 20
 _REFUSAL = (
     "A report must judge rows that the model was not fitted on. {}, so every figure "
@@ -45,7 +45,7 @@ _ENCODED = (
 
 
 def shares_seen(model: Estimator, X: Table) -> list[float]:
-    """Ask each of a model's layers, outermost first; NaN if one cannot tell."""
+    """Return the share of X that each nested model was fitted on; NaN if unknown."""
     records = (record for record in read_records(model) if not record.is_foreign)
     return [
         share_seen(own.model, own.received(X), any(map(_encodes_target, own.steps)))
@@ -122,7 +122,7 @@ def _was_fitted_on(encoder: Estimator, rows: Array, decisions: Decisions) -> boo
 
 
 def _has_small_levels(table: Table, n_fitted: int) -> bool:
-    """Tell whether a column has so few rows per level that an encoding holds labels."""
+    """Tell whether a column has so few rows per level that encoding leaks labels."""
     fewest = min(n_fitted / _MOST_ROWS_PER_LEVEL, len(table) / 2)
     return any(len(find_distinct(each).values) > fewest for each in table.columns())
 
@@ -152,7 +152,7 @@ def _foretell(
         proba *= (hits.sum(axis=0) + EPSILON) / proba.sum(axis=0)
         proba /= proba.sum(axis=1, keepdims=True)
     residuals = hits - proba
-    # The model's variance, or the observed one where the model is too sure.
+    # The model's variance, or the observed one where the model is overconfident.
     variances = np.maximum(proba * (1 - proba), residuals**2)
     least = max(_LEAST_ERRORS, correlation * np.sqrt(len(proba)))
     centred = (x[is_known] - x[is_known].mean() for x in columns)

@@ -32,7 +32,7 @@ _PRECISION_STARTS = {2: 4, 5: 8, 20: 2, 80: 1, 320: 1}
 
 
 class NoCutOffError(ValueError):
-    """No cut-off that flags a row keeps to the limits, or has an objective."""
+    """No cut-off flags a row, keeps to the limits and has a defined objective."""
 
 
 def check_limits(limits: dict[str, float], confidence: float | None) -> None:

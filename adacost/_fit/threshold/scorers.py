@@ -21,7 +21,7 @@ from adacost._utils.typing import Array, Data, Label
 # A name of ours or of scikit-learn's, a scorer, or ``metric(y_true, y_pred)``.
 Scoring: TypeAlias = Any
 
-# What scikit-learn's metrics, and ours, call an argument that is not a decision.
+# A metric with an argument of one of these names takes scores, not decisions.
 _SCORE_ARGUMENTS = {"y_score", "y_prob", "y_proba", "pred_decision"}
 # Up to this many rows with even text labels need no pos_label, as scikit-learn's
 # estimator checks fit such a table.
@@ -170,7 +170,7 @@ def judges_scores(scoring: Scoring) -> bool:
     """Spot a ranking metric, also in a scorer that would hand it the decisions."""
     if not isinstance(scoring, _SKLEARN_SCORER):
         return bool(_SCORE_ARGUMENTS & {*inspect.signature(scoring).parameters})
-    # A ranking metric follows the order of the answers, and not their size.
+    # A ranking metric depends on the order of the scores, and not on their size.
     rising = np.arange(1, 8) / 8
     score, resized, reordered = (
         _probe(scoring, np.arange(2), _TRUE, answers)
@@ -180,11 +180,11 @@ def judges_scores(scoring: Scoring) -> bool:
 
 
 def _probe(scorer: Scoring, classes: Array, y: Array, predicted: Array) -> float:
-    """Score given answers; a scorer shows its settings in no other public way."""
+    """Score made-up predictions, as a scorer has no public access to its settings."""
     try:
         with warn.ignored(Warning):
             return float(scorer(_FixedPredictions(predicted, classes, scorer), None, y))
-    except Exception:  # whatever the metric makes of answers that it does not take
+    except Exception:  # A metric may raise anything on input that it does not take.
         return math.nan
 
 
@@ -210,10 +210,11 @@ def _scoring_pos_label(scoring: Scoring, classes: Array) -> Label:
         return scoring.keywords.get("pos_label")
     if not isinstance(scoring, _SKLEARN_SCORER):
         return None
-    # A scorer does not expose its pos_label, but does not ask a model that lacks it.
+    # A scorer hides its pos_label, but calls only a model whose classes include it.
+    # So offer it a model of each class alone.
     models = [_FixedPredictions(own, own, scoring) for own in classes[:, None]]
     for model in models:
-        with suppress(Exception), warn.ignored(Warning):  # It gets no labels.
+        with suppress(Exception), warn.ignored(Warning):  # It fails, as y is None.
             scoring(model, None, None)
     accepted = [model.classes_.item() for model in models if model.was_asked]
     return accepted[0] if len(accepted) == 1 else None

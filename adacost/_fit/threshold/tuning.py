@@ -82,9 +82,10 @@ class Tuning(NamedTuple):
 def tune_threshold(
     fitter: CrossFitter, whole: Tuning, is_guess: bool
 ) -> tuple[Estimator, Tuning, Curve, int]:
-    """Score and search the held-out rows of ``whole``, which has all rows unscored.
+    """Fit the model, and search its held-out scores for the best cut-off.
 
-    Return the model, that search, its curve and the best position on it.
+    ``whole`` has all rows, without scores yet. Return the model, the ``Tuning`` of the
+    held-out rows, their curve and the best position on it.
     """
     data, constraints, exact = fitter.data, whole.constraints, is_exact(whole.scoring)
     if not exact:
@@ -131,7 +132,7 @@ def _ask_for_pos_label(objective: UserObjective, tuning: Tuning) -> None:
 
 
 def _check_guarantee(held_out: Tuning, whole: ScoredRows, cv: Any) -> None:
-    """Check that rows count alike, also those not held out, and are independent."""
+    """Check that rows are independent, and equally weighted even if not held out."""
     limits, units = held_out.constraints.limits, held_out.units
     if problem := describe_uneven_weights(whole, limits):
         remedy = (
@@ -179,7 +180,7 @@ def _warn_if_constant(objective: Floats, scoring: Scoring) -> None:
 def threshold_interval(
     tuning: Tuning, threshold: float, score: float
 ) -> tuple[float, float]:
-    """Span ``threshold`` and the central 95% of the resamples' best cut-offs."""
+    """Return the 95% bootstrap interval of the cut-off, widened to hold it."""
     n_units = len(np.unique(tuning.units))
     if n_units == 1:
         return _undefined(
@@ -212,7 +213,7 @@ def threshold_interval(
 
 
 def _resamples(tuning: Tuning, n_resamples: int) -> Iterator[Tuning]:
-    """Draw whole units with replacement, in order of score so that no sweep sorts."""
+    """Draw whole groups with replacement, sorted by score to save later sorts."""
     rng = np.random.default_rng(tuning.seed)
     order = np.argsort(tuning.rows.scores, kind="stable")
     distinct, units = np.unique(tuning.units[order], return_inverse=True)

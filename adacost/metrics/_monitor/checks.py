@@ -39,7 +39,7 @@ class Period:
     name: Any
     rows: Indices
     decisions: Decisions  # of those rows
-    unit: float  # the weight of a row that stands for itself alone
+    unit: float  # the sample weight that counts as one row
     class_weights: Floats  # in that unit, the usual weight of a row of each class
     risk: float  # of a false alarm, from each kind of check
     factor: float  # by which odds may be off without an alarm
@@ -84,7 +84,7 @@ class Gaps(NamedTuple):
     is_gap: Array  # for each row
     usual: float  # their share in training
     words: str  # what an alarm says of the column
-    may_fall: bool  # A History's gaps close as it sees more events.
+    may_fall: bool  # History's features have fewer gaps as it sees more events.
 
 
 def usual_actions(record: DecisionRecord, reference: Data) -> Floats | None:
@@ -117,7 +117,7 @@ def find_gaps(record: DecisionRecord, received: Table) -> list[Gaps] | None:
         return None
     derived = history_features(table.names or [])
     if record.steps and isinstance(history := record.steps[-1], History):
-        derived |= set(range(history.n_features_in_, table.n_columns))  # In an array.
+        derived |= set(range(history.n_features_in_, table.n_columns))  # by position
     found, used = [], sorted(set(range(encoder.n_columns)) - encoder.unused)
     for position, column in table.columns_at(used).items():
         codec, name = encoder.codec(position), column.name
@@ -187,7 +187,7 @@ def check_actions(period: Period, usual: Floats | None) -> None:
     for place, action in enumerate(actions):
         share, n_rows = period.share(period.decisions.taken == place)
         period.figures[f"share_{action}"] = share
-        # Of two actions, the rarer one's test is also that of the other.
+        # With two actions, one share fixes the other, so test only the rarer.
         if usual is None or (len(actions) == 2 and place != usual.argmin()):
             continue
         risk = period.risk / (2 if len(actions) == 2 else 2 * len(actions))
@@ -206,7 +206,7 @@ def check_cut_off(period: Period, record: DecisionRecord, has_labels: bool) -> N
     (threshold, known, limits), own = record.cut_off, period.decisions
     place = record.actions.tolist().index(record.rule.pos_label)
     flagged, is_known = own.taken == place, own.true >= 0
-    # Labels arrive by class, so the tests count the rows that wait as rightly decided.
+    # One class's labels arrive first, so count unlabelled rows as rightly decided.
     positive = np.where(is_known, own.true == place, flagged)
     # For each rate: its hits, the rows that it is a share of, and those in the tuning.
     rates: dict[str, Any] = {
