@@ -8,6 +8,7 @@ import datetime
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -46,7 +47,7 @@ class Kind(NamedTuple):
 
     name: str  # "number", "date", "duration", "text", or "any" for ids and blanks
     is_categorical: bool = False
-    clock: Clock | None = None  # of dates
+    clock: Clock | None = None  # of dates, also of those that stay text
     levels: list[Any] | None = None  # the categories that must keep their codes
 
 
@@ -82,7 +83,11 @@ def _read_kind(column: Column) -> Kind:
         name = "any"  # File readers give an empty column as numbers.
     clock = read_times(column).clock if name == "date" else None
     if clock and clock.zone and not column.zone and clock.zone.is_bare_offset:
-        return Kind("text")  # As text, each date keeps its own offset from UTC.
+        # As text, each date keeps its own offset from UTC.
+        return Kind("text", clock=clock)
+    if name == "text" and not column.is_categorical and any(map(parse_moment, cells)):
+        with suppress(ValueError):
+            clock = read_times(column).clock
     return Kind(name, column.is_categorical, clock)
 
 
@@ -103,15 +108,17 @@ def plain_record(given: Row, kinds: Mapping[str, Kind]) -> Row | None:
     record = {}
     for name, kind in kinds.items():
         record[name] = value = given.get(name, ...)
-        if kind.clock and (moment := as_moment(value, kind.clock)):
+        moment = kind.clock and as_moment(value, kind.clock)
+        if moment and kind.name == "date":
             utc = moment.replace(tzinfo=None) - (moment.utcoffset() or _NO_OFFSET)
-            record[name] = utc.isoformat() + "Z" * bool(kind.clock.zone)
+            record[name] = utc.isoformat() + "Z" * bool(moment.tzinfo)
         elif value is None:
             continue
         elif (
             kind.name not in _PLAIN.get(type(value), ())
             or value in _NOT_PLAIN
             or value != value
+            or (kind.clock and not moment)
             or (type(value) is str and _BROKEN_TEXT.search(value))
         ):
             return None
@@ -127,13 +134,13 @@ def as_moment(value: Any, clock: Clock) -> datetime.datetime | None:
 
 
 def _encode(column: Column, kind: Kind) -> list[Any]:
-    if kind.clock:
+    if kind.clock and kind.name == "date":
         seconds, clock = read_times(column)
         if clock.describe() != kind.clock.describe() and not np.isnan(seconds).all():
             refuse_new_type(column, kind.clock.describe(), clock.describe())
         return spell_times(seconds, kind.clock)
     if column.values.dtype.kind == "M" and kind.name != "number":
-        return spell_times(*read_times(column))
+        column = column.with_values(np.array(spell_times(*read_times(column)), object))
     if kind.name == "duration":
         return list(map(_as_json, read_durations(column).tolist()))
     if kind.name == "number" and column.values.dtype.kind in "fiub":
@@ -143,6 +150,10 @@ def _encode(column: Column, kind: Kind) -> list[Any]:
         column.declared(kind.name == "any" or column.is_categorical)
     )
     values = [_encode_cell(value, column, kind) for value in values]
+    # No later model could be fitted on dates with and without a zone.
+    for value in values:
+        if kind.clock and parse_moment(value) and not as_moment(value, kind.clock):
+            refuse_new_type(column, kind.clock.describe(), value)
     return [values[place] for place in places.tolist()]
 
 
@@ -192,8 +203,11 @@ def to_frame(records: Sequence[Row], kinds: Mapping[str, Kind]) -> pd.DataFrame:
 
 def to_series(cells: list[Any], kind: Kind) -> pd.Series:
     """Return one column of some records, with the dtype of its kind."""
+    if kind.name == "any" and any(isinstance(cell, str) for cell in cells):
+        # A model refuses a column of both numbers and text.
+        cells = [cell if cell is None else str(cell) for cell in cells]
     series = pd.Series(cells, dtype=object)
-    if kind.clock:
+    if kind.clock and kind.name == "date":
         zone = kind.clock.zone
         series = pd.to_datetime(series, format="ISO8601", utc=zone is not None)
         return series.dt.tz_convert(zone.tzinfo) if zone else series

@@ -383,3 +383,21 @@ def test_one_dict_is_read_as_it_would_be_beside_another(log, zone):
         for record in ([event | {name: value}] for value in values):
             alone, twice = (read_events(as_table(record * n), settings) for n in (1, 2))
             assert alone == twice[:1]
+
+
+@pytest.mark.parametrize(("own", "other"), [("", "Z"), ("Z", ""), ("+02:00", "")])
+def test_no_event_mixes_a_column_so_that_retraining_fails(create, log, own, other):
+    opened = log.data["at"].dt.strftime("%Y-%m-%dT%H:%M")
+    X = log.data.assign(opened=opened + own, tag=None)
+    service = create(booster(), X[log.is_past], label_delay=0, **BARE)
+    events = X[~log.is_past][:4].assign(tag=[5, "a", 5, None]).to_dict("records")
+    wrong = events[0] | {"opened": f"2025-01-02T03:04{other}"}
+    as_dates = pd.DataFrame([wrong]).assign(opened=pd.Timestamp(wrong["opened"]))
+    for call in [wrong], [events[1], wrong], as_dates:
+        with pytest.raises(ValueError, match=r"'opened' held dates with.* a time zone"):
+            service.decide(call)
+    service.decide(events)
+    stored = service.to_frame()[-4:]
+    assert list(stored["opened"]) == [event["opened"] for event in events]
+    assert list(stored["tag"][:3]) == ["5", "a", "5"]
+    assert service.retrain() == 2
