@@ -133,6 +133,6 @@ def warn_of_identifier(column: Column, count: int) -> None:
     warn.of_input(
         f"{column.title} looks like an identifier: it has {count:,} distinct values in "
         f"{len(column.values):,} rows. What a model learns from one does not hold for "
-        f"new rows. Drop it or name it in exclude_features; if it is a measurement, "
-        f"convert it to floats."
+        f"new rows. Drop it or name it in exclude_features. If it is a measurement, "
+        f"convert it to floats; if it joins words, name it in text_features."
     )

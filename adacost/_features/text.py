@@ -1,6 +1,7 @@
 """Columns of free text: their codec, and telling them from columns of names."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
@@ -39,7 +40,8 @@ _SAMPLED_TEXTS = 500
 _WORDS_OF_SENTENCE = 6  # Shorter values may be names.
 # What starts a further word: a gap, a list's comma, or an emoji. Codes have none.
 _SEPARATOR = re.compile(
-    r"(?<=\S)(?:[\s*#]+(?=\S)|[,;](?=[^\W\d])|[\u2600-\u27bf\U0001f300-\U0001faff])"
+    r"(?<=\S)(?:[\s*#\u1361]+(?=\S)|[,;](?=[^\W\d])"  # U+1361 is Ethiopic's space.
+    r"|[\u2600-\u27bf\U0001f300-\U0001faff])"
 )
 _WITH_DIGIT = re.compile(r"\b[^\W\d]*\d\w*")
 # For the shares of gaps, these are missing, as is the commonest text over this share.
@@ -130,6 +132,9 @@ class Text(Codec):
         scores[[word == "0000" for word in spelled]] = 0
         # Strong words that stand together are named as one phrase.
         is_strong = scores > max(0.4 * scores.max(initial=0), 0)
+        # A vowel or tone mark, as in Thai, cannot be shown without its letter.
+        letters = np.cumsum([unicodedata.category(w[0])[0] != "M" for w in spelled])
+        is_strong = np.isin(letters, letters[is_strong])
         phrases = {}
         for is_named, group in groupby(range(len(spelled)), is_strong.__getitem__):
             if is_named:

@@ -12,12 +12,13 @@ from zlib import crc32
 # Only this many characters of a text are read.
 MAX_CHARACTERS = 10_000
 # Scripts without spaces, in which each character counts as a word: Thai, Lao, Tibetan,
-# Burmese, Khmer, Chinese and Japanese.
+# Burmese, Khmer, Chinese and Japanese, with the half-width kana of bank statements.
 UNSPACED = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
+    "[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff66-\uff9f"
+    "\U00020000-\U0003ffff]"
 )
 _ENTITY = re.compile(r"&#?\w{1,8};")
-_TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
+_TAG = re.compile(r"</?[a-zA-Z][\w:-]*(?:\s[^<>]*|/)?>")  # not <name@host>
 _REFERENCE = re.compile(r"[#*\d](?:(?<!\d)|\d\d)\d+")  # such as #12, or 1234
 _ACCENT = re.compile("[\u0300-\u036f]")
 _STEM_LETTERS = 4

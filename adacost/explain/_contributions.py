@@ -27,6 +27,7 @@ from adacost.history._history import split_history
 
 # A part of the log-odds that belongs to no column is worth a warning from this size.
 _NOTABLE_REMAINDER = 1e-3
+_LONGEST_VALUE = 60  # in characters, as shown in a table or a plot
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,7 +181,8 @@ def toward_class(
 def plain_value(value: Any) -> Any:
     """Return a cell of ``data`` as a builtin where it can be, or None if missing."""
     pandas = nw.dependencies.get_pandas()
-    if (pandas and value is pandas.NA) or value != value:
+    is_empty = isinstance(value, str) and not value
+    if is_empty or (pandas and value is pandas.NA) or value != value:
         return None
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
@@ -192,7 +194,8 @@ def format_value(value: Any) -> str:
     if isinstance(value, float):
         is_large = 100 <= abs(value) < 1e15
         return f"{value:,.2f}".removesuffix(".00") if is_large else f"{value:.4g}"
-    return str(value).removesuffix(" 00:00:00")
+    text = " ".join(str(value).removesuffix(" 00:00:00").split())
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
 
 
 def _by_class(margins: Floats) -> Floats:

@@ -268,7 +268,8 @@ def reasons(
 
 def _fill(field: re.Match[str], value: Any) -> str:
     try:
-        return format(value, field[1]) if field[1] else format_value(value)
+        is_whole = field[1] or isinstance(value, str)
+        return format(value, field[1] or "") if is_whole else format_value(value)
     except (ValueError, TypeError) as error:
         raise ValueError(
             f"A format in wording must suit its column; {field[0]} cannot show "

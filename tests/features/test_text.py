@@ -66,8 +66,9 @@ def model():
         ("बहुत खराब", "बहुत खराब"),
         ("\uff22\uff21\uff24 Straße \ud800", "bad strasse"),
         ("x" * 9998 + " yes", "x" * 9998 + " y"),
+        ('<o:p><a href="x">Al</a><br/><al@b.io> <http://c>', "al al b io http c"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_words(given, expected):
     assert words.fold(words.space_words(given)).split() == expected.split()
@@ -100,6 +101,8 @@ def test_the_solver_agrees_with_scikit_learn(monkeypatch):
         {"cue": "👎", "filler": [chr(0x1F600 + k) for k in range(60)], "joiner": ""},
         {"joiner": ","},
         {"joiner": "<br/>"},
+        {"joiner": "\u1361"},
+        {"cue": "ｶｰﾄ", "filler": list("ｱｲｳｴｵｷｸｹｺｻｼｽ"), "joiner": ""},
         {"cue": "退款", "filler": [chr(0x4E00 + k) for k in range(200)], "joiner": ""},
     ],
 )
@@ -110,6 +113,22 @@ def test_a_word_is_learnt_and_named(style):
     for first, *_ in reasons(model, X[X["note"].str.contains(cue)].head(5)):
         assert cue in first.words[0]
         assert first.text.startswith(f'note: "{first.words[0]}"')
+
+
+def test_a_named_word_keeps_its_marks_with_their_letters():
+    X, y = make_table(0, cue="คืน", filler=list("กขคงจฉชน"), joiner="")
+    found = reasons(booster().fit(X, y), X[X["note"].str.contains("คืน")].head(5))
+    assert all(row[0].words[0].startswith("คื") for row in found)
+
+
+def test_reasons_show_empty_text_as_missing_and_long_text_cut(model):
+    rows = [{"note": note, "amount": 0} for note in ("", "zzzz\n" * 300)]
+    found = reasons(model, rows, pos_label=0)
+    assert [row[0].value for row in found] == [None, rows[1]["note"]]
+    assert "missing" in str(found)
+    assert "zzzz " * 11 + "zz... " in str(found)
+    worded = reasons(model, rows, pos_label=0, wording={"note": "{value}"})
+    assert worded[1][0].text == rows[1]["note"]
 
 
 def test_a_descriptor_counts_by_its_word_and_not_by_its_number():
