@@ -12,7 +12,7 @@ import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe
 
 from adacost._input.columns import Column, read_numbers
-from adacost._input.dates import SECONDS_PER_DAY
+from adacost._input.dates import SECONDS_PER_DAY, is_date_text
 from adacost._input.table import Table, as_table, check_unique_names, is_records
 from adacost._input.times import (
     LEAST_EPOCH_TIME,
@@ -119,11 +119,13 @@ def _survey(
     source = Source(name, when, list(entities.values()), shared, lives, [], [], [])
     named = [settings.time, settings.event_id, *chain(*settings.entities)]
     for key in sorted(set(own) - {find(k) for k in named if k is not None}, key=str):
-        kind = _kind_of(table.column(key, "sources"))
+        kind = _kind_of(column := table.column(key, "sources"))
         if kind is not None:
             getattr(source, kind).append(key)
             continue
         levels, codes = table.ids(key, "sources")
+        if when is None and lives and not column.is_categorical:
+            is_date_text(column, levels)  # Times in another form must not leak either.
         totals = np.bincount(codes[is_seen] + 1, minlength=len(levels) + 1)[1:]
         counts = Counter(dict(sorted(zip(levels, totals.tolist(), strict=True))))
         least = max(_LEAST_SHARE * is_seen.sum(), 1 + (len(levels) > _MOST_LEVELS))

@@ -207,6 +207,7 @@ def test_the_state_of_a_source_does_not_grow_with_its_rows():
         (lambda t: t.assign(at="2025-01-01"), "'orders': The time column held numbers"),
         (lambda t: t.assign(at=np.nan), "'orders': Every row needs a time"),
         (lambda t: t.drop(columns="at").assign(on="2025-01-01"), "would leak"),
+        (lambda t: t.drop(columns="at").assign(on="31/01/2025"), "dates as text"),
         (lambda t: t.set_index("at"), "times in its index"),
         (lambda t: t.set_index(["at", "kind"]), "times in its index"),
         (lambda t: t.assign(at=t["at"] + 1e9), "'orders': Times must be in the log's"),
