@@ -169,12 +169,12 @@ def fit_text(column: Column, training: Training) -> Fitted | None:
     """Fit the codec of free text, or return None for a column of categories."""
     if training.is_text is False:
         return None
-    texts, places = distinct = find_distinct(column)
+    distinct = find_distinct(column)
     if not (survey := _survey(distinct, training)):
         return None
+    found, places, survey = _read_words(distinct, survey, training)
     counts, train = survey.counts, np.flatnonzero(training.weights)
     copies = np.where(survey.may_be_copy, np.maximum(counts, 1), 1)
-    found = list(map(words.find_terms, texts))
     wholes = np.array([text.whole for text in found])
     if training.restates_an_id(wholes[places]):
         return Fitted(Unused(), np.zeros(len(places)))
@@ -195,7 +195,7 @@ def fit_text(column: Column, training: Training) -> Fitted | None:
         return None
     copy_ids = None
     if survey.is_copied and (copies - 1).sum() > _SHARE_OF_COPIES * len(train):
-        others = len(texts) + np.arange(len(places))
+        others = len(found) + np.arange(len(places))
         copy_ids = np.where(survey.may_be_copy[places], places, others)
     gains = rows.gains(margins[:, train], train)
     if not len(terms) or _z_score(gains, rows, train) < 1 + survey.is_identifier:
@@ -264,6 +264,29 @@ def _survey(distinct: Distinct, training: Training) -> _Survey | None:
     # A sentence in a few rows is more likely a copy than a name is.
     is_level = (counts >= LEAST_ROWS) & ~(may_be_copy & (is_long or is_copied))
     return _Survey(counts, may_be_copy, is_level, is_copied, least_lead, is_identifier)
+
+
+def _read_words(
+    distinct: Distinct, survey: _Survey, training: Training
+) -> tuple[list[words.Terms], Indices, _Survey]:
+    """Return the texts' terms, each row's place among them, and their survey.
+
+    Texts that differ only in case, punctuation or reference numbers become one, so that
+    they count as copies.
+    """
+    found = list(map(words.find_terms, distinct.values))
+    first: dict[tuple[int, int], int] = {}
+    alike = [
+        first.setdefault((text.whole, sum(text.keys)), place)
+        for place, text in enumerate(found)
+    ]
+    kept, codes = np.unique(alike, return_inverse=True)
+    joined = Distinct([distinct.values[p] for p in kept], codes[distinct.places])
+    if len(kept) == len(found) or not (new := _survey(joined, training)):
+        return found, distinct.places, survey
+    # As levels or ids, the values would still be told apart as they are written.
+    new = new._replace(least_lead=survey.least_lead, is_identifier=survey.is_identifier)
+    return [found[place] for place in kept], joined.places, new
 
 
 def _words_per_phrase(distinct: Distinct, counts: Indices) -> float:

@@ -252,11 +252,13 @@ def test_no_label_reaches_its_own_row_or_a_copy(parts, monkeypatch):
     assert not np.array_equal(before, after)
 
 
-@pytest.mark.parametrize("case", ["copies", "oversampled", "groups", "time", "forward"])
+@pytest.mark.parametrize(
+    "case", ["copies", "respelled", "oversampled", "groups", "time", "forward"]
+)
 def test_probabilities_hold_on_new_rows(case):
     (X, y), (new, truth) = make_table(0, 600, effect=3), make_table(1, 2000, effect=3)
     X, new = (each[["note"]].assign(day=each.index * 0) for each in (X, new))
-    counts = {"oversampled": np.where(y, 15, 1), "copies": 4, "groups": 4}.get(case, 1)
+    counts = {"oversampled": np.where(y, 15, 1), "time": 1, "forward": 1}.get(case, 4)
     rows = np.arange(600).repeat(counts)
     X, options, metadata = X.iloc[rows], {}, {}
     if case == "oversampled":
@@ -270,6 +272,9 @@ def test_probabilities_hold_on_new_rows(case):
         X, options["time"] = X.assign(day=rows), "day"
     elif case == "copies":
         options["n_estimators"] = 100  # enough to learn rows by heart
+    elif case == "respelled":
+        X = X.assign(note=[f"{n} #{row:04}" for row, n in enumerate(X["note"])])
+        X.iloc[::2, 0], options["n_estimators"] = X["note"][::2].str.upper().array, 100
     elif case == "forward":
         options["cv"] = TimeSeriesSplit(3)
     proba = booster(**options).fit(X, y[rows], **metadata).predict_proba(new)[:, 1]
