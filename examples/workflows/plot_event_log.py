@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import make_pipeline
 
-from adacost import ActionCosts, AdaCostClassifier, DecisionPolicy, Limit, column
+from adacost import ActionCosts, DecisionPolicy, Limit, column
 from adacost.datasets import make_payments
 from adacost.history import History
 
@@ -32,11 +32,7 @@ costs = ActionCosts(
 model = make_pipeline(
     History("at", ["card", "terminal"], ["amount"]),
     DecisionPolicy(
-        AdaCostClassifier(n_estimators=30, cv=2, random_state=0),  # Small, for speed.
-        cost_matrix=costs,
-        limits={"desk": Limit(3, {"review": 1}, per="1D")},
-        time="at",
-        cv=2,
+        cost_matrix=costs, limits={"desk": Limit(3, {"review": 1}, per="1D")}, time="at"
     ),
 )
 
