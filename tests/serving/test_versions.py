@@ -59,7 +59,10 @@ FOREIGN = MinimumCostClassifier(
 def test_retraining_takes_the_old_events_and_weighs_the_hidden_ones(
     create, log, served, model, counts_hidden
 ):
-    service, X = create(served, unreported={0: 0}), log.data.drop(columns="payment")
+    # In scikit-learn 1.6, a fitted ColumnTransformer holds this type.
+    trusted = ["sklearn.compose._column_transformer._RemainderColsList"]
+    service = create(served, unreported={0: 0}, trusted=trusted)
+    X = log.data.drop(columns="payment")
     shown = [d.event_id for d in service.decide(log.live[:-9]) if d.action == 0]
     service.add_labels(shown, log.target[shown].replace(0, np.nan))
     assert (service.retrain(model, window="12D"), service.version) == (2, 1)
