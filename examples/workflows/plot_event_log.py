@@ -103,8 +103,9 @@ print(service.compare(candidate, period="21D"))
 # %%
 # Conclusion
 # ----------
-# Taken as honest, the declined frauds teach each new version to let them through. Left
-# hidden, they do not. These are the mean savings of the last three weeks.
+# Taken as honest, declined frauds can teach a new version to let them through. On this
+# small log the loss shows in one week; :ref:`benchmarks` measures it on a real one.
+# These are the mean savings of the last three weeks.
 print(savings[3:].mean().round(2).to_string())
 service.close()
 other.close()
